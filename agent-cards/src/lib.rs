@@ -1,0 +1,1 @@
+//! A2A wire types, agent cards and card signing.

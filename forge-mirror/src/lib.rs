@@ -1,0 +1,1 @@
+//! Gitea client, webhook verification, summons parser and comment rendering.

@@ -1,0 +1,1 @@
+//! Admission, hops, scheduling and delivery for hopgate.

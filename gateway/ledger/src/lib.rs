@@ -1,0 +1,1 @@
+//! The hopgate database: threads, tasks, events, sessions, hops and the outbox.

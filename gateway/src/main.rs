@@ -1,0 +1,3 @@
+//! The `hopgate` binary.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Runs headless coding CLIs in a sandbox and reads their output.
