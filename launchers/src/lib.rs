@@ -1,1 +1,11 @@
 //! Runs headless coding CLIs in a sandbox and reads their output.
+//!
+//! A [`Runner`] takes a [`Turn`] and yields [`Event`]s. What the turn may ask back goes through a [`Host`].
+
+mod event;
+mod host;
+mod runner;
+
+pub use event::{Ending, Event, Failure, FailureKind, Session, ToolCall, ToolState, Usage};
+pub use host::{Action, Host, Tool, ToolReply, Verdict};
+pub use runner::{Events, Needs, Remark, Runner, Turn};

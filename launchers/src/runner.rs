@@ -1,0 +1,92 @@
+//! The seam between dispatch and whatever does the work.
+
+use std::{path::PathBuf, sync::Arc};
+
+use futures::stream::BoxStream;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Event, Host, Session};
+
+/// A turn's events. The last one is [`Event::Result`], sent only when nothing of the turn runs any more.
+/// Dropping the stream ends the turn too.
+pub type Events = BoxStream<'static, Event>;
+
+/// Takes a turn and yields events.
+pub trait Runner: Send + Sync {
+    /// What the caller has to prepare, so that a cheap runner costs no briefing and no folders.
+    fn needs(&self) -> Needs;
+
+    /// Starts the turn. Every failure, also one to start, arrives as the stream's last event.
+    fn run(&self, turn: Turn, host: Arc<dyn Host>) -> Events;
+}
+
+/// The parts of a [`Turn`] that a runner reads.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct Needs {
+    /// [`Turn::briefing`].
+    pub briefing: bool,
+    /// [`Turn::history`].
+    pub history: bool,
+    /// The home, workspace, input and output folders.
+    pub folders: bool,
+    /// Whether the turn runs on another gateway, whose replies are not ours to trust.
+    pub remote: bool,
+}
+
+/// One run of an agent for a task. Start from [`Turn::default`] and set the fields.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Turn {
+    /// The task's id.
+    pub task: String,
+    /// The id of the A2A message that asked, where there was one.
+    pub message_id: Option<String>,
+    /// The bare request.
+    pub request: String,
+    /// What goes before the request: the thread for a cold turn, what is new for a resumed one.
+    pub briefing: String,
+    /// The thread so far, oldest first, for a runner that keeps no session.
+    pub history: Vec<Remark>,
+    /// The session to resume.
+    pub session: Option<Session>,
+    /// Replaces the agent's model.
+    pub model: Option<String>,
+    /// Replaces the agent's reasoning effort.
+    pub effort: Option<String>,
+    /// Whether the workspace must stay as it is.
+    pub read_only: bool,
+    /// The chain's hop count, which travels with a call to a remote agent.
+    pub hop: u32,
+    /// The home folder of this (agent, thread). It exists and lasts as long as the thread.
+    pub home: PathBuf,
+    /// The working folder of this (agent, thread). A `.git` in it is mounted read-only.
+    pub workspace: PathBuf,
+    /// A folder with the files that came with the request, mounted read-only at `/input`.
+    pub input: Option<PathBuf>,
+    /// A folder mounted at `/output`. Files left there become artifacts.
+    pub output: Option<PathBuf>,
+    /// More host folders that this turn reads, each at its own path.
+    pub read_paths: Vec<PathBuf>,
+    /// Ends the turn with [`Ending::Canceled`](crate::Ending::Canceled).
+    pub cancel: CancellationToken,
+}
+
+/// Something said earlier in the thread.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remark {
+    /// Who said it.
+    pub author: String,
+    /// Whether that is the agent that takes this turn.
+    pub own: bool,
+    /// What was said.
+    pub text: String,
+}
+
+impl Remark {
+    /// A remark with all its parts.
+    pub fn new(author: String, own: bool, text: String) -> Self {
+        Self { author, own, text }
+    }
+}
