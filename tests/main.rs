@@ -1,1 +1,9 @@
-//! The integration tests.
+//! The integration tests: the built binary against real Gitea, bubblewrap, CLIs and A2A clients.
+#![allow(unreachable_pub, clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
+mod changes;
+mod fleet;
+mod forge;
+mod main_job;
+mod protocol;
+mod support;

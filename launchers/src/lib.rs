@@ -4,7 +4,9 @@
 
 mod event;
 mod host;
+pub mod remote;
 mod runner;
+pub mod workspace;
 
 pub use event::{Ending, Event, Failure, FailureKind, Session, ToolCall, ToolState, Usage};
 pub use host::{Action, Host, Tool, ToolReply, Verdict};

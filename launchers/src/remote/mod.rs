@@ -1,0 +1,1 @@
+//! Publishes an agent of another A2A server.

@@ -1,0 +1,1 @@
+//! Pull requests, tools, policy, approvals, budgets and the audit.

@@ -1,0 +1,1 @@
+//! Every CLI, the sandbox and honest outcomes.

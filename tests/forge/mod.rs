@@ -1,0 +1,1 @@
+//! The mirror and summonses against a real Gitea.

@@ -1,0 +1,1 @@
+//! Both doors, the mirror, hops and recovery.

@@ -1,0 +1,1 @@
+//! A2A in all its bindings, and OAuth.

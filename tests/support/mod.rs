@@ -1,0 +1,1 @@
+//! Starts the servers that the tests talk to.
