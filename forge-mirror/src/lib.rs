@@ -1,1 +1,25 @@
 //! Gitea client, webhook verification, summons parser and comment rendering.
+//!
+//! This crate knows Gitea and Markdown. Who may summon, and what is posted when, is its caller's business.
+
+mod client;
+mod closing;
+mod command;
+mod error;
+mod marker;
+mod prose;
+pub mod render;
+mod summons;
+mod types;
+pub mod webhook;
+
+pub use client::{Gitea, NewPull, Verdict};
+pub use closing::defuse_closing_words;
+pub use command::{Command, commands};
+pub use error::ForgeError;
+pub use marker::Marker;
+pub use summons::{Summons, SummonsRules, summonses};
+pub use types::{
+    Attachment, Branch, Checks, Comment, Hook, Issue, Label, Permissions, Pull, Repo, Review, ReviewComment,
+    TimelineEvent, User,
+};

@@ -1,0 +1,150 @@
+//! Issues, their comments, attachments, labels and timeline.
+
+use std::collections::{HashMap, HashSet};
+
+use chrono::{DateTime, Utc};
+use reqwest::{Method, multipart};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
+
+use super::{Gitea, Result, json, split_repo, unreachable, with_since};
+use crate::{Comment, ForgeError, Issue, Label, TimelineEvent};
+
+impl Gitea {
+    /// One issue or pull request.
+    pub async fn issue(&self, repo: &str, number: i64) -> Result<Issue> {
+        self.get(self.in_repo(repo, &format!("issues/{number}"))?).await
+    }
+
+    /// The issues and pull requests, open or closed, on which anything happened at or after `since`.
+    pub async fn issues_since(&self, repo: &str, since: DateTime<Utc>) -> Result<Vec<Issue>> {
+        let mut url = with_since(self.in_repo(repo, "issues")?, since);
+        url.query_pairs_mut().append_pair("state", "all");
+        self.list(url).await
+    }
+
+    /// Opens an issue.
+    pub async fn open_issue(&self, repo: &str, title: &str, body: &str) -> Result<Issue> {
+        self.write(Method::POST, self.in_repo(repo, "issues")?, json!({ "title": title, "body": body })).await
+    }
+
+    /// All comments of an issue, oldest first. Reviews and their line comments are not among them.
+    pub async fn comments(&self, repo: &str, number: i64) -> Result<Vec<Comment>> {
+        let comments = self.get(self.in_repo(repo, &format!("issues/{number}/comments"))?).await;
+        self.unless_deleted(repo, number, comments).await
+    }
+
+    /// The comments of an issue that were written or edited at or after `since`.
+    pub async fn comments_since(
+        &self,
+        repo: &str,
+        number: i64,
+        since: DateTime<Utc>,
+    ) -> Result<Vec<Comment>> {
+        let url = with_since(self.in_repo(repo, &format!("issues/{number}/comments"))?, since);
+        let comments = self.get(url).await;
+        self.unless_deleted(repo, number, comments).await
+    }
+
+    /// Adds a comment. Gitea has no idempotency: after an error, look for its [`Marker`](crate::Marker).
+    pub async fn comment(&self, repo: &str, number: i64, body: &str) -> Result<Comment> {
+        let url = self.in_repo(repo, &format!("issues/{number}/comments"))?;
+        let comment = self.write(Method::POST, url, json!({ "body": body })).await;
+        self.unless_deleted(repo, number, comment).await
+    }
+
+    /// Replaces a comment's body.
+    pub async fn edit_comment(&self, repo: &str, id: i64, body: &str) -> Result<Comment> {
+        self.write(
+            Method::PATCH,
+            self.in_repo(repo, &format!("issues/comments/{id}"))?,
+            json!({ "body": body }),
+        )
+        .await
+    }
+
+    /// Deletes a comment.
+    pub async fn delete_comment(&self, repo: &str, id: i64) -> Result<()> {
+        let url = self.in_repo(repo, &format!("issues/comments/{id}"))?;
+        self.call(Method::DELETE, url, |request| request).await.map(drop)
+    }
+
+    /// Attaches a file to a comment. By default Gitea takes `.md`, `.txt`, `.log`, `.json` and `.patch`.
+    pub async fn attach(&self, repo: &str, comment: i64, name: &str, content: &[u8]) -> Result<()> {
+        let url = self.in_repo(repo, &format!("issues/comments/{comment}/assets"))?;
+        let form = || {
+            let file = multipart::Part::bytes(content.to_vec()).file_name(name.to_owned());
+            multipart::Form::new().part("attachment", file)
+        };
+        self.call(Method::POST, url, |request| request.multipart(form())).await.map(drop)
+    }
+
+    /// What happened on an issue at or after `since`, oldest first.
+    pub async fn timeline(
+        &self,
+        repo: &str,
+        number: i64,
+        since: DateTime<Utc>,
+    ) -> Result<Vec<TimelineEvent>> {
+        // Asked for no page, Gitea sends everything. It drops line comments from a page after cutting it,
+        // so an empty page would not mean the end.
+        let url = with_since(self.in_repo(repo, &format!("issues/{number}/timeline"))?, since);
+        let events = self.get::<Option<_>>(url).await.map(Option::unwrap_or_default);
+        self.unless_deleted(repo, number, events).await
+    }
+
+    /// The ids of an issue's comments that were ever edited, with 0 for its body.
+    ///
+    /// The API does not tell, so this asks what the web page asks. `None` where that needs a sign-in, as
+    /// in a private repository.
+    pub async fn edited_texts(&self, repo: &str, number: i64) -> Result<Option<HashSet<i64>>> {
+        #[derive(Deserialize)]
+        struct Overview {
+            #[serde(rename = "editedHistoryCountMap")]
+            edits: HashMap<i64, u64>,
+        }
+        let (owner, name) = split_repo(repo)?;
+        let url = self.url([owner, name, "issues", &number.to_string(), "content-history", "overview"]);
+        let response = self.http.get(url).send().await.map_err(unreachable)?;
+        Ok(json::<Overview>(response).await.ok().map(|overview| overview.edits.into_keys().collect()))
+    }
+
+    /// The repository's own labels.
+    pub async fn labels(&self, repo: &str) -> Result<Vec<Label>> {
+        self.list(self.in_repo(repo, "labels")?).await
+    }
+
+    /// Makes a label. A second one of the same name would be made too.
+    pub async fn create_label(
+        &self,
+        repo: &str,
+        name: &str,
+        color: &str,
+        description: &str,
+    ) -> Result<Label> {
+        let label = json!({ "name": name, "color": color, "description": description });
+        self.write(Method::POST, self.in_repo(repo, "labels")?, label).await
+    }
+
+    /// Puts a label on an issue. Harmless if it is there.
+    pub async fn add_label(&self, repo: &str, number: i64, label: i64) -> Result<()> {
+        let url = self.in_repo(repo, &format!("issues/{number}/labels"))?;
+        self.write::<IgnoredAny>(Method::POST, url, json!({ "labels": [label] })).await.map(drop)
+    }
+
+    /// Takes a label off an issue. Harmless if it is not there.
+    pub async fn remove_label(&self, repo: &str, number: i64, label: i64) -> Result<()> {
+        let url = self.in_repo(repo, &format!("issues/{number}/labels/{label}"))?;
+        self.call(Method::DELETE, url, |request| request).await.map(drop)
+    }
+
+    /// Gitea answers 500 for the comments and timeline of a deleted issue, which would read as "try later".
+    async fn unless_deleted<T>(&self, repo: &str, number: i64, result: Result<T>) -> Result<T> {
+        if matches!(result, Err(ForgeError::Busy { status: 500, .. }))
+            && matches!(self.issue(repo, number).await, Err(ForgeError::NotFound))
+        {
+            return Err(ForgeError::NotFound);
+        }
+        result
+    }
+}

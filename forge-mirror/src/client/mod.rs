@@ -1,0 +1,233 @@
+//! Calls Gitea's API as one account.
+//!
+//! Invariant: the token goes only to the configured address. The one redirect that is followed is that of
+//! a renamed repository, with the same method and body: followed as a `GET`, a write would seem to succeed.
+
+mod issues;
+mod pulls;
+mod repos;
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use url::{Host, Url};
+
+pub use self::pulls::{NewPull, Verdict};
+use crate::{ForgeError, render::cut};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+const LARGEST_ANSWER: usize = 64 << 20;
+const MOST_RENAMES: usize = 3;
+/// Gitea's default `MAX_RESPONSE_ITEMS`. An operator may have lowered it.
+const PAGE_SIZE: usize = 50;
+const MOST_PAGES: usize = 2000;
+
+type Result<T, E = ForgeError> = std::result::Result<T, E>;
+
+/// A Gitea server and the account that we act as. Clones share their connections.
+#[derive(Debug, Clone)]
+pub struct Gitea {
+    http: reqwest::Client,
+    root: Url,
+    token: SecretString,
+}
+
+impl Gitea {
+    /// A client for the Gitea at `url`, which may have a path. Nothing is sent yet.
+    pub fn new(url: &Url, token: SecretString) -> Result<Self> {
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(ForgeError::Invalid(
+                "the forge's address must start with http:// or https://".into(),
+            ));
+        }
+        let mut http = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(CALL_TIMEOUT)
+            .user_agent(concat!("hopgate/", env!("CARGO_PKG_VERSION")));
+        if is_loopback(url) {
+            http = http.no_proxy();
+        }
+        let mut root = url.clone();
+        root.set_query(None);
+        root.set_fragment(None);
+        Ok(Self { http: http.build().map_err(unreachable)?, root, token })
+    }
+
+    /// The same server, as another account.
+    pub fn with_token(&self, token: SecretString) -> Self {
+        Self { token, ..self.clone() }
+    }
+
+    /// Where a person reads an issue. Gitea forwards a pull request's number to its page.
+    pub fn issue_url(&self, repo: &str, number: i64) -> String {
+        format!("{}/{repo}/issues/{number}", self.root.as_str().trim_end_matches('/'))
+    }
+
+    /// The address of `segments` under the root. Each is escaped, so a name stays one name.
+    fn url<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Url {
+        let mut url = self.root.clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(segments);
+        }
+        url
+    }
+
+    fn api(&self, segments: &[&str]) -> Url {
+        self.url(["api", "v1"].iter().chain(segments).copied())
+    }
+
+    /// The API's address of `path` in a repository. Callers put only numbers and fixed words in `path`.
+    fn in_repo(&self, repo: &str, path: &str) -> Result<Url> {
+        let (owner, name) = split_repo(repo)?;
+        Ok(self.url(["api", "v1", "repos", owner, name].into_iter().chain(path.split_terminator('/'))))
+    }
+
+    async fn call(
+        &self,
+        method: Method,
+        mut url: Url,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response> {
+        for _ in 0..=MOST_RENAMES {
+            let request =
+                self.http.request(method.clone(), url.clone()).bearer_auth(self.token.expose_secret());
+            let response = fill(request).send().await.map_err(unreachable)?;
+            if response.status().is_success() {
+                return Ok(response);
+            }
+            if !response.status().is_redirection() {
+                return Err(refusal(response).await);
+            }
+            url = self.renamed(&url, &response).ok_or(ForgeError::Redirected)?;
+        }
+        Err(ForgeError::Redirected)
+    }
+
+    fn renamed(&self, from: &Url, response: &Response) -> Option<Url> {
+        let to = from.join(response.headers().get(header::LOCATION)?.to_str().ok()?).ok()?;
+        let repos = self.api(&["repos", ""]);
+        let within_repo = |url: &Url| {
+            let path = url.path().strip_prefix(repos.path())?;
+            Some(path.splitn(3, '/').nth(2).unwrap_or_default().to_owned())
+        };
+        (to.origin() == repos.origin() && within_repo(&to)? == within_repo(from)?).then_some(to)
+    }
+
+    async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<T> {
+        json(self.call(Method::GET, url, |request| request).await?).await
+    }
+
+    async fn write<T: DeserializeOwned>(&self, method: Method, url: Url, body: Value) -> Result<T> {
+        json(self.call(method, url, |request| request.json(&body)).await?).await
+    }
+
+    /// One page of a list, counted from 1.
+    async fn page<T: DeserializeOwned>(&self, url: &Url, page: usize) -> Result<T> {
+        let mut url = url.clone();
+        url.query_pairs_mut()
+            .append_pair("limit", &PAGE_SIZE.to_string())
+            .append_pair("page", &page.to_string());
+        self.get(url).await
+    }
+
+    /// Every page of a list. Only an empty page ends it: Gitea filters some lists after cutting the page,
+    /// and its count of the whole is then the count of the page.
+    async fn list<T: DeserializeOwned>(&self, url: Url) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        for page in 1..=MOST_PAGES {
+            let items: Vec<T> = self.page::<Option<_>>(&url, page).await?.unwrap_or_default();
+            if items.is_empty() {
+                return Ok(all);
+            }
+            all.extend(items);
+        }
+        Err(ForgeError::TooLarge(LARGEST_ANSWER))
+    }
+}
+
+fn split_repo(repo: &str) -> Result<(&str, &str)> {
+    let is_name = |name: &str| {
+        !matches!(name, "" | "." | "..")
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    repo.split_once('/').filter(|(owner, name)| is_name(owner) && is_name(name)).ok_or_else(|| {
+        ForgeError::Invalid(format!("{:?} is not a repository: write owner/name", cut(repo, 100)))
+    })
+}
+
+fn with_since(mut url: Url, since: DateTime<Utc>) -> Url {
+    url.query_pairs_mut().append_pair("since", &since.to_rfc3339_opts(chrono::SecondsFormat::Secs, true));
+    url
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+fn unreachable(error: reqwest::Error) -> ForgeError {
+    if error.is_builder() {
+        return ForgeError::Invalid("the token has characters that a header cannot carry".into());
+    }
+    ForgeError::Unreachable(error.without_url())
+}
+
+/// The start of the body, and whether that is all of it.
+async fn read_up_to(mut response: Response, limit: usize) -> Result<(Vec<u8>, bool)> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > limit {
+            body.truncate(limit);
+            return Ok((body, false));
+        }
+    }
+    Ok((body, true))
+}
+
+async fn json<T: DeserializeOwned>(response: Response) -> Result<T> {
+    match read_up_to(response, LARGEST_ANSWER).await? {
+        (body, true) => {
+            serde_json::from_slice(&body).map_err(|error| ForgeError::Malformed(error.to_string()))
+        }
+        (_, false) => Err(ForgeError::TooLarge(LARGEST_ANSWER)),
+    }
+}
+
+async fn refusal(response: Response) -> ForgeError {
+    let status = response.status();
+    let retry_after =
+        response.headers().get(header::RETRY_AFTER).and_then(|value| wait(value.to_str().ok()?));
+    let body = read_up_to(response, 16 << 10).await.map(|(body, _)| body).unwrap_or_default();
+    let said: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let message = said.get("message").and_then(Value::as_str).map(|message| cut(message, 300).to_owned());
+    let busy = ForgeError::Busy { status: status.as_u16(), retry_after };
+    match status {
+        StatusCode::UNAUTHORIZED => ForgeError::Unauthorized,
+        StatusCode::FORBIDDEN => ForgeError::Forbidden(message.unwrap_or_else(|| "no reason given".into())),
+        StatusCode::NOT_FOUND => ForgeError::NotFound,
+        StatusCode::LOCKED => ForgeError::Archived,
+        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => busy,
+        _ if status.is_server_error() => busy,
+        _ => ForgeError::Refused {
+            status: status.as_u16(),
+            message: message.unwrap_or_else(|| status.to_string()),
+        },
+    }
+}
+
+/// `Retry-After` is seconds or a date.
+fn wait(value: &str) -> Option<Duration> {
+    let until = || (DateTime::parse_from_rfc2822(value).ok()?.to_utc() - Utc::now()).to_std().ok();
+    value.trim().parse().ok().map(Duration::from_secs).or_else(until)
+}

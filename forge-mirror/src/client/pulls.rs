@@ -1,0 +1,181 @@
+//! Pull requests, their diffs, reviews, checks and merging.
+
+use std::time::Duration;
+
+use reqwest::Method;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Gitea, LARGEST_ANSWER, MOST_PAGES, Result, read_up_to};
+use crate::{Checks, ForgeError, Pull, Review, ReviewComment, types::or_default};
+
+/// How often a merge is tried while Gitea still checks the pull request, a second apart.
+const MERGE_TRIES: u32 = 20;
+
+/// A pull request to open.
+#[derive(Debug, Clone, Copy)]
+pub struct NewPull<'a> {
+    /// The branch with the change.
+    pub head: &'a str,
+    /// The branch to merge it into.
+    pub base: &'a str,
+    /// Its title.
+    pub title: &'a str,
+    /// Its description.
+    pub body: &'a str,
+}
+
+/// What a review concludes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    /// The change is good.
+    Approve,
+    /// The change needs work.
+    RequestChanges,
+    /// Neither.
+    Comment,
+}
+
+impl Gitea {
+    /// One pull request.
+    pub async fn pull(&self, repo: &str, number: i64) -> Result<Pull> {
+        self.get(self.in_repo(repo, &format!("pulls/{number}"))?).await
+    }
+
+    /// The open pull request from this branch of the repository itself, if there is one.
+    pub async fn open_pull_from(&self, repo: &str, head: &str) -> Result<Option<Pull>> {
+        // `pulls/{base}/{head}` may answer with a closed one while an open one exists.
+        let mut url = self.in_repo(repo, "pulls")?;
+        url.query_pairs_mut().append_pair("state", "open");
+        Ok(self
+            .list::<Pull>(url)
+            .await?
+            .into_iter()
+            .find(|pull| pull.head.name == head && !pull.is_from_fork()))
+    }
+
+    /// Opens a pull request. A second one for the same branches is refused with 409.
+    pub async fn open_pull(&self, repo: &str, pull: NewPull<'_>) -> Result<Pull> {
+        let NewPull { head, base, title, body } = pull;
+        let pull = json!({ "head": head, "base": base, "title": title, "body": body });
+        self.write(Method::POST, self.in_repo(repo, "pulls")?, pull).await
+    }
+
+    /// The first `limit` bytes of a pull request's diff, and whether that is all of it.
+    pub async fn diff(&self, repo: &str, number: i64, limit: usize) -> Result<(String, bool)> {
+        let url = self.in_repo(repo, &format!("pulls/{number}.diff"))?;
+        let (diff, whole) = read_up_to(self.call(Method::GET, url, |request| request).await?, limit).await?;
+        Ok((String::from_utf8_lossy(&diff).into_owned(), whole))
+    }
+
+    /// The reviews that have been sent, oldest first.
+    pub async fn reviews(&self, repo: &str, number: i64) -> Result<Vec<Review>> {
+        let reviews = self.list::<Review>(self.in_repo(repo, &format!("pulls/{number}/reviews"))?).await?;
+        Ok(reviews.into_iter().filter(Review::is_submitted).collect())
+    }
+
+    /// A review's line comments and the answers to them, oldest first.
+    pub async fn review_comments(&self, repo: &str, number: i64, review: i64) -> Result<Vec<ReviewComment>> {
+        let url = self.in_repo(repo, &format!("pulls/{number}/reviews/{review}/comments"))?;
+        let mut comments: Vec<ReviewComment> = self.get::<Option<_>>(url).await?.unwrap_or_default();
+        comments.sort_by_key(|comment| comment.id);
+        Ok(comments)
+    }
+
+    /// Sends a review of the commit `head`. Each of `lines` is a file, a line in its new version and a remark.
+    pub async fn review(
+        &self,
+        repo: &str,
+        number: i64,
+        head: &str,
+        verdict: Verdict,
+        body: &str,
+        lines: &[(String, u64, String)],
+    ) -> Result<Review> {
+        let event = match verdict {
+            Verdict::Approve => "APPROVED",
+            Verdict::RequestChanges => "REQUEST_CHANGES",
+            Verdict::Comment => "COMMENT",
+        };
+        let comments: Vec<Value> = lines
+            .iter()
+            .map(|(path, line, body)| json!({ "path": path, "new_position": line, "body": body }))
+            .collect();
+        let review = json!({ "event": event, "commit_id": head, "body": body, "comments": comments });
+        self.write(Method::POST, self.in_repo(repo, &format!("pulls/{number}/reviews"))?, review).await
+    }
+
+    /// How the checks on a commit stand. Gitea's own summary covers one page only, so all are read.
+    pub async fn checks(&self, repo: &str, commit: &str) -> Result<Checks> {
+        #[derive(Deserialize)]
+        struct Page {
+            #[serde(default, deserialize_with = "or_default")]
+            statuses: Vec<Status>,
+        }
+        if commit.is_empty() || !commit.chars().all(|c| c.is_ascii_hexdigit()) {
+            return Err(ForgeError::Invalid("a commit is named by its hash".into()));
+        }
+        let url = self.in_repo(repo, &format!("commits/{commit}/status"))?;
+        let mut all = Vec::new();
+        for page in 1..=MOST_PAGES {
+            let Page { statuses } = self.page(&url, page).await?;
+            if statuses.is_empty() {
+                return Ok(summarize(&all));
+            }
+            all.extend(statuses);
+        }
+        Err(ForgeError::TooLarge(LARGEST_ANSWER))
+    }
+
+    /// Squashes a pull request into its base, but only while its head is the commit `head`.
+    ///
+    /// Harmless to repeat. Gitea acts on closing words in `title` and `message`.
+    pub async fn squash_merge(
+        &self,
+        repo: &str,
+        number: i64,
+        head: &str,
+        title: &str,
+        message: &str,
+    ) -> Result<()> {
+        let refused = |message: &str| Err(ForgeError::Refused { status: 409, message: message.to_owned() });
+        let url = self.in_repo(repo, &format!("pulls/{number}/merge"))?;
+        let order = json!({ "Do": "squash", "head_commit_id": head, "MergeTitleField": title, "MergeMessageField": message });
+        for _ in 0..MERGE_TRIES {
+            let pull = self.pull(repo, number).await?;
+            match pull {
+                _ if pull.head.sha != head => return refused("the pull request's head has moved"),
+                Pull { merged: true, .. } => return Ok(()),
+                Pull { changed_files: Some(0), .. } => return refused("the pull request changes nothing"),
+                _ => {}
+            }
+            match self.call(Method::POST, url.clone(), |request| request.json(&order)).await {
+                Err(ForgeError::Refused { status: 405, message }) if message.contains("try again later") => {}
+                Err(ForgeError::Busy { status: 500, .. }) => {}
+                done => return done.map(drop),
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        refused("the pull request conflicts with its base, or Gitea is still checking it")
+    }
+}
+
+#[derive(Deserialize)]
+struct Status {
+    context: String,
+    status: String,
+}
+
+fn summarize(statuses: &[Status]) -> Checks {
+    let named = |wanted: fn(&str) -> bool| -> Vec<String> {
+        statuses.iter().filter(|check| wanted(&check.status)).map(|check| check.context.clone()).collect()
+    };
+    let failing = named(|status| !matches!(status, "success" | "skipped" | "pending"));
+    let pending = named(|status| status == "pending");
+    match (statuses, failing.as_slice(), pending.as_slice()) {
+        ([], ..) => Checks::Absent,
+        (_, [], []) => Checks::Passing,
+        (_, [], _) => Checks::Pending(pending),
+        _ => Checks::Failing(failing),
+    }
+}

@@ -1,0 +1,52 @@
+//! The server, accounts, teams, repositories and their webhooks.
+
+use chrono::{DateTime, Utc};
+use reqwest::{Method, header};
+use serde::Deserialize;
+
+use super::{Gitea, Result};
+use crate::{ForgeError, Hook, Repo, User};
+
+impl Gitea {
+    /// The account that the token belongs to.
+    pub async fn whoami(&self) -> Result<User> {
+        self.get(self.api(&["user"])).await
+    }
+
+    /// The time on the server's clock, which is the one that `since` is compared with.
+    pub async fn now(&self) -> Result<DateTime<Utc>> {
+        let response = self.call(Method::GET, self.api(&["version"]), |request| request).await?;
+        let date = response.headers().get(header::DATE).and_then(|date| date.to_str().ok());
+        Ok(date
+            .and_then(|date| DateTime::parse_from_rfc2822(date).ok())
+            .map_or_else(Utc::now, |now| now.to_utc()))
+    }
+
+    /// One repository, under its present name.
+    pub async fn repo(&self, repo: &str) -> Result<Repo> {
+        self.get(self.in_repo(repo, "")?).await
+    }
+
+    /// The repositories of a user or an organisation that this account can see.
+    pub async fn repos_of(&self, owner: &str) -> Result<Vec<Repo>> {
+        self.list(self.api(&["users", owner, "repos"])).await
+    }
+
+    /// The members of a team. Gitea tells only members of the organisation.
+    pub async fn team_members(&self, org: &str, team: &str) -> Result<Vec<User>> {
+        #[derive(Deserialize)]
+        struct Team {
+            id: i64,
+            name: String,
+        }
+        let teams = self.list::<Team>(self.api(&["orgs", org, "teams"])).await?;
+        let found =
+            teams.iter().find(|found| found.name.eq_ignore_ascii_case(team)).ok_or(ForgeError::NotFound)?;
+        self.list(self.api(&["teams", &found.id.to_string(), "members"])).await
+    }
+
+    /// A repository's own webhooks. Gitea tells only its admins.
+    pub async fn hooks(&self, repo: &str) -> Result<Vec<Hook>> {
+        self.list(self.in_repo(repo, "hooks")?).await
+    }
+}

@@ -1,0 +1,62 @@
+//! Finds `/hopgate` commands in a comment.
+//!
+//! Invariant: a command in a quote never counts, whatever is configured for summonses. Our own notices
+//! spell commands out, and quoting a notice must not approve anything.
+
+use crate::prose;
+
+/// A line that starts with `/hopgate`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Command {
+    /// Reset the hop counts and launch what is held.
+    Continue,
+    /// Cancel the named task, or else every open task of the thread.
+    Cancel(Option<String>),
+    /// Run the named task again, or else the thread's last one that did not complete.
+    Retry(Option<String>),
+    /// Grant the approval with this id.
+    Approve(String),
+    /// Refuse the approval with this id.
+    Deny(String),
+    /// List the thread's tasks.
+    Status,
+    /// Anything else, with the line as written.
+    Unknown(String),
+}
+
+/// The commands in `text`, in order, each once.
+pub fn commands(text: &str) -> Vec<Command> {
+    const MOST: usize = 20;
+    let text = prose::normalize(text);
+    let mut found = Vec::new();
+    for line in prose::lines(&text, '/').iter().filter(|line| !line.quoted) {
+        if let Some(command) = read(line.words).filter(|new| found.len() < MOST && !found.contains(new)) {
+            found.push(command);
+        }
+    }
+    found
+}
+
+fn read(line: &str) -> Option<Command> {
+    let mut words = line.split_whitespace().map(|word| word.trim_matches(['`', '.', ',', '!', ':']));
+    if !words.next()?.eq_ignore_ascii_case("/hopgate") {
+        return None;
+    }
+    let verb = words.next().unwrap_or_default().to_ascii_lowercase();
+    let id = words.next().filter(|id| !id.is_empty()).map(str::to_owned);
+    Some(match (verb.as_str(), id) {
+        ("continue", _) => Command::Continue,
+        ("status", _) => Command::Status,
+        ("cancel", id) => Command::Cancel(id.filter(|id| looks_like_id(id))),
+        ("retry", id) => Command::Retry(id.filter(|id| looks_like_id(id))),
+        ("approve", Some(id)) => Command::Approve(id),
+        ("deny", Some(id)) => Command::Deny(id),
+        _ => Command::Unknown(line.to_owned()),
+    })
+}
+
+/// Tells `/hopgate cancel 0193a…` from `/hopgate cancel please`.
+fn looks_like_id(word: &str) -> bool {
+    word.contains(|c: char| c.is_ascii_digit())
+}

@@ -1,0 +1,88 @@
+//! What can go wrong with a call to the forge, and whether waiting helps.
+
+use std::time::Duration;
+
+/// A failed call. No message holds a token or the forge's address.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ForgeError {
+    /// No answer came. A write may have landed all the same.
+    #[error("the forge {}", if .0.is_timeout() { "did not answer in time" } else { "cannot be reached" })]
+    Unreachable(#[source] reqwest::Error),
+    /// A rate limit, or a fault in the forge or a proxy. A write may have landed all the same.
+    #[error("the forge answered {status}")]
+    Busy {
+        /// The HTTP status.
+        status: u16,
+        /// How long it asked us to wait.
+        retry_after: Option<Duration>,
+    },
+    /// The answer is not what Gitea sends.
+    #[error("the forge's answer cannot be read: {0}")]
+    Malformed(String),
+    /// The token is wrong or was revoked.
+    #[error("the forge refused the token")]
+    Unauthorized,
+    /// The account or its token lacks a right.
+    #[error("the forge denied access: {0}")]
+    Forbidden(String),
+    /// It does not exist, or the account may not see it.
+    #[error("the forge has no such repository, issue or comment, or hides it from this account")]
+    NotFound,
+    /// The repository is read-only.
+    #[error("the repository is archived")]
+    Archived,
+    /// The forge understood and said no.
+    #[error("the forge refused ({status}): {message}")]
+    Refused {
+        /// The HTTP status.
+        status: u16,
+        /// The forge's own words.
+        message: String,
+    },
+    /// A redirect that is not a renamed repository.
+    #[error("the forge redirects to another address")]
+    Redirected,
+    /// The answer is larger than we read.
+    #[error("the forge's answer is larger than {} MiB", .0 >> 20)]
+    TooLarge(usize),
+    /// The call was not made, because an argument cannot be sent.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl ForgeError {
+    /// Whether the same call may work later with nobody doing anything.
+    pub fn is_temporary(&self) -> bool {
+        matches!(self, Self::Unreachable(_) | Self::Busy { .. } | Self::Malformed(_))
+    }
+
+    /// How long the forge asked us to wait.
+    pub fn retry_after(&self) -> Option<Duration> {
+        match self {
+            Self::Busy { retry_after, .. } => *retry_after,
+            _ => None,
+        }
+    }
+
+    /// The next step, shown under the message wherever a person reads it.
+    pub fn remedy(&self) -> &'static str {
+        match self {
+            Self::Unreachable(_) | Self::Busy { .. } => {
+                "Check that Gitea runs and that `forge.url` is right."
+            }
+            Self::Malformed(_) | Self::Redirected => {
+                "Set `forge.url` to Gitea's own address, its `ROOT_URL`."
+            }
+            Self::Unauthorized => "Make a new token for the account and put it in the config.",
+            Self::Forbidden(_) => {
+                "Give the account write access, and its token the scopes write:issue, write:repository, \
+                 read:user and read:organization."
+            }
+            Self::NotFound => "Check the name, and that the account is a collaborator on the repository.",
+            Self::Archived => "Unarchive the repository in its settings.",
+            Self::Refused { .. } | Self::Invalid(_) => "Correct what the message names, then try again.",
+            Self::TooLarge(_) => "Split the thread or the change into smaller ones.",
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The two comments that a task leaves: its status and its reply.
+
+use super::{
+    LARGEST_COMMENT,
+    answer::tame,
+    text::{code, cut, fenced},
+};
+use crate::Marker;
+
+const LONGEST_REQUEST: usize = 8_000;
+const LONGEST_REASON: usize = 2_000;
+const TOOL_LIST_SIZE: usize = 8_000;
+
+/// A comment, and the files to attach to it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rendered {
+    /// Starts with the marker.
+    pub body: String,
+    /// Name and content of each text that was too long for the body.
+    pub attachments: Vec<(&'static str, String)>,
+}
+
+impl Rendered {
+    /// A comment of the gateway's own words. Put foreign text in with [`code`] or [`fenced`].
+    pub fn notice(marker: &Marker, markdown: &str) -> Self {
+        Self::around(marker, "", markdown, "", false)
+    }
+
+    /// `head`, as much of `text` as fits, and `tail`.
+    fn around(marker: &Marker, head: &str, text: &str, tail: &str, on_pull_request: bool) -> Self {
+        const NAME: &str = "reply.md";
+        let mut room = text.len().min(LARGEST_COMMENT);
+        loop {
+            let shown = cut(text, room);
+            let is_whole = shown.len() == text.len();
+            let note = if is_whole {
+                String::new()
+            } else {
+                format!("\n\n*Cut here. The whole text is attached as `{NAME}`.*")
+            };
+            let body = marker.stamp(&format!("{head}{}{note}{tail}", tame(shown, on_pull_request)));
+            if body.len() <= LARGEST_COMMENT || room == 0 {
+                let attachments = if is_whole { Vec::new() } else { vec![(NAME, text.to_owned())] };
+                return Self { body, attachments };
+            }
+            room = room * 4 / 5;
+        }
+    }
+}
+
+/// What a status comment shows.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Status<'a> {
+    /// The task's id.
+    pub task: &'a str,
+    /// The agent that was asked.
+    pub agent: &'a str,
+    /// Who asked.
+    pub caller: &'a str,
+    /// The way in.
+    pub door: &'a str,
+    /// The task's hop count.
+    pub hop: u32,
+    /// What was asked.
+    pub request: &'a str,
+    /// The state, in the gateway's own words.
+    pub state: &'a str,
+    /// The latest progress, or why the task ended.
+    pub progress: Option<&'a str>,
+    /// The id and hash of the newest entry in the thread's audit chain.
+    pub audit_head: Option<(i64, &'a str)>,
+}
+
+impl Status<'_> {
+    /// The comment.
+    pub fn render(&self, marker: &Marker) -> Rendered {
+        let Self { task, agent, caller, door, hop, request, state, .. } = self;
+        let mut body = format!(
+            "**{agent}**: **{state}**\n\nTask {} · caller {} · door {door} · hop {hop}\n\n",
+            code(task),
+            code(caller)
+        );
+        let shown = cut(request, LONGEST_REQUEST);
+        body += &fenced("text", shown);
+        let mut attachments = Vec::new();
+        if shown.len() < request.len() {
+            body += "\n*Cut here. The whole request is attached as `request.txt`.*\n";
+            attachments.push(("request.txt", (*request).to_owned()));
+        }
+        if let Some(progress) = self.progress.filter(|progress| !progress.trim().is_empty()) {
+            body += &format!("\nLatest: {}\n", code(progress));
+        }
+        if let Some((id, hash)) = self.audit_head {
+            body += &format!("\n<sub>audit {id} `{hash}`</sub>\n");
+        }
+        Rendered { body: marker.stamp(&body), attachments }
+    }
+}
+
+/// One tool call in a reply.
+#[derive(Debug, Clone, Default)]
+pub struct ToolUse {
+    /// The tool.
+    pub name: String,
+    /// Its arguments in short.
+    pub input: String,
+    /// Whether it returned an error.
+    pub failed: bool,
+}
+
+/// What a reply shows.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Reply<'a> {
+    /// The agent's name, where another account posts for it.
+    pub on_behalf_of: Option<&'a str>,
+    /// The answer, or as much of it as there is.
+    pub answer: &'a str,
+    /// Why the turn did not complete, and the remedy.
+    pub failure: Option<(&'a str, &'a str)>,
+    /// The tool calls, in order.
+    pub tools: &'a [ToolUse],
+    /// What the agent tried and was refused.
+    pub refusals: &'a [String],
+    /// Tokens and cost, in the gateway's own words.
+    pub usage: Option<&'a str>,
+    /// Whether the comment goes on a pull request, where closing words act.
+    pub on_pull_request: bool,
+}
+
+impl Reply<'_> {
+    /// The comment.
+    pub fn render(&self, marker: &Marker) -> Rendered {
+        let mut head = self.on_behalf_of.map(|agent| format!("**{agent}** says:\n\n")).unwrap_or_default();
+        if let Some((reason, remedy)) = self.failure {
+            head += "**This turn did not complete.**\n\n";
+            head += &fenced("text", cut(reason, LONGEST_REASON));
+            head += &format!("\n{}\n\n", tame(cut(remedy, LONGEST_REASON), self.on_pull_request));
+        }
+        let answer = match self.answer {
+            answer if answer.trim().is_empty() && self.failure.is_none() => "*(no text)*",
+            answer => answer,
+        };
+        let mut tail = String::new();
+        let mut attachments = Vec::new();
+        if !self.refusals.is_empty() {
+            tail += &format!("\n\n**Refused ({}):**\n\n", self.refusals.len());
+            tail += &listing(self.refusals.join("\n"), "refused.txt", &mut attachments);
+        }
+        if !self.tools.is_empty() || self.usage.is_some() {
+            let count = match self.tools.len() {
+                0 => "No tool calls".to_owned(),
+                1 => "1 tool call".to_owned(),
+                many => format!("{many} tool calls"),
+            };
+            tail += &format!("\n\n<details><summary>{count}</summary>\n\n");
+            if !self.tools.is_empty() {
+                let line = |tool: &ToolUse| {
+                    format!("{}{}: {}", tool.name, if tool.failed { " (failed)" } else { "" }, tool.input)
+                };
+                let lines: Vec<String> = self.tools.iter().map(line).collect();
+                tail += &listing(lines.join("\n"), "tool-calls.txt", &mut attachments);
+            }
+            tail += &format!("\n{}\n\n</details>", self.usage.unwrap_or_default());
+        }
+        let mut rendered = Rendered::around(marker, &head, answer, &tail, self.on_pull_request);
+        rendered.attachments.extend(attachments);
+        rendered
+    }
+}
+
+/// The start of `text` in a fence. If there is more, all of it is attached as `name`.
+fn listing(text: String, name: &'static str, attachments: &mut Vec<(&'static str, String)>) -> String {
+    let shown = fenced("text", cut(&text, TOOL_LIST_SIZE));
+    if text.len() <= TOOL_LIST_SIZE {
+        return shown;
+    }
+    attachments.push((name, text));
+    format!("{shown}\n*Cut here. The whole list is attached as `{name}`.*\n")
+}

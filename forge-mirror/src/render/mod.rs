@@ -1,0 +1,17 @@
+//! Writes the Markdown of comments.
+//!
+//! Invariant: nothing that a caller or an agent wrote can load an image, hide the rest of the comment, or
+//! make the comment larger than [`LARGEST_COMMENT`].
+
+mod answer;
+mod comments;
+mod text;
+
+pub use self::{
+    answer::tame,
+    comments::{Rendered, Reply, Status, ToolUse},
+    text::{code, cut, fenced, title},
+};
+
+/// In bytes. It is also under the 65,535 that a text column holds in MySQL.
+pub const LARGEST_COMMENT: usize = 60_000;

@@ -1,0 +1,237 @@
+//! The parts of Gitea's objects that we read. Field names are Gitea's own.
+#![allow(missing_docs)]
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// Gitea writes `null` for an empty list and for a deleted user.
+pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or_default())
+}
+
+/// An account. Compare logins without regard to letter case.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct User {
+    pub login: String,
+}
+
+/// A repository.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Repo {
+    /// Stays the same when the repository is renamed.
+    pub id: i64,
+    pub full_name: String,
+    pub private: bool,
+    pub archived: bool,
+    pub has_issues: bool,
+    pub default_branch: String,
+    /// Those of the account that asked.
+    #[serde(deserialize_with = "or_default")]
+    pub permissions: Permissions,
+}
+
+/// What an account may do in a repository.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Permissions {
+    pub admin: bool,
+    pub push: bool,
+}
+
+/// An issue, or a pull request seen as one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Issue {
+    pub number: i64,
+    pub title: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub body: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub user: User,
+    pub state: String,
+    pub html_url: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub assignees: Vec<User>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub labels: Vec<Label>,
+    pub created_at: DateTime<Utc>,
+    /// Moves with every comment and label too, not only with an edit.
+    pub updated_at: DateTime<Utc>,
+    #[serde(default)]
+    pub(crate) pull_request: Option<Present>,
+}
+
+/// An object of which only its presence matters.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Present {}
+
+impl Issue {
+    /// Whether this is a pull request.
+    pub fn is_pull(&self) -> bool {
+        self.pull_request.is_some()
+    }
+}
+
+/// A comment on an issue or a pull request.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Comment {
+    pub id: i64,
+    /// Who first wrote it. Any writer may have changed it since.
+    #[serde(default, deserialize_with = "or_default")]
+    pub user: User,
+    pub body: String,
+    pub html_url: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub assets: Vec<Attachment>,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+}
+
+/// A file attached to a comment.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Attachment {
+    pub name: String,
+}
+
+/// A label of a repository.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Label {
+    pub id: i64,
+    pub name: String,
+}
+
+/// One entry of an issue's timeline. Entries and comments share one series of ids.
+#[derive(Debug, Clone, Deserialize)]
+#[non_exhaustive]
+pub struct TimelineEvent {
+    pub id: i64,
+    /// `comment`, `assignees`, `label`, `review` and others.
+    #[serde(rename = "type")]
+    pub kind: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub user: User,
+    pub assignee: Option<User>,
+    #[serde(default)]
+    pub removed_assignee: bool,
+    pub created_at: DateTime<Utc>,
+}
+
+/// A pull request.
+#[derive(Debug, Clone, Deserialize)]
+#[non_exhaustive]
+pub struct Pull {
+    pub number: i64,
+    pub title: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub body: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub user: User,
+    pub state: String,
+    pub html_url: String,
+    pub mergeable: bool,
+    pub merged: bool,
+    pub changed_files: Option<u64>,
+    pub base: Branch,
+    pub head: Branch,
+}
+
+impl Pull {
+    /// Whether its branch lives in another repository, where we must not push.
+    pub fn is_from_fork(&self) -> bool {
+        self.head.repo_id != self.base.repo_id
+    }
+}
+
+/// One end of a pull request.
+#[derive(Debug, Clone, Deserialize)]
+#[non_exhaustive]
+pub struct Branch {
+    #[serde(rename = "ref")]
+    pub name: String,
+    pub sha: String,
+    pub repo_id: i64,
+}
+
+/// A review of a pull request.
+#[derive(Debug, Clone, Deserialize)]
+#[non_exhaustive]
+pub struct Review {
+    pub id: i64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub user: User,
+    /// `APPROVED`, `REQUEST_CHANGES` or `COMMENT`; `PENDING` and `REQUEST_REVIEW` are not reviews yet.
+    pub state: String,
+    pub body: String,
+    pub comments_count: u64,
+    pub submitted_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+}
+
+impl Review {
+    /// Whether its author has sent it.
+    pub fn is_submitted(&self) -> bool {
+        matches!(self.state.as_str(), "APPROVED" | "REQUEST_CHANGES" | "COMMENT")
+    }
+}
+
+/// A comment on one line of a pull request's diff.
+#[derive(Debug, Clone, Deserialize)]
+#[non_exhaustive]
+pub struct ReviewComment {
+    pub id: i64,
+    #[serde(default, deserialize_with = "or_default")]
+    pub user: User,
+    pub body: String,
+    pub path: String,
+    /// The line in the new file, or 0.
+    pub position: u64,
+    /// The line in the old file, or 0.
+    pub original_position: u64,
+    pub created_at: DateTime<Utc>,
+    pub updated_at: DateTime<Utc>,
+}
+
+impl ReviewComment {
+    /// The file and line, such as `src/lib.rs:12`.
+    pub fn place(&self) -> String {
+        match self.position {
+            0 => format!("{}:{} (before the change)", self.path, self.original_position),
+            line => format!("{}:{line}", self.path),
+        }
+    }
+}
+
+/// All commit statuses of one commit, taken together.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Checks {
+    /// There are none.
+    Absent,
+    /// These have failed.
+    Failing(Vec<String>),
+    /// None has failed, and these still run.
+    Pending(Vec<String>),
+    /// All have passed.
+    Passing,
+}
+
+/// A repository's webhook.
+#[derive(Debug, Clone, Deserialize)]
+#[non_exhaustive]
+pub struct Hook {
+    pub id: i64,
+    pub active: bool,
+    #[serde(default, deserialize_with = "or_default")]
+    pub events: Vec<String>,
+    /// Has `url` and `content_type`.
+    #[serde(default, deserialize_with = "or_default")]
+    pub config: std::collections::BTreeMap<String, String>,
+}
