@@ -1,0 +1,185 @@
+#!/usr/bin/env bash
+# Installs what the demo and the checks need into .tools, at pinned versions. Safe to run again.
+#
+#   scripts/setup.sh         everything (about 3 GB)
+#   scripts/setup.sh demo    Gitea, Node, bubblewrap, git, Claude Code and Codex
+#
+# System packages come from apt, through sudo unless you are root. Gitea, Node and opa come from PATH
+# if recent enough, else from conda-forge if a conda tool exists, else from the maker's release.
+# The vendor CLIs never come from PATH: yours may hold a login.
+set -euo pipefail
+
+readonly GITEA_VERSION=1.25.5 NODE_VERSION=24.16.0 OPA_VERSION=1.17.0
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+pins=$root/scripts/pins
+
+say() { echo "setup: $*" >&2; }
+die() { say "$@" && exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+# Links a program into .tools/bin, the one folder that tests and scripts put on PATH.
+expose() { ln -sfn "$(realpath "$2")" "$tools/bin/$1"; }
+
+# at_least MINIMUM COMMAND...: whether the first version number that COMMAND prints is MINIMUM or later.
+at_least() {
+  local printed
+  printed=$("${@:2}" 2>/dev/null) && [[ $printed =~ [0-9]+\.[0-9]+ ]] &&
+    printf '%s\n' "$1" "${BASH_REMATCH[0]}" | sort --check=quiet --version-sort
+}
+
+# once NAME PIN COMMAND...: fills .tools/NAME with COMMAND, unless a finished install had the same pin.
+once() {
+  local folder=$tools/$1 pin
+  pin=$(sha256sum <<<"$folder $2")
+  [[ -f $folder/.pin && $(<"$folder/.pin") == "$pin" ]] && return
+  say "installing $1"
+  rm -rf "$folder"
+  "${@:3}" "$folder"
+  echo "$pin" >"$folder/.pin"
+}
+
+system_packages() {
+  local missing=() as_root=()
+  have bwrap || missing+=(bubblewrap)
+  have git || missing+=(git)
+  have curl || missing+=(curl)
+  have cc || missing+=(build-essential)
+  have xz || missing+=(xz-utils)
+  have setpriv || missing+=(util-linux)
+  have python3 || missing+=(python3)
+  [[ -s /etc/ssl/certs/ca-certificates.crt ]] || missing+=(ca-certificates)
+  [[ $wanted == demo ]] || python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+  ((${#missing[@]})) || return 0
+
+  have apt-get || die "there is no apt-get here. Install these and run again: ${missing[*]}"
+  if ((EUID != 0)); then
+    have sudo || die "there is no sudo here. As root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "installing with apt: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+check_sandbox() {
+  bwrap --unshare-all --unshare-user --ro-bind / / --proc /proc --dev /dev true ||
+    die "bubblewrap cannot make a sandbox here. On Ubuntu 24.04 it needs an AppArmor profile, and in a" \
+      "container it needs user namespaces and an unmasked /proc: see docs/security.md."
+}
+
+# download URL CHECKSUMS_URL FILE: fetches URL and holds it against the checksum that its maker published.
+download() {
+  local sum
+  curl -fsSL --retry 3 -o "$3" "$1" || die "could not download $1"
+  sum=$(curl -fsSL --retry 3 "$2" | awk -v name="${1##*/}" '$2 == name || NF == 1 { print $1 }')
+  sha256sum --check --status <<<"$sum  $3" || die "$1 does not match the checksum in $2"
+}
+
+# architecture X86_NAME ARM_NAME: what a maker calls this machine.
+architecture() {
+  case $(uname -m) in
+  x86_64) echo "$1" ;;
+  aarch64) echo "$2" ;;
+  *) die "no release for $(uname -m): put gitea, node and opa on PATH" ;;
+  esac
+}
+
+from_release() {
+  local program=$1 folder=$2 url
+  mkdir -p "$folder/bin"
+  case $program in
+  gitea)
+    url=https://dl.gitea.com/gitea/$GITEA_VERSION/gitea-$GITEA_VERSION-linux-$(architecture amd64 arm64)
+    download "$url" "$url.sha256" "$folder/bin/gitea"
+    ;;
+  opa)
+    url=https://github.com/open-policy-agent/opa/releases/download/v$OPA_VERSION
+    url+=/opa_linux_$(architecture amd64 arm64)_static
+    download "$url" "$url.sha256" "$folder/bin/opa"
+    ;;
+  node)
+    url=https://nodejs.org/dist/v$NODE_VERSION/node-v$NODE_VERSION-linux-$(architecture x64 arm64).tar.xz
+    download "$url" "${url%/*}/SHASUMS256.txt" "$folder/node.tar.xz"
+    tar -xf "$folder/node.tar.xz" -C "$folder" --strip-components=1 --no-same-owner
+    rm "$folder/node.tar.xz"
+    ;;
+  esac
+  chmod +x "$folder/bin/$program"
+}
+
+from_conda_or_release() {
+  local program=$1 package=$2 folder=$3 conda
+  for conda in micromamba mamba conda; do
+    have "$conda" || continue
+    "$conda" create --yes --quiet --prefix "$folder" --override-channels -c conda-forge "$package" && return
+    say "$conda could not install $package; trying the maker's release"
+    rm -rf "$folder"
+    break
+  done
+  from_release "$program" "$folder"
+}
+
+# program NAME CONDA_PACKAGE MINIMUM VERSION_ARGUMENT
+program() {
+  if at_least "$3" "$1" "$4" && { [[ $1 != node ]] || have npm; }; then
+    expose "$1" "$(command -v "$1")"
+  else
+    once "$1" "$2" from_conda_or_release "$1" "$2"
+    expose "$1" "$tools/$1/bin/$1"
+  fi
+}
+
+npm_install() {
+  mkdir -p "$2"
+  cp "$1"/package{,-lock}.json "$2"
+  # `npm install` keeps to the lock file, and unlike `npm ci` adds binaries for platforms that it lacks.
+  # Grok's install script would otherwise write to ~/.grok.
+  (cd "$2" && PATH=$(dirname "$(realpath "$tools/bin/node")"):$PATH GROK_HOME=$2/grok \
+    npm install --no-audit --no-fund --loglevel=error >&2)
+}
+
+npm_packages() { once "$1" "$(cat "$pins/$1"/*.json)" npm_install "$pins/$1"; }
+
+vendor_clis() {
+  local cli
+  npm_packages "$1"
+  for cli in "${@:2}"; do ln -sfn "$(realpath -e "$tools/$1/node_modules/.bin/$cli")" "$tools/clis/$cli"; done
+}
+
+pip_install() {
+  python3 -m venv "$2"
+  "$2/bin/pip" install --quiet --disable-pip-version-check --requirement "$1"
+}
+
+pip_packages() { once "$1" "$(python3 --version && cat "$pins/$1.txt")" pip_install "$pins/$1.txt"; }
+
+wanted=${1:-all}
+[[ $# -le 1 && $wanted =~ ^(all|demo)$ ]] || { say "usage: scripts/setup.sh [demo]" && exit 2; }
+[[ $(uname -s) == Linux ]] || die "hopgate needs Linux, for bubblewrap"
+
+mkdir -p "$root/.tools/bin" "$root/.tools/clis"
+tools=$(realpath "$root/.tools")
+exec 9>"$tools/.lock"
+flock 9
+
+system_packages
+check_sandbox
+at_least 3.10 python3 --version || die "python3 must be 3.10 or later"
+# The interpreter itself, because a version manager's shim stops working once HOME changes.
+expose python3 "$(python3 -c 'import sys; print(sys.executable)')"
+expose bwrap "$(command -v bwrap)"
+program gitea "gitea=$GITEA_VERSION" 1.25 --version
+program node "nodejs=$NODE_VERSION" 22.0 --version
+vendor_clis clis-main claude codex
+[[ $wanted == all ]] || exit 0
+
+vendor_clis clis-fleet copilot gemini grok opencode qwen
+npm_packages js-a2a-1
+npm_packages js-a2a-0.3
+pip_packages python-a2a-1
+pip_packages python-a2a-0.3
+pip_packages linters
+for linter in ruff mypy shellcheck; do expose "$linter" "$tools/linters/bin/$linter"; done
+program opa "opa=$OPA_VERSION" 1.0 version
