@@ -1,1 +1,27 @@
-//! Starts the servers that the tests talk to.
+//! Starts the servers that the tests talk to, and waits for them, so that a test keeps only what a
+//! person would say and see.
+//!
+//! Everything here panics on what it does not expect. A gateway's log is printed when its test fails.
+#![allow(dead_code, unused_imports)]
+
+mod a2a;
+mod fakes;
+mod forge;
+mod gateway;
+mod issue;
+mod model;
+mod stream;
+mod task;
+pub mod tools;
+mod wait;
+
+pub use a2a::{Agent, Message, RpcError};
+pub use fakes::{Gate, fake_cli, scripted, shell};
+pub use forge::{Forge, World, forge_token};
+pub use gateway::{Gateway, Output};
+pub use issue::{Comment, Issue};
+pub use model::{MODEL_KEY, Model, ModelRequest};
+pub use stream::Stream;
+pub use task::Task;
+pub use tools::{free_port, http, unique};
+pub use wait::{eventually, in_time, until};

@@ -1,0 +1,75 @@
+//! Fake CLIs: shell scripts that run in the real sandbox.
+//!
+//! The functions that give TOML end inside the agent's table, so a test can append more keys.
+
+use std::{
+    fs,
+    io::Write,
+    path::PathBuf,
+    process::{Command, Stdio},
+    sync::LazyLock,
+};
+
+use super::{tools::scratch, unique};
+
+static GATES: LazyLock<PathBuf> = LazyLock::new(|| scratch("gates"));
+
+/// An executable `sh` script called `name`, alone in its folder.
+pub fn fake_cli(name: &str, script: &str) -> PathBuf {
+    let program = scratch("fake").join(name);
+    // A child writes it. A file that we held open while another test forked would be "busy" when run.
+    let mut writer = Command::new("sh")
+        .args(["-c", r#"cat >"$0" && chmod 755 "$0""#])
+        .arg(&program)
+        .stdin(Stdio::piped())
+        .spawn()
+        .unwrap();
+    write!(writer.stdin.take().unwrap(), "#!/bin/sh\n{script}\n").unwrap();
+    assert!(writer.wait().unwrap().success());
+    program
+}
+
+/// An agent that runs `script` with the bare request on standard input, and answers with what it prints.
+pub fn scripted(name: &str, script: &str) -> String {
+    text_agent(name, &fake_cli(name, script).to_string_lossy())
+}
+
+/// An agent that runs the request itself as a shell script.
+pub fn shell(name: &str) -> String {
+    text_agent(name, "sh")
+}
+
+fn text_agent(name: &str, program: &str) -> String {
+    format!(
+        r#"
+[launchers.{name}-cli]
+command = [{program:?}]
+prompt = "stdin"
+output = "text"
+briefing = false
+
+[agents.{name}]
+launcher = "{name}-cli"
+read_paths = [{gates:?}]
+"#,
+        gates = *GATES
+    )
+}
+
+/// Keeps a [`scripted`] or [`shell`] agent's turn running until the test lets it go on.
+pub struct Gate(PathBuf);
+
+impl Gate {
+    pub fn closed() -> Self {
+        Self(GATES.join(format!("{}.open", unique())))
+    }
+
+    /// The shell command that waits here.
+    pub fn wait(&self) -> String {
+        format!("until [ -e {} ]; do sleep 0.1; done", self.0.display())
+    }
+
+    pub fn open(&self) {
+        fs::write(&self.0, "").unwrap();
+    }
+}

@@ -1,0 +1,95 @@
+//! The model stand-in, the only part of a test that is not real. `model_stand_in.py` lists its commands.
+
+use std::{fs, path::PathBuf, process::Stdio};
+
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Child,
+};
+
+use super::{http, in_time, tools};
+
+/// The `api_key` of every agent that [`Model::agent`] describes.
+pub const MODEL_KEY: &str = "stand-in-key-4f9c2e7a1b";
+
+/// A stand-in with its own request log. It stops when dropped.
+pub struct Model {
+    pub url: String,
+    log: PathBuf,
+    _process: Child,
+}
+
+impl Model {
+    pub async fn start() -> Self {
+        let log = tools::scratch("model").join("requests.jsonl");
+        let mut command = tools::command(tools::installed("bin/python3"));
+        command.arg(tools::project("tests/support/model_stand_in.py")).arg("--log").arg(&log);
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
+        let url = in_time("the stand-in's address", lines.next_line()).await.unwrap();
+        Self { url: url.expect("the stand-in starts"), log, _process: process }
+    }
+
+    /// The config of an agent named after the real `cli` that backs it. A test can append more keys.
+    pub fn agent(&self, cli: &str) -> String {
+        self.agent_named(cli, cli)
+    }
+
+    pub fn agent_named(&self, name: &str, cli: &str) -> String {
+        format!(
+            "\n[agents.{name}]\nlauncher = {cli:?}\nprogram = {:?}\nbase_url = {:?}\napi_key = {MODEL_KEY:?}\n",
+            tools::installed(&format!("clis/{cli}")),
+            self.url,
+        )
+    }
+
+    /// From now on `phrase` in a prompt stands for `command`, such as `"SAY two\nlines"`.
+    pub async fn on(&self, phrase: &str, command: &str) {
+        let rule =
+            http().post(format!("{}/rules", self.url)).json(&json!({"phrase": phrase, "command": command}));
+        rule.send().await.unwrap().error_for_status().unwrap();
+    }
+
+    /// The POST requests so far, oldest first.
+    pub fn requests(&self) -> Vec<ModelRequest> {
+        let log = fs::read_to_string(&self.log).unwrap();
+        let whole_lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        let requests = whole_lines.map(|line| serde_json::from_str::<ModelRequest>(line).unwrap());
+        requests.filter(|request| !request.body.is_null()).collect()
+    }
+
+    /// The latest request that has `text` anywhere in its body.
+    pub fn last_request_with(&self, text: &str) -> ModelRequest {
+        let found = self.requests().into_iter().rfind(|request| request.body.to_string().contains(text));
+        found.unwrap_or_else(|| panic!("the model was never sent {text:?}"))
+    }
+}
+
+/// One line of the stand-in's log.
+#[derive(Debug, serde::Deserialize)]
+pub struct ModelRequest {
+    pub path: String,
+    /// The headers that carry a key, by lower-case name.
+    pub keys: Value,
+    pub body: Value,
+}
+
+impl ModelRequest {
+    /// The model's own earlier messages, as JSON text. Only a resumed session has any on its first
+    /// request, because a briefing arrives as the user's words.
+    pub fn earlier_answers(&self) -> Vec<String> {
+        self.messages_by(&["assistant", "model"])
+    }
+
+    /// The user's messages, as JSON text.
+    pub fn prompts(&self) -> Vec<String> {
+        self.messages_by(&["user"])
+    }
+
+    fn messages_by(&self, roles: &[&str]) -> Vec<String> {
+        let history =
+            ["messages", "input", "contents"].iter().filter_map(|key| self.body[key].as_array()).flatten();
+        history.filter(|item| roles.iter().any(|role| item["role"] == *role)).map(Value::to_string).collect()
+    }
+}
