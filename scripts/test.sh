@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# Runs every check: formatting, lints, the API docs and all tests. It installs what they need first.
+# A failing check does not stop the later ones; the last line names all that failed.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+command -v cargo >/dev/null || { echo "test: cargo is not on PATH. Install Rust: https://rustup.rs" >&2 && exit 1; }
+scripts/setup.sh
+export PATH=$PWD/.tools/bin:$PATH
+# The integration tests mostly wait for other processes, so more of them than there are cores run at once.
+export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 2))}
+
+failed=()
+check() {
+  echo "== $1"
+  "${@:2}" || failed+=("$1")
+}
+
+mapfile -t shell_scripts < <(find .ci/run scripts examples tests -name '*.sh' -o -path .ci/run)
+
+check rustfmt cargo fmt --all --check
+check shellcheck shellcheck "${shell_scripts[@]}"
+check "ruff format" ruff format --check --quiet
+check ruff ruff check --quiet
+check mypy mypy --python-executable .tools/python-a2a-1/bin/python
+check clippy cargo clippy --locked --workspace --all-targets -- -D warnings
+check rustdoc env RUSTDOCFLAGS=-Dwarnings cargo doc --locked --workspace --no-deps
+check tests cargo test --locked --workspace --no-fail-fast
+
+if ((${#failed[@]})); then
+  echo "FAILED: ${failed[*]}" >&2
+  exit 1
+fi
+echo "All checks passed."
