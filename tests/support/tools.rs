@@ -112,3 +112,20 @@ pub fn is_running(marker: &str) -> bool {
         fs::read_dir("/proc").unwrap().filter_map(|entry| fs::read(entry.ok()?.path().join("cmdline")).ok());
     lines.into_iter().any(|line| String::from_utf8_lossy(&line).replace('\0', " ").contains(marker))
 }
+
+/// Runs a script of this repository with the packages of an install such as `python-a2a-1` or `js-a2a-1`.
+pub fn script(path: &str, packages: &str) -> tokio::process::Command {
+    let (program, script) = if path.ends_with(".py") {
+        (installed(packages).join("bin/python"), project(path))
+    } else {
+        // Node looks for packages beside the script, so it runs a copy.
+        let folder = scratch("node");
+        std::os::unix::fs::symlink(installed(packages).join("node_modules"), folder.join("node_modules"))
+            .unwrap();
+        fs::copy(project(path), folder.join("script.mjs")).unwrap();
+        (installed("bin/node"), folder.join("script.mjs"))
+    };
+    let mut command = command(program);
+    command.arg(script);
+    command
+}
