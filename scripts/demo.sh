@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Shows hopgate at work, with no API key: a throwaway Gitea, the gateway, and the real Claude Code and
+# Codex against a scripted model. It installs and builds what it needs first.
+#
+#   scripts/demo.sh [--keep]    --keep leaves it all running
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+[[ $# -eq 0 || $* == --keep ]] || { echo "usage: scripts/demo.sh [--keep]" >&2 && exit 2; }
+command -v cargo >/dev/null || { echo "demo: cargo is not on PATH. Install Rust: https://rustup.rs" >&2 && exit 1; }
+scripts/setup.sh demo
+
+# Cargo names the binary, wherever its target folder is.
+hopgate=$(cargo build --locked --package hopgate --message-format=json-render-diagnostics |
+  sed -n 's|.*"executable":"\([^"]*/hopgate\)".*|\1|p')
+exec .tools/bin/python3 -B scripts/demo.py "$hopgate" "$@"
