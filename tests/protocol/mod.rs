@@ -1,1 +1,3 @@
 //! A2A in all its bindings, and OAuth.
+
+mod interop;

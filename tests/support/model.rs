@@ -1,14 +1,10 @@
 //! The model stand-in, the only part of a test that is not real. `model_stand_in.py` lists its commands.
 
-use std::{fs, path::PathBuf, process::Stdio};
+use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncBufReadExt, BufReader},
-    process::Child,
-};
 
-use super::{http, in_time, tools};
+use super::{Server, http, tools};
 
 /// The `api_key` of every agent that [`Model::agent`] describes.
 pub const MODEL_KEY: &str = "stand-in-key-4f9c2e7a1b";
@@ -17,7 +13,7 @@ pub const MODEL_KEY: &str = "stand-in-key-4f9c2e7a1b";
 pub struct Model {
     pub url: String,
     log: PathBuf,
-    _process: Child,
+    _server: Server,
 }
 
 impl Model {
@@ -25,10 +21,8 @@ impl Model {
         let log = tools::scratch("model").join("requests.jsonl");
         let mut command = tools::command(tools::installed("bin/python3"));
         command.arg(tools::project("tests/support/model_stand_in.py")).arg("--log").arg(&log);
-        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
-        let url = in_time("the stand-in's address", lines.next_line()).await.unwrap();
-        Self { url: url.expect("the stand-in starts"), log, _process: process }
+        let server = Server::start(&mut command).await;
+        Self { url: server.url.clone(), log, _server: server }
     }
 
     /// The config of an agent named after the real `cli` that backs it. A test can append more keys.
