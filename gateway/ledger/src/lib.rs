@@ -1,1 +1,43 @@
-//! The hopgate database: threads, tasks, events, sessions, hops and the outbox.
+//! The hopgate database: threads, tasks, events, sessions, hops, spend, the audit and the outbox.
+//!
+//! All SQL is in this crate, as methods of [`Tx`]. A caller composes them in [`Ledger::write`], which
+//! returns once the work is on disk. What the rows mean is decided by the caller.
+
+mod approvals;
+mod audit;
+mod error;
+mod events;
+pub mod forge;
+mod ledger;
+mod migrate;
+mod outbox;
+mod push;
+mod sessions;
+mod settings;
+mod spend;
+mod sql;
+mod task;
+mod tasks;
+mod terms;
+mod threads;
+mod writer;
+
+pub use approvals::{Answer, Approval};
+pub use audit::{AuditEntry, AuditFault, AuditKind};
+pub use error::Error;
+pub use events::{Asked, Event, File, Status, ToolCall, ToolState, Update};
+pub use ledger::{Ledger, Notice};
+pub use outbox::Letter;
+pub use push::PushConfig;
+pub use spend::{Spent, Total};
+pub use sql::Tx;
+pub use task::{Door, Next, Outcome, Stage, State, Task};
+pub use tasks::TaskFilter;
+pub use terms::{Budget, Caller, CallerKind, Scope, Terms};
+pub use threads::Thread;
+
+/// The ledger's clock: milliseconds since 1970.
+pub fn now() -> i64 {
+    let since = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
+    i64::try_from(since.as_millis()).unwrap_or(i64::MAX)
+}

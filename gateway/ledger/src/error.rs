@@ -1,0 +1,50 @@
+//! What can go wrong with the ledger.
+
+use std::path::PathBuf;
+
+/// A ledger failure. A write that fails changes nothing.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Another process holds the data folder.
+    #[error("another gateway is using the data folder {0}; stop it, or choose another --data-dir")]
+    InUse(PathBuf),
+    /// The data folder cannot be used.
+    #[error(
+        "cannot use the data folder {path}: {cause}; check its permissions, or choose another --data-dir"
+    )]
+    Folder {
+        /// The folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: String,
+    },
+    /// A later version wrote this ledger.
+    #[error(
+        "the ledger has format {found}, and this hopgate reads formats up to {known}; \
+         upgrade hopgate (the ledger was not changed)"
+    )]
+    NewerFormat {
+        /// The ledger's format.
+        found: u32,
+        /// The newest that this version reads.
+        known: u32,
+    },
+    /// The database refused.
+    #[error("the ledger failed: {0}; check the data folder's disk, or restore ledger.db from a backup")]
+    Database(String),
+    /// A row is not what this version wrote.
+    #[error("the ledger holds a row that cannot be read ({0}); run `hopgate audit verify`")]
+    Corrupt(String),
+    /// The ledger has shut down.
+    #[error("the gateway is stopping; try again when it is back")]
+    Closed,
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Corrupt(error.to_string())
+    }
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,1 @@
+//! What the mirror keeps of the forge.

@@ -1,0 +1,28 @@
+//! Single named values, such as the kill switch.
+
+use crate::{Notice, Tx, error::Result, sql::params};
+
+impl Tx<'_> {
+    /// A named value.
+    pub fn setting(&self, name: &str) -> Result<Option<String>> {
+        self.one("SELECT value FROM settings WHERE name = $1", params![name], |row| row.get())
+    }
+
+    /// Sets a named value.
+    pub fn set_setting(&mut self, name: &str, value: &str) -> Result<()> {
+        let sql =
+            "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
+        self.execute(sql, params![name, value]).map(drop)
+    }
+
+    /// Whether the kill switch is on.
+    pub fn paused(&self) -> Result<bool> {
+        Ok(self.setting("paused")?.is_some_and(|value| value == "true"))
+    }
+
+    /// Sets the kill switch.
+    pub fn set_paused(&mut self, paused: bool) -> Result<()> {
+        self.notify(Notice::Paused(paused));
+        self.set_setting("paused", &paused.to_string())
+    }
+}

@@ -1,0 +1,211 @@
+//! A task's row and the words in it.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
+
+use crate::{Spent, Terms};
+
+/// One request to one agent in one thread. Its text and answer are in its events.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Task {
+    /// Its id. Ids sort in the order of admission.
+    pub id: String,
+    /// Its thread's id.
+    pub thread: String,
+    /// The agent that was asked.
+    pub agent: String,
+    /// The agent that takes the turns: `agent`, or its fallback.
+    pub worker: String,
+    /// Who asked: a client, a person on the forge, or an agent.
+    pub author: String,
+    /// How it came in.
+    pub door: Door,
+    /// The id of its chain's first task.
+    pub chain: String,
+    /// The task that asked for it.
+    pub parent: Option<String>,
+    /// Which hop it is. A chain's first task is usually 0.
+    pub hop: u32,
+    /// Its A2A state.
+    pub state: State,
+    /// Why it has ended or what it waits for.
+    pub outcome: Option<Outcome>,
+    /// The state in words: a reason and remedy, or the question.
+    pub note: String,
+    /// The id of the approval that it waits for.
+    pub approval: Option<String>,
+    /// Whether the gateway is running it, which may be while it waits for a person.
+    pub live: bool,
+    /// Whether its turn is being ended for a cancel.
+    pub canceling: bool,
+    /// What its turns have used.
+    pub spent: Spent,
+    /// How it is to run.
+    pub terms: Terms,
+    /// What happens when it is next launched.
+    pub next: Next,
+    /// Where its latest request stands in the thread's audit.
+    pub audit_seq: u64,
+    /// When it was admitted.
+    pub created_at: i64,
+    /// When its state last changed.
+    pub updated_at: i64,
+}
+
+impl Task {
+    /// Whose session and folders it uses. Turns of one seat in one thread run one at a time.
+    pub fn seat(&self) -> String {
+        self.terms.seat.as_ref().map_or_else(|| self.worker.clone(), |seat| format!("{}+{seat}", self.worker))
+    }
+}
+
+/// What a task does when it is next launched.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Next {
+    /// How far it has come.
+    pub stage: Stage,
+    /// News that the agent has not had yet, such as an answer. It takes another turn to deliver.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub news: Option<String>,
+    /// The branch's commit when the task began, which its patch starts from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    /// The commit that holds its changes and is to be pushed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// Whether that commit conflicts with the thread's branch.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub aside: bool,
+    /// Whether the agent asked for a merge.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wants_merge: bool,
+    /// The pull request's head when the merge was asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub merge_head: Option<String>,
+    /// The last event that a reply in the thread already covers.
+    pub replied: u64,
+}
+
+/// How far a task has come.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Stage {
+    /// A turn is to run, and must never run twice.
+    #[default]
+    Turn,
+    /// The turn is done. What is left (commit, push, merge) is safe to repeat.
+    Finish,
+}
+
+/// A way in.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Display, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum Door {
+    /// An A2A call.
+    #[default]
+    A2a,
+    /// A mention or assignment.
+    Forge,
+    /// The MCP door.
+    Mcp,
+    /// A summons in an agent's reply.
+    Reply,
+    /// An agent's tool call.
+    Tool,
+    /// A workflow's step.
+    Step,
+}
+
+/// A task's A2A state.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum State {
+    /// Queued.
+    #[default]
+    Submitted,
+    /// Running.
+    Working,
+    /// The agent asked its caller.
+    InputRequired,
+    /// It waits for a person.
+    AuthRequired,
+    /// Done.
+    Completed,
+    /// It did not work.
+    Failed,
+    /// Someone ended it.
+    Canceled,
+    /// Policy or a budget refused it.
+    Rejected,
+}
+
+impl State {
+    /// Whether it will never change again.
+    pub fn is_settled(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
+    }
+
+    /// Whether it waits for someone's answer.
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::InputRequired | Self::AuthRequired)
+    }
+}
+
+/// Why a task has ended, or what it waits for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, IntoStaticStr)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The agent finished.
+    Ok,
+    /// Any other failure.
+    Error,
+    /// The key or login was refused.
+    Login,
+    /// A quota is used up.
+    Quota,
+    /// It took, or was silent, too long.
+    Timeout,
+    /// Too much output, memory or too many processes.
+    Limit,
+    /// The sandbox could not start.
+    Sandbox,
+    /// The gateway stopped during its turn.
+    Interrupted,
+    /// Someone ended it.
+    Canceled,
+    /// Policy, a person or missing rights refused it.
+    Denied,
+    /// A budget is used up.
+    Budget,
+    /// It is held at the hop cap.
+    HopCap,
+    /// It waits for an approval.
+    Approval,
+    /// It waits for its caller's answer.
+    Question,
+}
+
+impl Outcome {
+    /// The A2A state that goes with it.
+    pub fn state(self) -> State {
+        match self {
+            Self::Ok => State::Completed,
+            Self::Error | Self::Login | Self::Quota | Self::Timeout => State::Failed,
+            Self::Limit | Self::Sandbox | Self::Interrupted => State::Failed,
+            Self::Canceled => State::Canceled,
+            Self::Denied | Self::Budget => State::Rejected,
+            Self::HopCap | Self::Approval => State::AuthRequired,
+            Self::Question => State::InputRequired,
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Stores and finds tasks, and remembers which requests were seen.
+
+use crate::{
+    State, Task, Tx,
+    error::Result,
+    sql::{Row, params},
+};
+
+macro_rules! select_tasks {
+    ($rest:literal) => {
+        concat!(
+            "SELECT id, thread, agent, worker, author, door, chain, parent, hop, state, outcome, note, approval, \
+             live, canceling, spent, terms, next, audit_seq, created_at, updated_at FROM tasks ",
+            $rest
+        )
+    };
+}
+
+/// Which tasks to list.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct TaskFilter {
+    /// Only those of this agent.
+    pub agent: Option<String>,
+    /// Only those of this A2A context.
+    pub context: Option<String>,
+    /// Only those in this state.
+    pub state: Option<State>,
+    /// Only those whose state changed at this time or later.
+    pub updated_since: Option<i64>,
+    /// Continue after the task with this `updated_at` and id.
+    pub after: Option<(i64, String)>,
+    /// How many at most.
+    pub limit: u32,
+}
+
+impl Tx<'_> {
+    /// Stores a new task.
+    pub fn insert_task(&mut self, task: &Task) -> Result<()> {
+        let sql = "INSERT INTO tasks (id, thread, agent, worker, author, door, chain, parent, hop, state, note, live, \
+                   canceling, spent, terms, next, audit_seq, created_at, updated_at) \
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, '', 0, 0, '{}', $11, '{}', $12, $13, $13)";
+        let Task { id, thread, agent, worker, author, chain, parent, hop, audit_seq, created_at, .. } = task;
+        let (door, state): (&str, &str) = (task.door.into(), task.state.into());
+        let terms = serde_json::to_string(&task.terms)?;
+        let values = params![
+            id, thread, agent, worker, author, door, chain, parent, hop, state, terms, audit_seq, created_at
+        ];
+        self.execute(sql, values).map(drop)
+    }
+
+    /// Stores the parts of a task that change.
+    pub fn update_task(&mut self, task: &Task) -> Result<()> {
+        let sql = "UPDATE tasks SET worker = $2, hop = $3, state = $4, outcome = $5, note = $6, approval = $7, \
+                   live = $8, canceling = $9, spent = $10, next = $11, audit_seq = $12, updated_at = $13, \
+                   settled_at = $14 WHERE id = $1";
+        let Task { id, worker, hop, note, approval, live, canceling, audit_seq, updated_at, .. } = task;
+        let (state, outcome): (&str, Option<&str>) = (task.state.into(), task.outcome.map(Into::into));
+        let (spent, next) = (serde_json::to_string(&task.spent)?, serde_json::to_string(&task.next)?);
+        let settled_at = task.state.is_settled().then_some(updated_at);
+        let values = params![
+            id, worker, hop, state, outcome, note, approval, live, canceling, spent, next, audit_seq,
+            updated_at, settled_at
+        ];
+        self.execute(sql, values).map(drop)
+    }
+
+    /// The task with this id.
+    pub fn task(&self, id: &str) -> Result<Option<Task>> {
+        self.one(select_tasks!("WHERE id = $1"), params![id], read)
+    }
+
+    /// A thread's tasks, oldest first.
+    pub fn thread_tasks(&self, thread: &str) -> Result<Vec<Task>> {
+        self.all(select_tasks!("WHERE thread = $1 ORDER BY id"), params![thread], read)
+    }
+
+    /// A thread's tasks that have not settled, oldest first.
+    pub fn open_thread_tasks(&self, thread: &str) -> Result<Vec<Task>> {
+        self.all(select_tasks!("WHERE thread = $1 AND settled_at IS NULL ORDER BY id"), params![thread], read)
+    }
+
+    /// All tasks that have not settled, oldest first.
+    pub fn open_tasks(&self) -> Result<Vec<Task>> {
+        self.all(select_tasks!("WHERE settled_at IS NULL ORDER BY id"), params![], read)
+    }
+
+    /// The tasks that this one asked for and that have not settled.
+    pub fn open_children(&self, parent: &str) -> Result<Vec<Task>> {
+        self.all(select_tasks!("WHERE settled_at IS NULL AND parent = $1 ORDER BY id"), params![parent], read)
+    }
+
+    /// One page of tasks, latest change first, and how many match in all.
+    /// With a `member`, only the tasks of that caller's threads.
+    pub fn list_tasks(&self, member: Option<&str>, filter: &TaskFilter) -> Result<(Vec<Task>, u64)> {
+        let state: Option<&str> = filter.state.map(Into::into);
+        let conditions = [
+            (
+                member.is_some(),
+                "EXISTS (SELECT 1 FROM members WHERE members.thread = tasks.thread AND caller = $1)",
+            ),
+            (filter.agent.is_some(), "agent = $2"),
+            (filter.context.is_some(), "thread = (SELECT id FROM threads WHERE context = $3)"),
+            (state.is_some(), "state = $4"),
+            (filter.updated_since.is_some(), "updated_at >= $5"),
+        ];
+        let matching: String =
+            conditions.iter().filter(|(set, _)| *set).map(|(_, sql)| format!(" AND {sql}")).collect();
+        let (after_time, after_id) = filter.after.clone().unwrap_or((i64::MAX, String::new()));
+        let values = params![
+            member,
+            filter.agent,
+            filter.context,
+            state,
+            filter.updated_since,
+            after_time,
+            after_id,
+            filter.limit
+        ];
+        let page = format!(
+            "{}{matching} ORDER BY updated_at DESC, id DESC LIMIT $8",
+            select_tasks!("WHERE (updated_at, id) < ($6, $7)")
+        );
+        let total =
+            self.one(&format!("SELECT COUNT(*) FROM tasks WHERE TRUE{matching}"), values, |row| row.count())?;
+        Ok((self.all(&page, values, read)?, total.unwrap_or(0)))
+    }
+
+    /// The task that a request with this digest made at `since` or later.
+    pub fn repeat(&self, digest: &str, since: i64) -> Result<Option<String>> {
+        self.one("SELECT task FROM repeats WHERE digest = $1 AND at >= $2", params![digest, since], |row| {
+            row.get()
+        })
+    }
+
+    /// Remembers which task a request made.
+    pub fn remember_request(&mut self, digest: &str, task: &str) -> Result<()> {
+        let sql = "INSERT INTO repeats VALUES ($1, $2, $3) \
+                   ON CONFLICT (digest) DO UPDATE SET task = excluded.task, at = excluded.at";
+        self.execute(sql, params![digest, task, self.now()]).map(drop)
+    }
+}
+
+fn read(row: &mut Row) -> Result<Task> {
+    Ok(Task {
+        id: row.get()?,
+        thread: row.get()?,
+        agent: row.get()?,
+        worker: row.get()?,
+        author: row.get()?,
+        door: row.word()?,
+        chain: row.get()?,
+        parent: row.get()?,
+        hop: row.get()?,
+        state: row.word()?,
+        outcome: row.optional_word()?,
+        note: row.get()?,
+        approval: row.get()?,
+        live: row.get()?,
+        canceling: row.get()?,
+        spent: row.json()?,
+        terms: row.json()?,
+        next: row.json()?,
+        audit_seq: row.count()?,
+        created_at: row.get()?,
+        updated_at: row.get()?,
+    })
+}

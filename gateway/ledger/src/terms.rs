@@ -1,0 +1,103 @@
+//! What is fixed when a task is admitted: whose rights it has, and how it is to run.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+/// An authenticated client and its rights. The default may do nothing.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Caller {
+    /// Callers with different ids do not see each other's threads.
+    pub id: String,
+    /// The configured client, whose budget and `max_concurrent` apply. Several ids may share one.
+    pub client: String,
+    /// What it is, which decides how hops are counted.
+    pub kind: CallerKind,
+    /// What it may do.
+    pub scopes: Vec<Scope>,
+    /// The agents that it may use. `None` is all.
+    pub agents: Option<Vec<String>>,
+    /// The skills that it may use. `None` is all, and also no skill.
+    pub skills: Option<Vec<String>>,
+    /// Patterns of the repositories that it may name, such as `acme/*`.
+    pub repos: Vec<String>,
+    /// How many of its tasks run at once. 0 is no limit of its own.
+    pub max_concurrent: u32,
+    /// What it may spend in a day.
+    pub budget: Budget,
+}
+
+/// What a client is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
+pub enum CallerKind {
+    /// Its message resets a thread's hop count.
+    Person,
+    /// Its message neither counts nor resets.
+    #[default]
+    Service,
+    /// Its message is a hop.
+    Agent,
+}
+
+/// A right that a token carries.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString)]
+#[non_exhaustive]
+pub enum Scope {
+    /// Get, list and subscribe.
+    #[serde(rename = "agent:read")]
+    #[strum(serialize = "agent:read")]
+    Read,
+    /// Send.
+    #[serde(rename = "agent:execute")]
+    #[strum(serialize = "agent:execute")]
+    Execute,
+    /// Cancel, and push settings.
+    #[serde(rename = "agent:write")]
+    #[strum(serialize = "agent:write")]
+    Write,
+    /// Pause, hops, approvals, the audit, and every task.
+    #[serde(rename = "agent:admin")]
+    #[strum(serialize = "agent:admin")]
+    Admin,
+}
+
+/// Caps on spending. `None` is no cap.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Budget {
+    /// Runs of a CLI.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turns: Option<u64>,
+    /// Input and output tokens together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<u64>,
+    /// US dollars.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cost_usd: Option<f64>,
+}
+
+/// How a task is to run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Terms {
+    /// The chain's first caller, with the rights that it had then.
+    pub caller: Caller,
+    /// Replaces the agent's model.
+    pub model: Option<String>,
+    /// Replaces the agent's effort.
+    pub effort: Option<String>,
+    /// One of the agent's skills.
+    pub skill: Option<String>,
+    /// Whether the workspace must stay as it is.
+    pub read_only: bool,
+    /// Whether a stranger's text is behind it.
+    pub untrusted: bool,
+    /// Gives a parallel workflow step a session and checkout of its own.
+    pub seat: Option<String>,
+}
