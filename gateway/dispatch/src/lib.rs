@@ -1,1 +1,50 @@
-//! Admission, hops, scheduling and delivery for hopgate.
+//! Everything between a door and a runner: admission, policy, hops, the scheduler, the agents' tools and delivery.
+//!
+//! A door authenticates its caller and translates. Every other check is made here, by [`Dispatcher`].
+
+mod admin;
+mod admission;
+mod approvals;
+mod audit;
+mod budget;
+mod calls;
+mod control;
+mod core;
+mod dispatcher;
+mod error;
+mod forge;
+mod hops;
+mod lifecycle;
+mod mask;
+mod outbox;
+mod policy;
+mod push;
+mod queue;
+mod request;
+mod rights;
+mod scheduler;
+mod settings;
+mod snapshot;
+mod streams;
+mod text;
+mod threads;
+mod turn;
+
+pub use admin::Hops;
+pub use audit::{AuditReport, Finding};
+pub use calls::Page;
+pub use dispatcher::Dispatcher;
+pub use error::{Error, StartError};
+pub use forge::*;
+pub use hopgate_ledger::{
+    Answer, Approval, Asked, AuditEntry, Budget, Caller, CallerKind, Door, Event, File, Letter, Outcome,
+    PushConfig, Scope, Spent, State, Status, Task, TaskFilter, Thread, ToolCall, ToolState, Update,
+};
+pub use outbox::Undelivered;
+pub use policy::Policy;
+pub use push::Pusher;
+pub use request::Request;
+pub use rights::{may_use_agent, may_use_skill};
+pub use settings::{Agent, Limits, McpServer, Prices, Settings, Skill};
+pub use snapshot::Snapshot;
+pub use streams::Updates;

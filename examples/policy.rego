@@ -1,0 +1,24 @@
+# hopgate's built-in policy. Copy it, change it, and name the copy as `policy` in the config.
+#
+# `decision` is "allow", "deny" or "ask". No decision, or an error, is a denial.
+# docs/policy.md lists what `input` holds for each action.
+package hopgate
+
+default decision := "allow"
+
+decision := "ask" if reason
+
+reason := "A person approves every merge." if {
+	input.action == "merge"
+} else := "The change touches CI workflow files." if {
+	input.action == "push"
+	count(input.detail.ci_files) > 0
+} else := "A stranger wrote the text behind this change." if {
+	input.action == "push"
+	input.untrusted
+} else := "A stranger wrote the text behind this write to memory." if {
+	input.action == "tool"
+	input.untrusted
+	startswith(input.detail.tool, "memory_")
+	not input.detail.tool in {"memory_search", "memory_facts"}
+}

@@ -1,0 +1,99 @@
+//! What an operator can do: the kill switch, hop counts and the outbox.
+
+use hopgate_ledger::Tx;
+
+use crate::{
+    Caller, CallerKind, Dispatcher, Error, Letter, Outcome, Scope, Task, Thread, control, error::Result,
+    rights::require, threads,
+};
+
+/// Where a thread stands against the hop cap.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Hops {
+    /// The thread, with its count.
+    pub thread: Thread,
+    /// The cap.
+    pub cap: u32,
+    /// The tasks that are held, or after a reset those that it released.
+    pub tasks: Vec<Task>,
+}
+
+impl Dispatcher {
+    /// Launches nothing more until [`Dispatcher::resume`]. Returns how many running tasks it canceled.
+    pub async fn pause(&self, caller: &Caller, cancel_running: bool) -> Result<usize> {
+        require(caller, Scope::Admin)?;
+        let by = caller.id.clone();
+        tracing::warn!(by, cancel_running, "paused");
+        let pausing = self.core.write(move |core, tx| {
+            tx.set_paused(true)?;
+            let mut running = if cancel_running { tx.open_tasks()? } else { Vec::new() };
+            running.retain(|task| task.live);
+            running.iter().map(|task| control::cancel(core, tx, &task.id, &by)).collect::<Result<Vec<_>>>()
+        });
+        let canceled = pausing.await?;
+        for task in &canceled {
+            crate::streams::settled(&self.core, &task.id).await;
+        }
+        Ok(canceled.len())
+    }
+
+    /// Launches what has queued, and goes on as before.
+    pub async fn resume(&self, caller: &Caller) -> Result<()> {
+        require_operator(caller)?;
+        tracing::warn!(by = caller.id, "resumed");
+        self.core.write(|_, tx| Ok(tx.set_paused(false)?)).await
+    }
+
+    /// Whether the kill switch is on.
+    pub fn is_paused(&self) -> bool {
+        self.core.scheduler.is_paused()
+    }
+
+    /// The hop count of a thread, named as `OWNER/REPO#N` or by its context id.
+    pub async fn hops(&self, caller: &Caller, thread: &str) -> Result<Hops> {
+        require(caller, Scope::Admin)?;
+        let (name, cap) = (thread.to_owned(), self.core.limits.hop_cap);
+        let show = move |tx: &Tx| {
+            let thread = threads::find(tx, &name)?;
+            let mut tasks = tx.open_thread_tasks(&thread.id)?;
+            tasks.retain(|task| task.outcome == Some(Outcome::HopCap));
+            Ok(Hops { thread, cap, tasks })
+        };
+        self.core.read(show).await
+    }
+
+    /// Resets a thread's hop count and launches what it holds.
+    pub async fn reset_hops(&self, caller: &Caller, thread: &str) -> Result<Hops> {
+        require_operator(caller)?;
+        let (name, by) = (thread.to_owned(), caller.id.clone());
+        let reset = self.core.write(move |core, tx| {
+            let tasks = control::release(core, tx, &threads::find(tx, &name)?.id, &by)?;
+            Ok(Hops { thread: threads::find(tx, &name)?, cap: core.limits.hop_cap, tasks })
+        });
+        reset.await
+    }
+
+    /// The oldest thousand letters whose delivery has failed.
+    pub async fn undelivered(&self, caller: &Caller) -> Result<Vec<Letter>> {
+        require(caller, Scope::Admin)?;
+        self.core.read(|tx| Ok(tx.failed_letters(1000)?)).await
+    }
+
+    /// Tries the letters that were given up again, and returns how many there are.
+    pub async fn redeliver(&self, caller: &Caller) -> Result<usize> {
+        require(caller, Scope::Admin)?;
+        self.core.write(|_, tx| Ok(tx.revive_letters()?)).await
+    }
+}
+
+/// An agent may pull the brakes, but never release them.
+fn require_operator(caller: &Caller) -> Result<()> {
+    require(caller, Scope::Admin)?;
+    if caller.kind == CallerKind::Agent {
+        return Err(Error::Forbidden(
+            "a client of the kind `agent` cannot lift a pause or the hop cap; a person has to".into(),
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! Books what turns use, and checks it against the caps of their chain, client and agent.
+
+use hopgate_launchers::Usage;
+use hopgate_ledger::Tx;
+
+use crate::{Budget, Prices, Spent, Task, core::Core, error::Result};
+
+const DAY: i64 = 24 * 60 * 60 * 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Check {
+    /// Nothing may start once a cap is reached.
+    BeforeTurn,
+    /// A turn goes on until it has passed a cap.
+    DuringTurn,
+}
+
+struct Account {
+    name: String,
+    day: i64,
+    budget: Budget,
+}
+
+fn accounts(core: &Core, tx: &Tx, task: &Task) -> [Account; 3] {
+    let (caller, day) = (&task.terms.caller, tx.now() / DAY);
+    let agent_budget = core.agent(&task.worker).map(|agent| agent.budget).unwrap_or_default();
+    [
+        Account { name: format!("chain {}", task.chain), day: 0, budget: core.limits.chain_budget },
+        Account { name: format!("client {}", caller.client), day, budget: caller.budget },
+        Account { name: format!("agent {}", task.worker), day, budget: agent_budget },
+    ]
+}
+
+/// Adds to a task and its accounts. The caller stores the task.
+pub(crate) fn book(core: &Core, tx: &mut Tx, task: &mut Task, more: &Spent) -> Result<()> {
+    let spent = &mut task.spent;
+    spent.turns += more.turns;
+    spent.input_tokens = spent.input_tokens.saturating_add(more.input_tokens);
+    spent.cached_tokens = spent.cached_tokens.saturating_add(more.cached_tokens);
+    spent.output_tokens = spent.output_tokens.saturating_add(more.output_tokens);
+    spent.cost_usd = more.cost_usd.map(|cost| cost + spent.cost_usd.unwrap_or(0.0)).or(spent.cost_usd);
+    accounts(core, tx, task)
+        .iter()
+        .try_for_each(|account| Ok(tx.add_spend(&account.name, account.day, more)?))
+}
+
+/// The first cap that stops this task, in words.
+pub(crate) fn exceeded(core: &Core, tx: &Tx, task: &Task, check: Check) -> Result<Option<String>> {
+    for Account { name, day, budget } in accounts(core, tx, task) {
+        if budget == Budget::default() {
+            continue;
+        }
+        let total = tx.total(&name, day)?;
+        let caps = [
+            ("turns", total.turns as f64, budget.turns.map(|cap| cap as f64)),
+            ("tokens", total.tokens as f64, budget.tokens.map(|cap| cap as f64)),
+            ("US dollars", total.cost_usd, budget.cost_usd),
+        ];
+        for (unit, used, cap) in caps {
+            let Some(cap) = cap.filter(|cap| used > *cap || (used == *cap && check == Check::BeforeTurn))
+            else {
+                continue;
+            };
+            let used = (used * 10_000.0).round() / 10_000.0;
+            let remedy = if day == 0 { "Send a new request" } else { "Wait for midnight UTC" };
+            return Ok(Some(format!(
+                "The budget of {name} is used up: {used} of {cap} {unit}. {remedy}, or raise the budget."
+            )));
+        }
+    }
+    Ok(None)
+}
+
+/// What a turn has used since its last report, with a cost from `prices` where the CLI gives none.
+pub(crate) fn growth(booked: &mut Spent, usage: &Usage, prices: Option<Prices>) -> Spent {
+    let priced = prices.map(|prices| {
+        let cached = usage.cached_tokens.min(usage.input_tokens);
+        let input = (usage.input_tokens - cached) as f64 * prices.input
+            + cached as f64 * prices.cached.unwrap_or(prices.input);
+        (input + usage.output_tokens as f64 * prices.output) / 1e6
+    });
+    // A CLI that does not know its model's price reports zero.
+    let cost = usage.cost_usd.filter(|cost| cost.is_finite() && *cost > 0.0).or(priced);
+    let mut more = Spent::default();
+    for (more, booked, reported) in [
+        (&mut more.input_tokens, &mut booked.input_tokens, usage.input_tokens),
+        (&mut more.cached_tokens, &mut booked.cached_tokens, usage.cached_tokens),
+        (&mut more.output_tokens, &mut booked.output_tokens, usage.output_tokens),
+    ] {
+        *more = reported.saturating_sub(*booked);
+        *booked += *more;
+    }
+    more.cost_usd = cost.map(|cost| cost - booked.cost_usd.unwrap_or(0.0));
+    booked.cost_usd = cost.or(booked.cost_usd);
+    more
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn usage(input: u64, cached: u64, output: u64, cost: Option<f64>) -> Usage {
+        let mut usage = Usage::default();
+        (usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.cost_usd) =
+            (input, cached, output, cost);
+        usage
+    }
+
+    #[test]
+    fn a_missing_cost_is_priced_or_unknown_and_never_zero() {
+        let prices = Prices { input: 2.0, cached: Some(0.5), output: 10.0 };
+        let cost = |reported, prices| {
+            growth(&mut Spent::default(), &usage(3_000_000, 2_000_000, 100_000, reported), prices).cost_usd
+        };
+        assert_eq!(cost(None, Some(prices)), Some(4.0));
+        assert_eq!(cost(Some(1.5), Some(prices)), Some(1.5));
+        assert_eq!(cost(None, None), None);
+        assert_eq!(cost(Some(0.0), None), None);
+    }
+
+    #[test]
+    fn a_later_report_books_only_the_difference() {
+        let mut booked = Spent::default();
+        growth(&mut booked, &usage(100, 0, 10, Some(0.25)), None);
+        let more = growth(&mut booked, &usage(250, 0, 10, Some(1.0)), None);
+        assert_eq!((more.input_tokens, more.output_tokens, more.cost_usd), (150, 0, Some(0.75)));
+    }
+}

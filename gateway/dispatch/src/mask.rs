@@ -1,0 +1,179 @@
+//! Masks configured secrets and well-known token shapes, in whole texts and in streams.
+
+use regex::{Regex, RegexBuilder, escape};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+use crate::{File, StartError};
+
+const MASK: &str = "[masked]";
+/// Masking anything shorter would mangle ordinary text.
+const SHORTEST_SECRET: usize = 6;
+/// A stream holds back at most this much while it may still be a secret.
+const LONGEST_HELD: usize = 16 << 10;
+
+const WORD: &str = "[A-Za-z0-9_-]";
+const PLAIN: &str = "[A-Za-z0-9]";
+/// A prefix, the characters that follow it, and how many of them at least.
+const SHAPES: [(&str, &str, usize); 17] = [
+    ("sk-", WORD, 24),
+    ("xai-", PLAIN, 24),
+    ("AIza", WORD, 30),
+    ("AKIA", "[A-Z0-9]", 16),
+    ("ghp_", PLAIN, 30),
+    ("gho_", PLAIN, 30),
+    ("ghs_", PLAIN, 30),
+    ("ghu_", PLAIN, 30),
+    ("ghr_", PLAIN, 30),
+    ("github_pat_", WORD, 30),
+    ("glpat-", WORD, 20),
+    ("npm_", PLAIN, 36),
+    ("xoxb-", WORD, 20),
+    ("xoxp-", WORD, 20),
+    ("ya29.", WORD, 30),
+    ("eyJhbGci", "[A-Za-z0-9_.-]", 40),
+    ("PRIVATE KEY-----", r"[A-Za-z0-9+/=\\\r\n]", 60),
+];
+
+pub(crate) struct Masker {
+    secrets: Vec<String>,
+    whole: Regex,
+    /// Matches the end of a text that more text could make, or keep, a token shape.
+    unfinished: Regex,
+}
+
+impl Masker {
+    pub(crate) fn new(secrets: &[SecretString]) -> Result<Self, StartError> {
+        let mut secrets: Vec<String> =
+            secrets.iter().map(|secret| secret.expose_secret().trim().to_owned()).collect();
+        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+        // The first alternative that matches wins, and one secret may begin with another.
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let shapes =
+            SHAPES.map(|(prefix, body, least)| format!(r"(?-u:\b){}{body}{{{least},}}", escape(prefix)));
+        let whole: Vec<_> = secrets.iter().map(|secret| escape(secret)).chain(shapes).collect();
+        let starts = SHAPES.map(|(prefix, body, _)| {
+            let parts = (1..prefix.len()).map(|length| escape(prefix.split_at(length).0));
+            parts.chain([format!("{}{body}*", escape(prefix))]).collect::<Vec<_>>().join("|")
+        });
+        // The error would quote the secrets.
+        let build = |pattern: String| {
+            let built = RegexBuilder::new(&pattern).size_limit(256 << 20).build();
+            built.map_err(|_| StartError::Settings("the configured secrets are too long to be masked".into()))
+        };
+        let unfinished = build(format!(r"(?-u:\b)(?:{})\z", starts.join("|")))?;
+        Ok(Self { whole: build(whole.join("|"))?, unfinished, secrets })
+    }
+
+    pub(crate) fn mask(&self, text: &str) -> String {
+        self.whole.replace_all(text, MASK).into_owned()
+    }
+
+    pub(crate) fn mask_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.mask(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_json(field)),
+            _ => {}
+        }
+    }
+
+    /// Masks the stretches of a file that are text.
+    pub(crate) fn mask_file(&self, file: &mut File) {
+        let mut masked = Vec::with_capacity(file.content.len());
+        for chunk in file.content.utf8_chunks() {
+            masked.extend_from_slice(self.whole.replace_all(chunk.valid(), MASK).as_bytes());
+            masked.extend_from_slice(chunk.invalid());
+        }
+        file.content = masked;
+    }
+
+    /// Where the part of `text` begins that the next chunk could turn into a secret.
+    fn undecided(&self, text: &str, from: usize) -> usize {
+        let shape = self.unfinished.find_at(text, from).map(|found| found.start());
+        let secret = self.secrets.iter().filter_map(|secret| {
+            let earliest = text.len().saturating_sub(secret.len() - 1).max(from);
+            (earliest..text.len()).find(|start| text.get(*start..).is_some_and(|end| secret.starts_with(end)))
+        });
+        secret.chain(shape).min().filter(|start| text.len() - start <= LONGEST_HELD).unwrap_or(text.len())
+    }
+}
+
+/// Masks a text that arrives in chunks exactly as if it had come whole.
+#[derive(Default)]
+pub(crate) struct MaskedStream {
+    /// The last character that was let out, which decides a word boundary, and then what is held back.
+    text: String,
+    held_from: usize,
+}
+
+impl MaskedStream {
+    /// Takes a chunk and returns what is now safe to store.
+    pub(crate) fn push(&mut self, masker: &Masker, chunk: &str) -> String {
+        self.text.push_str(chunk);
+        self.release(masker, false)
+    }
+
+    /// Returns what was still held back.
+    pub(crate) fn finish(&mut self, masker: &Masker) -> String {
+        self.release(masker, true)
+    }
+
+    fn release(&mut self, masker: &Masker, all: bool) -> String {
+        let undecided = |from| if all { self.text.len() } else { masker.undecided(&self.text, from) };
+        let (mut out, mut at) = (String::new(), self.held_from);
+        let mut end = undecided(at);
+        while let Some(found) = masker.whole.find_at(&self.text, at).filter(|found| found.start() < end) {
+            out.extend([self.text.get(at..found.start()).unwrap_or_default(), MASK]);
+            at = found.end();
+            if at > end {
+                end = undecided(at);
+            }
+        }
+        out.push_str(self.text.get(at..end).unwrap_or_default());
+        let context = self.text.floor_char_boundary(end.saturating_sub(1));
+        self.text.drain(..context);
+        self.held_from = end - context;
+        out
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    static MASKER: std::sync::LazyLock<Masker> = std::sync::LazyLock::new(|| {
+        Masker::new(&["hunter-two".into(), "hunter-two-b".into(), "pä$$wörd".into(), "x".into()]).unwrap()
+    });
+
+    #[test]
+    fn secrets_and_shapes_go_and_lookalikes_stay() {
+        let key = format!("sk-ant-{}", "a1".repeat(20));
+        let text = format!("x hunter-two-b pä$$wörd key={key}. task-{} sk-short", "a".repeat(30));
+        let expected = format!("x [masked] [masked] key=[masked]. task-{} sk-short", "a".repeat(30));
+        assert_eq!(MASKER.mask(&text), expected);
+    }
+
+    #[test]
+    fn ordinary_text_is_not_held_back() {
+        assert_eq!(MaskedStream::default().push(&MASKER, "Hello, world"), "Hello, world");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn chunk_boundaries_make_no_difference(
+            pieces in prop::collection::vec("hunter-two|-b|hunt|pä\\$\\$wörd|sk-|ghp_|ta|[a-z0-9]{15}| |é|\n", 0..20),
+            size in 1..9usize,
+        ) {
+            let text: Vec<char> = pieces.concat().chars().collect();
+            let mut stream = MaskedStream::default();
+            let mut out: String = text.chunks(size).map(|chunk| stream.push(&MASKER, &String::from_iter(chunk))).collect();
+            out += &stream.finish(&MASKER);
+            prop_assert_eq!(out, MASKER.mask(&pieces.concat()));
+        }
+    }
+}

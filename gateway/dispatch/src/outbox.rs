@@ -1,0 +1,141 @@
+//! Delivers the outbox: each lane in order, and apart from the others.
+//!
+//! A letter is removed only after it has arrived, so whoever delivers it must tolerate a repeat.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::sync::{Notify, Semaphore};
+
+use crate::{
+    Error, Letter,
+    core::{Core, lock},
+    error::Result,
+    forge, push, text,
+};
+
+const MOST_AT_ONCE: usize = 8;
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// Why a letter did not arrive.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum Undelivered {
+    /// It may work later.
+    #[error("{0}")]
+    Later(String),
+    /// It may work after this long.
+    #[error("{0}")]
+    After(String, Duration),
+    /// Trying again is no use until someone mends the cause.
+    #[error("{0}")]
+    Never(String),
+}
+
+impl From<Error> for Undelivered {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Ledger(_) | Error::Unavailable(_) => Self::Later(error.to_string()),
+            _ => Self::Never(error.to_string()),
+        }
+    }
+}
+
+pub(crate) struct Couriers {
+    /// The lanes that have a courier, and whether a letter came since it last looked.
+    lanes: Mutex<HashMap<String, bool>>,
+    /// Apart, so that slow receivers of push notifications cannot hold up the mirror.
+    forge_slots: Semaphore,
+    push_slots: Semaphore,
+    moved: Notify,
+}
+
+impl Default for Couriers {
+    fn default() -> Self {
+        let (forge_slots, push_slots) = (Semaphore::new(MOST_AT_ONCE), Semaphore::new(8 * MOST_AT_ONCE));
+        Self { lanes: Mutex::default(), forge_slots, push_slots, moved: Notify::new() }
+    }
+}
+
+pub(crate) fn wake(core: &Arc<Core>, lane: String) {
+    if lock(&core.couriers.lanes).insert(lane.clone(), true).is_none() {
+        core.spawn(serve(Arc::clone(core), lane));
+    }
+}
+
+/// Returns when every letter has arrived or waits behind one that has failed.
+pub(crate) async fn drain(core: &Core) {
+    loop {
+        let moved = core.couriers.moved.notified();
+        let untried = |tx: &hopgate_ledger::Tx| {
+            let firsts = tx
+                .busy_lanes()?
+                .into_iter()
+                .map(|lane| tx.next_letter(&lane))
+                .collect::<Result<Vec<_>, _>>()?;
+            Ok(firsts.iter().flatten().any(|letter| letter.attempts == 0))
+        };
+        if !core.read(untried).await.unwrap_or(false) {
+            return;
+        }
+        moved.await;
+    }
+}
+
+async fn serve(core: Arc<Core>, lane: String) {
+    loop {
+        lock(&core.couriers.lanes).insert(lane.clone(), false);
+        let step = deliver_next(&core, &lane).await;
+        core.couriers.moved.notify_waiters();
+        match step {
+            Ok(Some(pause)) if pause.is_zero() => {}
+            Ok(Some(pause)) => tokio::time::sleep(pause).await,
+            Ok(None) => {
+                let mut lanes = lock(&core.couriers.lanes);
+                if lanes.get(&lane) != Some(&true) {
+                    lanes.remove(&lane);
+                    return;
+                }
+            }
+            Err(error) => {
+                tracing::error!(%error, lane, "cannot read or update the outbox");
+                tokio::time::sleep(LONGEST_PAUSE).await;
+            }
+        }
+    }
+}
+
+/// Returns how long to pause before the next try, or `None` if the lane is empty.
+async fn deliver_next(core: &Arc<Core>, lane: &str) -> Result<Option<Duration>> {
+    let name = lane.to_owned();
+    let Some(letter) = core.read(move |tx| Ok(tx.next_letter(&name)?)).await? else { return Ok(None) };
+    let id = letter.id;
+    let Err(failure) = deliver(core, &letter).await else {
+        core.write(move |_, tx| Ok(tx.delivered(id)?)).await?;
+        return Ok(Some(Duration::ZERO));
+    };
+    let error = text::line(&core.masker.mask(&failure.to_string()), 500);
+    let backoff = FIRST_PAUSE.saturating_mul(2u32.saturating_pow(letter.attempts)).min(LONGEST_PAUSE);
+    let pause = match failure {
+        Undelivered::Later(_) => backoff,
+        Undelivered::After(_, asked) => asked.clamp(backoff, Duration::from_hours(1)),
+        Undelivered::Never(_) => Duration::ZERO,
+    };
+    tracing::warn!(lane, error, given_up = pause.is_zero(), "a delivery failed");
+    core.write(move |_, tx| Ok(tx.delivery_failed(id, &error, pause.is_zero())?)).await?;
+    Ok(Some(pause))
+}
+
+async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Undelivered> {
+    if letter.lane.starts_with(push::LANE) {
+        let _slot = core.couriers.push_slots.acquire().await;
+        push::deliver(core, letter).await
+    } else {
+        let _slot = core.couriers.forge_slots.acquire().await;
+        forge::deliver(core, letter).await
+    }
+}

@@ -1,0 +1,164 @@
+//! Evaluates the Rego policy. An error or no decision is a denial.
+
+use std::{num::NonZeroU32, sync::Mutex, time::Duration};
+
+use hopgate_ledger::Tx;
+use regorus::{Engine, utils::limits::ExecutionTimerConfig};
+use serde_json::{Value, json};
+
+use crate::{StartError, Task, Thread, core::lock, error::Result, text};
+
+const BUILT_IN: &str = include_str!("../../../examples/policy.rego");
+/// A decision is made inside a transaction, which every other write waits for.
+const LONGEST_EVALUATION: Duration = Duration::from_secs(1);
+
+/// A loaded Rego module.
+pub struct Policy {
+    engine: Mutex<Engine>,
+    pub(crate) is_built_in: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Decision {
+    Allow,
+    Ask,
+    Deny,
+}
+
+/// Something that a task is about to do.
+#[derive(Debug, Clone)]
+pub(crate) struct Proposal {
+    pub(crate) action: &'static str,
+    pub(crate) detail: Value,
+    /// What would happen, for the person who is asked.
+    pub(crate) summary: String,
+    /// Why a person is asked even where the policy allows it.
+    pub(crate) must_ask: Option<&'static str>,
+}
+
+impl Proposal {
+    pub(crate) const TASK: &str = "task";
+
+    pub(crate) fn new(action: &'static str, detail: Value, summary: String) -> Self {
+        Self { action, detail, summary, must_ask: None }
+    }
+
+    pub(crate) fn task(tx: &Tx, task: &Task) -> Result<Self> {
+        let request = tx.requests(&task.id)?.into_iter().next().unwrap_or_default().text;
+        let (terms, door) = (&task.terms, task.door.to_string());
+        let summary = format!(
+            "Run `{}` for {} with this request:\n{}",
+            task.worker,
+            task.author,
+            text::cut(&request, 4000)
+        );
+        let detail = json!({
+            "text": request, "author": task.author, "door": door, "model": terms.model, "effort": terms.effort,
+            "skill": terms.skill,
+        });
+        Ok(Self::new(Self::TASK, detail, summary))
+    }
+
+    pub(crate) fn input(&self, task: &Task, thread: &Thread) -> Value {
+        json!({
+            "action": self.action, "agent": task.worker, "client": task.terms.caller.client, "repo": thread.repo,
+            "issue": thread.issue, "hop": task.hop, "untrusted": task.terms.untrusted || thread.untrusted,
+            "detail": self.detail,
+        })
+    }
+}
+
+impl Policy {
+    /// Loads a module. `name` is what errors call it, such as its path.
+    pub fn new(name: &str, rego: &str) -> Result<Self, StartError> {
+        let wrong = |cause: String| {
+            StartError::Settings(format!("the policy {name} cannot be used: {}", cause.trim()))
+        };
+        let mut engine = Engine::new();
+        let check_interval = NonZeroU32::new(256).unwrap_or(NonZeroU32::MIN);
+        engine.set_execution_timer_config(ExecutionTimerConfig { limit: LONGEST_EVALUATION, check_interval });
+        let rego = rego.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let package = engine.add_policy(name.into(), rego).map_err(|error| wrong(error.to_string()))?;
+        if package != "data.hopgate" {
+            return Err(wrong("it must begin with `package hopgate`".into()));
+        }
+        engine.compile_with_entrypoint(&"data.hopgate.decision".into()).map_err(|error| {
+            wrong(format!("{error}\nIt must define `decision` as \"allow\", \"deny\" or \"ask\"."))
+        })?;
+        Ok(Self { engine: Mutex::new(engine), is_built_in: false })
+    }
+
+    /// The policy in `examples/policy.rego`.
+    pub fn built_in() -> Result<Self, StartError> {
+        Ok(Self { is_built_in: true, ..Self::new("built into hopgate", BUILT_IN)? })
+    }
+
+    /// `"allow"`, `"deny"` or `"ask"` for an `input`, and the reason for any but the first.
+    pub fn evaluate(&self, input: &Value) -> (String, String) {
+        let (decision, reason) = self.decide(input);
+        (decision.to_string(), reason)
+    }
+
+    pub(crate) fn decide(&self, input: &Value) -> (Decision, String) {
+        let mut engine = lock(&self.engine);
+        let evaluated = engine
+            .set_input_json(&input.to_string())
+            .and_then(|()| engine.eval_rule("data.hopgate.decision".into()));
+        let word = |value: regorus::Value| value.as_string().ok().map(|word| word.to_string());
+        match evaluated.map(|value| word(value)?.parse().ok()) {
+            Ok(Some(Decision::Allow)) => (Decision::Allow, String::new()),
+            Ok(Some(decision)) => {
+                let reason = engine.eval_rule("data.hopgate.reason".into()).ok().and_then(word);
+                (
+                    decision,
+                    reason.map_or_else(
+                        || "The policy gives no reason.".into(),
+                        |reason| text::line(&reason, 1000),
+                    ),
+                )
+            }
+            Ok(None) => (Decision::Deny, "The policy made no decision, which is a denial.".into()),
+            Err(error) => {
+                tracing::error!(%error, "the policy failed");
+                (
+                    Decision::Deny,
+                    "The policy failed, which is a denial; the gateway's log has the error.".into(),
+                )
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decision(rules: &str) -> Decision {
+        Policy::new("test", &format!("\u{feff}package hopgate\r\n{rules}"))
+            .unwrap()
+            .decide(&json!({ "hop": 1 }))
+            .0
+    }
+
+    #[test]
+    fn anything_but_a_clear_decision_is_a_denial() {
+        assert_eq!(decision(r#"decision := "allow" if input.hop == 1"#), Decision::Allow);
+        assert_eq!(decision(r#"decision := "allow" if input.hop == 2"#), Decision::Deny);
+        assert_eq!(decision("decision := true"), Decision::Deny);
+        assert_eq!(decision(r#"decision := "yes""#), Decision::Deny);
+        assert_eq!(
+            decision("decision := \"allow\" if input.hop\ndecision := \"ask\" if input.hop"),
+            Decision::Deny
+        );
+    }
+
+    #[test]
+    fn a_module_that_could_never_decide_is_refused_at_start() {
+        for rego in
+            ["package other\ndecision := \"allow\"", "package hopgate\nallow := true", "package hopgate\n{"]
+        {
+            assert!(Policy::new("test", rego).is_err(), "{rego}");
+        }
+    }
+}

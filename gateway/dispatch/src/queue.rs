@@ -1,0 +1,290 @@
+//! Decides what runs next. Values in, values out: the scheduler does the launching.
+//!
+//! Tasks of one lane run one at a time, in order. Among the others, the client with the fewest running goes first.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+
+use crate::Task;
+
+/// A thread's id and a seat in it.
+pub(crate) type Lane = (String, String);
+/// One launch of a task.
+pub(crate) type RunId = u64;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Entry {
+    pub(crate) task: String,
+    pub(crate) lane: Lane,
+    client: String,
+    max_concurrent: u32,
+}
+
+impl From<&Task> for Entry {
+    fn from(task: &Task) -> Self {
+        let caller = &task.terms.caller;
+        let lane = (task.thread.clone(), task.seat());
+        Self {
+            task: task.id.clone(),
+            lane,
+            client: caller.client.clone(),
+            max_concurrent: caller.max_concurrent,
+        }
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Grant {
+    Start(RunId, String),
+    /// A run that stood aside has its place again.
+    Return(RunId),
+}
+
+struct Run {
+    entry: Entry,
+    placed: bool,
+    /// One item for each wait that is going on, with the lane that it needs if it is for a task.
+    waits: Vec<Option<Lane>>,
+}
+
+#[derive(Default)]
+struct Client {
+    max_concurrent: u32,
+    running: u32,
+    queued: u32,
+    served: u64,
+    returning: VecDeque<RunId>,
+    /// The heads of lanes in which nothing runs.
+    ready: VecDeque<Entry>,
+}
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    pub(crate) paused: bool,
+    free: u32,
+    clock: u64,
+    clients: BTreeMap<String, Client>,
+    /// A lane is here while it has a task ready or running, with those that wait behind that one.
+    lanes: HashMap<Lane, VecDeque<Entry>>,
+    runs: HashMap<RunId, Run>,
+}
+
+impl Queue {
+    pub(crate) fn new(max_running: u32, paused: bool) -> Self {
+        Self { paused, free: max_running, ..Self::default() }
+    }
+
+    pub(crate) fn add(&mut self, entry: Entry) {
+        let client = self.clients.entry(entry.client.clone()).or_default();
+        client.max_concurrent = entry.max_concurrent;
+        client.queued += 1;
+        match self.lanes.get_mut(&entry.lane) {
+            Some(behind) => behind.push_back(entry),
+            None => {
+                self.lanes.insert(entry.lane.clone(), VecDeque::new());
+                client.ready.push_back(entry);
+            }
+        }
+    }
+
+    /// Takes a canceled task out, if it waits here.
+    pub(crate) fn remove(&mut self, task: &str) {
+        let take = |entries: &mut VecDeque<Entry>| {
+            entries.remove(entries.iter().position(|entry| entry.task == task)?)
+        };
+        let ready = self.clients.values_mut().find_map(|client| take(&mut client.ready));
+        if let Some(entry) = &ready {
+            self.advance(&entry.lane);
+        }
+        if let Some(entry) = ready.or_else(|| self.lanes.values_mut().find_map(take)) {
+            self.client(&entry.client).queued -= 1;
+        }
+    }
+
+    pub(crate) fn queued(&self, client: &str) -> u32 {
+        self.clients.get(client).map_or(0, |client| client.queued)
+    }
+
+    pub(crate) fn next(&mut self) -> Option<Grant> {
+        if self.paused || self.free == 0 {
+            return None;
+        }
+        let may_run = |client: &&mut Client| {
+            (client.max_concurrent == 0 || client.running < client.max_concurrent)
+                && !(client.returning.is_empty() && client.ready.is_empty())
+        };
+        let client =
+            self.clients.values_mut().filter(may_run).min_by_key(|client| (client.running, client.served))?;
+        self.clock += 1;
+        self.free -= 1;
+        (client.running, client.served) = (client.running + 1, self.clock);
+        if let Some(id) = client.returning.pop_front() {
+            self.runs.entry(id).and_modify(|run| run.placed = true);
+            return Some(Grant::Return(id));
+        }
+        let entry = client.ready.pop_front()?;
+        client.queued -= 1;
+        let grant = Grant::Start(self.clock, entry.task.clone());
+        self.runs.insert(self.clock, Run { entry, placed: true, waits: Vec::new() });
+        Some(grant)
+    }
+
+    /// Ends a run. With `again`, it never began, and its task is first in line once more.
+    pub(crate) fn finish(&mut self, id: RunId, again: bool) {
+        self.vacate(id);
+        let Some(Run { entry, .. }) = self.runs.remove(&id) else { return };
+        if again {
+            let client = self.client(&entry.client);
+            client.queued += 1;
+            client.ready.push_front(entry);
+        } else {
+            self.advance(&entry.lane);
+        }
+    }
+
+    /// Gives up a run's place while it waits. Returns false, and changes nothing, if the wait could never end.
+    pub(crate) fn stand_aside(&mut self, id: RunId, needs: Option<Lane>) -> bool {
+        let Some(own) = self.runs.get(&id).map(|run| &run.entry.lane) else { return false };
+        if needs.as_ref().is_some_and(|lane| self.leads_to(lane, own)) {
+            return false;
+        }
+        self.vacate(id);
+        self.runs.entry(id).and_modify(|run| run.waits.push(needs));
+        true
+    }
+
+    /// Ends one wait. After the last, the run is in line for a place.
+    pub(crate) fn step_back(&mut self, id: RunId, needed: &Option<Lane>) {
+        let Some(run) = self.runs.get_mut(&id) else { return };
+        if let Some(index) = run.waits.iter().position(|wait| wait == needed) {
+            run.waits.swap_remove(index);
+        }
+        if run.waits.is_empty() {
+            self.clients.entry(run.entry.client.clone()).or_default().returning.push_back(id);
+        }
+    }
+
+    /// Whether a run has stopped waiting and has no place yet.
+    pub(crate) fn is_returning(&self, id: RunId) -> bool {
+        self.runs.get(&id).is_some_and(|run| !run.placed && run.waits.is_empty())
+    }
+
+    /// Whether `from` is `to`, or waits for it through any number of others.
+    fn leads_to(&self, from: &Lane, to: &Lane) -> bool {
+        let (mut open, mut seen) = (vec![from], HashSet::new());
+        while let Some(lane) = open.pop() {
+            if lane == to {
+                return true;
+            }
+            if seen.insert(lane) {
+                let runs = self.runs.values().filter(|run| run.entry.lane == *lane);
+                open.extend(runs.flat_map(|run| run.waits.iter().flatten()));
+            }
+        }
+        false
+    }
+
+    fn vacate(&mut self, id: RunId) {
+        let Some(run) = self.runs.get_mut(&id) else { return };
+        let client = self.clients.entry(run.entry.client.clone()).or_default();
+        client.returning.retain(|other| *other != id);
+        if std::mem::take(&mut run.placed) {
+            client.running -= 1;
+            self.free += 1;
+        }
+    }
+
+    fn advance(&mut self, lane: &Lane) {
+        match self.lanes.get_mut(lane).and_then(VecDeque::pop_front) {
+            Some(next) => self.clients.entry(next.client.clone()).or_default().ready.push_back(next),
+            None => drop(self.lanes.remove(lane)),
+        }
+    }
+
+    fn client(&mut self, name: &str) -> &mut Client {
+        self.clients.entry(name.into()).or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lane(seat: &str) -> Lane {
+        ("thread".into(), seat.into())
+    }
+
+    fn queue(max_running: u32, tasks: &[(&str, &str, &str)]) -> Queue {
+        let mut queue = Queue::new(max_running, false);
+        for (task, client, seat) in tasks {
+            let max_concurrent = u32::from(*client == "narrow");
+            queue.add(Entry {
+                task: (*task).into(),
+                lane: lane(seat),
+                client: (*client).into(),
+                max_concurrent,
+            });
+        }
+        queue
+    }
+
+    fn start(queue: &mut Queue, expected: &str) -> RunId {
+        match queue.next() {
+            Some(Grant::Start(id, task)) if task == expected => id,
+            other => panic!("expected {expected}, got {other:?}"),
+        }
+    }
+
+    #[test]
+    fn a_flood_from_one_client_does_not_starve_another() {
+        let mut queue = queue(1, &[("a1", "a", "1"), ("a2", "a", "2"), ("a3", "a", "3"), ("b1", "b", "4")]);
+        for task in ["a1", "b1", "a2", "a3"] {
+            let run = start(&mut queue, task);
+            assert_eq!(queue.next(), None);
+            queue.finish(run, false);
+        }
+        assert!(queue.lanes.is_empty() && queue.queued("a") == 0);
+    }
+
+    #[test]
+    fn a_lane_runs_in_order_and_a_client_within_its_limit() {
+        let mut queue =
+            queue(8, &[("1", "a", "x"), ("2", "b", "x"), ("3", "narrow", "y"), ("4", "narrow", "z")]);
+        let (first, third) = (start(&mut queue, "1"), start(&mut queue, "3"));
+        assert_eq!(queue.next(), None);
+        queue.finish(first, false);
+        start(&mut queue, "2");
+        queue.finish(third, false);
+        start(&mut queue, "4");
+    }
+
+    #[test]
+    fn a_canceled_task_makes_way_for_the_next_in_its_lane() {
+        let mut queue = queue(8, &[("1", "a", "x"), ("2", "a", "x"), ("3", "a", "x")]);
+        queue.remove("2");
+        queue.remove("1");
+        assert_eq!(queue.queued("a"), 1);
+        start(&mut queue, "3");
+    }
+
+    #[test]
+    fn a_waiting_run_lends_its_place_and_gets_it_back_first() {
+        let mut queue = queue(1, &[("parent", "a", "x"), ("child", "a", "y"), ("later", "a", "z")]);
+        let parent = start(&mut queue, "parent");
+        assert!(queue.stand_aside(parent, Some(lane("y"))));
+        let child = start(&mut queue, "child");
+        queue.step_back(parent, &Some(lane("y")));
+        assert!(queue.next().is_none() && queue.is_returning(parent));
+        queue.finish(child, false);
+        assert_eq!(queue.next(), Some(Grant::Return(parent)));
+        assert_eq!(queue.next(), None);
+    }
+
+    #[test]
+    fn a_wait_that_closes_a_circle_is_refused() {
+        let mut queue = queue(8, &[("1", "a", "x"), ("2", "a", "y"), ("3", "a", "z")]);
+        let runs = ["1", "2", "3"].map(|task| start(&mut queue, task));
+        assert!(!queue.stand_aside(runs[0], Some(lane("x"))));
+        assert!(queue.stand_aside(runs[0], Some(lane("y"))) && queue.stand_aside(runs[1], Some(lane("z"))));
+        assert!(!queue.stand_aside(runs[2], Some(lane("x"))));
+    }
+}

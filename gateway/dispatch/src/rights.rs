@@ -1,0 +1,93 @@
+//! What a caller may do and see.
+
+use hopgate_ledger::Tx;
+
+use crate::{
+    Agent, Caller, Error, Scope, Skill, Task, core::not_found, error::Result, request::is_local, text,
+};
+
+/// Whether a caller may send tasks to an agent.
+pub fn may_use_agent(caller: &Caller, agent: &str) -> bool {
+    allows(caller.agents.as_deref(), agent)
+}
+
+/// Whether a caller may ask for a skill.
+pub fn may_use_skill(caller: &Caller, skill: &str) -> bool {
+    allows(caller.skills.as_deref(), skill)
+}
+
+fn allows(patterns: Option<&[String]>, name: &str) -> bool {
+    patterns.is_none_or(|patterns| patterns.iter().any(|pattern| matches(pattern, name)))
+}
+
+/// Matches in any letter case, with `*` for any run of characters.
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+    wildmatch::WildMatch::new_case_insensitive(pattern.trim_end_matches('/')).matches(name)
+}
+
+pub(crate) fn is_admin(caller: &Caller) -> bool {
+    caller.scopes.contains(&Scope::Admin)
+}
+
+pub(crate) fn require(caller: &Caller, scope: Scope) -> Result<()> {
+    if caller.scopes.contains(&scope) { Ok(()) } else { Err(Error::MissingScope(scope)) }
+}
+
+/// The skill that the task runs with. A caller that is limited to skills cannot go without one.
+pub(crate) fn skill_for<'a>(
+    caller: &Caller,
+    agent: &'a Agent,
+    asked: Option<&str>,
+) -> Result<Option<&'a Skill>> {
+    let (client, name) = (&caller.client, &agent.name);
+    if !may_use_agent(caller, name) {
+        return Err(Error::Forbidden(format!(
+            "the client `{client}` may not use the agent `{name}`; add it to the client's `agents`"
+        )));
+    }
+    let mut allowed = agent.skills.iter().filter(|skill| may_use_skill(caller, &skill.name));
+    let Some(asked) = asked else {
+        return match (&caller.skills, allowed.next(), allowed.next()) {
+            (None, ..) => Ok(None),
+            (_, Some(only), None) => Ok(Some(only)),
+            _ => Err(Error::Forbidden(format!(
+                "the client `{client}` may use only its `skills`; name one that `{name}` has as `metadata.hopgate.skill`"
+            ))),
+        };
+    };
+    let asked = text::line(asked, 80);
+    match agent.skill(&asked) {
+        Some(skill) if may_use_skill(caller, &skill.name) => Ok(Some(skill)),
+        Some(_) => Err(Error::Forbidden(format!(
+            "the client `{client}` may not use the skill `{asked}`; add it to the client's `skills`"
+        ))),
+        None => {
+            Err(Error::Invalid(format!("`{name}` has no skill named `{asked}`; its card lists its skills")))
+        }
+    }
+}
+
+pub(crate) fn require_repo(caller: &Caller, repo: &str) -> Result<()> {
+    let client = &caller.client;
+    if is_local(repo) && !is_admin(caller) {
+        Err(Error::Forbidden("only a client with the scope `agent:admin` may name a local repository".into()))
+    } else if is_local(repo) || allows(Some(&caller.repos), repo) {
+        Ok(())
+    } else {
+        Err(Error::Forbidden(format!(
+            "the client `{client}` may not use the repository `{repo}`; add it to the client's `repos`"
+        )))
+    }
+}
+
+pub(crate) fn sees(tx: &Tx, caller: &Caller, thread: &str) -> Result<bool> {
+    Ok(is_admin(caller) || tx.is_member(thread, &caller.id)?)
+}
+
+/// Another client's task looks exactly like one that does not exist.
+pub(crate) fn visible_task(tx: &Tx, caller: &Caller, id: &str) -> Result<Task> {
+    match tx.task(id)? {
+        Some(task) if sees(tx, caller, &task.thread)? => Ok(task),
+        _ => Err(not_found("task", id)),
+    }
+}

@@ -1,0 +1,124 @@
+//! Launches what the queue grants. It is woken by commits and by runs that end or wait, and never polls.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex},
+};
+
+use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+
+use crate::{
+    Task,
+    core::{Core, lock},
+    queue::{Grant, Lane, Queue, RunId},
+    turn,
+};
+
+pub(crate) struct Scheduler {
+    queue: Mutex<Queue>,
+    runs: Mutex<HashMap<RunId, (String, CancellationToken)>>,
+    /// Fires whenever the queue may have changed.
+    pub(crate) moved: Notify,
+}
+
+impl Scheduler {
+    pub(crate) fn new(max_running: u32, paused: bool) -> Self {
+        Self {
+            queue: Mutex::new(Queue::new(max_running, paused)),
+            runs: Mutex::default(),
+            moved: Notify::new(),
+        }
+    }
+
+    pub(crate) fn add(&self, task: &Task) {
+        lock(&self.queue).add(task.into());
+    }
+
+    pub(crate) fn cancel(&self, task: &str) {
+        lock(&self.queue).remove(task);
+        lock(&self.runs).values().filter(|(id, _)| id == task).for_each(|(_, cancel)| cancel.cancel());
+    }
+
+    pub(crate) fn set_paused(&self, paused: bool) {
+        lock(&self.queue).paused = paused;
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        lock(&self.queue).paused
+    }
+
+    pub(crate) fn queued(&self, client: &str) -> u32 {
+        lock(&self.queue).queued(client)
+    }
+}
+
+/// One launch of a task, which holds its lane and, unless it waits, a place.
+#[derive(Clone)]
+pub(crate) struct Run {
+    pub(crate) core: Arc<Core>,
+    pub(crate) task: String,
+    pub(crate) cancel: CancellationToken,
+    id: RunId,
+}
+
+pub(crate) fn launch_ready(core: &Arc<Core>) {
+    while !core.stopping.is_cancelled() {
+        let grant = lock(&core.scheduler.queue).next();
+        match grant {
+            None => break,
+            Some(Grant::Return(_)) => {}
+            Some(Grant::Start(id, task)) => {
+                let span = tracing::info_span!("task", id = task);
+                let run = Run { core: Arc::clone(core), task, cancel: core.stopping.child_token(), id };
+                lock(&core.scheduler.runs).insert(id, (run.task.clone(), run.cancel.clone()));
+                core.turns.spawn(run.drive().instrument(span));
+            }
+        }
+    }
+    core.scheduler.moved.notify_waiters();
+}
+
+impl Run {
+    async fn drive(self) {
+        let began = turn::drive(&self).await;
+        self.cancel.cancel();
+        lock(&self.core.scheduler.runs).remove(&self.id);
+        lock(&self.core.scheduler.queue).finish(self.id, began == turn::Began::NotWhilePaused);
+        launch_ready(&self.core);
+    }
+
+    /// Awaits `wait` without holding a place. `None` if the lane that it needs is waiting for this run.
+    pub(crate) async fn aside<T>(&self, needs: Option<Lane>, wait: impl Future<Output = T>) -> Option<T> {
+        let scheduler = &self.core.scheduler;
+        if !lock(&scheduler.queue).stand_aside(self.id, needs.clone()) {
+            return None;
+        }
+        let aside = Aside { run: self, needs };
+        launch_ready(&self.core);
+        let result = wait.await;
+        drop(aside);
+        loop {
+            let returned = scheduler.moved.notified();
+            if !lock(&scheduler.queue).is_returning(self.id)
+                || self.cancel.run_until_cancelled(returned).await.is_none()
+            {
+                return Some(result);
+            }
+        }
+    }
+}
+
+/// Ends a wait, also when the tool call behind it is dropped.
+struct Aside<'a> {
+    run: &'a Run,
+    needs: Option<Lane>,
+}
+
+impl Drop for Aside<'_> {
+    fn drop(&mut self) {
+        lock(&self.run.core.scheduler.queue).step_back(self.run.id, &self.needs);
+        launch_ready(&self.run.core);
+    }
+}

@@ -1,0 +1,104 @@
+//! A seat's lasting folders, and the input and output folders of one turn.
+
+use std::{
+    fs,
+    io::{self, Read},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use hopgate_launchers::Turn;
+
+use super::prepare::Launch;
+use crate::{Event, File, Task, core::Core, text};
+
+const MOST_FILES: usize = 64;
+const DEEPEST: usize = 8;
+/// The artifacts that the gateway makes.
+const RESERVED: [&str; 2] = ["reply", "patch"];
+
+/// Where a seat's home and workspace are.
+pub(super) fn seat(core: &Core, task: &Task) -> PathBuf {
+    core.data_dir.join("threads").join(&task.thread).join(task.seat())
+}
+
+/// The folders that go when the turn is over.
+pub(super) struct Scratch(PathBuf);
+
+pub(super) async fn make(core: &Core, launch: &Launch, turn: &mut Turn) -> io::Result<Scratch> {
+    let seat = seat(core, &launch.task);
+    let scratch = seat.join("turn");
+    let (input, output) = (scratch.join("input"), scratch.join("output"));
+    let files: Vec<File> = launch.requests.iter().flat_map(|asked| asked.files.clone()).collect();
+    (turn.home, turn.workspace) = (seat.join("home"), seat.join("workspace"));
+    (turn.input, turn.output) = ((!files.is_empty()).then(|| input.clone()), Some(output.clone()));
+    let lasting = [turn.home.clone(), turn.workspace.clone()];
+    let make = move || {
+        // A crash leaves the last turn's behind.
+        match fs::remove_dir_all(&scratch) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
+        lasting.iter().chain([&output]).try_for_each(fs::create_dir_all)?;
+        for file in files {
+            fs::create_dir_all(&input)?;
+            fs::write(input.join(&file.name), &file.content)?;
+        }
+        Ok(Scratch(scratch))
+    };
+    tokio::task::spawn_blocking(make).await?
+}
+
+impl Scratch {
+    /// Turns the output folder's files into artifacts, with a note for each that is left out.
+    pub(super) async fn collect(self, core: &Arc<Core>) -> Vec<Event> {
+        let core = Arc::clone(core);
+        let collect = move || {
+            let mut events = output_files(&core, &self.0.join("output"));
+            if let Err(error) = fs::remove_dir_all(&self.0) {
+                events.push(Event::Note(format!("The turn's output folder could not be removed: {error}.")));
+            }
+            events
+        };
+        tokio::task::spawn_blocking(collect).await.unwrap_or_default()
+    }
+}
+
+/// Nothing of the turn runs any more, so what is a plain file now stays one. Links are never followed.
+fn output_files(core: &Core, folder: &Path) -> Vec<Event> {
+    let (mut events, mut room) = (Vec::new(), core.limits.artifact_size);
+    let walk = walkdir::WalkDir::new(folder)
+        .min_depth(1)
+        .max_depth(DEEPEST)
+        .follow_root_links(false)
+        .sort_by_file_name();
+    for entry in
+        walk.into_iter().flatten().filter(|entry| !entry.file_type().is_dir() || entry.depth() == DEEPEST)
+    {
+        let path = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy();
+        let name = text::line(&core.masker.mask(&path), 1000);
+        let left_out = |why: &str| Event::Note(format!("The output `{name}` is left out: {why}."));
+        if events.len() == MOST_FILES {
+            events.push(left_out(&format!("a turn returns at most {MOST_FILES} files, so the rest are too")));
+            break;
+        }
+        let mut content = Vec::new();
+        let mut read = || fs::File::open(entry.path())?.take(room as u64 + 1).read_to_end(&mut content);
+        events.push(match entry.file_type().is_file().then(&mut read) {
+            None => left_out(&format!("it is not a plain file at most {DEEPEST} folders deep")),
+            Some(Err(error)) => left_out(&error.to_string()),
+            Some(Ok(size)) if size > room => {
+                left_out("the turn's files are larger than `limits.artifact_size`")
+            }
+            Some(Ok(size)) => {
+                room -= size;
+                let media_type = mime_guess::from_path(entry.path()).first_or_octet_stream().to_string();
+                let name = if RESERVED.contains(&&*name) { format!("output/{name}") } else { name.clone() };
+                let mut file = File::new(name, media_type, content);
+                core.masker.mask_file(&mut file);
+                Event::Artifact(file)
+            }
+        });
+    }
+    events
+}

@@ -1,0 +1,249 @@
+//! Takes one task from the queue to its end, or to its next wait.
+
+mod briefing;
+mod folders;
+mod host;
+mod prepare;
+mod quota;
+mod recorder;
+
+use std::sync::Arc;
+
+use hopgate_launchers::{Ending, Failure, FailureKind};
+use hopgate_ledger::{AuditKind, Stage, Tx};
+pub(crate) use quota::Exhausted;
+use serde_json::json;
+
+use self::{
+    prepare::{Launch, Prepared},
+    recorder::{Recorder, Records},
+};
+use crate::{
+    Agent, Event, Outcome, Spent, Task, budget,
+    core::{Core, load_task},
+    error::Result,
+    lifecycle::{self, GATEWAY},
+    scheduler::Run,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Began {
+    Yes,
+    /// The kill switch came first, so the task stays queued.
+    NotWhilePaused,
+}
+
+enum Claim {
+    Launched(Box<Launch>),
+    Paused,
+    Gone,
+}
+
+pub(crate) async fn drive(run: &Run) -> Began {
+    let id = run.task.clone();
+    let done = match run.core.persist(move |core, tx| claim(core, tx, &id)).await {
+        Ok(Claim::Launched(launch)) => work(run, *launch).await,
+        Ok(Claim::Paused) => return Began::NotWhilePaused,
+        Ok(Claim::Gone) => Ok(()),
+        Err(error) => Err(error),
+    };
+    if let Err(error) = done {
+        tracing::error!(%error, "a task could not be carried through");
+        let id = run.task.clone();
+        let failed = run.core.persist(move |core, tx| match load_task(tx, &id)? {
+            mut task if task.live => {
+                lifecycle::settle(core, tx, &mut task, Outcome::Error, error.to_string())
+            }
+            _ => Ok(()),
+        });
+        // If this fails too, the next start finds the task.
+        let _ = failed.await;
+    }
+    Began::Yes
+}
+
+/// Records the launch before anything runs, which is why no turn can run twice.
+fn claim(core: &Core, tx: &mut Tx, id: &str) -> Result<Claim> {
+    let mut task = load_task(tx, id)?;
+    if !lifecycle::is_queued(&task) || core.stopping.is_cancelled() {
+        return Ok(Claim::Gone);
+    }
+    if tx.paused()? {
+        return Ok(Claim::Paused);
+    }
+    if task.next.stage == Stage::Turn {
+        let refusal = match core.agent(&task.worker) {
+            Ok(_) => budget::exceeded(core, tx, &task, budget::Check::BeforeTurn)?
+                .map(|why| (Outcome::Budget, why)),
+            Err(_) => Some((
+                Outcome::Error,
+                format!("The agent `{}` is no longer configured; ask another.", task.worker),
+            )),
+        };
+        if let Some((outcome, why)) = refusal {
+            lifecycle::settle(core, tx, &mut task, outcome, why)?;
+            return Ok(Claim::Gone);
+        }
+        count_turn(core, tx, &mut task)?;
+    }
+    let news = task.next.news.take();
+    lifecycle::launch(core, tx, &mut task)?;
+    Ok(Claim::Launched(Box::new(Launch::load(tx, task, news)?)))
+}
+
+fn count_turn(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
+    let mut turn = Spent::default();
+    turn.turns = 1;
+    budget::book(core, tx, task, &turn)?;
+    lifecycle::audit(
+        tx,
+        task,
+        AuditKind::Launch,
+        GATEWAY,
+        &json!({ "agent": task.worker, "turn": task.spent.turns }),
+    )
+}
+
+async fn work(run: &Run, mut launch: Launch) -> Result<()> {
+    let agent = run.core.agent(&launch.task.worker)?;
+    let (ending, last) = take_turns(run, agent, &mut launch).await?;
+    let (id, news) = (run.task.clone(), launch.news.clone());
+    let concluded = run.core.persist(move |core, tx| {
+        last.store(core, tx, &id)?;
+        conclude(core, tx, &mut load_task(tx, &id)?, &ending, news.as_deref())
+    });
+    concluded.await
+}
+
+/// How a task's turns came out.
+#[derive(Clone)]
+enum Ended {
+    Turn(Ending),
+    OverBudget(String),
+}
+
+/// Runs the turn. It runs a second time only where the first did nothing or the operator has asked for it:
+/// cold after a lost session, and resumed after a wait for the quota.
+async fn take_turns(run: &Run, agent: &Agent, launch: &mut Launch) -> Result<(Ended, Records)> {
+    let mut waited = false;
+    loop {
+        let (ended, mut last) = match run.core.exhausted.failure(&agent.name) {
+            Some(failure) => (Ended::Turn(Ending::Failed(failure)), Records::default()),
+            None => take_turn(run, agent, launch).await?,
+        };
+        let pause = match &ended {
+            Ended::Turn(Ending::SessionGone) if launch.session.is_some() => {
+                last.events.push(Event::Note(
+                    "The agent's session is gone, so it starts cold from the thread.".into(),
+                ));
+                None
+            }
+            Ended::Turn(Ending::Failed(failure)) if failure.kind == FailureKind::Quota => {
+                run.core.exhausted.note(agent, failure);
+                let Some(pause) = quota::pause(agent, failure).filter(|_| !waited) else {
+                    return Ok((ended, last));
+                };
+                last.events.push(Event::Note(format!(
+                    "{} Waiting {} s for it to return.",
+                    failure.reason,
+                    pause.as_secs()
+                )));
+                last.show_progress = true;
+                Some(pause)
+            }
+            _ => return Ok((ended, last)),
+        };
+        let (id, news) = (run.task.clone(), launch.news.clone());
+        let reloaded = run.core.persist(move |core, tx| {
+            last.store(core, tx, &id)?;
+            let mut task = load_task(tx, &id)?;
+            match pause {
+                None => tx.forget_session(&task.thread, &task.seat())?,
+                Some(_) => count_turn(core, tx, &mut task).and_then(|()| Ok(tx.update_task(&task)?))?,
+            }
+            Launch::load(tx, task, news.clone())
+        });
+        *launch = reloaded.await?;
+        if let Some(pause) = pause {
+            waited = true;
+            launch.news =
+                Some("Your last turn was cut short by a rate limit. Go on from where you stopped.".into());
+            run.aside(None, run.cancel.run_until_cancelled(tokio::time::sleep(pause))).await;
+        }
+    }
+}
+
+async fn take_turn(run: &Run, agent: &Agent, launch: &Launch) -> Result<(Ended, Records)> {
+    let prepared = match run.cancel.run_until_cancelled(Prepared::new(run, agent, launch)).await {
+        Some(Ok(prepared)) if !run.cancel.is_cancelled() => prepared,
+        Some(Err(failure)) => return Ok((Ended::Turn(Ending::Failed(failure)), Records::default())),
+        _ => return Ok((Ended::Turn(Ending::Canceled), Records::default())),
+    };
+    let Prepared { turn, seen, scratch } = prepared;
+    let stop = turn.cancel.clone();
+    let host = Arc::new(host::TurnHost::new(run, launch, stop.clone()));
+    let events = agent.runner.run(turn, host);
+    let (ended, mut last) = Recorder::new(run, agent, seen).record(events, &stop).await?;
+    stop.cancel();
+    if let Some(scratch) = scratch {
+        last.events.extend(scratch.collect(&run.core).await);
+    }
+    Ok((ended, last))
+}
+
+fn conclude(core: &Core, tx: &mut Tx, task: &mut Task, ended: &Ended, news: Option<&str>) -> Result<()> {
+    let ending = match ended {
+        _ if task.canceling => return lifecycle::abandon(core, tx, task),
+        Ended::OverBudget(why) => return lifecycle::settle(core, tx, task, Outcome::Budget, why.clone()),
+        // A person's answer is still wanted, and the next turn takes it.
+        _ if task.state.is_waiting() => return lifecycle::abandon(core, tx, task),
+        Ended::Turn(ending) => ending,
+    };
+    match ending {
+        Ending::Done if task.next.news.is_some() => lifecycle::requeue(core, tx, task, ""),
+        Ending::Done => lifecycle::settle(core, tx, task, Outcome::Ok, String::new()),
+        Ending::Question(question) => {
+            task.live = false;
+            lifecycle::wait(core, tx, task, Outcome::Question, question)
+        }
+        Ending::Canceled if core.stopping.is_cancelled() => lifecycle::abandon(core, tx, task),
+        Ending::Canceled => {
+            lifecycle::settle(core, tx, task, Outcome::Canceled, "The agent canceled the task.".into())
+        }
+        Ending::Failed(failure) => match quota::fallback(core, task, failure) {
+            Some(fallback) => {
+                let note =
+                    format!("{} `{}` takes over from `{}`.", failure.reason, fallback.name, task.worker);
+                tx.append(&task.id, Event::Note(core.masker.mask(&note)))?;
+                task.next.news = news.map(Into::into);
+                task.worker.clone_from(&fallback.name);
+                lifecycle::requeue(core, tx, task, &note)
+            }
+            None => lifecycle::settle(
+                core,
+                tx,
+                task,
+                outcome_of(failure),
+                format!("{} {}", failure.reason, failure.remedy),
+            ),
+        },
+        _ => lifecycle::settle(
+            core,
+            tx,
+            task,
+            Outcome::Error,
+            "The agent lost a session that it was not given; try again.".into(),
+        ),
+    }
+}
+
+fn outcome_of(failure: &Failure) -> Outcome {
+    match failure.kind {
+        FailureKind::Login => Outcome::Login,
+        FailureKind::Quota => Outcome::Quota,
+        FailureKind::Timeout => Outcome::Timeout,
+        FailureKind::Limit => Outcome::Limit,
+        FailureKind::Sandbox => Outcome::Sandbox,
+        _ => Outcome::Error,
+    }
+}

@@ -1,0 +1,79 @@
+//! Puts a turn together from what its runner needs.
+
+use hopgate_launchers::{Failure, FailureKind, Session, Turn};
+use hopgate_ledger::Tx;
+
+use super::{
+    briefing,
+    folders::{self, Scratch},
+};
+use crate::{Agent, Asked, Task, Thread, core::load_thread, error::Result, scheduler::Run};
+
+/// A task as it stood when it was launched.
+pub(super) struct Launch {
+    pub(super) task: Task,
+    pub(super) thread: Thread,
+    /// The request, then each answer. The turn is given the last.
+    pub(super) requests: Vec<Asked>,
+    pub(super) news: Option<String>,
+    /// With the last audit entry that it knows of.
+    pub(super) session: Option<(Session, u64)>,
+    pub(super) chain_hops: u32,
+}
+
+impl Launch {
+    pub(super) fn load(tx: &Tx, task: Task, news: Option<String>) -> Result<Self> {
+        Ok(Self {
+            thread: load_thread(tx, &task.thread)?,
+            requests: tx.requests(&task.id)?,
+            session: tx.session(&task.thread, &task.seat())?,
+            chain_hops: tx.chain_hops(&task.chain)?,
+            task,
+            news,
+        })
+    }
+}
+
+pub(super) struct Prepared {
+    pub(super) turn: Turn,
+    /// The last audit entry that the turn's session will know of.
+    pub(super) seen: u64,
+    pub(super) scratch: Option<Scratch>,
+}
+
+impl Prepared {
+    pub(super) async fn new(run: &Run, agent: &Agent, launch: &Launch) -> Result<Self, Failure> {
+        let (task, needs) = (&launch.task, agent.runner.needs());
+        let mut turn = Turn::default();
+        turn.task.clone_from(&task.id);
+        if let Some(asked) = launch.requests.last() {
+            (turn.request, turn.message_id) = (asked.text.clone(), asked.message_id.clone());
+        }
+        turn.session = launch.session.as_ref().map(|(session, _)| session.clone());
+        // A fallback agent has other models.
+        if task.worker == task.agent {
+            (turn.model, turn.effort) = (task.terms.model.clone(), task.terms.effort.clone());
+        }
+        turn.read_only = agent.read_only || task.terms.read_only;
+        turn.hop = task.hop.max(launch.chain_hops);
+        turn.cancel = run.cancel.child_token();
+
+        let mut scratch = None;
+        if needs.folders {
+            let made = folders::make(&run.core, launch, &mut turn).await;
+            scratch = Some(made.map_err(|error| broken("The turn's folders could not be made", &error))?);
+        }
+        let briefed = briefing::brief(&run.core, agent, launch, &mut turn).await;
+        briefed.map_err(|error| broken("The thread could not be read", &error))?;
+        let seen = launch.session.as_ref().map_or(0, |(_, seen)| *seen).max(task.audit_seq);
+        Ok(Self { turn, seen, scratch })
+    }
+}
+
+fn broken(what: &str, error: &dyn std::error::Error) -> Failure {
+    Failure::new(
+        FailureKind::Error,
+        format!("{what}: {error}."),
+        "Check the disk and the permissions of the gateway's data folder.",
+    )
+}

@@ -1,0 +1,60 @@
+//! What an agent does when its quota is used up, if its operator has chosen: wait, or hand the task on.
+
+use std::{
+    collections::HashMap,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use hopgate_launchers::{Failure, FailureKind};
+
+use crate::{
+    Agent, Task,
+    core::{Core, lock},
+    rights,
+};
+
+/// The wait where the provider does not say when the quota returns.
+const BLIND_WAIT: Duration = Duration::from_secs(60);
+/// After this long an exhausted login is tried again, whatever the provider said.
+const LONGEST_MEMORY: Duration = Duration::from_mins(15);
+
+/// The agents whose quota is known to be used up, so that their next tasks do not each find it out.
+#[derive(Default)]
+pub(crate) struct Exhausted(Mutex<HashMap<String, (Instant, Failure)>>);
+
+impl Exhausted {
+    pub(super) fn note(&self, agent: &Agent, failure: &Failure) {
+        // With nothing else to do, a task may as well try.
+        if agent.fallback.is_some() || !agent.wait_for_quota.is_zero() {
+            lock(&self.0).entry(agent.name.clone()).or_insert_with(|| (Instant::now(), failure.clone()));
+        }
+    }
+
+    pub(super) fn failure(&self, agent: &str) -> Option<Failure> {
+        let mut agents = lock(&self.0);
+        let (since, mut failure) = agents.get(agent).map(|(at, failure)| (at.elapsed(), failure.clone()))?;
+        failure.resets_in =
+            failure.resets_in.and_then(|reset| reset.checked_sub(since)).filter(|_| since < LONGEST_MEMORY);
+        if failure.resets_in.is_none() {
+            agents.remove(agent);
+            return None;
+        }
+        Some(failure)
+    }
+}
+
+/// How long to wait before the turn is resumed, if that is within what the agent may wait.
+pub(super) fn pause(agent: &Agent, failure: &Failure) -> Option<Duration> {
+    let pause = failure.resets_in.unwrap_or(BLIND_WAIT.min(agent.wait_for_quota));
+    (!agent.wait_for_quota.is_zero() && pause <= agent.wait_for_quota).then_some(pause)
+}
+
+/// The agent that takes a task over. A task is handed on once, and only within its caller's rights.
+pub(super) fn fallback<'a>(core: &'a Core, task: &Task, failure: &Failure) -> Option<&'a Agent> {
+    if task.worker != task.agent || !matches!(failure.kind, FailureKind::Quota | FailureKind::Login) {
+        return None;
+    }
+    let fallback = core.agent(core.agent(&task.agent).ok()?.fallback.as_ref()?).ok()?;
+    rights::may_use_agent(&task.terms.caller, &fallback.name).then_some(fallback)
+}

@@ -1,0 +1,190 @@
+//! Masks a turn's events and stores them, as many to a commit as have arrived.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use hopgate_launchers::{self as launchers, Ending, Events, Failure, FailureKind, Session};
+use hopgate_ledger::{AuditKind, Tx};
+use serde_json::json;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::Ended;
+use crate::{
+    Agent, Event, Spent, ToolCall, ToolState, budget,
+    core::{Core, load_task},
+    error::Result,
+    forge::Change,
+    lifecycle,
+    mask::MaskedStream,
+    scheduler::Run,
+    text,
+};
+
+const MOST_PER_COMMIT: usize = 256;
+/// Keeps an event small enough for every client, even with each character escaped.
+const LONGEST_CHUNK: usize = 256 << 10;
+const LONGEST_PROGRESS: usize = 8 << 10;
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
+/// Usage often comes just before the result, and work that is paid for should not be thrown away.
+const BUDGET_GRACE: Duration = Duration::from_millis(300);
+
+/// What is to be stored next.
+#[derive(Default)]
+pub(super) struct Records {
+    pub(super) events: Vec<Event>,
+    pub(super) show_progress: bool,
+    used: Vec<Spent>,
+    session: Option<(Session, u64)>,
+}
+
+impl Records {
+    /// Returns the budget that the turn has passed, if any.
+    pub(super) fn store(&self, core: &Core, tx: &mut Tx, id: &str) -> Result<Option<String>> {
+        for event in &self.events {
+            tx.append(id, event.clone())?;
+        }
+        let only_text = self.events.iter().all(|event| matches!(event, Event::Text(_)));
+        if only_text && !self.show_progress && self.used.is_empty() && self.session.is_none() {
+            return Ok(None);
+        }
+        let mut task = load_task(tx, id)?;
+        for event in &self.events {
+            let (kind, detail) = match event {
+                Event::Tool(call) => (
+                    AuditKind::Tool,
+                    json!({ "tool": call.name, "input": text::cut(&call.input, 1000), "state": call.state }),
+                ),
+                Event::Refused(what) => (AuditKind::Refusal, json!({ "reason": what })),
+                _ => continue,
+            };
+            lifecycle::audit(tx, &task, kind, &task.worker, &detail)?;
+        }
+        if let Some((session, seen)) = &self.session {
+            tx.save_session(&task.thread, &task.seat(), session, *seen)?;
+        }
+        if self.show_progress {
+            lifecycle::mirror(core, tx, &task, Change::Progress)?;
+        }
+        if self.used.is_empty() {
+            return Ok(None);
+        }
+        self.used.iter().try_for_each(|more| budget::book(core, tx, &mut task, more))?;
+        tx.update_task(&task)?;
+        budget::exceeded(core, tx, &task, budget::Check::DuringTurn)
+    }
+
+    fn add_text(&mut self, mut text: &str) {
+        while !text.is_empty() {
+            let (chunk, rest) = text.split_at(text.floor_char_boundary(LONGEST_CHUNK));
+            match self.events.last_mut() {
+                Some(Event::Text(last)) if last.len() + chunk.len() <= LONGEST_CHUNK => last.push_str(chunk),
+                _ => self.events.push(Event::Text(chunk.into())),
+            }
+            text = rest;
+        }
+    }
+}
+
+pub(super) struct Recorder<'a> {
+    run: &'a Run,
+    agent: &'a Agent,
+    seen: u64,
+    reply: MaskedStream,
+    booked: Spent,
+    records: Records,
+}
+
+impl<'a> Recorder<'a> {
+    pub(super) fn new(run: &'a Run, agent: &'a Agent, seen: u64) -> Self {
+        Self {
+            run,
+            agent,
+            seen,
+            reply: MaskedStream::default(),
+            booked: Spent::default(),
+            records: Records::default(),
+        }
+    }
+
+    /// Returns the ending, and the last records for the transaction that stores it.
+    pub(super) async fn record(
+        mut self,
+        events: Events,
+        stop: &CancellationToken,
+    ) -> Result<(Ended, Records)> {
+        let core = &self.run.core;
+        let mut batches = events.ready_chunks(MOST_PER_COMMIT);
+        let (mut progress_due, mut progress_changed) = (Instant::now() + PROGRESS_INTERVAL, true);
+        let mut over_budget: Option<(String, Instant)> = None;
+        let ending = loop {
+            let stop_at = over_budget.as_ref().map_or(progress_due, |(_, at)| *at);
+            let batch = tokio::select! {
+                biased;
+                () = sleep_until(stop_at), if over_budget.is_some() && !stop.is_cancelled() => {
+                    stop.cancel();
+                    continue;
+                }
+                () = sleep_until(progress_due), if progress_changed && core.forge.is_some() => {
+                    (progress_due, progress_changed) = (Instant::now() + PROGRESS_INTERVAL, false);
+                    self.records.show_progress = true;
+                    Some(Vec::new())
+                }
+                batch = batches.next() => batch,
+            };
+            let Some(batch) = batch else {
+                let remedy = "Try again, and report it if it happens again.";
+                break Ending::Failed(Failure::new(
+                    FailureKind::Error,
+                    "The agent's runner ended with no result.",
+                    remedy,
+                ));
+            };
+            if let Some(ending) = batch.into_iter().find_map(|event| self.add(event)) {
+                break ending;
+            }
+            let (records, id) = (std::mem::take(&mut self.records), self.run.task.clone());
+            progress_changed |= records.events.iter().any(|event| !matches!(event, Event::Text(_)));
+            if let Some(why) = core.persist(move |core, tx| records.store(core, tx, &id)).await? {
+                over_budget.get_or_insert((why, Instant::now() + BUDGET_GRACE));
+            }
+        };
+        let rest = self.reply.finish(&core.masker);
+        self.records.add_text(&rest);
+        let ended = match (ending, over_budget) {
+            (Ending::Canceled, Some((why, _))) => Ended::OverBudget(why),
+            (ending, _) => Ended::Turn(ending),
+        };
+        Ok((ended, self.records))
+    }
+
+    /// Returns the ending when it comes.
+    fn add(&mut self, event: launchers::Event) -> Option<Ending> {
+        let masker = &self.run.core.masker;
+        let short = |text: &str| text::cut(&masker.mask(text), LONGEST_PROGRESS);
+        match event {
+            launchers::Event::Text(chunk) => self.records.add_text(&self.reply.push(masker, &chunk)),
+            launchers::Event::ToolCall(reported) => {
+                let mut call = ToolCall::default();
+                (call.id, call.name) =
+                    (text::line(&reported.id, 200), text::line(&short(&reported.name), 200));
+                (call.input, call.output) = (short(&reported.input), short(&reported.output));
+                call.state = match reported.state {
+                    launchers::ToolState::Started => ToolState::Started,
+                    launchers::ToolState::Done => ToolState::Done,
+                    _ => ToolState::Failed,
+                };
+                self.records.events.push(Event::Tool(call));
+            }
+            launchers::Event::Usage(usage) => {
+                self.records.used.push(budget::growth(&mut self.booked, &usage, self.agent.prices))
+            }
+            launchers::Event::Session(session) => self.records.session = Some((session, self.seen)),
+            launchers::Event::Note(note) => self.records.events.push(Event::Note(short(&note))),
+            launchers::Event::Refused(what) => self.records.events.push(Event::Refused(short(&what))),
+            launchers::Event::Result(ending) => return Some(ending),
+            _ => {}
+        }
+        None
+    }
+}
