@@ -94,6 +94,13 @@ pub struct Comment {
     pub updated_at: DateTime<Utc>,
 }
 
+impl Comment {
+    /// The number of its issue or pull request, which Gitea gives only inside addresses.
+    pub fn issue_number(&self) -> Option<i64> {
+        self.html_url.rsplit_once('#')?.0.rsplit('/').next()?.parse().ok()
+    }
+}
+
 /// A file attached to a comment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -122,6 +129,9 @@ pub struct TimelineEvent {
     pub assignee: Option<User>,
     #[serde(default)]
     pub removed_assignee: bool,
+    /// The review that a `review` entry sent.
+    #[serde(default)]
+    pub review_id: i64,
     pub created_at: DateTime<Utc>,
 }
 
@@ -170,10 +180,11 @@ pub struct Review {
     pub user: User,
     /// `APPROVED`, `REQUEST_CHANGES` or `COMMENT`; `PENDING` and `REQUEST_REVIEW` are not reviews yet.
     pub state: String,
+    /// As it was sent: an edit changes only the timeline's copy.
     pub body: String,
     pub comments_count: u64,
+    /// When its draft was begun, despite the name. The timeline says when it was sent.
     pub submitted_at: DateTime<Utc>,
-    pub updated_at: DateTime<Utc>,
 }
 
 impl Review {

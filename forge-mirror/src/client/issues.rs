@@ -34,16 +34,9 @@ impl Gitea {
         self.unless_deleted(repo, number, comments).await
     }
 
-    /// The comments of an issue that were written or edited at or after `since`.
-    pub async fn comments_since(
-        &self,
-        repo: &str,
-        number: i64,
-        since: DateTime<Utc>,
-    ) -> Result<Vec<Comment>> {
-        let url = with_since(self.in_repo(repo, &format!("issues/{number}/comments"))?, since);
-        let comments = self.get(url).await;
-        self.unless_deleted(repo, number, comments).await
+    /// The comments of a whole repository that were written or edited at or after `since`, oldest first.
+    pub async fn comments_since(&self, repo: &str, since: DateTime<Utc>) -> Result<Vec<Comment>> {
+        self.list(with_since(self.in_repo(repo, "issues/comments")?, since)).await
     }
 
     /// Adds a comment. Gitea has no idempotency: after an error, look for its [`Marker`](crate::Marker).

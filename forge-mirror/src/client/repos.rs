@@ -32,7 +32,7 @@ impl Gitea {
         self.list(self.api(&["users", owner, "repos"])).await
     }
 
-    /// The members of a team. Gitea tells only members of the organisation.
+    /// The members of a team. Gitea tells only the team's own members and the organisation's owners.
     pub async fn team_members(&self, org: &str, team: &str) -> Result<Vec<User>> {
         #[derive(Deserialize)]
         struct Team {
