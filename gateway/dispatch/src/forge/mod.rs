@@ -8,10 +8,16 @@ use crate::{
     Agent, AuditEntry, Error, Letter, StartError, Task, Thread, Undelivered, core::Core, error::Result,
 };
 
-/// Where tasks are mirrored, and who may summon there.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct ForgeSettings {}
+mod settings;
+
+pub use settings::ForgeSettings;
+
+impl crate::Dispatcher {
+    /// Checks and stores a webhook delivery.
+    pub async fn webhook(&self, _event: &str, _signature: &str, _body: &[u8]) -> Result<()> {
+        Err(Error::Unavailable("the forge is not connected".into()))
+    }
+}
 
 /// What has just happened to a task, in the transaction that stores it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,8 +72,10 @@ pub(crate) async fn brief(_core: &Arc<Core>, _thread: &Thread, _cold: bool) -> S
 }
 
 /// The agents that a reply summons, each with its task.
-pub(crate) fn summonses(_core: &Core, _reply: &str, _speaker: &str) -> Vec<(String, String)> {
-    Vec::new()
+pub(crate) fn summonses(core: &Core, reply: &str, speaker: &str) -> Vec<(String, String)> {
+    let agents: Vec<_> = core.agents.iter().map(|agent| &agent.name).collect();
+    let rules = hopgate_forge_mirror::SummonsRules { author: Some(speaker), in_quotes: false };
+    hopgate_forge_mirror::summonses(reply, &agents, rules).into_iter().map(|it| (it.agent, it.task)).collect()
 }
 
 /// What is wrong with a thread's comments, against its audit.
