@@ -5,5 +5,7 @@ mod changes;
 mod fleet;
 mod forge;
 mod main_job;
+mod memory;
 mod protocol;
 mod support;
+mod workflows;

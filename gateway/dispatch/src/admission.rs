@@ -130,6 +130,8 @@ fn draft(tx: &Tx, agent: &str, request: &Request, origin: &Origin) -> Task {
     task.terms = origin.step.clone();
     task.terms.caller = origin.caller.clone();
     (task.terms.model, task.terms.effort) = (request.model.clone(), request.effort.clone());
+    task.terms.options.clone_from(&request.options);
+    task.terms.keep_local |= parent.is_some_and(|parent| parent.terms.keep_local);
     task.terms.read_only |= parent.is_some_and(|parent| parent.terms.read_only);
     task.terms.untrusted |= origin.thread.untrusted || parent.is_some_and(|parent| parent.terms.untrusted);
     task

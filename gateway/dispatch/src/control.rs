@@ -44,7 +44,8 @@ pub(crate) fn retry(core: &Core, tx: &mut Tx, task: &Task, door: Door, mut origi
     let mut request = Request::new(&task.agent, asked.text);
     (request.door, request.files) = (door, asked.files);
     (request.model, request.effort) = (task.terms.model.clone(), task.terms.effort.clone());
-    request.skill.clone_from(&task.terms.skill);
+    (request.skill, request.options) = (task.terms.skill.clone(), task.terms.options.clone());
+    origin.step.keep_local = task.terms.keep_local;
     (origin.step.read_only, origin.step.untrusted) = (task.terms.read_only, task.terms.untrusted);
     admit(core, tx, request.checked(&core.masker)?, origin)
 }

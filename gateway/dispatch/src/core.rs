@@ -18,6 +18,8 @@ pub(crate) struct Core {
     pub(crate) masker: Masker,
     pub(crate) policy: Policy,
     pub(crate) forge: Option<Forge>,
+    pub(crate) memory: crate::memory::Memory,
+    pub(crate) sandbox_off: bool,
     pub(crate) pusher: Option<Arc<dyn Pusher>>,
     pub(crate) approval_notifier: Vec<String>,
     pub(crate) scheduler: Scheduler,

@@ -11,8 +11,10 @@ use crate::{
     forge::{self, Forge},
     lifecycle,
     mask::Masker,
+    memory::{self, Memory},
     outbox,
     scheduler::{self, Scheduler},
+    workflow,
 };
 
 /// How long shutdown waits for turns to end, and then for the outbox.
@@ -28,18 +30,35 @@ impl Dispatcher {
     /// Opens the ledger, takes up what the last run left, and begins to launch and deliver.
     pub async fn start(settings: Settings) -> Result<Self, StartError> {
         settings.check()?;
-        let Settings { data_dir, limits, agents, forge, secrets, policy, pusher, approval_notifier } =
-            settings;
+        let Settings {
+            data_dir,
+            limits,
+            mut agents,
+            workflows,
+            memory,
+            sandbox_off,
+            forge,
+            secrets,
+            policy,
+            pusher,
+            approval_notifier,
+        } = settings;
         let data_dir = std::path::absolute(&data_dir).unwrap_or(data_dir);
         let forge = forge.map(|forge| Forge::new(forge, &agents)).transpose()?;
         let (masker, policy) = (Masker::new(&secrets)?, policy.map_or_else(Policy::built_in, Ok)?);
+        let memory = Memory::new(memory, &data_dir)?;
         let (ledger, notices) = Ledger::open(&data_dir)?;
         let paused = ledger.read(|tx| tx.paused()).await?;
-        let core = Arc::new(Core {
+        let core = Arc::new_cyclic(|core| Core {
             scheduler: Scheduler::new(limits.max_running, paused),
             data_dir,
             limits,
-            agents,
+            agents: {
+                agents.extend(workflow::agents(workflows, core));
+                agents
+            },
+            memory,
+            sandbox_off,
             ledger,
             masker,
             policy,
@@ -58,6 +77,7 @@ impl Dispatcher {
         core.spawn(route(Arc::clone(&core), notices));
         core.spawn(approvals::expire(Arc::clone(&core)));
         forge::start(&core);
+        memory::start(&core);
         Ok(Self { core })
     }
 
@@ -106,7 +126,7 @@ impl Settings {
             return wrong("`limits.max_running` is 0, so nothing would run; set it to 1 or more".into());
         }
         let mut names = HashSet::new();
-        for name in self.agents.iter().map(|agent| &agent.name) {
+        for name in self.agents.iter().map(|agent| &agent.name).chain(workflow::names(&self.workflows)) {
             let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
             if !plain || name.len() > 64 || !name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
                 return wrong(format!(
@@ -129,7 +149,7 @@ impl Settings {
                 ));
             }
         }
-        Ok(())
+        workflow::check(self)
     }
 }
 

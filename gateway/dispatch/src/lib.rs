@@ -16,6 +16,7 @@ mod forge;
 mod hops;
 mod lifecycle;
 mod mask;
+mod memory;
 mod outbox;
 mod policy;
 mod push;
@@ -29,6 +30,7 @@ mod streams;
 mod text;
 mod threads;
 mod turn;
+mod workflow;
 
 pub use admin::Hops;
 pub use audit::{AuditReport, Finding};
@@ -40,6 +42,7 @@ pub use hopgate_ledger::{
     Answer, Approval, Asked, AuditEntry, Budget, Caller, CallerKind, Door, Event, File, Letter, Outcome,
     PushConfig, Scope, Spent, State, Status, Task, TaskFilter, Thread, ToolCall, ToolState, Update,
 };
+pub use memory::*;
 pub use outbox::Undelivered;
 pub use policy::Policy;
 pub use push::Pusher;
@@ -48,3 +51,4 @@ pub use rights::{may_use_agent, may_use_skill};
 pub use settings::{Agent, Limits, McpServer, Prices, Settings, Skill};
 pub use snapshot::Snapshot;
 pub use streams::Updates;
+pub use workflow::*;

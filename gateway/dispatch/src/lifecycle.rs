@@ -137,10 +137,13 @@ pub(crate) fn settle(
     tracing::info!(task = task.id, agent = task.worker, %outcome, "task settled");
     match outcome {
         Outcome::Ok => summon(core, tx, task, seq),
-        Outcome::Canceled => tx
-            .open_children(&task.id)?
-            .iter()
-            .try_for_each(|child| control::cancel(core, tx, &child.id, GATEWAY).map(drop)),
+        _ if outcome == Outcome::Canceled
+            || core.agent(&task.worker).is_ok_and(|agent| agent.is_workflow) =>
+        {
+            tx.open_children(&task.id)?
+                .iter()
+                .try_for_each(|child| control::cancel(core, tx, &child.id, GATEWAY).map(drop))
+        }
         _ => Ok(()),
     }
 }
@@ -190,7 +193,9 @@ pub(crate) fn abandon(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
     } else if task.state.is_waiting() {
         task.live = false;
         Ok(tx.update_task(task)?)
-    } else if task.next.stage == Stage::Finish {
+    } else if task.next.stage == Stage::Finish
+        || core.agent(&task.worker).is_ok_and(|agent| agent.is_workflow)
+    {
         requeue(core, tx, task, "")
     } else {
         let note = "The gateway stopped during this turn. Its session and files are kept: ask the agent to go on, or \

@@ -43,6 +43,8 @@ pub struct Request {
     pub skill: Option<String>,
     /// The sending chain's hop count. It can only raise ours.
     pub hop: Option<u32>,
+    /// For a workflow: what the caller tells it besides the request.
+    pub options: Option<Value>,
     /// A receiver of push notifications, stored with the task so that it misses nothing.
     pub push: Option<crate::PushConfig>,
 }
@@ -98,6 +100,7 @@ impl Request {
         self.files.iter_mut().for_each(|file| masker.mask_file(file));
         self.text = masker.mask(&self.text);
         self.message.iter_mut().for_each(|message| masker.mask_json(message));
+        self.options.iter_mut().for_each(|options| masker.mask_json(options));
         Ok(Checked { request: self, digest })
     }
 

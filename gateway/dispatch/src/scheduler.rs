@@ -18,7 +18,7 @@ use crate::{
 
 pub(crate) struct Scheduler {
     queue: Mutex<Queue>,
-    runs: Mutex<HashMap<RunId, (String, CancellationToken)>>,
+    runs: Mutex<HashMap<RunId, Run>>,
     /// Fires whenever the queue may have changed.
     pub(crate) moved: Notify,
 }
@@ -38,7 +38,12 @@ impl Scheduler {
 
     pub(crate) fn cancel(&self, task: &str) {
         lock(&self.queue).remove(task);
-        lock(&self.runs).values().filter(|(id, _)| id == task).for_each(|(_, cancel)| cancel.cancel());
+        lock(&self.runs).values().filter(|run| run.task == task).for_each(|run| run.cancel.cancel());
+    }
+
+    /// The latest launch of a task, while it runs.
+    pub(crate) fn run_of(&self, task: &str) -> Option<Run> {
+        lock(&self.runs).values().filter(|run| run.task == task).max_by_key(|run| run.id).cloned()
     }
 
     pub(crate) fn set_paused(&self, paused: bool) {
@@ -72,7 +77,7 @@ pub(crate) fn launch_ready(core: &Arc<Core>) {
             Some(Grant::Start(id, task)) => {
                 let span = tracing::info_span!("task", id = task);
                 let run = Run { core: Arc::clone(core), task, cancel: core.stopping.child_token(), id };
-                lock(&core.scheduler.runs).insert(id, (run.task.clone(), run.cancel.clone()));
+                lock(&core.scheduler.runs).insert(id, run.clone());
                 core.turns.spawn(run.drive().instrument(span));
             }
         }

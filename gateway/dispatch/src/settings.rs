@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 use hopgate_launchers::Runner;
 use secrecy::SecretString;
 
-use crate::{Budget, ForgeSettings, Policy, Pusher};
+use crate::{Budget, ForgeSettings, MemorySettings, Policy, Pusher, Workflow};
 
 /// Start from [`Settings::default`] and set the fields.
 #[derive(Default)]
@@ -17,6 +17,12 @@ pub struct Settings {
     pub limits: Limits,
     /// The published agents.
     pub agents: Vec<Agent>,
+    /// Published as agents too.
+    pub workflows: Vec<Workflow>,
+    /// Long-term memory.
+    pub memory: MemorySettings,
+    /// Whether the gateway's own git commands and checks run without a sandbox.
+    pub sandbox_off: bool,
     /// Where tasks are mirrored.
     pub forge: Option<ForgeSettings>,
     /// Masked wherever they would be stored.
@@ -90,6 +96,8 @@ pub struct Agent {
     pub prices: Option<Prices>,
     /// More tools for it, by the server's name.
     pub mcp_servers: BTreeMap<String, McpServer>,
+    /// A workflow keeps its state in the ledger, so a restart continues its turn.
+    pub(crate) is_workflow: bool,
 }
 
 impl Agent {
@@ -106,6 +114,7 @@ impl Agent {
             budget: Budget::default(),
             prices: None,
             mcp_servers: BTreeMap::new(),
+            is_workflow: false,
         }
     }
 

@@ -13,7 +13,8 @@ CREATE TABLE threads (
     hops        BIGINT NOT NULL,
     audit_seq   BIGINT NOT NULL,
     audit_head  TEXT NOT NULL,
-    created_at  BIGINT NOT NULL
+    created_at  BIGINT NOT NULL,
+    branch      TEXT
 ) {clustered};
 CREATE UNIQUE INDEX threads_by_issue ON threads (issue_repo, issue) WHERE issue IS NOT NULL;
 

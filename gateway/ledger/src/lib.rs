@@ -9,6 +9,7 @@ mod error;
 mod events;
 pub mod forge;
 mod ledger;
+pub mod memory;
 mod migrate;
 mod outbox;
 mod push;
@@ -20,6 +21,7 @@ mod task;
 mod tasks;
 mod terms;
 mod threads;
+pub mod workflows;
 mod writer;
 
 pub use approvals::{Answer, Approval};

@@ -3,8 +3,12 @@
 use crate::{Error, error::Result, sql::Connection};
 
 /// Step N takes format N to N + 1. A released step never changes.
-const STEPS: [&str; 1] =
-    [concat!(include_str!("../migrations/0001_core.sql"), include_str!("../migrations/0001_forge.sql"))];
+const STEPS: [&str; 1] = [concat!(
+    include_str!("../migrations/0001_core.sql"),
+    include_str!("../migrations/0001_forge.sql"),
+    include_str!("../migrations/0001_memory.sql"),
+    include_str!("../migrations/0001_workflows.sql")
+)];
 const FORMAT: u32 = STEPS.len() as u32;
 
 pub(crate) fn migrate(connection: &Connection) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Runs the one body of SQL on SQLite. Everything that is particular to this dialect is here.
 //!
-//! Statements use `$1` placeholders and only null, integers, floats and text, as PostgreSQL would take them.
+//! Statements use `$1` placeholders and only null, integers, floats, text and bytes, as PostgreSQL would take them.
 
 use std::{path::Path, str::FromStr, time::Duration};
 
@@ -10,12 +10,15 @@ use serde::de::DeserializeOwned;
 use crate::{
     Error, Notice,
     error::Result,
-    sql::Param::{Int, Null, Real, Text},
+    sql::Param::{Bytes, Int, Null, Real, Text},
 };
 
 /// The holes that migrations leave for a dialect.
-const DIALECT: [(&str, &str); 2] =
-    [("{clustered}", "WITHOUT ROWID"), ("{serial_key}", "INTEGER PRIMARY KEY AUTOINCREMENT")];
+const DIALECT: [(&str, &str); 3] = [
+    ("{bytes}", "BLOB"),
+    ("{clustered}", "WITHOUT ROWID"),
+    ("{serial_key}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
+];
 
 fn failed(error: rusqlite::Error) -> Error {
     Error::Database(error.to_string())
@@ -133,6 +136,7 @@ impl Tx<'_> {
                     Int(value) => ValueRef::Integer(value),
                     Real(value) => ValueRef::Real(value),
                     Text(value) => ValueRef::Text(value.as_bytes()),
+                    Bytes(value) => ValueRef::Blob(value),
                 };
             statement.raw_bind_parameter(slot, value).map_err(failed)?;
         }
@@ -146,6 +150,7 @@ pub(crate) enum Param<'a> {
     Int(i64),
     Real(f64),
     Text(&'a str),
+    Bytes(&'a [u8]),
 }
 
 pub(crate) trait ToParam {
@@ -166,6 +171,7 @@ macro_rules! to_param {
 to_param! {
     str => |value| Text(value);
     String => |value| Text(value);
+    [u8] => |value| Bytes(value);
     i64 => |value| Int(*value);
     u32 => |value| Int(i64::from(*value));
     u64 => |value| Int(i64::try_from(*value).unwrap_or(i64::MAX));

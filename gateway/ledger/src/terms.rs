@@ -100,4 +100,9 @@ pub struct Terms {
     pub untrusted: bool,
     /// Gives a parallel workflow step a session and checkout of its own.
     pub seat: Option<String>,
+    /// Whether its changes are committed and not pushed, as the review loop's are before approval.
+    pub keep_local: bool,
+    /// What the caller told a workflow besides the request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub options: Option<serde_json::Value>,
 }

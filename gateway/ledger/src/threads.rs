@@ -10,7 +10,7 @@ macro_rules! select_threads {
     ($rest:literal) => {
         concat!(
             "SELECT id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, hops, audit_seq, \
-             audit_head FROM threads ",
+             audit_head, branch FROM threads ",
             $rest
         )
     };
@@ -28,6 +28,8 @@ pub struct Thread {
     pub repo: Option<String>,
     /// Where its branch starts.
     pub git_ref: Option<String>,
+    /// The name that its branch is pushed under, where that is not the usual one.
+    pub branch: Option<String>,
     /// The repository of its issue, in lower case.
     pub issue_repo: Option<String>,
     /// Its issue's number, once there is one.
@@ -49,14 +51,25 @@ pub struct Thread {
 impl Tx<'_> {
     /// Stores a new thread, or where an existing one is mirrored. The counts are left as they are.
     pub fn save_thread(&mut self, thread: &Thread) -> Result<()> {
-        let sql = "INSERT INTO threads VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, '', $10) \
+        let sql = "INSERT INTO threads VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, '', $10, $11) \
                    ON CONFLICT (id) DO UPDATE SET repo = $3, git_ref = $4, issue_repo = $5, issue = $6, \
-                   issue_url = $7, is_pull = $8, untrusted = $9";
+                   issue_url = $7, is_pull = $8, untrusted = $9, branch = $11";
         let Thread { id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, .. } =
             thread;
         let now = self.now();
-        let values =
-            params![id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, now];
+        let values = params![
+            id,
+            context,
+            repo,
+            git_ref,
+            issue_repo,
+            issue,
+            issue_url,
+            is_pull,
+            untrusted,
+            now,
+            thread.branch
+        ];
         self.execute(sql, values).map(drop)
     }
 
@@ -127,5 +140,6 @@ fn read(row: &mut Row) -> Result<Thread> {
         hops: row.get()?,
         audit_seq: row.count()?,
         audit_head: row.get()?,
+        branch: row.get()?,
     })
 }

@@ -25,6 +25,9 @@ pub(super) async fn brief(core: &Arc<Core>, agent: &Agent, launch: &Launch, turn
     if seen.is_none() && needs.briefing {
         parts.push(introduction(core, agent, launch));
     }
+    if seen.is_none() && needs.briefing && !needs.remote {
+        parts.push(crate::memory::recollections(core, task, &launch.thread, &turn.request).await);
+    }
     parts.push(core.masker.mask(&issue));
     if needs.history {
         let remark = |entry: AuditEntry| {

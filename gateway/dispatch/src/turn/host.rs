@@ -9,7 +9,6 @@ use hopgate_ledger::Tx;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::prepare::Launch;
 use crate::{
     Error, Event, Task,
     approvals::{self, Gate},
@@ -33,10 +32,10 @@ pub(crate) struct TurnHost {
 }
 
 impl TurnHost {
-    pub(super) fn new(run: &Run, launch: &Launch, over: CancellationToken) -> Self {
+    pub(crate) fn new(run: &Run, task: &Task, over: CancellationToken) -> Self {
         Self {
             run: run.clone(),
-            task: launch.task.clone(),
+            task: task.clone(),
             over,
             asking: Default::default(),
             hosts: Mutex::default(),

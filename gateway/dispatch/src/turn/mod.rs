@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use hopgate_launchers::{Ending, Failure, FailureKind};
 use hopgate_ledger::{AuditKind, Stage, Tx};
+pub(crate) use host::TurnHost;
 pub(crate) use quota::Exhausted;
 use serde_json::json;
 
@@ -94,7 +95,12 @@ fn claim(core: &Core, tx: &mut Tx, id: &str) -> Result<Claim> {
 fn count_turn(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
     let mut turn = Spent::default();
     turn.turns = 1;
-    budget::book(core, tx, task, &turn)?;
+    if core.agent(&task.worker).is_ok_and(|agent| agent.is_workflow) {
+        // Its steps are what costs, and they book their own.
+        task.spent.turns = 1;
+    } else {
+        budget::book(core, tx, task, &turn)?;
+    }
     lifecycle::audit(
         tx,
         task,
@@ -181,7 +187,7 @@ async fn take_turn(run: &Run, agent: &Agent, launch: &Launch) -> Result<(Ended, 
     };
     let Prepared { turn, seen, scratch } = prepared;
     let stop = turn.cancel.clone();
-    let host = Arc::new(host::TurnHost::new(run, launch, stop.clone()));
+    let host = Arc::new(TurnHost::new(run, &launch.task, stop.clone()));
     let events = agent.runner.run(turn, host);
     let (ended, mut last) = Recorder::new(run, agent, seen).record(events, &stop).await?;
     stop.cancel();

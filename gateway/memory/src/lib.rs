@@ -1,0 +1,1 @@
+//! Embeddings and ranking for long-term memory.

@@ -1,0 +1,1 @@
+//! Pipelines, consensus and the review loop, as pure state machines.
