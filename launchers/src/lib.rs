@@ -1,13 +1,37 @@
 //! Runs headless coding CLIs in a sandbox and reads their output.
 //!
 //! A [`Runner`] takes a [`Turn`] and yields [`Event`]s. What the turn may ask back goes through a [`Host`].
+//! An [`AgentSpec`] makes the runner for a CLI, for `echo` or for `chat`. A program that runs CLIs must
+//! call [`run_helper_if_asked`] first in its `main`.
 
+pub mod address;
+mod agent;
+mod chat;
+mod cli;
+mod discover;
+mod echo;
+mod endpoint;
 mod event;
+mod events;
+mod helper;
 mod host;
+mod proxy;
+mod readers;
 pub mod remote;
 mod runner;
+mod sandbox;
+mod table;
+mod text;
+mod trouble;
+mod watch;
 pub mod workspace;
 
+pub use agent::{AgentSpec, Limits, Payer, SpecError};
+pub use cli::{Trial, probe_sandbox};
+pub use discover::{Discovered, discover};
 pub use event::{Ending, Event, Failure, FailureKind, Session, ToolCall, ToolState, Usage};
+pub use helper::run_helper_if_asked;
 pub use host::{Action, Host, Tool, ToolReply, Verdict};
 pub use runner::{Events, Needs, Remark, Runner, Turn};
+pub use sandbox::Sandbox;
+pub use table::{Launcher, LauncherSpec};

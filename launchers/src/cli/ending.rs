@@ -1,0 +1,121 @@
+//! Decides how a turn ended, once nothing of it runs.
+//!
+//! Invariant: exit code 0 is not success. Only the reader's outcome is.
+
+use crate::{
+    AgentSpec, Ending, Failure, FailureKind,
+    readers::{Outcome, Report},
+    sandbox::Exit,
+    table::Row,
+    text::{Pattern, is_match, pattern},
+    trouble::Trouble,
+};
+
+const LINES_SHOWN: usize = 3;
+
+static SESSION_GONE: Pattern = pattern!(
+    r"(?i-u)\b(no|unknown|invalid|missing) (such |saved )?(session|conversation)\b|\b(session|conversation)\b.*\b(not found|does not exist|is gone|unknown)"
+);
+
+/// All that is known of a CLI that ended by itself or after its result.
+pub(super) struct Evidence<'a> {
+    pub(super) agent: &'a AgentSpec,
+    pub(super) row: &'a Row,
+    pub(super) report: &'a Report,
+    pub(super) exit: Exit,
+    /// Its last lines that were no events.
+    pub(super) complaints: Vec<String>,
+    pub(super) resumed: bool,
+}
+
+impl Evidence<'_> {
+    pub(super) fn ending(self) -> Ending {
+        let stated = match self.report.outcome() {
+            Some(Outcome::Done) => return Ending::Done,
+            Some(Outcome::Question(question)) => return Ending::Question(question),
+            Some(Outcome::SessionGone) if self.resumed => return Ending::SessionGone,
+            Some(Outcome::Failed(trouble)) => Some(trouble),
+            Some(Outcome::SessionGone) | None => None,
+        };
+        if let Some(failure) = self.failure_of_sandbox() {
+            return Ending::Failed(failure);
+        }
+        let said = self.complaints.iter().rev().take(LINES_SHOWN).map(|line| Trouble::from_words(line));
+        let said =
+            said.filter(|_| stated.is_none() && self.exit != Exit::Code(0) || !self.report.has_progress());
+        // The proxy saw the status itself, so its word comes first.
+        let seen = self.report.watch.open_trouble();
+        let mut known = seen.iter().chain(&stated).cloned().chain(said);
+        if let Some(trouble) = known.find(|trouble| trouble.kind != FailureKind::Error) {
+            return Ending::Failed(trouble.into_failure(self.agent));
+        }
+        if self.lost_its_session(stated.as_ref()) {
+            return Ending::SessionGone;
+        }
+        Ending::Failed(
+            seen.or(stated).map_or_else(|| self.no_result(), |trouble| trouble.into_failure(self.agent)),
+        )
+    }
+
+    fn failure_of_sandbox(&self) -> Option<Failure> {
+        let limits = &self.agent.limits;
+        let (kind, reason, remedy) = match &self.exit {
+            Exit::OutOfMemory => (
+                FailureKind::Limit,
+                format!("the turn used more than {} MiB of memory", limits.memory.unwrap_or_default() >> 20),
+                "Ask for lighter work, or raise `memory`.",
+            ),
+            Exit::TooManyProcesses => (
+                FailureKind::Limit,
+                format!(
+                    "the turn ran more than {} processes and threads",
+                    limits.processes.unwrap_or_default()
+                ),
+                "Ask for less at once, or raise `processes`.",
+            ),
+            Exit::NotStarted(error) => (
+                FailureKind::Error,
+                format!("the agent's program could not be started: {error}"),
+                "Add its interpreter and libraries to the agent's `read_paths`, then run `hopgate doctor`.",
+            ),
+            Exit::Code(_) | Exit::Signal(_) | Exit::Killed => return None,
+        };
+        Some(Failure::new(kind, reason, remedy))
+    }
+
+    /// Only where nothing was done, since the caller runs the request again.
+    fn lost_its_session(&self, stated: Option<&Trouble>) -> bool {
+        let mut lines = self.complaints.iter().chain(stated.map(|trouble| &trouble.message));
+        let says_so = lines.any(|line| is_match(&SESSION_GONE, line));
+        // A built-in CLI reports each tool call, so silence proves that it did nothing.
+        let never_began =
+            self.row.custom.is_none() && matches!(self.exit, Exit::Code(1..)) && stated.is_none();
+        self.resumed
+            && !self.report.has_progress()
+            && !self.report.watch.model_called()
+            && (says_so || never_began)
+    }
+
+    fn no_result(&self) -> Failure {
+        let how = match self.exit {
+            Exit::Code(0) => "exited with code 0 but gave no result".to_owned(),
+            Exit::Code(code) => format!("exited with code {code}"),
+            Exit::Signal(signal) => format!("was ended by signal {signal}"),
+            _ => "was killed".to_owned(),
+        };
+        let telling = self.complaints.iter().filter(|line| !line.starts_with("at "));
+        let mut last: Vec<&str> = telling.rev().take(LINES_SHOWN).map(String::as_str).collect();
+        last.reverse();
+        let reason = if last.is_empty() {
+            format!("the CLI {how}")
+        } else {
+            format!("the CLI {how}: {}", last.join(" | "))
+        };
+        let mut failure = Trouble::plain(&reason).into_failure(self.agent);
+        if self.exit == Exit::Code(0) {
+            failure.remedy =
+                format!("A CLI often does this when its login is missing. {}", self.agent.login_remedy());
+        }
+        failure
+    }
+}

@@ -1,0 +1,97 @@
+//! Works out what one turn's sandbox holds and where.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    AgentSpec, Failure, FailureKind, Sandbox, Turn,
+    sandbox::{Install, Layout, Mount, masks, system},
+    table::Row,
+};
+
+/// A turn's surroundings. Its paths are those that the CLI sees.
+pub(super) struct Stage {
+    /// `None` with no sandbox.
+    pub(super) layout: Option<Layout>,
+    pub(super) install: Install,
+    pub(super) home: PathBuf,
+    pub(super) workspace: PathBuf,
+    pub(super) input: Option<PathBuf>,
+    pub(super) output: Option<PathBuf>,
+}
+
+impl Stage {
+    pub(super) fn new(agent: &AgentSpec, row: &Row, turn: &Turn) -> Result<Self, Failure> {
+        let install = find_program(agent, row)?;
+        if agent.sandbox == Sandbox::Off {
+            let Turn { home, workspace, input, output, .. } = turn.clone();
+            return Ok(Self { layout: None, install, home, workspace, input, output });
+        }
+        let mut layout = shared_layout(agent, row, &install)?;
+        for path in &turn.read_paths {
+            layout.share(path);
+        }
+        let mut place = |usual: &str, mount: Mount| {
+            // The host may keep a CLI under the very same name, as development containers do.
+            let taken = layout.uses(Path::new(usual));
+            let inside = PathBuf::from(if taken { format!("/hopgate{usual}") } else { usual.to_owned() });
+            layout.add(&inside, mount);
+            inside
+        };
+        let home = place("/home/agent", Mount::Write(turn.home.clone()));
+        let workspace = place(
+            "/workspace",
+            if turn.read_only { Mount::Read } else { Mount::Write }(turn.workspace.clone()),
+        );
+        let input = turn.input.clone().map(|folder| place("/input", Mount::Read(folder)));
+        let output = turn.output.clone().map(|folder| place("/output", Mount::Write(folder)));
+
+        // An agent can make `.git` a link in a workspace that had none, and a mount would follow it.
+        let git = turn.workspace.join(".git");
+        if fs::symlink_metadata(&git).is_ok_and(|git| git.is_dir() || git.is_file()) {
+            layout.add(workspace.join(".git"), Mount::Read(git));
+        }
+        masks::hide_in_workspace(&mut layout, &turn.workspace, &workspace, &row.hide).map_err(|entry| {
+            let reason =
+                format!("`{entry}` links out of the workspace, so it cannot be hidden from {}", row.title);
+            Failure::new(FailureKind::Sandbox, reason, "Remove that link, or ask an agent of another CLI.")
+        })?;
+        Ok(Self { layout: Some(layout), install, home, workspace, input, output })
+    }
+}
+
+fn find_program(agent: &AgentSpec, row: &Row) -> Result<Install, Failure> {
+    let program = agent.program.as_ref().unwrap_or(&row.program);
+    Install::find(program).ok_or_else(|| {
+        let name = program.file_name().unwrap_or_default().display();
+        let reason =
+            format!("the agent `{}` needs `{name}`, which is not installed or not executable", agent.name);
+        Failure::new(FailureKind::Error, reason, format!("Install `{name}`, or set this agent's `program`."))
+    })
+}
+
+/// What all turns of an agent see of the host.
+fn shared_layout(agent: &AgentSpec, row: &Row, install: &Install) -> Result<Layout, Failure> {
+    let mut layout = system::layout();
+    for path in &agent.read_paths {
+        if !path.exists() || path.parent().is_none() {
+            let reason =
+                format!("one of the `read_paths` of the agent `{}` does not exist or is `/`", agent.name);
+            return Err(Failure::new(FailureKind::Sandbox, reason, "Correct it in the gateway's config."));
+        }
+        layout.share(path);
+    }
+    install.mount(&mut layout);
+    for file in row.custom.iter().flat_map(|custom| custom.named_files()) {
+        layout.share(file);
+    }
+    for (_, path) in system::certificates() {
+        layout.share(&path);
+    }
+    for path in &agent.hidden {
+        masks::hide(&mut layout, path);
+    }
+    Ok(layout)
+}

@@ -1,0 +1,82 @@
+//! Tries the sandbox, and an agent's program in it, the same way that a turn would. No model is called.
+
+use std::{path::PathBuf, time::Duration};
+
+use tokio::io::AsyncReadExt;
+
+use super::{job, stage::Stage};
+use crate::{
+    AgentSpec, Failure, FailureKind, Turn,
+    sandbox::{Exit, Pipes, Process, cgroup, system},
+    text,
+};
+
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+const MAX_OUTPUT: u64 = 16 << 10;
+
+/// What trying an agent's program showed.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Trial {
+    /// Where the program is.
+    pub program: PathBuf,
+    /// What it says to `--version`. A user's own launcher is not asked.
+    pub version: Option<String>,
+    /// The version that hopgate's tests run. `None` if they do not run this CLI.
+    pub tested_version: Option<String>,
+    /// Whether cgroups enforce its limits, and not a watch and rlimits.
+    pub cgroups: bool,
+}
+
+/// Starts an empty sandbox with the flags that turns use.
+pub async fn probe_sandbox() -> Result<(), Failure> {
+    let (process, _) = Process::open(Some(system::layout())).await?;
+    process.close().await;
+    Ok(())
+}
+
+impl AgentSpec {
+    /// Sets up this agent's sandbox and asks its CLI for its version. `None` for an agent with no program.
+    pub async fn try_program(&self) -> Result<Option<Trial>, Failure> {
+        let Some(row) = self.row() else { return Ok(None) };
+        let fail = |reason: String| {
+            let remedy = "Reinstall it, or add what it needs to the agent's `read_paths`.";
+            Failure::new(FailureKind::Error, reason, remedy)
+        };
+        let folder = || tempfile::tempdir().map_err(|error| fail(format!("no temporary folder: {error}")));
+        let (home, workspace) = (folder()?, folder()?);
+        let turn = Turn { home: home.path().into(), workspace: workspace.path().into(), ..Turn::default() };
+        let stage = Stage::new(self, row, &turn)?;
+        let (mut process, Pipes { stdout, stderr, .. }) = Process::open(stage.layout.clone()).await?;
+
+        let mut version = None;
+        if row.custom.is_none() {
+            let mut job = job::bare(self, &stage);
+            job.args.push("--version".into());
+            job.env.extend(self.env.clone());
+            process.start(&job).await?;
+            let (mut stdout, mut stderr) = (stdout.take(MAX_OUTPUT), stderr.take(MAX_OUTPUT));
+            let (mut out, mut err) = (Vec::new(), Vec::new());
+            let read = async { tokio::join!(stdout.read_to_end(&mut out), stderr.read_to_end(&mut err)) };
+            let _ = tokio::time::timeout(TIME_LIMIT, read).await;
+            let exit = process.close().await;
+            if exit != Exit::Code(0) {
+                let complaint = text::one_line(&String::from_utf8_lossy(&err));
+                return Err(fail(format!(
+                    "`{} --version` failed ({exit:?}): {complaint}",
+                    job.program.display()
+                )));
+            }
+            version = String::from_utf8_lossy(&out).lines().next().map(text::one_line);
+        } else {
+            process.close().await;
+        }
+        let (program, tested_version) = (stage.install.program, row.tested_version.clone());
+        Ok(Some(Trial {
+            program,
+            version,
+            tested_version,
+            cgroups: self.is_sandboxed() && cgroup::is_delegated(),
+        }))
+    }
+}

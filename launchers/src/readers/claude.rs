@@ -1,0 +1,180 @@
+//! Claude Code's `stream-json`, which Grok and Qwen imitate.
+//!
+//! Claude and Qwen also print an API error as if the model had said it. That is never the answer.
+
+use serde_json::Value;
+
+use super::{Fields, Outcome, Reader, Report};
+use crate::{
+    FailureKind, Usage,
+    trouble::{self, Trouble},
+};
+
+const QWEN_ERROR: &str = "[API Error:";
+
+#[derive(Default)]
+pub(super) struct Claude {
+    session_totals: bool,
+    /// Whether the current message's text has come as deltas already.
+    streamed: bool,
+    /// A whole message that reads like an error, until the next event shows whether it is one.
+    doubtful: Option<String>,
+    /// Usage of the model calls before the current one, and that one's id and usage.
+    earlier: Usage,
+    current: (String, Usage),
+    /// When the subscription's used-up window resets, in seconds since 1970.
+    resets_at: Option<u64>,
+}
+
+impl Reader for Claude {
+    fn read(&mut self, event: &Value, report: &Report) {
+        let kind = event.word("/type");
+        let own = event.at("/parent_tool_use_id").is_null();
+        if matches!(kind, "stream_event" | "assistant" | "user") {
+            self.release_doubtful(report);
+        }
+        match (kind, event.word("/subtype")) {
+            ("system", "init") => report.session(event.text("/session_id")),
+            ("system", "api_retry" | "retry") => report.retrying(retry(event)),
+            ("rate_limit_event", _) if event.word("/rate_limit_info/status") == "rejected" => {
+                self.resets_at = event.at("/rate_limit_info/resetsAt").as_u64();
+            }
+            ("stream_event", _) if own => self.delta(event.at("/event"), report),
+            ("assistant", _) if event.at("/error").is_null() && event.at("/is_api_error_message") != true => {
+                self.message(event.at("/message"), own, report);
+            }
+            ("user", _) => {
+                event.items("/message/content").iter().for_each(|block| tool_result(block, report))
+            }
+            ("result", _) => self.result(event, report),
+            _ => {}
+        }
+    }
+
+    fn finish(&mut self, _exited_well: bool, _usage_file: &Value, report: &Report) {
+        self.release_doubtful(report);
+    }
+}
+
+impl Claude {
+    pub(super) fn with_session_totals() -> Self {
+        Self { session_totals: true, ..Self::default() }
+    }
+
+    fn release_doubtful(&mut self, report: &Report) {
+        report.text(&self.doubtful.take().unwrap_or_default());
+    }
+
+    fn delta(&mut self, event: &Value, report: &Report) {
+        if event.word("/type") == "message_start" {
+            self.streamed = false;
+            report.new_message();
+        } else if let Some(text) = event.text("/delta/text") {
+            self.streamed = true;
+            if !text.starts_with(QWEN_ERROR) {
+                report.text(text);
+            }
+        }
+    }
+
+    fn message(&mut self, message: &Value, own: bool, report: &Report) {
+        for block in message.items("/content") {
+            match (block.word("/type"), block.word("/text")) {
+                ("tool_use", _) => {
+                    report.tool_started(block.word("/id"), block.word("/name"), block.at("/input"))
+                }
+                ("text", text) if own && !self.streamed && !text.starts_with(QWEN_ERROR) => {
+                    self.release_doubtful(report);
+                    report.new_message();
+                    match Trouble::from_words(text).kind {
+                        FailureKind::Error => report.text(text),
+                        _ => self.doubtful = Some(text.to_owned()),
+                    }
+                }
+                _ => {}
+            }
+        }
+        let used = self.tokens(message.at("/usage"));
+        if used != Usage::default() {
+            // One model call arrives as several events, each with the call's usage.
+            if self.current.0 != message.word("/id") {
+                self.earlier = self.earlier.plus(self.current.1);
+            }
+            self.current = (message.word("/id").to_owned(), used);
+            report.usage(self.earlier.plus(used));
+        }
+    }
+
+    fn result(&mut self, event: &Value, report: &Report) {
+        if event.word("/startup_failure_reason") == "resume_target_not_found" {
+            return report.end(Outcome::SessionGone);
+        }
+        report.session(event.text("/session_id"));
+        let used = self.tokens(event.at("/usage"));
+        if self.session_totals {
+            report.session_usage(used);
+        } else if used != Usage::default() {
+            report.usage(with_cost(used, event));
+        }
+        for denial in event.items("/permission_denials") {
+            report.denied(denial.word("/tool_name"), denial.at("/tool_input"));
+        }
+
+        if event.at("/is_error") == true || event.word("/subtype").starts_with("error") {
+            let cause =
+                ["/error/message", "/errors/0", "/result", "/subtype"].iter().find_map(|at| event.text(at));
+            let mut trouble =
+                Trouble::new(event.at("/api_error_status").as_u64(), cause.unwrap_or("the CLI failed"));
+            if let Some(moment) = self.resets_at {
+                (trouble.kind, trouble.resets_in) = (FailureKind::Quota, Some(trouble::until(moment)));
+            }
+            return report.end(Outcome::Failed(trouble));
+        }
+        self.release_doubtful(report);
+        if !report.has_text() {
+            report.text(event.word("/result"));
+        }
+        report.end(Outcome::Done);
+    }
+
+    /// Anthropic counts cached tokens beside the input; Qwen, like OpenAI, within it.
+    fn tokens(&self, usage: &Value) -> Usage {
+        let cached_tokens = usage.count("/cache_read_input_tokens");
+        let beside =
+            if self.session_totals { 0 } else { cached_tokens + usage.count("/cache_creation_input_tokens") };
+        let input_tokens = usage.count("/input_tokens") + beside;
+        Usage { input_tokens, cached_tokens, output_tokens: usage.count("/output_tokens"), cost_usd: None }
+    }
+}
+
+/// Where the turn has figures of its own, which count subagents too, `total_cost_usd` covers the session.
+fn with_cost(used: Usage, result: &Value) -> Usage {
+    let of_model = |model: &Value| Usage {
+        input_tokens: model.count("/inputTokens")
+            + model.count("/cacheReadInputTokens")
+            + model.count("/cacheCreationInputTokens"),
+        cached_tokens: model.count("/cacheReadInputTokens"),
+        output_tokens: model.count("/outputTokens"),
+        cost_usd: model.at("/costUSD").as_f64(),
+    };
+    let models = result.at("/model_usage_since_last_result").as_object();
+    let own = models.and_then(|models| models.values().map(of_model).reduce(Usage::plus));
+    own.unwrap_or(Usage { cost_usd: result.at("/total_cost_usd").as_f64(), ..used })
+}
+
+fn retry(event: &Value) -> Trouble {
+    let status = event.at("/error_status").as_u64();
+    let cause = event.text("/error").or(event.text("/data/message")).unwrap_or("the model call failed");
+    Trouble::new(
+        status,
+        &status.map_or_else(|| cause.to_owned(), |status| format!("{cause} (status {status})")),
+    )
+}
+
+fn tool_result(block: &Value, report: &Report) {
+    // Grok's result is JSON in a string.
+    let inner: Value =
+        block.text("/content").and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let output = inner.get("output_for_prompt").unwrap_or(block.at("/content"));
+    report.tool_ended(block.word("/tool_use_id"), output, block.at("/is_error") == true);
+}

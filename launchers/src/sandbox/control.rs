@@ -1,0 +1,63 @@
+//! What the gateway and a sandbox's process 1 say to each other, over a Unix socket.
+//!
+//! 1. Process 1 sends one byte with two descriptors: a listener on the sandbox's loopback, and the
+//!    CLI's standard input.
+//! 2. The gateway sends a [`Job`], as one line of JSON.
+//! 3. Any further byte from the gateway asks the CLI to end. The socket's end kills everything.
+//! 4. Process 1 sends an [`Exit`], as JSON, and ends.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, IoSlice, IoSliceMut},
+    mem::MaybeUninit,
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    path::PathBuf,
+};
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
+    SendFlags, recvmsg, sendmsg,
+};
+use serde::{Deserialize, Serialize};
+
+/// The program to run. It travels by socket so that no process listing of the host shows its environment.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub(crate) program: PathBuf,
+    pub(crate) args: Vec<String>,
+    pub(crate) env: BTreeMap<String, String>,
+    pub(crate) folder: PathBuf,
+    pub(crate) memory: Option<u64>,
+    pub(crate) processes: Option<u64>,
+}
+
+/// How a job ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Exit {
+    Code(i32),
+    Signal(i32),
+    NotStarted(String),
+    OutOfMemory,
+    TooManyProcesses,
+    /// The gateway ended it, or process 1 never said.
+    Killed,
+}
+
+pub(super) fn send_descriptors(socket: impl AsFd, descriptors: [BorrowedFd<'_>; 2]) -> io::Result<()> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut extra = SendAncillaryBuffer::new(&mut space);
+    extra.push(SendAncillaryMessage::ScmRights(&descriptors));
+    sendmsg(socket, &[IoSlice::new(b"1")], &mut extra, SendFlags::empty())?;
+    Ok(())
+}
+
+pub(super) fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; 2]> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
+    let mut extra = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut extra, RecvFlags::CMSG_CLOEXEC)?;
+    let received = match extra.drain().next() {
+        Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
+        _ => Vec::new(),
+    };
+    received.try_into().map_err(|_| io::ErrorKind::UnexpectedEof.into())
+}

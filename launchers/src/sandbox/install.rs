@@ -1,0 +1,138 @@
+//! Finds what a program needs of the host to run: its links, its package and its interpreter.
+//!
+//! A program's own folder is never mounted merely because the program is in it: that folder may be
+//! a home or hold the gateway's data.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use super::{Layout, Mount};
+
+const MAX_LINKS: usize = 16;
+/// A wrapper script, its interpreter and that one's own.
+const MAX_INTERPRETERS: usize = 3;
+/// What marks the parent of a `bin` folder as one tool's own prefix.
+const PREFIX_MARKS: [&str; 4] = ["conda-meta", "pyvenv.cfg", "include/node", "libexec/git-core"];
+const PREFIX_PARTS: [&str; 6] = ["bin", "lib", "lib64", "libexec", "pyvenv.cfg", "ssl"];
+
+/// A program, and the paths that it needs.
+#[derive(Debug, Default)]
+pub(crate) struct Install {
+    /// The path to run it by.
+    pub(crate) program: PathBuf,
+    /// Where its `#!/usr/bin/env` interpreters are.
+    pub(crate) search_first: Vec<PathBuf>,
+    paths: Vec<PathBuf>,
+    links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Install {
+    /// Looks a bare name up on `PATH`. `None` if there is no such executable.
+    pub(crate) fn find(program: &Path) -> Option<Self> {
+        let mut install = Self { program: in_real_folder(&which::which(program).ok()?)?, ..Self::default() };
+        let mut file = install.follow(install.program.clone())?;
+        for _ in 0..MAX_INTERPRETERS {
+            let Some(next) = install.interpreter_of(&file).and_then(|path| install.follow(path)) else {
+                break;
+            };
+            file = next;
+        }
+        Some(install)
+    }
+
+    pub(crate) fn mount(&self, layout: &mut Layout) {
+        for path in &self.paths {
+            layout.share(path);
+        }
+        for (link, target) in &self.links {
+            if !layout.shows(link) {
+                layout.add(link, Mount::Link(target.clone()));
+            }
+        }
+    }
+
+    /// The host's paths, which a public message must not show.
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.iter().chain(self.links.iter().map(|(link, _)| link))
+    }
+
+    /// Records each link on the way to the file, and returns the file.
+    fn follow(&mut self, mut path: PathBuf) -> Option<PathBuf> {
+        for _ in 0..MAX_LINKS {
+            self.paths.extend(package_of(&path));
+            let Ok(target) = fs::read_link(&path) else {
+                self.paths.push(path.clone());
+                return Some(path);
+            };
+            let target = in_real_folder(&path.parent()?.join(target))?;
+            self.links.push((path, target.clone()));
+            path = target;
+        }
+        None
+    }
+
+    fn interpreter_of(&mut self, script: &Path) -> Option<PathBuf> {
+        let mut start = Vec::new();
+        File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
+        let line = String::from_utf8_lossy(start.strip_prefix(b"#!")?).lines().next()?.to_owned();
+        let mut words = line.split_whitespace();
+        let first = Path::new(words.next()?);
+        if !first.ends_with("env") {
+            return in_real_folder(first);
+        }
+        let name = words.find(|word| !word.starts_with('-') && !word.contains('='))?;
+        let found = in_real_folder(&which::which(name).ok()?)?;
+        self.search_first.extend(found.parent().map(Path::to_owned));
+        Some(found)
+    }
+}
+
+/// The same file, by a path whose folders are not links.
+fn in_real_folder(path: &Path) -> Option<PathBuf> {
+    Some(fs::canonicalize(path.parent()?).ok()?.join(path.file_name()?))
+}
+
+/// The folders that were installed together with this file.
+fn package_of(file: &Path) -> Vec<PathBuf> {
+    // The outermost one, because npm puts a package's dependencies beside it.
+    if let Some(modules) = file.ancestors().filter(|folder| folder.ends_with("node_modules")).last() {
+        return vec![modules.to_owned()];
+    }
+    let prefix = file.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
+    let Some(prefix) = prefix.filter(|prefix| !prefix.starts_with("/usr")) else { return Vec::new() };
+    let is_python =
+        || fs::read_link(prefix.join("bin/python3")).is_ok_and(|name| prefix.join("lib").join(name).is_dir());
+    if !PREFIX_MARKS.iter().any(|mark| prefix.join(mark).exists()) && !is_python() {
+        return Vec::new();
+    }
+    PREFIX_PARTS.iter().map(|part| prefix.join(part)).filter(|part| part.exists()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    #[test]
+    fn a_linked_npm_program_brings_its_packages_but_not_its_neighbours() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        let script = root.join("lib/node_modules/tool/cli.js");
+        fs::create_dir_all(script.parent().unwrap()).unwrap();
+        fs::write(&script, "#!/usr/bin/env -S sh -e\n").unwrap();
+        fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
+        symlink("lib/node_modules/tool/cli.js", root.join("tool")).unwrap();
+
+        let install = Install::find(&root.join("tool")).unwrap();
+        let mut layout = Layout::default();
+        install.mount(&mut layout);
+
+        assert!(layout.shows(&root.join("tool")) && layout.shows(&root.join("lib/node_modules/other")));
+        assert!(!layout.shows(&root.join("hopgate.toml")));
+        assert!(install.search_first[0].join("sh").exists());
+    }
+}

@@ -1,0 +1,37 @@
+//! Runs programs inside bubblewrap.
+//!
+//! A turn's CLI runs as a [`Process`], under this executable as process 1 (see [`init`]).
+//! A short command that needs no network, such as git, runs as [`Confined`].
+//!
+//! Invariant: nothing here falls back to running outside the sandbox. Only [`Sandbox::Off`] does that.
+
+mod args;
+pub(crate) mod cgroup;
+mod confined;
+mod control;
+pub(crate) mod init;
+mod install;
+pub(crate) mod masks;
+mod process;
+mod seccomp;
+mod spawn;
+pub(crate) mod system;
+mod tree;
+
+pub(crate) use args::{Layout, Mount};
+pub(crate) use confined::{Confined, ConfinedError};
+pub(crate) use control::{Exit, Job};
+pub(crate) use install::Install;
+pub(crate) use process::{Pipes, Process, helper_path};
+use serde::Deserialize;
+
+/// Whether an agent runs in the sandbox.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sandbox {
+    /// Inside bubblewrap, or not at all.
+    #[default]
+    On,
+    /// With all the rights of the gateway's user.
+    Off,
+}

@@ -1,0 +1,109 @@
+//! Starts bubblewrap, and explains why it did not start.
+//!
+//! Invariant: every child is started by one thread that never ends. `--die-with-parent` follows the
+//! starting thread, so a pool thread that retires would kill a running turn.
+
+use std::{
+    fs::File,
+    io::{self, Seek, Write},
+    os::fd::AsRawFd,
+    sync::{LazyLock, mpsc},
+    thread,
+};
+
+use rustix::fs::{MemfdFlags, memfd_create};
+use tokio::{
+    process::{Child, Command},
+    runtime::Handle,
+    sync::oneshot,
+};
+
+use super::{Layout, args::Arg, seccomp};
+use crate::{Failure, FailureKind};
+
+type Work = Box<dyn FnOnce() + Send>;
+
+/// A command for bubblewrap, and the arguments that set up this layout.
+pub(super) fn bubblewrap(layout: &Layout) -> Result<(Command, Vec<Arg>), Failure> {
+    let program = which::which("bwrap").map_err(|_| {
+        let remedy = "Install it (`apt install bubblewrap`) where the gateway's PATH finds `bwrap`.";
+        Failure::new(FailureKind::Sandbox, "bubblewrap is not installed", remedy)
+    })?;
+    let filter = seccomp::filter().map_err(|error| {
+        let remedy = "Run the gateway on x86-64, AArch64 or RISC-V.";
+        Failure::new(FailureKind::Sandbox, format!("there is no seccomp filter: {error}"), remedy)
+    })?;
+    Ok((Command::new(program), layout.args(filter)))
+}
+
+/// Starts the command with these arguments, in its own process group: Ctrl-C is the gateway's to handle.
+pub(super) async fn spawn(mut command: Command, args: Vec<Arg>) -> io::Result<Child> {
+    static SPAWNER: LazyLock<io::Result<mpsc::Sender<Work>>> = LazyLock::new(|| {
+        let (sender, queue) = mpsc::channel::<Work>();
+        thread::Builder::new().name("spawner".into()).spawn(|| queue.into_iter().for_each(|work| work()))?;
+        Ok(sender)
+    });
+    let gone = || io::Error::other("the thread that starts processes is gone");
+    let (reply, child) = oneshot::channel();
+    let runtime = Handle::current();
+    command.process_group(0).kill_on_drop(true);
+    let work = move || {
+        let _entered = runtime.enter();
+        let _ = reply.send(start(command, args));
+    };
+    SPAWNER.as_ref().map_err(|_| gone())?.send(Box::new(work)).map_err(|_| gone())?;
+    child.await.map_err(|_| gone())?
+}
+
+fn start(mut command: Command, args: Vec<Arg>) -> io::Result<Child> {
+    // Any child started meanwhile inherits these too, which is why data is only ever a constant.
+    let mut inherited = Vec::new();
+    for arg in args {
+        match arg {
+            Arg::Text(text) => command.arg(text),
+            Arg::Data(bytes) => {
+                let mut file = File::from(memfd_create("bwrap-data", MemfdFlags::empty())?);
+                file.write_all(bytes)?;
+                file.rewind()?;
+                let number = file.as_raw_fd().to_string();
+                inherited.push(file);
+                command.arg(number)
+            }
+        };
+    }
+    command.spawn()
+}
+
+/// The failure for what bubblewrap printed. Its words may hold paths of the host, so they go to the log.
+pub(super) fn explain(complaint: &str) -> Failure {
+    tracing::warn!(complaint = complaint.trim(), "the sandbox did not start");
+    let says = |words: &[&str]| words.iter().any(|word| complaint.contains(word));
+    let (reason, remedy) = if says(&["mount proc", "procfs"]) {
+        (
+            "bubblewrap may not mount a new /proc",
+            "In a container, unmask /proc: `--security-opt systempaths=unconfined` for Docker, \
+             `--security-opt unmask=ALL` for Podman, `procMount: Unmasked` for Kubernetes. \
+             Under systemd, drop `ProtectKernelTunables` and `ProtectKernelLogs` from the unit.",
+        )
+    } else if says(&["uid map", "uid_map", "gid map", "RTM_NEW", "setgroups"]) {
+        (
+            "bubblewrap may not set up its user namespace",
+            "On Ubuntu 24.04 and later, AppArmor needs a profile for it: write `abi <abi/4.0>, \
+             profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }` to /etc/apparmor.d/bwrap \
+             and run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`.",
+        )
+    } else if says(&["namespace", "pivot_root", "make / slave"]) {
+        (
+            "bubblewrap may not create namespaces",
+            "Allow unprivileged user namespaces (the sysctls `user.max_user_namespaces` and \
+             `kernel.unprivileged_userns_clone`). In a container, add `--security-opt seccomp=unconfined \
+             --security-opt apparmor=unconfined --security-opt systempaths=unconfined`.",
+        )
+    } else {
+        (
+            "the sandbox did not start",
+            "Run `hopgate doctor` on the gateway's machine. The gateway's log has bubblewrap's own message.",
+        )
+    };
+    Failure::new(FailureKind::Sandbox, reason, remedy)
+}

@@ -1,0 +1,86 @@
+//! The processes that descend from this one, as `/proc` lists them.
+
+use std::{collections::HashMap, fs, thread, time::Duration};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+/// Bounds the wait for a process that cannot be killed, such as one that changed its user.
+const KILL_ROUNDS: usize = 400;
+
+pub(super) struct Tree(Vec<Member>);
+
+struct Member {
+    pid: i32,
+    threads: u64,
+    ended: bool,
+}
+
+impl Tree {
+    pub(super) fn survey() -> Self {
+        let mut children: HashMap<i32, Vec<Member>> = HashMap::new();
+        for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
+            if let Some((parent, member)) =
+                entry.file_name().to_str().and_then(|name| read(name.parse().ok()?))
+            {
+                children.entry(parent).or_default().push(member);
+            }
+        }
+        let mut members = Vec::new();
+        let mut parents = vec![rustix::process::getpid().as_raw_pid()];
+        while let Some(parent) = parents.pop() {
+            for member in children.remove(&parent).unwrap_or_default() {
+                parents.push(member.pid);
+                members.push(member);
+            }
+        }
+        Self(members)
+    }
+
+    /// Kills until none is left, since a process may fork between the survey and the signal.
+    pub(super) fn kill_all() {
+        for _ in 0..KILL_ROUNDS {
+            let tree = Self::survey();
+            if tree.0.iter().all(|member| member.ended) {
+                return;
+            }
+            tree.signal(Signal::KILL);
+            thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        for pid in self.0.iter().filter_map(|member| Pid::from_raw(member.pid)) {
+            let _ = kill_process(pid, signal);
+        }
+    }
+
+    pub(super) fn threads(&self) -> u64 {
+        self.0.iter().map(|member| member.threads).sum()
+    }
+
+    /// Resident bytes that no file on disk backs.
+    pub(super) fn memory(&self) -> u64 {
+        let kibibytes = |member: &Member| -> Option<u64> {
+            let status = fs::read(format!("/proc/{}/status", member.pid)).ok()?;
+            let status = String::from_utf8_lossy(&status);
+            let sizes = status
+                .lines()
+                .filter_map(|line| line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:")));
+            Some(sizes.filter_map(|size| size.trim_end_matches("kB").trim().parse::<u64>().ok()).sum())
+        };
+        self.0.iter().filter_map(kibibytes).sum::<u64>() * 1024
+    }
+}
+
+/// A process and its parent's id.
+fn read(pid: i32) -> Option<(i32, Member)> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    // The name comes before these, and may hold anything.
+    let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+    let threads = fields.get(17)?.parse().ok()?;
+    Some((
+        fields.get(1)?.parse().ok()?,
+        Member { pid, threads, ended: *fields.first()? == "Z" && threads <= 1 },
+    ))
+}
