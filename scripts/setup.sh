@@ -155,6 +155,19 @@ pip_install() {
 
 pip_packages() { once "$1" "$(python3 --version && cat "$pins/$1.txt")" pip_install "$pins/$1.txt"; }
 
+# download_model NAME CHECKSUMS FOLDER
+download_model() {
+  local file
+  mkdir -p "$3"
+  while read -r _ file; do
+    curl -fsSL --retry 3 -o "$3/$file" "${HF_ENDPOINT:-https://huggingface.co}/$1/resolve/main/$file" ||
+      die "could not download $file of the model $1"
+  done <"$2"
+  (cd "$3" && sha256sum --check --quiet "$2") || die "the model $1 does not match $2"
+}
+
+model() { once "${1#*/}" "$(cat "$pins/${1#*/}.sha256")" download_model "$1" "$pins/${1#*/}.sha256"; }
+
 wanted=${1:-all}
 [[ $# -le 1 && $wanted =~ ^(all|demo)$ ]] || { say "usage: scripts/setup.sh [demo]" && exit 2; }
 [[ $(uname -s) == Linux ]] || die "hopgate needs Linux, for bubblewrap"
@@ -183,3 +196,4 @@ pip_packages python-a2a-0.3
 pip_packages linters
 for linter in ruff mypy shellcheck; do expose "$linter" "$tools/linters/bin/$linter"; done
 program opa "opa=$OPA_VERSION" 1.0 version
+model sentence-transformers/all-MiniLM-L6-v2

@@ -43,6 +43,8 @@ impl Gateway {
         let environment = BTreeMap::from([
             ("HOME".into(), format!("{}/home", folder.display())),
             ("PATH".into(), format!("{}/bin:{}", folder.display(), tools::path())),
+            // A closed port of our own, so that no test downloads the embedding model.
+            ("HF_ENDPOINT".into(), format!("http://127.0.0.1:{}", free_port())),
         ]);
         Self { url: format!("http://127.0.0.1:{}", free_port()), folder, environment, process: None }
     }
