@@ -36,6 +36,9 @@ pub struct TaskOptions {
     /// The sending chain's hop count.
     #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "whole_number")]
     pub hop: Option<u64>,
+    /// Settings for an agent that is a workflow.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub options: Option<Value>,
 }
 
 impl TaskOptions {
@@ -43,7 +46,9 @@ impl TaskOptions {
     pub fn of(message: &Message) -> Result<Self, serde_json::Error> {
         match message.metadata.as_ref().and_then(|metadata| metadata.get(EXTENSION_KEY)) {
             None | Some(Value::Null) => Ok(Self::default()),
-            Some(options @ Value::Object(_)) => Self::deserialize(options),
+            Some(options @ Value::Object(_)) => {
+                serde_path_to_error::deserialize(options).map_err(Error::custom)
+            }
             Some(_) => Err(Error::custom("expected an object")),
         }
     }

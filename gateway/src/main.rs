@@ -1,3 +1,62 @@
-//! The `hopgate` binary.
+//! The `hopgate` binary: config, authentication, the doors and the command line.
 
-fn main() {}
+mod a2a;
+mod admin;
+mod auth;
+mod body;
+mod cli;
+mod config;
+mod data_folder;
+mod error;
+mod mcp;
+mod outbound;
+mod server;
+
+use std::{
+    io::{ErrorKind, IsTerminal},
+    process::ExitCode,
+};
+
+use clap::Parser;
+use hopgate_agent_cards::v1::error_code;
+use hopgate_launchers::remote::RemoteError;
+use tracing_subscriber::EnvFilter;
+
+const WRONG_USAGE: u8 = 2;
+
+fn main() -> ExitCode {
+    // This program is also the first process of each sandbox, where it must start no threads.
+    hopgate_launchers::run_helper_if_asked();
+    let cli = cli::Cli::parse();
+    let level = if cli.serves() { "info,rmcp=warn" } else { "warn" };
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_env("HOPGATE_LOG").unwrap_or_else(|_| level.into()))
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false)
+        .init();
+    let run = || {
+        let runtime = tokio::runtime::Runtime::new()?;
+        let ended = runtime.block_on(cli.run());
+        // A name lookup that hangs must not keep a stopped gateway alive.
+        runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+        ended
+    };
+    run().unwrap_or_else(|error| report(&error))
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    // The reader has seen enough, as with `| head`.
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::FAILURE;
+    }
+    eprintln!("error: {}", cli::inert(&format!("{error:#}")));
+    let wrong_request = matches!(
+        error.downcast_ref(),
+        Some(
+            RemoteError::Refused { code: Some(error_code::INVALID_PARAMS), .. }
+                | RemoteError::Refused { status: 404, code: None, .. }
+        )
+    );
+    if wrong_request || error.is::<config::ConfigError>() { WRONG_USAGE.into() } else { ExitCode::FAILURE }
+}

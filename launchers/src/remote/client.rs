@@ -170,7 +170,12 @@ fn whole_lines(response: reqwest::Response) -> impl futures::Stream<Item = Resul
 /// The 1.0 result inside an answer, or its error.
 fn unwrap(endpoint: &Endpoint, method: Method, mut answer: Value) -> Result<Value, RemoteError> {
     if let Some(error) = answer.get("error").filter(|error| !error.is_null()) {
-        return Err(RemoteError::refused(StatusCode::OK, Some(error)));
+        // An error in the middle of an HTTP+JSON stream has its status in the body.
+        let status = error
+            .get("code")
+            .and_then(Value::as_u64)
+            .and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
+        return Err(RemoteError::refused(status.unwrap_or(StatusCode::OK), Some(error)));
     }
     if endpoint.binding == Binding::Rest {
         return Ok(answer);

@@ -27,7 +27,7 @@ const TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
 #[non_exhaustive]
 pub enum RemoteError {
     /// No answer came, or it broke off.
-    #[error("the server could not be reached: {0}")]
+    #[error("{0}")]
     Unreachable(String),
     /// The issuer gave no token.
     #[error("the issuer gave no token: {0}")]
@@ -52,10 +52,11 @@ pub enum RemoteError {
 
 impl From<reqwest::Error> for RemoteError {
     fn from(error: reqwest::Error) -> Self {
+        let server = error.url().map_or("the server".to_owned(), |url| url.origin().ascii_serialization());
         let error = error.without_url();
         let root =
             std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-        Self::Unreachable(root.map(ToString::to_string).unwrap_or_default())
+        Self::Unreachable(format!("{server} cannot be reached: {}", root.unwrap_or(&error)))
     }
 }
 

@@ -109,10 +109,13 @@ impl Follower {
             match item {
                 Some(Ok(item)) => self.take(item),
                 Some(Err(error)) => {
-                    let passing = matches!(
-                        error,
-                        RemoteError::Unreachable(_) | RemoteError::Refused { status: 429 | 500.., .. }
-                    );
+                    // Whatever broke a stream, such as the end of its token, a new call shows if it lasts.
+                    let broke = self.items.is_some() && !matches!(error, RemoteError::Invalid(_));
+                    let passing = broke
+                        || matches!(
+                            error,
+                            RemoteError::Unreachable(_) | RemoteError::Refused { status: 429 | 500.., .. }
+                        );
                     self.failures += 1;
                     if !passing || self.task.is_none() || self.failures > ATTEMPTS {
                         return Err(error);

@@ -1,0 +1,148 @@
+//! The JSON-RPC binding. A method's name tells its version, and the answer has that version's shape.
+
+use std::sync::Arc;
+
+use axum::{
+    body::Body,
+    extract::{Path, Request, State},
+    http::{header, request::Parts},
+    response::{IntoResponse, Response, sse::Event},
+};
+use futures::StreamExt;
+use hopgate_agent_cards::{Method, Version, legacy, v1::A2AError};
+use jsonrpsee::types::{self as rpc, ErrorObject, Id, ResponsePayload};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{Call, confirm_extension, named_version, server_sent, service::Answer, stream::Item};
+use crate::{body, error::ApiError, server::Gateway};
+
+/// Every event of a stream repeats the id.
+const ID_LENGTH: usize = 1024;
+
+/// What is known of the request so far, so that a refusal at any step has the right shape.
+struct Envelope {
+    id: Id<'static>,
+    version: Version,
+    streams: bool,
+}
+
+pub(super) async fn handle(
+    State(gateway): State<Arc<Gateway>>,
+    Path(name): Path<String>,
+    request: Request,
+) -> Response {
+    let (head, body) = request.into_parts();
+    let mut envelope = Envelope { id: Id::Null, version: Version::V1, streams: false };
+    let response = match answer(&gateway, &name, &head, body, &mut envelope).await {
+        Ok(Answer::One(result)) => as_json(envelope.success(result)),
+        Ok(Answer::Stream(items)) => {
+            server_sent(items.map(move |item| Event::default().data(envelope.item(item))))
+        }
+        Err(error) => envelope.refuse(error),
+    };
+    confirm_extension(&head.headers, response)
+}
+
+async fn answer(
+    gateway: &Gateway,
+    name: &str,
+    head: &Parts,
+    body: Body,
+    envelope: &mut Envelope,
+) -> Result<Answer, ApiError> {
+    let identity = gateway.auth.authenticate(&head.headers).await?;
+    let agent = gateway.directory.find(name)?;
+    let (method, params) =
+        envelope.open(&head.headers, &body::read(&head.headers, body, gateway.request_size).await?)?;
+    named_version(head)?;
+    let call = Call { gateway, identity: &identity, agent: Some(agent), version: envelope.version };
+    if envelope.version == Version::V1 {
+        return call.perform(method, params).await;
+    }
+    Ok(match call.perform(method, legacy::upgrade_params(method, params)).await? {
+        Answer::One(result) => Answer::One(legacy::downgrade_result(method, result)),
+        stream => stream,
+    })
+}
+
+impl Envelope {
+    fn open(&mut self, headers: &axum::http::HeaderMap, body: &[u8]) -> Result<(Method, Value), ApiError> {
+        if !body::is_json(headers) {
+            return Err(ApiError::not_json());
+        }
+        let body = body::json(body)?;
+        let request =
+            serde_json::from_slice::<rpc::Request>(body).map_err(|error| self.unreadable(body, &error))?;
+        if request.id.as_str().is_some_and(|id| id.len() > ID_LENGTH) {
+            return Err(A2AError::invalid_request(format!(
+                "the request's `id` is longer than {ID_LENGTH} bytes"
+            ))
+            .into());
+        }
+        self.id = request.id.clone().into_owned();
+        let unknown = || A2AError::method_not_found(&format!("{:.100}", request.method));
+        let (method, version) = Method::parse(&request.method).ok_or_else(unknown)?;
+        (self.version, self.streams) = (version, method.streams());
+        let params = request.params.map_or(Ok(json!({})), |params| serde_json::from_str(params.get()));
+        Ok((
+            method,
+            params.map_err(|error| ApiError::invalid(format!("the parameters cannot be read: {error}")))?,
+        ))
+    }
+
+    fn unreadable(&mut self, body: &[u8], error: &serde_json::Error) -> A2AError {
+        let json = match serde_json::from_slice::<Value>(body) {
+            Ok(json) => json,
+            Err(error) => return A2AError::parse_error(format!("the request is not JSON: {error}")),
+        };
+        if let Ok(request) = serde_json::from_slice::<rpc::InvalidRequest>(body) {
+            self.id = request.id.into_owned();
+        }
+        let cause = if json.is_array() {
+            "batches are not supported".to_owned()
+        } else {
+            format!("{:.200}", error.to_string())
+        };
+        A2AError::invalid_request(format!(
+            "the request is not a JSON-RPC 2.0 call with `jsonrpc`, `method` and an `id` (a string, or a whole number from 0): {cause}"
+        ))
+    }
+
+    fn success<T: Serialize + Clone>(&self, result: T) -> String {
+        json_text(&rpc::Response::new(ResponsePayload::success(result), self.id.clone()))
+    }
+
+    fn failure(&self, error: &ApiError) -> String {
+        let details = error.details().filter(|_| self.version == Version::V1);
+        let error = ErrorObject::owned(error.code, error.message.as_str(), details);
+        json_text(&rpc::Response::<()>::new(ResponsePayload::error(error), self.id.clone()))
+    }
+
+    fn item(&self, item: Result<Item, ApiError>) -> String {
+        match item {
+            Ok(Item { event, .. }) if self.version == Version::V1 => self.success(event),
+            Ok(Item { event, last }) => self.success(legacy::downgrade_item(json!(event), last)),
+            Err(error) => self.failure(&error),
+        }
+    }
+
+    fn refuse(&self, error: ApiError) -> Response {
+        let text = self.failure(&error);
+        match self.version {
+            _ if !error.is_protocol() => error.respond_with(as_json(text)),
+            // The 0.3 clients read the answer to a streaming call only as events.
+            Version::V03 if self.streams => server_sent(futures::stream::iter([Event::default().data(text)])),
+            _ => as_json(text),
+        }
+    }
+}
+
+fn json_text(response: &impl Serialize) -> String {
+    // Only a map with keys that are not strings could fail, and the wire types have none.
+    serde_json::to_string(response).unwrap_or_default()
+}
+
+fn as_json(text: String) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], text).into_response()
+}

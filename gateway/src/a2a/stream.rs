@@ -1,0 +1,117 @@
+//! A task as a stream of A2A items: its snapshot, then each event, up to where the stream closes.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use futures::{StreamExt, stream::BoxStream};
+use hopgate_agent_cards::{Version, split, v1::StreamResponse};
+use hopgate_dispatch::{Event, Snapshot, State, Status, Updates};
+
+use super::{
+    Call,
+    wire::{self, Narrator},
+};
+use crate::{auth::StreamSlot, error::ApiError};
+
+/// The Python clients give up after five silent seconds.
+pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(2);
+
+pub(super) struct Item {
+    pub(super) event: StreamResponse,
+    /// Whether the stream closes after it.
+    pub(super) last: bool,
+}
+
+pub(super) type Items = BoxStream<'static, Result<Item, ApiError>>;
+
+/// Who a stream is for, which decides where it closes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reader {
+    /// Gets the turn back whenever the task waits for someone.
+    Sender,
+    /// Waits along with the task for a person, and for the answer to a question that was already asked.
+    Subscriber,
+}
+
+impl Reader {
+    fn leaves_at(self, state: State) -> bool {
+        state.is_settled() || state == State::InputRequired || (self == Self::Sender && state.is_waiting())
+    }
+}
+
+struct Following {
+    updates: Updates,
+    narrator: Narrator,
+    reader: Reader,
+    /// Resolves when the token expires or the gateway closes.
+    cut_off: futures::future::BoxFuture<'static, &'static str>,
+    _slot: StreamSlot,
+}
+
+impl Call<'_> {
+    pub(super) fn stream(
+        &self,
+        snapshot: Snapshot,
+        reader: Reader,
+        history_length: Option<usize>,
+        slot: StreamSlot,
+    ) -> Items {
+        let (updates, narrator) = (self.gateway.dispatcher.follow(&snapshot), Narrator::new(&snapshot));
+        let over = reader == Reader::Sender && reader.leaves_at(snapshot.task.state);
+        // 0.3 marks the end on a status update, which a snapshot is not.
+        let farewell = (over && self.version == Version::V03)
+            .then(|| narrator.changed(&Status::from(&snapshot.task), snapshot.task.updated_at));
+        let mut opening = split(StreamResponse::Task(wire::task(snapshot, history_length)));
+        opening.extend(farewell.filter(|_| !matches!(opening.last(), Some(StreamResponse::StatusUpdate(_)))));
+
+        let (closing, time_left) = (self.gateway.closing.clone(), self.identity.time_left());
+        let cut_off = Box::pin(async move {
+            match time_left {
+                Some(time) if tokio::time::timeout(time, closing.cancelled()).await.is_err() => EXPIRED,
+                _ => {
+                    closing.cancelled().await;
+                    STOPPING
+                }
+            }
+        });
+        let following = (!over).then_some(Following { updates, narrator, reader, cut_off, _slot: slot });
+        let rest = futures::stream::unfold(following, async |following| Some(following?.next().await));
+        futures::stream::iter([marked(opening, over)]).chain(rest).flat_map(futures::stream::iter).boxed()
+    }
+}
+
+const EXPIRED: &str = "the token has expired; the task goes on, so subscribe to it with a new token";
+const STOPPING: &str =
+    "the gateway is stopping; the task is stored, so subscribe to it when the gateway is back";
+
+impl Following {
+    async fn next(mut self) -> (Vec<Result<Item, ApiError>>, Option<Self>) {
+        let update = tokio::select! {
+            biased;
+            why = &mut self.cut_off => Err(why),
+            update = self.updates.next() => update.ok_or(STOPPING),
+        };
+        match update {
+            Ok(update) => {
+                let over =
+                    matches!(&update.event, Event::Status(status) if self.reader.leaves_at(status.state));
+                let events = self.narrator.tell(&update).into_iter().flat_map(split).collect();
+                (marked(events, over), (!over).then_some(self))
+            }
+            Err(why) => {
+                let status =
+                    if why == EXPIRED { StatusCode::UNAUTHORIZED } else { StatusCode::SERVICE_UNAVAILABLE };
+                (vec![Err(ApiError::http(status, why))], None)
+            }
+        }
+    }
+}
+
+fn marked(events: Vec<StreamResponse>, over: bool) -> Vec<Result<Item, ApiError>> {
+    let count = events.len();
+    events
+        .into_iter()
+        .zip(1..)
+        .map(|(event, number)| Ok(Item { event, last: over && number == count }))
+        .collect()
+}

@@ -1,0 +1,164 @@
+//! An outside issuer's public keys: found by discovery, cached, and fetched again when they rotate.
+//!
+//! Anyone can send a token with an unknown key id, so refetches are rate-limited. Cached keys outlast an
+//! outage of the issuer, but not for ever: a key that was withdrawn must stop working.
+
+use std::{
+    num::NonZeroU32,
+    sync::{Arc, PoisonError, RwLock},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, ensure};
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use jsonwebtoken::{
+    Algorithm, AlgorithmFamily, DecodingKey, Header,
+    jwk::{Jwk, PublicKeyUse},
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{config::Address, outbound};
+
+const FRESH_FOR: Duration = Duration::from_secs(10 * 60);
+const USABLE_FOR: Duration = Duration::from_secs(6 * 60 * 60);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
+const DOCUMENT_SIZE: usize = 1 << 20;
+/// Three fetches at once, then one every ten seconds.
+const FETCHES: Quota =
+    Quota::per_minute(NonZeroU32::new(6).unwrap()).allow_burst(NonZeroU32::new(3).unwrap());
+
+struct Key {
+    id: Option<String>,
+    /// The only algorithm that the key is for, if it names one.
+    algorithm: Option<Algorithm>,
+    key: DecodingKey,
+}
+
+struct Fetched {
+    at: Instant,
+    keys: Vec<Key>,
+}
+
+/// No keys are at hand, so a token can be neither accepted nor blamed.
+#[derive(Debug)]
+pub(super) struct IssuerDown;
+
+pub(super) struct KeyCache {
+    issuer: Address,
+    jwks_url: Option<Address>,
+    http: reqwest::Client,
+    cached: RwLock<Option<Fetched>>,
+    /// Held while fetching, so that many requests share one fetch.
+    fetches: tokio::sync::Mutex<DefaultDirectRateLimiter>,
+}
+
+impl KeyCache {
+    pub(super) fn new(issuer: Address, jwks_url: Option<Address>) -> reqwest::Result<Self> {
+        let builder = outbound::builder().timeout(FETCH_TIMEOUT);
+        let http = if issuer.is_loopback() { builder.no_proxy() } else { builder }.build()?;
+        Ok(Self {
+            issuer,
+            jwks_url,
+            http,
+            cached: RwLock::default(),
+            fetches: RateLimiter::direct(FETCHES).into(),
+        })
+    }
+
+    /// The keys that may have signed a token with this header.
+    pub(super) async fn find(self: &Arc<Self>, header: &Header) -> Result<Vec<DecodingKey>, IssuerDown> {
+        let seen = self.cached(header);
+        if let Some((at, keys)) = seen.filter(|(_, keys)| !keys.is_empty()) {
+            if at.elapsed() > FRESH_FOR && self.fetches.try_lock().is_ok() {
+                let cache = Arc::clone(self);
+                tokio::spawn(async move { cache.refresh(at).await });
+            }
+            return Ok(keys);
+        }
+        self.refresh(Instant::now()).await;
+        self.cached(header).map(|(_, keys)| keys).ok_or(IssuerDown)
+    }
+
+    fn cached(&self, header: &Header) -> Option<(Instant, Vec<DecodingKey>)> {
+        let cached = self.cached.read().unwrap_or_else(PoisonError::into_inner);
+        let fetched = cached.as_ref().filter(|fetched| fetched.at.elapsed() < USABLE_FOR)?;
+        let fits = |key: &&Key| {
+            (header.kid.is_none() || key.id == header.kid)
+                && key.algorithm.is_none_or(|only| only == header.alg)
+                && key.key.family().algorithms().contains(&header.alg)
+        };
+        Some((fetched.at, fetched.keys.iter().filter(fits).map(|key| key.key.clone()).collect()))
+    }
+
+    /// Fetches the keys, unless that was done after `since` or too often.
+    async fn refresh(&self, since: Instant) {
+        let fetches = self.fetches.lock().await;
+        let last =
+            self.cached.read().unwrap_or_else(PoisonError::into_inner).as_ref().map(|fetched| fetched.at);
+        if last.is_some_and(|last| last > since) || fetches.check().is_err() {
+            return;
+        }
+        match self.fetch().await {
+            Ok(keys) => {
+                *self.cached.write().unwrap_or_else(PoisonError::into_inner) =
+                    Some(Fetched { at: Instant::now(), keys });
+            }
+            Err(error) => {
+                tracing::warn!(issuer = self.issuer.base(), "cannot fetch the issuer's keys: {error:#}")
+            }
+        }
+    }
+
+    async fn fetch(&self) -> anyhow::Result<Vec<Key>> {
+        let url = match &self.jwks_url {
+            Some(url) => url.clone(),
+            None => self.discover().await?,
+        };
+        let set = self.document(url.0.as_str()).await?;
+        let keys: Vec<Key> =
+            set.get("keys").and_then(Value::as_array).into_iter().flatten().filter_map(usable).collect();
+        ensure!(!keys.is_empty(), "{} holds no public signing key", url.0);
+        Ok(keys)
+    }
+
+    /// Tries OpenID Connect's place for the metadata, then OAuth's (RFC 8414).
+    async fn discover(&self) -> anyhow::Result<Address> {
+        let (origin, path) =
+            (self.issuer.0.origin().ascii_serialization(), self.issuer.0.path().trim_end_matches('/'));
+        let metadata = match self.document(&format!("{origin}{path}/.well-known/openid-configuration")).await
+        {
+            Ok(metadata) => metadata,
+            Err(first) => self
+                .document(&format!("{origin}/.well-known/oauth-authorization-server{path}"))
+                .await
+                .map_err(|_| first)?,
+        };
+        let text = |key| {
+            metadata.get(key).and_then(Value::as_str).with_context(|| format!("its metadata has no `{key}`"))
+        };
+        let named = text("issuer")?;
+        ensure!(
+            named.trim_end_matches('/') == self.issuer.base(),
+            "its metadata is for the issuer {named:?}; use that as `url`, or set `jwks_url`"
+        );
+        let url = Address::try_from(text("jwks_uri")?.to_owned()).map_err(anyhow::Error::msg)?;
+        ensure!(!url.is_exposed(), "its keys are served without TLS, at {}", url.0);
+        Ok(url)
+    }
+
+    async fn document(&self, url: &str) -> anyhow::Result<Value> {
+        let response = self.http.get(url).send().await?.error_for_status()?;
+        let body = outbound::read(response, DOCUMENT_SIZE).await?;
+        serde_json::from_slice(&body).with_context(|| format!("{url} is not JSON"))
+    }
+}
+
+/// Sets mix signing keys with encryption keys and kinds that we do not know, so each is read on its own.
+fn usable(json: &Value) -> Option<Key> {
+    let jwk = Jwk::deserialize(json).ok()?;
+    let algorithm = json.get("alg").map(Algorithm::deserialize).transpose().ok()?;
+    let key = DecodingKey::from_jwk(&jwk).ok().filter(|key| key.family() != AlgorithmFamily::Hmac)?;
+    let signs = jwk.common.public_key_use.is_none_or(|usage| usage == PublicKeyUse::Signature);
+    signs.then_some(Key { id: jwk.common.key_id, algorithm, key })
+}

@@ -1,0 +1,75 @@
+//! What one caller may take at once: requests per minute, and open streams.
+
+use std::{
+    collections::HashMap,
+    num::NonZeroU32,
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use axum::http::StatusCode;
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter, clock::Clock};
+
+use crate::error::ApiError;
+
+/// Callers that have been quiet are forgotten when there are more than this.
+const REMEMBERED: usize = 10_000;
+
+/// The limits of one configured client. Each subject that shares it is counted on its own.
+pub(super) struct Limits {
+    rate: Option<(NonZeroU32, DefaultKeyedRateLimiter<String>)>,
+    most_streams: usize,
+    streams: Arc<Mutex<HashMap<String, usize>>>,
+}
+
+impl Limits {
+    pub(super) fn new(requests_per_minute: u32, most_streams: usize) -> Self {
+        let rate = NonZeroU32::new(requests_per_minute)
+            .map(|rate| (rate, RateLimiter::keyed(Quota::per_minute(rate))));
+        Self { rate, most_streams, streams: Arc::default() }
+    }
+
+    pub(super) fn count_request(&self, caller: &String) -> Result<(), ApiError> {
+        let Some((rate, limiter)) = &self.rate else { return Ok(()) };
+        if limiter.len() > REMEMBERED {
+            limiter.retain_recent();
+        }
+        limiter.check_key(caller).map_err(|refusal| {
+            let message = format!(
+                "this client may make {rate} requests a minute (`requests_per_minute`); wait and try again"
+            );
+            ApiError::http(StatusCode::TOO_MANY_REQUESTS, message)
+                .retry_after(refusal.wait_time_from(limiter.clock().now()))
+        })
+    }
+
+    pub(super) fn open_stream(&self, caller: &str) -> Result<StreamSlot, ApiError> {
+        let mut streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
+        let open = streams.entry(caller.to_owned()).or_default();
+        if self.most_streams > 0 && *open >= self.most_streams {
+            let message = format!(
+                "this client has {open} streams open (`limits.streams_per_client`); close one and try again"
+            );
+            return Err(
+                ApiError::http(StatusCode::TOO_MANY_REQUESTS, message).retry_after(crate::a2a::KEEP_ALIVE)
+            );
+        }
+        *open += 1;
+        Ok(StreamSlot { streams: Arc::clone(&self.streams), caller: caller.to_owned() })
+    }
+}
+
+/// Counts as an open stream until it is dropped.
+pub(crate) struct StreamSlot {
+    streams: Arc<Mutex<HashMap<String, usize>>>,
+    caller: String,
+}
+
+impl Drop for StreamSlot {
+    fn drop(&mut self) {
+        let mut streams = self.streams.lock().unwrap_or_else(PoisonError::into_inner);
+        match streams.get_mut(&self.caller) {
+            Some(open) if *open > 1 => *open -= 1,
+            _ => drop(streams.remove(&self.caller)),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Shows one task as it runs: the answer on standard output, progress on standard error.
+
+use std::{
+    io::{IsTerminal, Write},
+    process::ExitCode,
+};
+
+use hopgate_agent_cards::{
+    EXTENSION_KEY,
+    v1::{Task, TaskState, TaskStatus},
+};
+use hopgate_launchers::remote::{Follower, Progress, RemoteError, text_of};
+use serde_json::Value;
+
+use super::{Target, inert, print_json};
+
+/// What Ctrl-C does to the task.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OnInterrupt {
+    Cancel,
+    Leave,
+}
+
+/// Follows the task until it ends or asks its caller, and returns it whole.
+pub(super) async fn show(
+    target: &Target,
+    mut follower: Follower,
+    on_interrupt: OnInterrupt,
+) -> anyhow::Result<Task> {
+    let mut screen =
+        Screen { quiet: target.json, terminal: std::io::stdout().is_terminal(), mid_line: false };
+    let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
+    let (mut id, mut cancelable) = (String::new(), on_interrupt == OnInterrupt::Cancel);
+    loop {
+        let progress = tokio::select! {
+            progress = follower.next() => progress?,
+            _ = &mut interrupt, if cancelable && !id.is_empty() => {
+                cancelable = false;
+                screen.note("canceling")?;
+                target.client(None).cancel(&id).await?;
+                continue;
+            }
+        };
+        if let Some(task) = follower.task().filter(|_| id.is_empty()) {
+            id.clone_from(&task.id);
+            screen.note(&format!("task {id} in context {}", task.context_id))?;
+        }
+        match progress {
+            Progress::Text(text) => screen.answer(&text)?,
+            Progress::Attachment(artifact, false) => {
+                screen.note(&format!("artifact {}", artifact.name.unwrap_or(artifact.artifact_id)))?;
+            }
+            Progress::Status(status) => {
+                if let Some(line) = describe(&status) {
+                    screen.note(&line)?;
+                }
+                if status.state.is_terminal() || status.state == TaskState::InputRequired {
+                    break;
+                }
+            }
+            _ => {}
+        }
+    }
+    screen.end_line()?;
+    let task = match (target.client(None).task(&id).await, follower.task()) {
+        // A client may have the right to send and not to read. It has seen how the task ended.
+        (Err(RemoteError::Refused { status: 403, .. }), Some(seen)) => seen.clone(),
+        (read, _) => read?,
+    };
+    if let Some(url) = meta(&task, "issueUrl").and_then(Value::as_str) {
+        screen.note(url)?;
+    }
+    if task.status.state == TaskState::InputRequired {
+        screen.note(&format!("to answer: hopgate send {} ANSWER --task {id}", meta_text(&task, "agent")))?;
+    }
+    if target.json {
+        print_json(&task)?;
+    }
+    Ok(task)
+}
+
+pub(super) fn exit_code(task: &Task) -> ExitCode {
+    if task.status.state == TaskState::Completed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// A field of the task's `metadata.hopgate`.
+pub(super) fn meta<'a>(task: &'a Task, key: &str) -> Option<&'a Value> {
+    task.metadata.as_ref()?.get(EXTENSION_KEY)?.get(key)
+}
+
+pub(super) fn meta_text(task: &Task, key: &str) -> String {
+    meta(task, key).map(plain).unwrap_or_default()
+}
+
+/// A JSON value as a person reads it.
+pub(super) fn plain(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Null => String::new(),
+        other => other.to_string(),
+    }
+}
+
+/// `TASK_STATE_INPUT_REQUIRED` as `input-required`.
+pub(super) fn state_name(state: &TaskState) -> String {
+    plain(&serde_json::json!(state)).trim_start_matches("TASK_STATE_").to_lowercase().replace('_', "-")
+}
+
+pub(super) fn describe(status: &TaskStatus) -> Option<String> {
+    let said = status.message.as_ref().map(|message| text_of(&message.parts));
+    match (&status.state, said) {
+        (TaskState::Submitted | TaskState::Working, said) => said,
+        (TaskState::Completed, None) => None,
+        (state, Some(said)) => Some(format!("{}: {said}", state_name(state))),
+        (state, None) => Some(state_name(state)),
+    }
+}
+
+struct Screen {
+    /// Whether standard output is kept for JSON.
+    quiet: bool,
+    terminal: bool,
+    mid_line: bool,
+}
+
+impl Screen {
+    /// A pipe gets the answer byte for byte.
+    fn answer(&mut self, text: &str) -> std::io::Result<()> {
+        if self.quiet || text.is_empty() {
+            return Ok(());
+        }
+        self.mid_line = !text.ends_with('\n');
+        let mut out = std::io::stdout().lock();
+        if self.terminal { out.write_all(inert(text).as_bytes()) } else { out.write_all(text.as_bytes()) }?;
+        out.flush()
+    }
+
+    fn note(&mut self, line: &str) -> std::io::Result<()> {
+        if self.terminal {
+            self.end_line()?;
+        }
+        writeln!(std::io::stderr(), "· {}", inert(line))
+    }
+
+    fn end_line(&mut self) -> std::io::Result<()> {
+        if self.mid_line { self.answer("\n") } else { Ok(()) }
+    }
+}

@@ -1,0 +1,173 @@
+//! The command line. An answer goes to standard output; progress and errors go to standard error.
+
+mod admin;
+mod connect;
+mod follow;
+mod send;
+mod tasks;
+
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+use clap::{Args, Parser, Subcommand};
+use connect::Target;
+
+use crate::{
+    config::{Config, ConfigFile, Listen},
+    server,
+};
+
+/// Publishes headless coding CLIs as A2A agents, mirrored to Gitea.
+#[derive(Parser)]
+#[command(
+    name = "hopgate",
+    version,
+    after_help = "Exit codes: 0 done, 1 the task or check failed, 2 wrong usage or config."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Global options")]
+    global: Global,
+}
+
+#[derive(Args)]
+struct Global {
+    /// The config file. Without one: loopback, every CLI on PATH, and `echo`
+    #[arg(long, global = true, env = "HOPGATE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The data folder [default: the config's `data_dir`, else ~/.local/share/hopgate]
+    #[arg(long, global = true, env = "HOPGATE_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The gateway to call [default: the one that runs on the data folder]
+    #[arg(long, global = true, env = "HOPGATE_URL")]
+    url: Option<String>,
+    /// The bearer token [default: admin.token in the data folder]
+    #[arg(long, global = true, env = "HOPGATE_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Get tokens with OAuth client credentials, as this client
+    #[arg(long, global = true, env = "HOPGATE_CLIENT_ID", value_name = "ID")]
+    client_id: Option<String>,
+    /// That client's secret
+    #[arg(long, global = true, env = "HOPGATE_CLIENT_SECRET", hide_env_values = true, value_name = "SECRET")]
+    client_secret: Option<String>,
+    /// Where that client gets tokens [default: the gateway's /oauth/token]
+    #[arg(long, global = true, env = "HOPGATE_TOKEN_URL", value_name = "URL")]
+    token_url: Option<String>,
+    /// The scopes that it asks for, separated by spaces
+    #[arg(long, global = true, env = "HOPGATE_SCOPE", value_name = "SCOPES")]
+    scope: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the gateway
+    Serve {
+        /// Replaces the config's `listen`
+        #[arg(long, value_name = "ADDRESS")]
+        listen: Option<Listen>,
+    },
+    /// Send a task and stream its answer. With no gateway running, run one for this task
+    Send(send::Send),
+    /// List the agents
+    Agents,
+    /// List, show, watch, cancel and retry tasks
+    #[command(subcommand)]
+    Tasks(tasks::Tasks),
+    #[command(flatten)]
+    Admin(admin::Admin),
+    /// Check the config
+    #[command(subcommand)]
+    Config(ConfigCommand),
+}
+
+#[derive(Subcommand)]
+enum ConfigCommand {
+    /// Read the config, its secrets and its policy, and start nothing
+    Check,
+}
+
+impl Cli {
+    /// Whether this process is a server, which logs what it does.
+    pub(crate) fn serves(&self) -> bool {
+        matches!(self.command, Command::Serve { .. })
+    }
+
+    pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
+        let Self { command, global } = self;
+        match command {
+            Command::Serve { listen } => {
+                let mut config = global.load()?;
+                config.listen = listen.map_or(config.listen, |listen| listen.0);
+                server::serve(config).await.map(|()| ExitCode::SUCCESS)
+            }
+            Command::Send(send) => send.run(&global).await,
+            Command::Agents => tasks::agents(&global).await,
+            Command::Tasks(tasks) => tasks.run(&Target::running(&global)?).await,
+            Command::Admin(admin) => admin.run(&Target::running(&global)?).await,
+            Command::Config(ConfigCommand::Check) => check(&global.load()?, global.json),
+        }
+    }
+}
+
+impl Global {
+    fn file(&self) -> anyhow::Result<ConfigFile> {
+        Ok(ConfigFile::read(self.config.as_deref(), self.data_dir.as_deref())?)
+    }
+
+    fn load(&self) -> anyhow::Result<Config> {
+        Ok(self.file()?.resolve()?)
+    }
+}
+
+fn check(config: &Config, json: bool) -> anyhow::Result<ExitCode> {
+    let agents = Vec::from_iter(config.agents.iter().map(|agent| agent.name.as_str()));
+    let clients = Vec::from_iter(config.clients.iter().map(|client| client.name.as_str()));
+    if json {
+        print_json(
+            &serde_json::json!({ "ok": true, "agents": agents, "clients": clients, "warnings": config.warnings() }),
+        )?;
+    } else {
+        config.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+        let list = |names: &[&str]| if names.is_empty() { "none".to_owned() } else { names.join(", ") };
+        print(&format!("The config is valid.\nagents: {}\nclients: {}", list(&agents), list(&clients)))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints a line. Unlike `println!`, it does not panic when the reader has gone.
+fn print(line: &str) -> std::io::Result<()> {
+    writeln!(std::io::stdout(), "{}", inert(line))
+}
+
+fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
+}
+
+fn print_table<const N: usize>(
+    heading: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> std::io::Result<()> {
+    let rows = Vec::from_iter(std::iter::once(heading.map(str::to_owned)).chain(rows));
+    let mut widths = [0; N];
+    for (width, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
+        if let Some(width) = widths.get_mut(width) {
+            *width = cell.chars().count().max(*width);
+        }
+    }
+    rows.iter().try_for_each(|row| {
+        let cells = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.chars().count())));
+        print(cells.collect::<String>().trim_end())
+    })
+}
+
+/// An agent's text must not steer the terminal that shows it.
+pub(crate) fn inert(text: &str) -> String {
+    text.replace("\r\n", "\n")
+        .replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "\u{fffd}")
+}

@@ -1,0 +1,182 @@
+//! `hopgate agents` and `hopgate tasks`.
+
+use std::process::ExitCode;
+
+use clap::Subcommand;
+use hopgate_agent_cards::v1::{ListTasksResponse, Task};
+use hopgate_launchers::remote::{Follower, text_of};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{
+    Global, Target,
+    follow::{self, OnInterrupt, meta_text, plain, state_name},
+    print, print_json, print_table,
+};
+
+const STATES: [&str; 8] = [
+    "submitted",
+    "working",
+    "input-required",
+    "auth-required",
+    "completed",
+    "failed",
+    "canceled",
+    "rejected",
+];
+const PAGE_SIZE: usize = 100;
+
+#[derive(Subcommand)]
+pub(super) enum Tasks {
+    /// List tasks, the latest change first
+    List {
+        /// Only this agent's
+        #[arg(long)]
+        agent: Option<String>,
+        /// Only this thread's
+        #[arg(long, value_name = "ID")]
+        context: Option<String>,
+        /// Only those in this state
+        #[arg(long, value_parser = STATES, ignore_case = true)]
+        state: Option<String>,
+        /// The most to show
+        #[arg(long, default_value = "50", value_name = "N")]
+        limit: std::num::NonZeroUsize,
+    },
+    /// Show a task and its answer
+    Show { id: String },
+    /// Stream a task from its beginning
+    Watch { id: String },
+    /// Cancel a task
+    Cancel { id: String },
+    /// Run a finished task's request again, as a new task in the same thread
+    Retry { id: String },
+}
+
+impl Tasks {
+    pub(super) async fn run(self, target: &Target) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::List { agent, context, state, limit } => {
+                let state =
+                    state.map(|state| format!("TASK_STATE_{}", state.to_uppercase().replace('-', "_")));
+                list(target, agent, &context.unwrap_or_default(), &state.unwrap_or_default(), limit.get())
+                    .await?;
+            }
+            Self::Show { id } => show(target, &target.client(None).task(&id).await?)?,
+            Self::Watch { id } => {
+                let follower = Follower::watch(target.client(None), &id).await?;
+                return Ok(follow::exit_code(&follow::show(target, follower, OnInterrupt::Leave).await?));
+            }
+            Self::Cancel { id } => brief(target, &target.client(None).cancel(&id).await?)?,
+            Self::Retry { id } => {
+                let task = target.call(Method::POST, &["tasks", &format!("{id}:retry")], &[]).await?;
+                brief(target, &serde_json::from_value(task)?)?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// With no gateway running, the agents are those that `send` would run.
+pub(super) async fn agents(global: &Global) -> anyhow::Result<ExitCode> {
+    let directory = match Target::find(global)? {
+        Some(target) => target.call(Method::GET, &["agents"], &[]).await?,
+        None => {
+            let agents = global.load()?.agents.into_iter();
+            json!({ "agents": Value::from_iter(agents.map(|agent| json!({ "name": agent.name, "description": agent.description }))) })
+        }
+    };
+    if global.json {
+        print_json(&directory)?;
+    } else {
+        let row = |card: &Value| {
+            let text = |pointer| card.pointer(pointer).map(plain);
+            let url = text("/supportedInterfaces/0/url").map_or("(not serving)".to_owned(), |url| url + "/");
+            [text("/name").unwrap_or_default(), url, text("/description").unwrap_or_default()]
+        };
+        let cards = directory.get("agents").and_then(Value::as_array).into_iter().flatten();
+        print_table(["NAME", "URL", "DESCRIPTION"], cards.map(row))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn list(
+    target: &Target,
+    agent: Option<String>,
+    context: &str,
+    state: &str,
+    limit: usize,
+) -> anyhow::Result<()> {
+    let path = agent.as_deref().map_or(vec!["tasks"], |agent| vec!["agents", agent, "tasks"]);
+    let (mut tasks, mut token) = (Vec::new(), String::new());
+    let total = loop {
+        let size = (limit - tasks.len()).min(PAGE_SIZE).to_string();
+        let query = [("contextId", context), ("status", state), ("pageSize", &size), ("pageToken", &token)];
+        let page: ListTasksResponse = serde_json::from_value(target.call(Method::GET, &path, &query).await?)?;
+        tasks.extend(page.tasks);
+        token = page.next_page_token;
+        if token.is_empty() || tasks.len() >= limit {
+            break page.total_size;
+        }
+    };
+    if target.json {
+        return print_json(&json!({ "tasks": tasks, "totalSize": total }));
+    }
+    let row = |task: &Task| {
+        let request = request(task).split_whitespace().take(20).collect::<Vec<_>>().join(" ");
+        [
+            task.id.clone(),
+            meta_text(task, "agent"),
+            state_name(&task.status.state),
+            changed(task),
+            format!("{request:.50}"),
+        ]
+    };
+    print_table(["ID", "AGENT", "STATE", "CHANGED", "REQUEST"], tasks.iter().map(row))?;
+    if !token.is_empty() {
+        eprintln!("{} of {total} shown; see more with --limit", tasks.len());
+    }
+    Ok(())
+}
+
+fn show(target: &Target, task: &Task) -> anyhow::Result<()> {
+    if target.json {
+        return print_json(task);
+    }
+    let named = |artifact: &hopgate_agent_cards::v1::Artifact| artifact.name.clone().unwrap_or_default();
+    let artifacts = task.artifacts.as_deref().unwrap_or_default();
+    let mut facts = vec![
+        ("task", task.id.clone()),
+        ("context", task.context_id.clone()),
+        ("state", state_name(&task.status.state)),
+        ("status", task.status.message.as_ref().map(|message| text_of(&message.parts)).unwrap_or_default()),
+        ("changed", changed(task)),
+    ];
+    let keys = ["agent", "outcome", "approval", "repo", "issueUrl", "hop", "parent", "usage"];
+    facts.extend(keys.map(|key| (key, meta_text(task, key))));
+    facts.push(("artifacts", Vec::from_iter(artifacts.iter().map(named)).join(", ")));
+    facts.push(("request", request(task)));
+    for (label, fact) in facts.iter().filter(|(_, fact)| !fact.is_empty()) {
+        print(&format!("{label:<10} {fact}"))?;
+    }
+    if let Some(reply) = artifacts.iter().find(|artifact| named(artifact) == "reply") {
+        print(&format!("\n{}", text_of(&reply.parts).trim_end()))?;
+    }
+    Ok(())
+}
+
+fn brief(target: &Target, task: &Task) -> anyhow::Result<()> {
+    if target.json {
+        print_json(task)
+    } else {
+        Ok(print(&format!("{} {}", task.id, state_name(&task.status.state)))?)
+    }
+}
+
+fn request(task: &Task) -> String {
+    task.history.iter().flatten().next().map(|message| text_of(&message.parts)).unwrap_or_default()
+}
+
+fn changed(task: &Task) -> String {
+    task.status.timestamp.map(|at| at.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)).unwrap_or_default()
+}

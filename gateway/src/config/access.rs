@@ -1,0 +1,323 @@
+//! `[clients.NAME]` and `[[issuers]]`: who may call, and with what rights.
+
+use hopgate_dispatch::{Caller, CallerKind, Scope};
+use jsonwebtoken::{Algorithm, AlgorithmFamily};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{
+    Address, AgentConfig, ConfigError, Named, Resolver,
+    limits::BudgetTable,
+    suggestion,
+    values::{List, Name, Secret, Word},
+};
+use crate::auth::SCOPES;
+
+/// The client that mentions run as. It has no credentials.
+pub(super) const FORGE: &str = "forge";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ClientTable {
+    token: Option<Secret>,
+    secret: Option<Secret>,
+    subject: Option<String>,
+    #[serde(default)]
+    groups: List<String>,
+    #[serde(default)]
+    roles: List<String>,
+    issuer: Option<Spanned<Address>>,
+    #[serde(default)]
+    kind: Word<CallerKind>,
+    scopes: Option<Spanned<List<String>>>,
+    agents: Option<Spanned<List<String>>>,
+    skills: Option<Spanned<List<String>>>,
+    repos: Option<List<String>>,
+    #[serde(default)]
+    requests_per_minute: u32,
+    #[serde(default)]
+    max_concurrent: u32,
+    #[serde(default)]
+    budget: BudgetTable,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct IssuerTable {
+    url: Spanned<String>,
+    audience: Spanned<List<String>>,
+    #[serde(default)]
+    aliases: List<String>,
+    jwks_url: Option<Spanned<Address>>,
+    algorithms: Option<Spanned<List<String>>>,
+    subject_claim: Option<String>,
+    scope_claims: Option<List<String>>,
+    group_claims: Option<List<String>>,
+    role_claims: Option<List<String>>,
+    default_client: Option<Spanned<Name>>,
+}
+
+pub(crate) struct ClientConfig {
+    pub(crate) name: String,
+    pub(crate) caller: Caller,
+    pub(crate) token: Option<SecretString>,
+    pub(crate) secret: Option<SecretString>,
+    pub(crate) holder: Holder,
+    pub(crate) requests_per_minute: u32,
+}
+
+/// Whose tokens from an outside issuer stand for a client.
+#[derive(Default)]
+pub(crate) struct Holder {
+    pub(crate) issuer: Option<String>,
+    pub(crate) subject: Option<String>,
+    pub(crate) groups: Vec<String>,
+    pub(crate) roles: Vec<String>,
+}
+
+pub(crate) struct IssuerConfig {
+    pub(crate) url: Address,
+    /// The URL as the operator wrote it. Clients compare issuers letter by letter.
+    pub(crate) written: String,
+    aliases: Vec<String>,
+    pub(crate) audiences: Vec<String>,
+    pub(crate) jwks_url: Option<Address>,
+    pub(crate) algorithms: Vec<Algorithm>,
+    pub(crate) subject_claim: String,
+    pub(crate) scope_claims: Vec<String>,
+    pub(crate) group_claims: Vec<String>,
+    pub(crate) role_claims: Vec<String>,
+    pub(crate) default_client: Option<String>,
+}
+
+impl IssuerConfig {
+    /// Whether a token's `iss` names this issuer. Auth0's ends in a slash that people leave out.
+    pub(crate) fn answers_to(&self, iss: &str) -> bool {
+        let names =
+            [self.url.base(), &self.written].into_iter().chain(self.aliases.iter().map(String::as_str));
+        names.map(|name| name.trim_end_matches('/')).any(|name| name == iss.trim_end_matches('/'))
+    }
+}
+
+impl ClientConfig {
+    /// The client behind `admin.token`: a person with every right, apart from all of `others`.
+    pub(crate) fn admin(token: SecretString, others: &[Self]) -> Self {
+        let name = if others.iter().any(|other| other.name == "admin") { "admin (token)" } else { "admin" };
+        let mut caller = Caller::default();
+        (caller.id, caller.client, caller.kind) = (name.into(), name.into(), CallerKind::Person);
+        (caller.scopes, caller.repos) = (SCOPES.map(|(scope, _)| scope).into(), vec!["*".into()]);
+        Self {
+            name: name.into(),
+            caller,
+            token: Some(token),
+            secret: None,
+            holder: Holder::default(),
+            requests_per_minute: 0,
+        }
+    }
+}
+
+impl Resolver<'_> {
+    pub(super) fn issuers(
+        &self,
+        tables: Vec<IssuerTable>,
+        clients: &[&str],
+    ) -> Result<Vec<IssuerConfig>, ConfigError> {
+        let mut issuers: Vec<IssuerConfig> = Vec::new();
+        for table in tables {
+            let url = Address::try_from(table.url.get_ref().clone())
+                .map_err(|problem| self.error(&table.url, problem))?;
+            let keys_in_the_open =
+                "keys fetched over plain HTTP could be swapped on the way; use an https address";
+            if url.is_exposed() && table.jwks_url.is_none() {
+                return Err(self.error(&table.url, keys_in_the_open));
+            }
+            if let Some(exposed) = table.jwks_url.as_ref().filter(|url| url.get_ref().is_exposed()) {
+                return Err(self.error(exposed, keys_in_the_open));
+            }
+            if issuers.iter().any(|other| other.answers_to(url.base())) {
+                return Err(self.error(
+                    &table.url,
+                    "this issuer is listed twice; give one entry a list as its `audience`",
+                ));
+            }
+            if table.audience.get_ref().0.iter().all(|audience| audience.trim().is_empty()) {
+                return Err(self.error(
+                    &table.audience,
+                    "`audience` is empty; name what tokens for this gateway have as `aud`",
+                ));
+            }
+            let paths = |list: Option<List<String>>, default: &[&str]| {
+                list.map_or_else(|| default.iter().map(|&path| path.into()).collect(), |list| list.0)
+            };
+            issuers.push(IssuerConfig {
+                url,
+                written: table.url.get_ref().trim().to_owned(),
+                aliases: table.aliases.0,
+                audiences: table.audience.into_inner().0,
+                jwks_url: table.jwks_url.map(Spanned::into_inner),
+                algorithms: self.algorithms(table.algorithms)?,
+                subject_claim: table.subject_claim.unwrap_or_else(|| "sub".into()),
+                scope_claims: paths(table.scope_claims, &["scope", "scp", "permissions", "roles"]),
+                group_claims: paths(table.group_claims, &["groups"]),
+                role_claims: paths(table.role_claims, &["roles", "realm_access.roles"]),
+                default_client: table
+                    .default_client
+                    .map(|name| self.known("client", &name, clients))
+                    .transpose()?,
+            });
+        }
+        Ok(issuers)
+    }
+
+    /// Never HMAC: its key would be the issuer's public one, which anyone has.
+    fn algorithms(&self, listed: Option<Spanned<List<String>>>) -> Result<Vec<Algorithm>, ConfigError> {
+        let all = [AlgorithmFamily::Rsa, AlgorithmFamily::Ec, AlgorithmFamily::Ed]
+            .map(|family| family.algorithms().to_vec())
+            .concat();
+        let Some(listed) = listed else { return Ok(all) };
+        let names = Vec::from_iter(all.iter().map(|algorithm| format!("{algorithm:?}")));
+        let find = |name: &String| {
+            let found = all.iter().zip(&names).find(|(_, known)| known.eq_ignore_ascii_case(name.trim()));
+            found
+                .map(|(algorithm, _)| *algorithm)
+                .ok_or_else(|| self.error(&listed, format!("`{name}` is not one of {}", names.join(", "))))
+        };
+        listed.get_ref().0.iter().map(find).collect()
+    }
+
+    /// The clients in the order of the file.
+    pub(super) fn clients(
+        &mut self,
+        tables: Named<ClientTable>,
+        agents: &[AgentConfig],
+        issuers: &[IssuerConfig],
+    ) -> Result<Vec<ClientConfig>, ConfigError> {
+        let mut clients: Vec<ClientConfig> = Vec::new();
+        for (name, table) in self.named(tables)? {
+            let client = self.client(&name, table, agents, issuers)?;
+            let ClientConfig { token, secret, holder, .. } = &client;
+            let has_a_way_in = token.is_some() || secret.is_some() || holder.issuer.is_some();
+            let is_default =
+                issuers.iter().any(|issuer| issuer.default_client.as_ref() == Some(&client.name));
+            let twin = clients.iter().find(|other| {
+                let same_token = other
+                    .token
+                    .as_ref()
+                    .zip(token.as_ref())
+                    .is_some_and(|(a, b)| a.expose_secret() == b.expose_secret());
+                same_token
+                    || (holder.subject.is_some()
+                        && (&other.holder.issuer, &other.holder.subject) == (&holder.issuer, &holder.subject))
+            });
+            let problem = match (client.name.as_str(), twin) {
+                (FORGE, _) if has_a_way_in || is_default => {
+                    "`forge` is the client that mentions run as, and takes no credentials".into()
+                }
+                (other, _) if other != FORGE && !has_a_way_in && !is_default => {
+                    "this client has no way in; give it `token`, `secret`, `subject`, `groups` or `roles`"
+                        .into()
+                }
+                (_, Some(twin)) => {
+                    format!("this client has the same credentials as `{}`; give each its own", twin.name)
+                }
+                _ => {
+                    clients.push(client);
+                    continue;
+                }
+            };
+            return Err(self.error(&name, problem));
+        }
+        Ok(clients)
+    }
+
+    fn client(
+        &mut self,
+        name: &Spanned<String>,
+        table: ClientTable,
+        agents: &[AgentConfig],
+        issuers: &[IssuerConfig],
+    ) -> Result<ClientConfig, ConfigError> {
+        let mut holder =
+            Holder { issuer: None, subject: table.subject, groups: table.groups.0, roles: table.roles.0 };
+        if holder.subject.is_some() || !holder.groups.is_empty() || !holder.roles.is_empty() {
+            let issuer =
+                match (&table.issuer, issuers) {
+                    (None, [only]) => only,
+                    (None, []) => {
+                        return Err(self.error(name, "a subject, group or role needs an `[[issuers]]` entry"));
+                    }
+                    (None, _) => {
+                        return Err(self.error(
+                            name,
+                            "there are several issuers; say which one this client's is with `issuer`",
+                        ));
+                    }
+                    (Some(named), _) => issuers
+                        .iter()
+                        .find(|issuer| issuer.answers_to(named.get_ref().base()))
+                        .ok_or_else(|| self.error(named, "no `[[issuers]]` entry has this `url`"))?,
+                };
+            holder.issuer = Some(issuer.url.base().to_owned());
+        }
+        let mut caller = Caller::default();
+        (caller.id, caller.client, caller.kind) =
+            (name.get_ref().clone(), name.get_ref().clone(), table.kind.0);
+        caller.scopes = vec![Scope::Read, Scope::Execute, Scope::Write];
+        let scope_names = SCOPES.map(|(scope, _)| scope.to_string());
+        if let Some(listed) =
+            self.subset("scope", table.scopes, &scope_names.each_ref().map(String::as_str))?
+        {
+            caller.scopes = SCOPES
+                .iter()
+                .map(|(scope, _)| *scope)
+                .filter(|scope| listed.contains(&scope.to_string()))
+                .collect();
+        }
+        caller.agents = self.subset(
+            "agent",
+            table.agents,
+            &Vec::from_iter(agents.iter().map(|agent| agent.name.as_str())),
+        )?;
+        let skills =
+            Vec::from_iter(agents.iter().flat_map(|agent| &agent.skills).map(|skill| skill.id.as_str()));
+        caller.skills = self.subset("skill", table.skills, &skills)?;
+        let unlisted = || if name.get_ref() == FORGE { vec!["*/*".to_owned()] } else { Vec::new() };
+        caller.repos = table.repos.map_or_else(unlisted, |list| list.0);
+        caller.max_concurrent = table.max_concurrent;
+        caller.budget = table.budget.into();
+        Ok(ClientConfig {
+            name: name.get_ref().clone(),
+            caller,
+            token: self.optional_secret(table.token)?,
+            secret: self.optional_secret(table.secret)?,
+            holder,
+            requests_per_minute: table.requests_per_minute,
+        })
+    }
+
+    /// The listed words, each of which must be known or hold a `*`.
+    fn subset(
+        &self,
+        what: &str,
+        listed: Option<Spanned<List<String>>>,
+        known: &[&str],
+    ) -> Result<Option<Vec<String>>, ConfigError> {
+        let Some(listed) = listed else { return Ok(None) };
+        let words = Vec::from_iter(
+            listed.get_ref().0.iter().flat_map(|words| words.split_whitespace()).map(str::to_lowercase),
+        );
+        let is_pattern = |word: &str| what != "scope" && word.contains('*');
+        if matches!(words.as_slice(), [only] if is_pattern(only) && only == "*") {
+            return Ok(None);
+        }
+        match words.iter().find(|word| !is_pattern(word) && !known.contains(&word.as_str())) {
+            Some(word) => Err(self.error(
+                &listed,
+                format!("unknown {what} `{word}`; {}", suggestion(word, known.iter().copied())),
+            )),
+            None => Ok(Some(words)),
+        }
+    }
+}

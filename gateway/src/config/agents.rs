@@ -1,0 +1,373 @@
+//! `[agents.NAME]` and `[launchers.NAME]`, and the agents that are found when there is no config.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use hopgate_dispatch::{Agent, McpServer, Prices, Skill};
+use hopgate_launchers::{
+    AgentSpec, Launcher, LauncherSpec, Limits, Runner, Sandbox,
+    address::HostList,
+    remote::{Credentials, OAuthClient, Remote, RemoteSettings},
+};
+use secrecy::SecretString;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{
+    Address, ConfigError, Named, Resolver,
+    limits::{BudgetTable, TurnLimits},
+    values::{Dollars, List, Name, Secret, SizeLimit, Time, Word},
+};
+
+const REMOTE: &str = "remote";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct AgentTable {
+    launcher: Option<Spanned<Name>>,
+    description: Option<String>,
+    program: Option<String>,
+    model: Option<String>,
+    effort: Option<String>,
+    api_key: Option<Secret>,
+    base_url: Option<Address>,
+    login: Option<PathBuf>,
+    forge_token: Option<Secret>,
+    allow_hosts: Option<HostList>,
+    read_paths: Option<List<PathBuf>>,
+    env: Option<BTreeMap<String, String>>,
+    sandbox: Option<Word<Sandbox>>,
+    turn_timeout: Option<Time>,
+    idle_timeout: Option<Time>,
+    memory: Option<SizeLimit>,
+    processes: Option<u64>,
+    skills: Named<SkillTable>,
+    read_only: bool,
+    may_summon: Option<bool>,
+    wait_for_quota: Option<Time>,
+    fallback: Option<Spanned<Name>>,
+    budget: BudgetTable,
+    prices: Option<PricesTable>,
+    mcp_servers: Named<McpTable>,
+    url: Option<Address>,
+    token: Option<Secret>,
+    oauth: Option<OAuthTable>,
+    briefing: Option<bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct SkillTable {
+    description: Option<String>,
+    instruction: String,
+    read_only: bool,
+    tags: List<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PricesTable {
+    input: Dollars,
+    cached: Option<Dollars>,
+    output: Dollars,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct McpTable {
+    command: List<String>,
+    env: BTreeMap<String, Secret>,
+    url: Option<Address>,
+    token: Option<Secret>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OAuthTable {
+    token_url: Address,
+    client_id: String,
+    client_secret: Secret,
+    #[serde(default)]
+    scopes: List<String>,
+    audience: Option<String>,
+    resource: Option<String>,
+}
+
+/// What an agent has unless its table says otherwise.
+#[derive(Clone, Copy)]
+pub(super) struct Defaults {
+    pub(super) limits: Limits,
+    pub(super) sandbox: Sandbox,
+}
+
+/// A published agent, as the doors and `doctor` know it.
+#[derive(Default)]
+pub(crate) struct AgentConfig {
+    pub(crate) name: String,
+    pub(crate) description: String,
+    pub(crate) launcher: String,
+    pub(crate) skills: Vec<hopgate_agent_cards::Skill>,
+    /// `None` for an agent that launches nothing here, such as a remote one.
+    pub(crate) spec: Option<AgentSpec>,
+    pub(crate) forge_token: Option<SecretString>,
+}
+
+impl AgentConfig {
+    fn local(spec: AgentSpec) -> Self {
+        let description = match spec.launcher.name() {
+            "echo" => "Answers with the request itself.".to_owned(),
+            _ => format!("Runs tasks with {}.", spec.launcher.title()),
+        };
+        Self {
+            name: spec.name.clone(),
+            description,
+            launcher: spec.launcher.name().into(),
+            spec: Some(spec),
+            ..Self::default()
+        }
+    }
+
+    /// Whether it starts a program outside any sandbox.
+    pub(crate) fn unsandboxed(&self) -> bool {
+        self.spec.as_ref().is_some_and(|spec| spec.sandbox == Sandbox::Off)
+            && !matches!(self.launcher.as_str(), "echo" | "chat")
+    }
+}
+
+type Agents = Vec<(AgentConfig, Agent)>;
+
+impl Resolver<'_> {
+    /// Every CLI on PATH, and `echo`.
+    pub(super) fn discovered(&mut self, defaults: Defaults) -> Result<Agents, ConfigError> {
+        let found = hopgate_launchers::discover().into_iter().map(|found| found.spec);
+        let mut agents = Vec::new();
+        for mut spec in found.chain(Launcher::built_in("echo").map(|echo| AgentSpec::new("echo", echo))) {
+            spec.limits = defaults.limits;
+            self.secrets.extend(spec.api_key.clone());
+            let agent =
+                Agent::new(&spec.name, spec.runner().map_err(|error| ConfigError(error.to_string()))?);
+            agents.push((AgentConfig::local(spec), agent));
+        }
+        Ok(agents)
+    }
+
+    pub(super) fn agents(
+        &mut self,
+        tables: Named<AgentTable>,
+        own: Named<LauncherSpec>,
+        defaults: Defaults,
+    ) -> Result<Agents, ConfigError> {
+        let mut launchers =
+            Vec::from_iter(Launcher::built_in_names().into_iter().filter_map(Launcher::built_in));
+        for (name, spec) in self.named(own)? {
+            if name.get_ref() == REMOTE || Launcher::built_in(name.get_ref()).is_some() {
+                return Err(
+                    self.error(&name, format!("`{name}` is a built-in launcher; give yours another name"))
+                );
+            }
+            let launcher = Launcher::custom(name.get_ref(), &spec, &self.source.path(""));
+            launchers.push(launcher.map_err(|error| self.error(&name, error.to_string()))?);
+        }
+        let tables = self.named(tables)?;
+        let names = Vec::from_iter(tables.iter().map(|(name, _)| name.get_ref().clone()));
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        tables
+            .into_iter()
+            .map(|(name, table)| self.agent(&name, table, &launchers, &names, defaults))
+            .collect()
+    }
+
+    fn agent(
+        &mut self,
+        name: &Spanned<String>,
+        mut table: AgentTable,
+        launchers: &[Launcher],
+        agents: &[&str],
+        defaults: Defaults,
+    ) -> Result<(AgentConfig, Agent), ConfigError> {
+        // `[agents.claude]` alone means the launcher of that name.
+        let wanted =
+            table.launcher.take().unwrap_or_else(|| Spanned::new(name.span(), Name(name.get_ref().clone())));
+        let wanted = self.known(
+            "`launcher`",
+            &wanted,
+            &Vec::from_iter(launchers.iter().map(Launcher::name).chain([REMOTE])),
+        )?;
+        if let Some(key) = table.misplaced_key(wanted == REMOTE) {
+            return Err(self.error(
+                name,
+                format!("`{key}` does nothing for the launcher `{wanted}`; take it out of this agent"),
+            ));
+        }
+        let AgentTable { turn_timeout, idle_timeout, memory, processes, .. } = table;
+        let defaults = Defaults {
+            limits: TurnLimits { turn_timeout, idle_timeout, memory, processes }.over(defaults.limits),
+            ..defaults
+        };
+        let (mut config, runner) = match launchers.iter().find(|launcher| launcher.name() == wanted) {
+            Some(launcher) => self.local(name, launcher, &mut table, defaults)?,
+            None => self.remote(name, &mut table, defaults.limits)?,
+        };
+        config.description =
+            table.description.filter(|text| !text.trim().is_empty()).unwrap_or(config.description);
+        config.forge_token = self.optional_secret(table.forge_token)?;
+
+        let mut agent = Agent::new(name.get_ref(), runner);
+        (agent.read_only, agent.budget) = (table.read_only, table.budget.into());
+        agent.may_summon = table.may_summon.unwrap_or(agent.may_summon);
+        agent.wait_for_quota = table.wait_for_quota.map_or(agent.wait_for_quota, |time| time.0);
+        agent.fallback = table.fallback.map(|fallback| self.known("agent", &fallback, agents)).transpose()?;
+        agent.prices = table.prices.map(|table| {
+            let mut prices = Prices::default();
+            (prices.input, prices.cached, prices.output) =
+                (table.input.0, table.cached.map(|price| price.0), table.output.0);
+            prices
+        });
+        for (name, table) in self.named(table.skills)? {
+            let name = name.into_inner();
+            let description =
+                table.description.filter(|text| !text.trim().is_empty()).unwrap_or_else(|| name.clone());
+            let tags = if table.tags.0.is_empty() { vec![name.clone()] } else { table.tags.0 };
+            config.skills.push(hopgate_agent_cards::Skill::new(name.clone(), description, tags));
+            let mut skill = Skill::default();
+            (skill.name, skill.instruction, skill.read_only) = (name, table.instruction, table.read_only);
+            agent.skills.push(skill);
+        }
+        for (name, table) in self.named(table.mcp_servers)? {
+            agent.mcp_servers.insert(name.get_ref().clone(), self.mcp_server(&name, table)?);
+        }
+        Ok((config, agent))
+    }
+
+    fn local(
+        &mut self,
+        name: &Spanned<String>,
+        launcher: &Launcher,
+        table: &mut AgentTable,
+        defaults: Defaults,
+    ) -> Result<(AgentConfig, Arc<dyn Runner>), ConfigError> {
+        let mut spec = AgentSpec::new(name.get_ref(), launcher.clone());
+        spec.program = table.program.as_ref().map(|program| self.program(program));
+        (spec.model, spec.effort) =
+            (table.model.take(), table.effort.take().map(|effort| effort.to_lowercase()));
+        spec.api_key = self.optional_secret(table.api_key.take())?;
+        if let (Some(_), Some(url)) = (&spec.api_key, &table.base_url) {
+            self.sends_secret_to(&format!("agents.{name}.base_url"), url);
+        }
+        spec.base_url = table.base_url.take().map(|url| url.0);
+        spec.login = table.login.as_ref().map(|path| self.source.path(path));
+        spec.allow_hosts = table.allow_hosts.take().unwrap_or_default();
+        spec.read_paths =
+            table.read_paths.iter().flat_map(|paths| &paths.0).map(|path| self.source.path(path)).collect();
+        spec.env = table.env.take().unwrap_or_default();
+        (spec.sandbox, spec.limits) =
+            (table.sandbox.map_or(defaults.sandbox, |word| word.0), defaults.limits);
+        let runner = spec.runner().map_err(|error| self.error(name, error.to_string()))?;
+        Ok((AgentConfig::local(spec), runner))
+    }
+
+    fn remote(
+        &mut self,
+        name: &Spanned<String>,
+        table: &mut AgentTable,
+        limits: Limits,
+    ) -> Result<(AgentConfig, Arc<dyn Runner>), ConfigError> {
+        let url = table.url.take().ok_or_else(|| self.error(name, "a remote agent needs its `url`"))?;
+        let mut settings = RemoteSettings::new(url.0.clone());
+        settings.credentials = match (self.optional_secret(table.token.take())?, table.oauth.take()) {
+            (Some(_), Some(_)) => {
+                return Err(self.error(name, "a remote agent takes `token` or `oauth`, not both"));
+            }
+            (Some(token), None) => Credentials::Token(token),
+            (None, Some(oauth)) => {
+                self.sends_secret_to(&format!("agents.{name}.oauth.token_url"), &oauth.token_url);
+                let mut client =
+                    OAuthClient::new(oauth.token_url.0, oauth.client_id, self.secret(&oauth.client_secret)?);
+                let extra = [("audience", oauth.audience), ("resource", oauth.resource)];
+                client.parameters =
+                    extra.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
+                client.scopes = oauth.scopes.0;
+                Credentials::OAuth(client.into())
+            }
+            (None, None) => Credentials::None,
+        };
+        if !matches!(settings.credentials, Credentials::None) {
+            self.sends_secret_to(&format!("agents.{name}.url"), &url);
+        }
+        settings.briefing = table.briefing.unwrap_or(false);
+        (settings.options.model, settings.options.effort) = (table.model.take(), table.effort.take());
+        (settings.turn_timeout, settings.idle_timeout) = (limits.turn_timeout, limits.idle_timeout);
+        settings.output_size = limits.output_size;
+        let runner = Remote::new(settings).map_err(|error| self.error(name, error.to_string()))?;
+        let description = "An agent of another A2A server.".into();
+        Ok((
+            AgentConfig {
+                name: name.get_ref().clone(),
+                description,
+                launcher: REMOTE.into(),
+                ..AgentConfig::default()
+            },
+            Arc::new(runner),
+        ))
+    }
+
+    fn mcp_server(&mut self, name: &Spanned<String>, table: McpTable) -> Result<McpServer, ConfigError> {
+        match table.url {
+            Some(url) if table.command.0.is_empty() && table.env.is_empty() => {
+                Ok(McpServer::Http { url: url.0.into(), token: self.optional_secret(table.token)? })
+            }
+            None if !table.command.0.is_empty() && table.token.is_none() => {
+                let env = table
+                    .env
+                    .into_iter()
+                    .map(|(key, value)| Ok((key, self.secret(&value)?)))
+                    .collect::<Result<_, _>>()?;
+                Ok(McpServer::Command { command: self.command(table.command), env })
+            }
+            _ => {
+                Err(self.error(name, "an MCP server takes either `command` and `env`, or `url` and `token`"))
+            }
+        }
+    }
+
+    /// Makes each runner again, with the paths that its sandbox must not show.
+    pub(super) fn hide_secrets(
+        &self,
+        mut configs: Vec<AgentConfig>,
+        agents: &mut [Agent],
+    ) -> Result<Vec<AgentConfig>, ConfigError> {
+        for (config, agent) in configs.iter_mut().zip(agents) {
+            if let Some(spec) = &mut config.spec {
+                spec.hidden.clone_from(&self.hidden);
+                agent.runner = spec.runner().map_err(|error| ConfigError(error.to_string()))?;
+            }
+        }
+        Ok(configs)
+    }
+}
+
+impl AgentTable {
+    /// A key that only the other sort of agent has. Ignoring it would hide a mistake.
+    fn misplaced_key(&self, remote: bool) -> Option<&'static str> {
+        let for_remote = [
+            ("url", self.url.is_some()),
+            ("token", self.token.is_some()),
+            ("oauth", self.oauth.is_some()),
+            ("briefing", self.briefing.is_some()),
+        ];
+        let for_local = [
+            ("program", self.program.is_some()),
+            ("api_key", self.api_key.is_some()),
+            ("base_url", self.base_url.is_some()),
+            ("login", self.login.is_some()),
+            ("allow_hosts", self.allow_hosts.is_some()),
+            ("read_paths", self.read_paths.is_some()),
+            ("env", self.env.is_some()),
+            ("sandbox", self.sandbox.is_some()),
+            ("memory", self.memory.is_some()),
+            ("processes", self.processes.is_some()),
+            ("mcp_servers", !self.mcp_servers.is_empty()),
+        ];
+        let others = if remote { for_local.as_slice() } else { for_remote.as_slice() };
+        others.iter().find(|(_, given)| *given).map(|(key, _)| *key)
+    }
+}

@@ -1,0 +1,55 @@
+//! `[forge]`.
+
+use hopgate_dispatch::ForgeSettings;
+use serde::Deserialize;
+
+use super::{
+    Address, AgentConfig, ClientConfig, ConfigError, Resolver,
+    values::{List, Secret, Time},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ForgeTable {
+    url: Address,
+    token: Secret,
+    webhook_secret: Option<Secret>,
+    audit_repo: String,
+    #[serde(default)]
+    repos: List<String>,
+    #[serde(default)]
+    people: List<String>,
+    poll_interval: Option<Time>,
+    #[serde(default)]
+    summon_in_quotes: bool,
+    #[serde(default)]
+    require_mirror: bool,
+}
+
+impl Resolver<'_> {
+    /// `mentions` is `[clients.forge]`.
+    pub(super) fn forge(
+        &mut self,
+        table: Option<ForgeTable>,
+        mentions: Option<ClientConfig>,
+        agents: &[AgentConfig],
+    ) -> Result<Option<ForgeSettings>, ConfigError> {
+        let Some(table) = table else { return Ok(None) };
+        self.sends_secret_to("forge.url", &table.url);
+        let mut forge = ForgeSettings::new(table.url.0, self.secret(&table.token)?, table.audit_repo);
+        forge.webhook_secret = self.optional_secret(table.webhook_secret)?;
+        (forge.repos, forge.people) = (table.repos.0, table.people.0);
+        forge.poll_interval = table.poll_interval.map_or(forge.poll_interval, |time| time.0);
+        (forge.summon_in_quotes, forge.require_mirror) = (table.summon_in_quotes, table.require_mirror);
+        forge.agent_tokens = agents
+            .iter()
+            .filter_map(|agent| Some((agent.name.clone(), agent.forge_token.clone()?)))
+            .collect();
+        if let Some(ClientConfig { mut caller, .. }) = mentions {
+            // Whether a mention is a hop depends on its author, not on this client's kind.
+            caller.kind = forge.caller.kind;
+            forge.caller = caller;
+        }
+        Ok(Some(forge))
+    }
+}

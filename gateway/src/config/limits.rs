@@ -1,0 +1,124 @@
+//! `[limits]`, and the budgets that several tables share.
+
+use std::time::Duration;
+
+use hopgate_dispatch::Budget;
+use serde::Deserialize;
+
+use super::values::{Dollars, Size, SizeLimit, Time};
+
+#[derive(Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct LimitsTable {
+    hop_cap: Option<u32>,
+    max_running: Option<u32>,
+    max_queued: Option<u32>,
+    turn_timeout: Option<Time>,
+    idle_timeout: Option<Time>,
+    approval_timeout: Option<Time>,
+    dedupe_window: Option<Time>,
+    token_lifetime: Time,
+    request_size: Size,
+    output_size: Option<Size>,
+    line_size: Option<Size>,
+    briefing_size: Option<Size>,
+    artifact_size: Option<Size>,
+    memory: Option<SizeLimit>,
+    processes: Option<u64>,
+    pub(super) streams_per_client: usize,
+    chain_budget: BudgetTable,
+}
+
+/// Only the doors' own limits have their defaults here. The others keep those of their crates.
+impl Default for LimitsTable {
+    fn default() -> Self {
+        Self {
+            token_lifetime: Time(Duration::from_mins(15)),
+            request_size: Size(16 << 20),
+            streams_per_client: 1000,
+            hop_cap: None,
+            max_running: None,
+            max_queued: None,
+            turn_timeout: None,
+            idle_timeout: None,
+            approval_timeout: None,
+            dedupe_window: None,
+            output_size: None,
+            line_size: None,
+            briefing_size: None,
+            artifact_size: None,
+            memory: None,
+            processes: None,
+            chain_budget: BudgetTable::default(),
+        }
+    }
+}
+
+impl LimitsTable {
+    pub(super) fn request_size(&self) -> usize {
+        self.request_size.in_memory()
+    }
+
+    /// A token always ends, so this limit cannot be switched off.
+    pub(super) fn token_lifetime(&self) -> Duration {
+        self.token_lifetime.0.clamp(Duration::from_secs(2), Duration::from_hours(24))
+    }
+
+    pub(super) fn of_dispatch(&self) -> hopgate_dispatch::Limits {
+        let mut limits = hopgate_dispatch::Limits::default();
+        limits.hop_cap = self.hop_cap.unwrap_or(limits.hop_cap);
+        limits.max_running = self.max_running.unwrap_or(limits.max_running);
+        limits.max_queued = self.max_queued.unwrap_or(limits.max_queued);
+        limits.dedupe_window = self.dedupe_window.map_or(limits.dedupe_window, |time| time.0);
+        limits.approval_timeout = self.approval_timeout.map_or(limits.approval_timeout, Time::or_longest);
+        limits.briefing_size = self.briefing_size.map_or(limits.briefing_size, Size::in_memory);
+        limits.artifact_size = self.artifact_size.map_or(limits.artifact_size, Size::in_memory);
+        limits.chain_budget = self.chain_budget.into();
+        limits
+    }
+
+    pub(super) fn of_a_turn(&self) -> hopgate_launchers::Limits {
+        let Self { turn_timeout, idle_timeout, memory, processes, .. } = *self;
+        let mut limits =
+            TurnLimits { turn_timeout, idle_timeout, memory, processes }.over(Default::default());
+        limits.output_size = self.output_size.map_or(limits.output_size, |size| size.0);
+        limits.line_size = self.line_size.map_or(limits.line_size, |size| size.0);
+        limits
+    }
+}
+
+/// The limits that an agent can set for itself too.
+pub(super) struct TurnLimits {
+    pub(super) turn_timeout: Option<Time>,
+    pub(super) idle_timeout: Option<Time>,
+    pub(super) memory: Option<SizeLimit>,
+    pub(super) processes: Option<u64>,
+}
+
+impl TurnLimits {
+    pub(super) fn over(self, mut limits: hopgate_launchers::Limits) -> hopgate_launchers::Limits {
+        limits.turn_timeout = self.turn_timeout.map_or(limits.turn_timeout, Time::limit);
+        limits.idle_timeout = self.idle_timeout.map_or(limits.idle_timeout, Time::limit);
+        limits.memory = self.memory.map_or(limits.memory, |size| size.0);
+        limits.processes =
+            self.processes.map_or(limits.processes, |most| Some(most).filter(|most| *most > 0));
+        limits
+    }
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct BudgetTable {
+    turns: Option<u64>,
+    tokens: Option<u64>,
+    cost_usd: Option<Dollars>,
+}
+
+impl From<BudgetTable> for Budget {
+    fn from(table: BudgetTable) -> Self {
+        let mut budget = Self::default();
+        (budget.turns, budget.tokens, budget.cost_usd) =
+            (table.turns, table.tokens, table.cost_usd.map(|cost| cost.0));
+        budget
+    }
+}

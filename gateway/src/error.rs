@@ -1,0 +1,146 @@
+//! Why a request is refused, and how each binding says so.
+
+use std::time::Duration;
+
+use axum::{
+    Json,
+    http::{HeaderName, HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use hopgate_agent_cards::v1::{A2AError, ERROR_INFO_TYPE, PROTOCOL_DOMAIN, error_code, error_reason};
+use hopgate_dispatch::Error;
+use serde_json::{Value, json};
+
+use crate::server::Gateway;
+
+const TRY_AGAIN: Duration = Duration::from_secs(5);
+/// JSON-RPC's code for a server's own errors. A2A assigns none to authentication or overload.
+const SERVER_ERROR: i32 = -32000;
+
+/// A refusal. As a response of its own it has the shape of HTTP+JSON.
+#[derive(Debug)]
+pub(crate) struct ApiError {
+    pub(crate) code: i32,
+    pub(crate) message: String,
+    status: StatusCode,
+    header: Option<(HeaderName, HeaderValue)>,
+}
+
+impl ApiError {
+    /// A refusal that every binding gives as this HTTP status.
+    pub(crate) fn http(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { code: SERVER_ERROR, message: message.into(), status, header: None }
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        A2AError::invalid_params(message).into()
+    }
+
+    /// The body is not declared as JSON.
+    pub(crate) fn not_json() -> Self {
+        let message = "send the request with `Content-Type: application/json`".to_owned();
+        let status = StatusCode::UNSUPPORTED_MEDIA_TYPE;
+        Self { code: error_code::CONTENT_TYPE_NOT_SUPPORTED, message, status, header: None }
+    }
+
+    /// Logs `cause` and keeps it from the caller.
+    pub(crate) fn internal(cause: impl std::fmt::Display) -> Self {
+        tracing::error!("a request failed: {cause:#}");
+        A2AError::internal("the gateway failed; its log has the cause").into()
+    }
+
+    pub(crate) fn retry_after(self, wait: Duration) -> Self {
+        let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
+        Self { header: Some((header::RETRY_AFTER, seconds.max(1).into())), ..self }
+    }
+
+    pub(crate) fn challenge(self, challenge: &str) -> Self {
+        Self { header: challenge.parse().ok().map(|value| (header::WWW_AUTHENTICATE, value)), ..self }
+    }
+
+    /// Whether A2A or JSON-RPC defines this error. Over JSON-RPC such an error travels with status 200.
+    pub(crate) fn is_protocol(&self) -> bool {
+        self.code != SERVER_ERROR
+    }
+
+    pub(crate) fn details(&self) -> Option<Value> {
+        let reason = error_reason(self.code);
+        self.is_protocol()
+            .then(|| json!([{ "@type": ERROR_INFO_TYPE, "reason": reason, "domain": PROTOCOL_DOMAIN }]))
+    }
+
+    /// The error as HTTP+JSON has it, which is `google.rpc.Status`.
+    pub(crate) fn rest_body(&self) -> Value {
+        let name = match (self.status.as_u16(), self.code) {
+            (
+                _,
+                error_code::TASK_NOT_CANCELABLE
+                | error_code::UNSUPPORTED_OPERATION
+                | error_code::VERSION_NOT_SUPPORTED,
+            ) => "FAILED_PRECONDITION",
+            (401, _) => "UNAUTHENTICATED",
+            (403, _) => "PERMISSION_DENIED",
+            (404, _) => "NOT_FOUND",
+            (405 | 501, _) => "UNIMPLEMENTED",
+            (408, _) => "DEADLINE_EXCEEDED",
+            (413 | 429, _) => "RESOURCE_EXHAUSTED",
+            (503, _) => "UNAVAILABLE",
+            (500.., _) => "INTERNAL",
+            _ => "INVALID_ARGUMENT",
+        };
+        let details = self.details().unwrap_or_else(|| json!([]));
+        json!({ "error": { "code": self.status.as_u16(), "status": name, "message": self.message, "details": details } })
+    }
+
+    /// `body` under this error's status and header.
+    pub(crate) fn respond_with(self, body: impl IntoResponse) -> Response {
+        let mut response = (self.status, body).into_response();
+        response.headers_mut().extend(self.header);
+        response
+    }
+}
+
+impl Gateway {
+    /// Dispatch's refusal, for a door.
+    pub(crate) fn refusal(&self, error: Error) -> ApiError {
+        let message = error.to_string();
+        match error {
+            Error::MissingScope(scope) => self.auth.missing_scope(scope),
+            Error::Forbidden(_) => ApiError::http(StatusCode::FORBIDDEN, message),
+            Error::UnknownAgent(_) => ApiError::http(StatusCode::NOT_FOUND, message),
+            Error::NotFound(_) => A2AError::new(error_code::TASK_NOT_FOUND, message).into(),
+            Error::Invalid(_) => ApiError::invalid(message),
+            Error::WrongState(_) => A2AError::unsupported_operation(message).into(),
+            Error::NotCancelable(_) => A2AError::new(error_code::TASK_NOT_CANCELABLE, message).into(),
+            Error::QueueFull(_) => {
+                ApiError::http(StatusCode::TOO_MANY_REQUESTS, message).retry_after(TRY_AGAIN)
+            }
+            Error::Unavailable(_) => {
+                ApiError::http(StatusCode::SERVICE_UNAVAILABLE, message).retry_after(TRY_AGAIN)
+            }
+            Error::Ledger(_) => {
+                tracing::warn!("a request was refused: {message}");
+                ApiError::http(StatusCode::SERVICE_UNAVAILABLE, message).retry_after(TRY_AGAIN)
+            }
+            _ => ApiError::internal(message),
+        }
+    }
+}
+
+impl From<A2AError> for ApiError {
+    fn from(error: A2AError) -> Self {
+        let status = match error.code {
+            // 1.0.0 says 409 and 1.0.1 says 400. Clients read the reason, and the conformance kit wants 409.
+            error_code::TASK_NOT_CANCELABLE => StatusCode::CONFLICT,
+            _ => StatusCode::from_u16(error.http_status_code()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR),
+        };
+        Self { code: error.code, message: error.message, status, header: None }
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let body = Json(self.rest_body());
+        self.respond_with(body)
+    }
+}

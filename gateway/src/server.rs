@@ -1,0 +1,231 @@
+//! Puts the gateway together, serves it, and stops it.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{StatusCode, Uri},
+    routing::{get, post},
+    serve::ListenerExt,
+};
+use hopgate_dispatch::Dispatcher;
+use hopgate_forge_mirror::webhook::{EVENT_HEADER, SIGNATURE_HEADER};
+use rustix::process::{Resource, getrlimit, setrlimit};
+use secrecy::SecretString;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    signal::unix::{SignalKind, signal},
+    task::JoinHandle,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    a2a::{self, Directory, Pusher},
+    admin,
+    auth::{self, Authenticator, BuiltIn},
+    body,
+    config::{ClientConfig, Config},
+    data_folder::Announcement,
+    error::ApiError,
+    mcp,
+    outbound::Outbound,
+};
+
+/// How long open connections get to take their last events.
+const FAREWELL: Duration = Duration::from_secs(2);
+const BACKLOG: u32 = 4096;
+const OPEN_FILES: u64 = 65_536;
+
+/// What every request handler works with.
+pub(crate) struct Gateway {
+    pub(crate) dispatcher: Dispatcher,
+    pub(crate) auth: Authenticator,
+    pub(crate) directory: Directory,
+    pub(crate) outbound: Arc<Outbound>,
+    pub(crate) request_size: usize,
+    /// Ends the streams that are still open when dispatch has stopped.
+    pub(crate) closing: CancellationToken,
+}
+
+/// A gateway that takes calls.
+pub(crate) struct Running {
+    gateway: Arc<Gateway>,
+    address: SocketAddr,
+    server: JoinHandle<std::io::Result<()>>,
+    announcement: Announcement,
+}
+
+/// `hopgate serve`: runs until SIGTERM or Ctrl-C.
+pub(crate) async fn serve(config: Config) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    for agent in &config.agents {
+        match &agent.spec {
+            Some(spec) => tracing::info!("agent {}: paid by {}", agent.name, spec.payer()),
+            None => tracing::info!("agent {}: {}", agent.name, agent.launcher),
+        }
+    }
+    if config.agents.iter().filter_map(|agent| agent.spec.as_ref()).any(|spec| spec.is_sandboxed())
+        && let Err(failure) = hopgate_launchers::probe_sandbox().await
+    {
+        tracing::warn!("tasks will fail, because {}. {}", failure.reason, failure.remedy);
+    }
+    let token_path = config.data_folder.admin_token_path();
+    let running = start(config).await?;
+    tracing::info!("the admin token is in {}", token_path.display());
+    eprintln!("hopgate is listening on http://{}", running.address);
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopping");
+    running.stop().await;
+    Ok(())
+}
+
+pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
+    let Config { listen, data_folder, mut settings, mut clients, .. } = config;
+    allow_many_connections();
+    // Before dispatch starts: a gateway that cannot listen must not launch the queued tasks.
+    let listener = bind(listen)
+        .with_context(|| format!("cannot listen on {listen}; free that address, or set another `listen`"))?;
+    let address = listener.local_addr()?;
+    let local_url = format!("http://{}", reachable(address));
+    let url = config.public_url.as_ref().map_or(local_url.clone(), |url| url.base().to_owned());
+
+    let kept_token = data_folder.admin_token()?;
+    let token: SecretString = kept_token
+        .clone()
+        .unwrap_or_else(|| format!("hop_{}", hex::encode(rand::random::<[u8; 32]>())).into());
+    settings.secrets.push(token.clone());
+    let outbound = Arc::new(Outbound::new(config.push_hosts));
+    settings.pusher = Some(Arc::new(Pusher(Arc::clone(&outbound))));
+    let dispatcher = Dispatcher::start(settings).await?;
+    if kept_token.is_none() {
+        data_folder.keep_admin_token(secrecy::ExposeSecret::expose_secret(&token))?;
+    }
+
+    let built_in = BuiltIn::new(&data_folder.signing_key()?, url.clone(), config.token_lifetime)?;
+    let signer = built_in.card_signer();
+    clients.push(ClientConfig::admin(token, &clients));
+    let auth = Authenticator::new(clients, config.issuers, built_in, config.streams_per_client)?;
+    let directory = Directory::new(&config.agents, config.default_agent, &url, &auth.security(), signer)?;
+    let closing = CancellationToken::new();
+    let gateway = Arc::new(Gateway {
+        dispatcher,
+        auth,
+        directory,
+        outbound,
+        request_size: config.request_size,
+        closing: closing.clone(),
+    });
+
+    let prefix = config.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'));
+    // Events are small, and Nagle's algorithm would hold each back for the last one's acknowledgement.
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    let server = axum::serve(listener, router(&gateway, prefix).into_make_service())
+        .with_graceful_shutdown(closing.cancelled_owned());
+    let server = tokio::spawn(server.into_future());
+    Ok(Running { gateway, address, server, announcement: data_folder.announce(&local_url)? })
+}
+
+impl Running {
+    /// Stops once the work that was started here is done, or at once on Ctrl-C.
+    pub(crate) async fn finish_and_stop(self) {
+        tokio::select! {
+            () = self.gateway.dispatcher.idle() => {}
+            _ = tokio::signal::ctrl_c() => {}
+        }
+        self.stop().await;
+    }
+
+    async fn stop(self) {
+        drop(self.announcement);
+        self.gateway.dispatcher.shutdown().await;
+        self.gateway.closing.cancel();
+        let _ = tokio::time::timeout(FAREWELL, self.server).await;
+    }
+}
+
+fn router(gateway: &Arc<Gateway>, prefix: &str) -> Router {
+    let routes = Router::new()
+        .merge(a2a::routes())
+        .merge(auth::routes())
+        .merge(admin::routes())
+        .merge(mcp::routes(gateway))
+        .route("/forge/webhook", post(webhook))
+        .route("/forge/webhook/", post(webhook))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .method_not_allowed_fallback(async || {
+            ApiError::http(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that HTTP method")
+        })
+        .with_state(Arc::clone(gateway));
+    // A reverse proxy may pass its path prefix on or strip it, so both are served.
+    let routes = routes.fallback(not_found);
+    if prefix.is_empty() {
+        return routes;
+    }
+    routes
+        .clone()
+        .fallback_service(Router::new().without_v07_checks().nest_service(prefix, routes).fallback(not_found))
+}
+
+async fn not_found(uri: Uri) -> ApiError {
+    ApiError::http(
+        StatusCode::NOT_FOUND,
+        format!("there is nothing at `{:.200}`; `/agents` lists the agents", uri.path()),
+    )
+}
+
+async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str, ApiError> {
+    let not_ready = || {
+        ApiError::http(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the gateway is stopping, or its ledger takes no writes",
+        )
+    };
+    gateway.dispatcher.is_ready().await.then_some("ready\n").ok_or_else(not_ready)
+}
+
+/// Gitea's deliveries carry a signature in place of a token. Dispatch checks it against the raw body.
+async fn webhook(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<StatusCode, ApiError> {
+    let (head, body) = request.into_parts();
+    let body = body::read(&head.headers, body, gateway.request_size).await?;
+    let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let delivered = gateway.dispatcher.webhook(header(EVENT_HEADER), header(SIGNATURE_HEADER), &body).await;
+    delivered.map(|()| StatusCode::ACCEPTED).map_err(|error| match error {
+        hopgate_dispatch::Error::Forbidden(why) => ApiError::http(StatusCode::UNAUTHORIZED, why),
+        other => gateway.refusal(other),
+    })
+}
+
+fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Where this machine reaches a listener, which may be bound to every address.
+fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            std::net::Ipv4Addr::LOCALHOST.into()
+        } else {
+            std::net::Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    address
+}
+
+/// The usual soft limit of 1,024 open files is less than one client's streams.
+fn allow_many_connections() {
+    let mut limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < OPEN_FILES) {
+        limit.current = Some(limit.maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES));
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
+}
