@@ -57,6 +57,15 @@ impl ForgeError {
         matches!(self, Self::Unreachable(_) | Self::Busy { .. } | Self::Malformed(_))
     }
 
+    /// Whether a write that failed like this may have been done all the same.
+    pub fn may_have_landed(&self) -> bool {
+        match self {
+            Self::Unreachable(error) => !error.is_connect(),
+            Self::Busy { status, .. } => *status != 429,
+            _ => matches!(self, Self::Malformed(_) | Self::TooLarge(_)),
+        }
+    }
+
     /// How long the forge asked us to wait.
     pub fn retry_after(&self) -> Option<Duration> {
         match self {

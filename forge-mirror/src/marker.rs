@@ -30,6 +30,16 @@ impl Marker {
         &self.0
     }
 
+    /// The id, if this marks a write of that `kind`.
+    pub fn id_of(&self, kind: &str) -> Option<&str> {
+        self.0.strip_prefix(kind)?.strip_prefix(':')
+    }
+
+    /// `body` without the marker that it may start with.
+    pub fn strip(body: &str) -> &str {
+        Self::of(body).and_then(|_| body.split_once(CLOSE)).map_or(body, |(_, rest)| rest.trim_start())
+    }
+
     /// `body` with this marker in front. The rest of a marker's line would not render as Markdown.
     pub fn stamp(&self, body: &str) -> String {
         format!("{self}\n{body}")

@@ -24,7 +24,7 @@ pub struct User {
 #[non_exhaustive]
 pub struct Repo {
     /// Stays the same when the repository is renamed.
-    pub id: i64,
+    pub id: u64,
     pub full_name: String,
     pub private: bool,
     pub archived: bool,
@@ -48,7 +48,7 @@ pub struct Permissions {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Issue {
-    pub number: i64,
+    pub number: u64,
     pub title: String,
     #[serde(default, deserialize_with = "or_default")]
     pub body: String,
@@ -82,7 +82,7 @@ impl Issue {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Comment {
-    pub id: i64,
+    pub id: u64,
     /// Who first wrote it. Any writer may have changed it since.
     #[serde(default, deserialize_with = "or_default")]
     pub user: User,
@@ -96,7 +96,7 @@ pub struct Comment {
 
 impl Comment {
     /// The number of its issue or pull request, which Gitea gives only inside addresses.
-    pub fn issue_number(&self) -> Option<i64> {
+    pub fn issue_number(&self) -> Option<u64> {
         self.html_url.rsplit_once('#')?.0.rsplit('/').next()?.parse().ok()
     }
 }
@@ -112,7 +112,7 @@ pub struct Attachment {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Label {
-    pub id: i64,
+    pub id: u64,
     pub name: String,
 }
 
@@ -120,7 +120,7 @@ pub struct Label {
 #[derive(Debug, Clone, Deserialize)]
 #[non_exhaustive]
 pub struct TimelineEvent {
-    pub id: i64,
+    pub id: u64,
     /// `comment`, `assignees`, `label`, `review` and others.
     #[serde(rename = "type")]
     pub kind: String,
@@ -131,7 +131,7 @@ pub struct TimelineEvent {
     pub removed_assignee: bool,
     /// The review that a `review` entry sent.
     #[serde(default)]
-    pub review_id: i64,
+    pub review_id: u64,
     pub created_at: DateTime<Utc>,
 }
 
@@ -139,7 +139,7 @@ pub struct TimelineEvent {
 #[derive(Debug, Clone, Deserialize)]
 #[non_exhaustive]
 pub struct Pull {
-    pub number: i64,
+    pub number: u64,
     pub title: String,
     #[serde(default, deserialize_with = "or_default")]
     pub body: String,
@@ -169,13 +169,15 @@ pub struct Branch {
     pub name: String,
     pub sha: String,
     pub repo_id: i64,
+    /// `None` if it was a fork and is deleted.
+    pub repo: Option<Repo>,
 }
 
 /// A review of a pull request.
 #[derive(Debug, Clone, Deserialize)]
 #[non_exhaustive]
 pub struct Review {
-    pub id: i64,
+    pub id: u64,
     #[serde(default, deserialize_with = "or_default")]
     pub user: User,
     /// `APPROVED`, `REQUEST_CHANGES` or `COMMENT`; `PENDING` and `REQUEST_REVIEW` are not reviews yet.
@@ -198,7 +200,7 @@ impl Review {
 #[derive(Debug, Clone, Deserialize)]
 #[non_exhaustive]
 pub struct ReviewComment {
-    pub id: i64,
+    pub id: u64,
     #[serde(default, deserialize_with = "or_default")]
     pub user: User,
     pub body: String,
@@ -238,7 +240,7 @@ pub enum Checks {
 #[derive(Debug, Clone, Deserialize)]
 #[non_exhaustive]
 pub struct Hook {
-    pub id: i64,
+    pub id: u64,
     pub active: bool,
     #[serde(default, deserialize_with = "or_default")]
     pub events: Vec<String>,

@@ -12,7 +12,7 @@ use crate::{Comment, ForgeError, Issue, Label, TimelineEvent};
 
 impl Gitea {
     /// One issue or pull request.
-    pub async fn issue(&self, repo: &str, number: i64) -> Result<Issue> {
+    pub async fn issue(&self, repo: &str, number: u64) -> Result<Issue> {
         self.get(self.in_repo(repo, &format!("issues/{number}"))?).await
     }
 
@@ -28,8 +28,21 @@ impl Gitea {
         self.write(Method::POST, self.in_repo(repo, "issues")?, json!({ "title": title, "body": body })).await
     }
 
+    /// Replaces an issue's body, and closes it.
+    pub async fn close_issue(&self, repo: &str, number: u64, body: &str) -> Result<Issue> {
+        let url = self.in_repo(repo, &format!("issues/{number}"))?;
+        self.write(Method::PATCH, url, json!({ "body": body, "state": "closed" })).await
+    }
+
+    /// The closed issues that `login` opened.
+    pub async fn closed_issues_by(&self, repo: &str, login: &str) -> Result<Vec<Issue>> {
+        let mut url = self.in_repo(repo, "issues")?;
+        url.query_pairs_mut().extend_pairs([("state", "closed"), ("type", "issues"), ("created_by", login)]);
+        self.list(url).await
+    }
+
     /// All comments of an issue, oldest first. Reviews and their line comments are not among them.
-    pub async fn comments(&self, repo: &str, number: i64) -> Result<Vec<Comment>> {
+    pub async fn comments(&self, repo: &str, number: u64) -> Result<Vec<Comment>> {
         let comments = self.get(self.in_repo(repo, &format!("issues/{number}/comments"))?).await;
         self.unless_deleted(repo, number, comments).await
     }
@@ -40,14 +53,14 @@ impl Gitea {
     }
 
     /// Adds a comment. Gitea has no idempotency: after an error, look for its [`Marker`](crate::Marker).
-    pub async fn comment(&self, repo: &str, number: i64, body: &str) -> Result<Comment> {
+    pub async fn comment(&self, repo: &str, number: u64, body: &str) -> Result<Comment> {
         let url = self.in_repo(repo, &format!("issues/{number}/comments"))?;
         let comment = self.write(Method::POST, url, json!({ "body": body })).await;
         self.unless_deleted(repo, number, comment).await
     }
 
     /// Replaces a comment's body.
-    pub async fn edit_comment(&self, repo: &str, id: i64, body: &str) -> Result<Comment> {
+    pub async fn edit_comment(&self, repo: &str, id: u64, body: &str) -> Result<Comment> {
         self.write(
             Method::PATCH,
             self.in_repo(repo, &format!("issues/comments/{id}"))?,
@@ -56,14 +69,8 @@ impl Gitea {
         .await
     }
 
-    /// Deletes a comment.
-    pub async fn delete_comment(&self, repo: &str, id: i64) -> Result<()> {
-        let url = self.in_repo(repo, &format!("issues/comments/{id}"))?;
-        self.call(Method::DELETE, url, |request| request).await.map(drop)
-    }
-
     /// Attaches a file to a comment. By default Gitea takes `.md`, `.txt`, `.log`, `.json` and `.patch`.
-    pub async fn attach(&self, repo: &str, comment: i64, name: &str, content: &[u8]) -> Result<()> {
+    pub async fn attach(&self, repo: &str, comment: u64, name: &str, content: &[u8]) -> Result<()> {
         let url = self.in_repo(repo, &format!("issues/comments/{comment}/assets"))?;
         let form = || {
             let file = multipart::Part::bytes(content.to_vec()).file_name(name.to_owned());
@@ -76,7 +83,7 @@ impl Gitea {
     pub async fn timeline(
         &self,
         repo: &str,
-        number: i64,
+        number: u64,
         since: DateTime<Utc>,
     ) -> Result<Vec<TimelineEvent>> {
         // Asked for no page, Gitea sends everything. It drops line comments from a page after cutting it,
@@ -90,11 +97,11 @@ impl Gitea {
     ///
     /// The API does not tell, so this asks what the web page asks. `None` where that needs a sign-in, as
     /// in a private repository.
-    pub async fn edited_texts(&self, repo: &str, number: i64) -> Result<Option<HashSet<i64>>> {
+    pub async fn edited_texts(&self, repo: &str, number: u64) -> Result<Option<HashSet<u64>>> {
         #[derive(Deserialize)]
         struct Overview {
             #[serde(rename = "editedHistoryCountMap")]
-            edits: HashMap<i64, u64>,
+            edits: HashMap<u64, u64>,
         }
         let (owner, name) = split_repo(repo)?;
         let url = self.url([owner, name, "issues", &number.to_string(), "content-history", "overview"]);
@@ -120,19 +127,19 @@ impl Gitea {
     }
 
     /// Puts a label on an issue. Harmless if it is there.
-    pub async fn add_label(&self, repo: &str, number: i64, label: i64) -> Result<()> {
+    pub async fn add_label(&self, repo: &str, number: u64, label: u64) -> Result<()> {
         let url = self.in_repo(repo, &format!("issues/{number}/labels"))?;
         self.write::<IgnoredAny>(Method::POST, url, json!({ "labels": [label] })).await.map(drop)
     }
 
     /// Takes a label off an issue. Harmless if it is not there.
-    pub async fn remove_label(&self, repo: &str, number: i64, label: i64) -> Result<()> {
+    pub async fn remove_label(&self, repo: &str, number: u64, label: u64) -> Result<()> {
         let url = self.in_repo(repo, &format!("issues/{number}/labels/{label}"))?;
         self.call(Method::DELETE, url, |request| request).await.map(drop)
     }
 
     /// Gitea answers 500 for the comments and timeline of a deleted issue, which would read as "try later".
-    async fn unless_deleted<T>(&self, repo: &str, number: i64, result: Result<T>) -> Result<T> {
+    async fn unless_deleted<T>(&self, repo: &str, number: u64, result: Result<T>) -> Result<T> {
         if matches!(result, Err(ForgeError::Busy { status: 500, .. }))
             && matches!(self.issue(repo, number).await, Err(ForgeError::NotFound))
         {

@@ -64,9 +64,9 @@ impl Gitea {
         Self { token, ..self.clone() }
     }
 
-    /// Where a person reads an issue. Gitea forwards a pull request's number to its page.
-    pub fn issue_url(&self, repo: &str, number: i64) -> String {
-        format!("{}/{repo}/issues/{number}", self.root.as_str().trim_end_matches('/'))
+    /// Where git fetches a repository from.
+    pub fn clone_url(&self, repo: &str) -> String {
+        format!("{}/{repo}.git", self.root.as_str().trim_end_matches('/'))
     }
 
     /// The address of `segments` under the root. Each is escaped, so a name stays one name.

@@ -38,7 +38,7 @@ pub enum Verdict {
 
 impl Gitea {
     /// One pull request.
-    pub async fn pull(&self, repo: &str, number: i64) -> Result<Pull> {
+    pub async fn pull(&self, repo: &str, number: u64) -> Result<Pull> {
         self.get(self.in_repo(repo, &format!("pulls/{number}"))?).await
     }
 
@@ -61,21 +61,27 @@ impl Gitea {
         self.write(Method::POST, self.in_repo(repo, "pulls")?, pull).await
     }
 
+    /// Replaces a pull request's title and description.
+    pub async fn edit_pull(&self, repo: &str, number: u64, title: &str, body: &str) -> Result<Pull> {
+        let url = self.in_repo(repo, &format!("pulls/{number}"))?;
+        self.write(Method::PATCH, url, json!({ "title": title, "body": body })).await
+    }
+
     /// The first `limit` bytes of a pull request's diff, and whether that is all of it.
-    pub async fn diff(&self, repo: &str, number: i64, limit: usize) -> Result<(String, bool)> {
+    pub async fn diff(&self, repo: &str, number: u64, limit: usize) -> Result<(String, bool)> {
         let url = self.in_repo(repo, &format!("pulls/{number}.diff"))?;
         let (diff, whole) = read_up_to(self.call(Method::GET, url, |request| request).await?, limit).await?;
         Ok((String::from_utf8_lossy(&diff).into_owned(), whole))
     }
 
     /// The reviews that have been sent, oldest first.
-    pub async fn reviews(&self, repo: &str, number: i64) -> Result<Vec<Review>> {
+    pub async fn reviews(&self, repo: &str, number: u64) -> Result<Vec<Review>> {
         let reviews = self.list::<Review>(self.in_repo(repo, &format!("pulls/{number}/reviews"))?).await?;
         Ok(reviews.into_iter().filter(Review::is_submitted).collect())
     }
 
     /// A review's line comments and the answers to them, oldest first.
-    pub async fn review_comments(&self, repo: &str, number: i64, review: i64) -> Result<Vec<ReviewComment>> {
+    pub async fn review_comments(&self, repo: &str, number: u64, review: u64) -> Result<Vec<ReviewComment>> {
         let url = self.in_repo(repo, &format!("pulls/{number}/reviews/{review}/comments"))?;
         let mut comments: Vec<ReviewComment> = self.get::<Option<_>>(url).await?.unwrap_or_default();
         comments.sort_by_key(|comment| comment.id);
@@ -86,7 +92,7 @@ impl Gitea {
     pub async fn review(
         &self,
         repo: &str,
-        number: i64,
+        number: u64,
         head: &str,
         verdict: Verdict,
         body: &str,
@@ -133,7 +139,7 @@ impl Gitea {
     pub async fn squash_merge(
         &self,
         repo: &str,
-        number: i64,
+        number: u64,
         head: &str,
         title: &str,
         message: &str,

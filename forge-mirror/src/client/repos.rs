@@ -36,7 +36,7 @@ impl Gitea {
     pub async fn team_members(&self, org: &str, team: &str) -> Result<Vec<User>> {
         #[derive(Deserialize)]
         struct Team {
-            id: i64,
+            id: u64,
             name: String,
         }
         let teams = self.list::<Team>(self.api(&["orgs", org, "teams"])).await?;

@@ -22,9 +22,9 @@ pub struct Rendered {
 }
 
 impl Rendered {
-    /// A comment of the gateway's own words. Put foreign text in with [`code`] or [`fenced`].
+    /// A comment that is only `markdown`, tamed as for a pull request.
     pub fn notice(marker: &Marker, markdown: &str) -> Self {
-        Self::around(marker, "", markdown, "", false)
+        Self::around(marker, "", markdown, "", true)
     }
 
     /// `head`, as much of `text` as fits, and `tail`.
@@ -67,10 +67,12 @@ pub struct Status<'a> {
     pub request: &'a str,
     /// The state, in the gateway's own words.
     pub state: &'a str,
-    /// The latest progress, or why the task ended.
+    /// The latest progress.
     pub progress: Option<&'a str>,
+    /// More about the state, as Markdown.
+    pub note: &'a str,
     /// The id and hash of the newest entry in the thread's audit chain.
-    pub audit_head: Option<(i64, &'a str)>,
+    pub audit_head: Option<(u64, &'a str)>,
 }
 
 impl Status<'_> {
@@ -92,10 +94,20 @@ impl Status<'_> {
         if let Some(progress) = self.progress.filter(|progress| !progress.trim().is_empty()) {
             body += &format!("\nLatest: {}\n", code(progress));
         }
+        if !self.note.trim().is_empty() {
+            body += &format!("\n{}\n", tame(cut(self.note, LONGEST_REASON), true));
+        }
         if let Some((id, hash)) = self.audit_head {
-            body += &format!("\n<sub>audit {id} `{hash}`</sub>\n");
+            body += &format!("\n<sub>audit {id} `{hash}`</sub>");
         }
         Rendered { body: marker.stamp(&body), attachments }
+    }
+
+    /// The [`Status::audit_head`] that a rendered comment shows.
+    pub fn audit_head_in(body: &str) -> Option<(u64, &str)> {
+        let (id, hash) =
+            body.lines().last()?.strip_prefix("<sub>audit ")?.strip_suffix("`</sub>")?.split_once(" `")?;
+        Some((id.parse().ok()?, hash))
     }
 }
 
@@ -119,7 +131,7 @@ pub struct Reply<'a> {
     /// The answer, or as much of it as there is.
     pub answer: &'a str,
     /// Why the turn did not complete, and the remedy.
-    pub failure: Option<(&'a str, &'a str)>,
+    pub failure: Option<&'a str>,
     /// The tool calls, in order.
     pub tools: &'a [ToolUse],
     /// What the agent tried and was refused.
@@ -134,10 +146,12 @@ impl Reply<'_> {
     /// The comment.
     pub fn render(&self, marker: &Marker) -> Rendered {
         let mut head = self.on_behalf_of.map(|agent| format!("**{agent}** says:\n\n")).unwrap_or_default();
-        if let Some((reason, remedy)) = self.failure {
-            head += "**This turn did not complete.**\n\n";
-            head += &fenced("text", cut(reason, LONGEST_REASON));
-            head += &format!("\n{}\n\n", tame(cut(remedy, LONGEST_REASON), self.on_pull_request));
+        if let Some(failure) = self.failure {
+            head += &format!(
+                "**This turn did not complete.**\n\n{}\n\n",
+                tame(cut(failure, LONGEST_REASON), true)
+            );
+            head += if self.answer.trim().is_empty() { "" } else { "---\n\n" };
         }
         let answer = match self.answer {
             answer if answer.trim().is_empty() && self.failure.is_none() => "*(no text)*",

@@ -75,7 +75,7 @@ fn no_part_can_make_a_comment_too_large() {
         let tools = vec![ToolUse { name: text.to_owned(), input: text.to_owned(), failed: true }];
         let refusals = [text.to_owned()];
         let mut reply = reply_to(text);
-        (reply.tools, reply.refusals, reply.failure) = (&tools, &refusals, Some((text, text)));
+        (reply.tools, reply.refusals, reply.failure) = (&tools, &refusals, Some(text));
         let rendered = reply.render(&marker());
         assert!(rendered.body.len() <= LARGEST_COMMENT);
         assert_eq!(rendered.attachments.len(), 3);
@@ -124,7 +124,10 @@ proptest! {
     fn a_request_and_progress_stay_text(text in markdown()) {
         let mut status = Status::default();
         (status.request, status.caller, status.progress) = (&text, &text, Some(text.as_str()));
-        prop_assert_eq!(live_parts(&status.render(&marker()).body), &OUR_OWN_HTML[..1]);
+        (status.note, status.audit_head) = (&text, Some((7, "abc")));
+        let body = status.render(&marker()).body;
+        prop_assert_eq!(live_parts(&body), [OUR_OWN_HTML[0], "<sub>", "</sub>"]);
+        prop_assert_eq!(Status::audit_head_in(&body), Some((7, "abc")));
         let spans = Parser::new(&format!("a {}", code(&text))).filter(|event| matches!(event, Event::Code(_))).count();
         prop_assert_eq!(spans, 1);
     }

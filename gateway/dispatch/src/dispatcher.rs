@@ -76,7 +76,7 @@ impl Dispatcher {
         core.write(lifecycle::recover).await?;
         core.spawn(route(Arc::clone(&core), notices));
         core.spawn(approvals::expire(Arc::clone(&core)));
-        forge::start(&core);
+        forge::start(&core).await?;
         memory::start(&core);
         Ok(Self { core })
     }

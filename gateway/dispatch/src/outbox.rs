@@ -17,7 +17,7 @@ use crate::{
     forge, push, text,
 };
 
-const MOST_AT_ONCE: usize = 8;
+const MOST_AT_ONCE: usize = 64;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -48,16 +48,14 @@ impl From<Error> for Undelivered {
 pub(crate) struct Couriers {
     /// The lanes that have a courier, and whether a letter came since it last looked.
     lanes: Mutex<HashMap<String, bool>>,
-    /// Apart, so that slow receivers of push notifications cannot hold up the mirror.
-    forge_slots: Semaphore,
+    /// The forge has its own, so that slow receivers of push notifications cannot hold up the mirror.
     push_slots: Semaphore,
     moved: Notify,
 }
 
 impl Default for Couriers {
     fn default() -> Self {
-        let (forge_slots, push_slots) = (Semaphore::new(MOST_AT_ONCE), Semaphore::new(8 * MOST_AT_ONCE));
-        Self { lanes: Mutex::default(), forge_slots, push_slots, moved: Notify::new() }
+        Self { lanes: Mutex::default(), push_slots: Semaphore::new(MOST_AT_ONCE), moved: Notify::new() }
     }
 }
 
@@ -135,7 +133,6 @@ async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Undelivered> {
         let _slot = core.couriers.push_slots.acquire().await;
         push::deliver(core, letter).await
     } else {
-        let _slot = core.couriers.forge_slots.acquire().await;
         forge::deliver(core, letter).await
     }
 }

@@ -19,7 +19,7 @@ pub(crate) async fn place(core: &Core, caller: &Caller, request: &Request) -> Re
             return Err(Error::Invalid("a local repository has no issues; leave `issue` out".into()));
         }
         _ if is_local(repo) => Thread::default(),
-        Some(forge) => forge.locate(repo, request.issue).await?,
+        Some(forge) => forge.locate(core, repo, request.issue).await?,
         None => {
             let message =
                 format!("`{repo}` cannot be reached, as no forge is configured; add `[forge]` to the config");

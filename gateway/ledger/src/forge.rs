@@ -1,1 +1,162 @@
-//! What the mirror keeps of the forge.
+//! What the mirror keeps of the forge: how far it has read, what it has heard, and what it has written.
+
+use crate::{Tx, error::Result, sql::params};
+
+/// How far a configured repository, or pattern of repositories, has been read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Watch {
+    /// As configured, in lower case.
+    pub name: String,
+    /// When it was first configured. What is older never summons.
+    pub since: i64,
+    /// When the last whole poll began.
+    pub polled: i64,
+}
+
+/// The ledger's copy of the text that a thread's issue starts with.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Opening {
+    /// Who wrote it.
+    pub author: String,
+    /// The issue's title.
+    pub title: String,
+    /// Its body.
+    pub body: String,
+    /// Whether the gateway opened it, so that it has no history from before the ledger.
+    pub ours: bool,
+}
+
+impl Opening {
+    /// An opening with all its parts.
+    pub fn new(author: impl Into<String>, title: String, body: String, ours: bool) -> Self {
+        Self { author: author.into(), title, body, ours }
+    }
+}
+
+/// A write to the forge. It is stored before it is sent, so that a lost answer is known as one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Post {
+    /// The comment's id, once the forge has answered.
+    pub comment: Option<u64>,
+    /// Of the body that was last sent, or is on its way.
+    pub digest: String,
+    /// When that was.
+    pub at: i64,
+}
+
+impl Tx<'_> {
+    /// Every watch.
+    pub fn watches(&self) -> Result<Vec<Watch>> {
+        self.all("SELECT name, since, polled FROM forge_watches", params![], |row| {
+            Ok(Watch { name: row.get()?, since: row.get()?, polled: row.get()? })
+        })
+    }
+
+    /// Watches exactly these names, the new ones from `since`. Returns whether any is new.
+    pub fn watch_only(&mut self, names: &[String], since: i64) -> Result<bool> {
+        for dropped in self.watches()?.iter().filter(|watch| !names.contains(&watch.name)) {
+            self.execute("DELETE FROM forge_watches WHERE name = $1", params![dropped.name])?;
+        }
+        let mut added = 0;
+        for name in names {
+            let sql = "INSERT INTO forge_watches VALUES ($1, $2, $2) ON CONFLICT DO NOTHING";
+            added += self.execute(sql, params![name, since])?;
+        }
+        Ok(added > 0)
+    }
+
+    /// Records a whole poll that began `at`.
+    pub fn set_polled(&mut self, name: &str, at: i64) -> Result<()> {
+        self.execute("UPDATE forge_watches SET polled = $2 WHERE name = $1", params![name, at]).map(drop)
+    }
+
+    /// A thread's opening.
+    pub fn opening(&self, thread: &str) -> Result<Option<Opening>> {
+        let sql = "SELECT author, title, body, ours FROM forge_openings WHERE thread = $1";
+        self.one(sql, params![thread], |row| {
+            Ok(Opening { author: row.get()?, title: row.get()?, body: row.get()?, ours: row.get()? })
+        })
+    }
+
+    /// Stores or replaces a thread's opening.
+    pub fn save_opening(&mut self, thread: &str, opening: &Opening) -> Result<()> {
+        let sql = "INSERT INTO forge_openings VALUES ($1, $2, $3, $4, $5) \
+                   ON CONFLICT (thread) DO UPDATE SET author = $2, title = $3, body = $4, ours = $5";
+        let Opening { author, title, body, ours } = opening;
+        self.execute(sql, params![thread, author, title, body, ours]).map(drop)
+    }
+
+    /// The text of a comment, review or other source, as it was when it was dealt with.
+    pub fn heard(&self, source: &str) -> Result<Option<String>> {
+        self.one("SELECT body FROM forge_heard WHERE source = $1", params![source], |row| row.get())
+    }
+
+    /// Marks a source as dealt with. Returns false, and changes nothing, if it was before.
+    pub fn hear(&mut self, source: &str, body: &str) -> Result<bool> {
+        Ok(self.execute(
+            "INSERT INTO forge_heard VALUES ($1, $2) ON CONFLICT DO NOTHING",
+            params![source, body],
+        )? > 0)
+    }
+
+    /// A thread's write with this marker.
+    pub fn forge_post(&self, thread: &str, marker: &str) -> Result<Option<Post>> {
+        let sql = "SELECT comment, digest, at FROM forge_posts WHERE thread = $1 AND marker = $2";
+        self.one(sql, params![thread, marker], |row| {
+            Ok(Post {
+                comment: row.get::<Option<i64>>()?.map(i64::unsigned_abs),
+                digest: row.get()?,
+                at: row.get()?,
+            })
+        })
+    }
+
+    /// Stores a write that is about to be sent, or that has arrived as `comment`.
+    pub fn save_forge_post(
+        &mut self,
+        thread: &str,
+        marker: &str,
+        comment: Option<u64>,
+        digest: &str,
+    ) -> Result<()> {
+        let sql = "INSERT INTO forge_posts VALUES ($1, $2, $3, $4, $5) \
+                   ON CONFLICT (thread, marker) DO UPDATE SET comment = $3, digest = $4, at = $5";
+        self.execute(sql, params![thread, marker, comment, digest, self.now()]).map(drop)
+    }
+
+    /// Forgets a write that is known not to be on the forge.
+    pub fn forget_forge_post(&mut self, thread: &str, marker: &str) -> Result<()> {
+        self.execute("DELETE FROM forge_posts WHERE thread = $1 AND marker = $2", params![thread, marker])
+            .map(drop)
+    }
+
+    /// The number of the latest pull request that was opened for a thread.
+    pub fn pull_of(&self, thread: &str) -> Result<Option<u64>> {
+        self.one("SELECT number FROM forge_pulls WHERE thread = $1", params![thread], |row| row.count())
+    }
+
+    /// Records a thread's pull request.
+    pub fn set_pull(&mut self, thread: &str, number: u64) -> Result<()> {
+        let sql = "INSERT INTO forge_pulls VALUES ($1, $2) ON CONFLICT (thread) DO UPDATE SET number = $2";
+        self.execute(sql, params![thread, number]).map(drop)
+    }
+
+    /// The bodies of the letters that still wait in a lane, in order.
+    pub fn waiting_letters(&self, lane: &str) -> Result<Vec<String>> {
+        self.all(
+            "SELECT body FROM outbox WHERE lane = $1 AND given_up = 0 ORDER BY id",
+            params![lane],
+            |row| row.get(),
+        )
+    }
+
+    /// A task's tool calls and refusals in the events after `after`, up to and with `through`.
+    pub fn deeds(&self, task: &str, after: u64, through: u64) -> Result<Vec<crate::Event>> {
+        let sql = "SELECT body FROM events WHERE task = $1 AND seq > $2 AND seq <= $3 \
+                   AND kind IN ('tool', 'refused') ORDER BY seq";
+        self.all(sql, params![task, after, through], |row| row.json())
+    }
+}

@@ -1,84 +1,124 @@
 //! The forge as a door and as the mirror.
+//!
+//! Both directions are letters in the outbox, so both are stored first, worked off in order and retried:
+//! [`inbound`] has a lane for each issue, and [`outbound`] one for each thread.
+//!
+//! Invariant: no task waits for the forge, unless `require_mirror` says so.
+
+mod briefing;
+mod doctor;
+mod fault;
+mod inbound;
+mod outbound;
+mod pulls;
+mod repos;
+mod roster;
+mod settings;
+pub(crate) mod tools;
+mod verify;
 
 use std::sync::Arc;
 
+use hopgate_forge_mirror::{Gitea, Summons, SummonsRules};
 use hopgate_ledger::Tx;
+use tokio::sync::Semaphore;
 
+pub(crate) use self::{briefing::brief, outbound::Change, verify::verify};
+pub use self::{
+    doctor::{ForgeCheck, check_forge},
+    settings::ForgeSettings,
+};
+use self::{repos::RepoCache, roster::RosterCache};
 use crate::{
-    Agent, AuditEntry, Error, Letter, StartError, Task, Thread, Undelivered, core::Core, error::Result,
+    Agent, Error, Letter, StartError, Task, Undelivered,
+    core::{Core, load_thread},
+    error::Result,
 };
 
-mod settings;
+/// How many letters of one direction are worked on at once.
+const MOST_AT_ONCE: usize = 8;
 
-pub use settings::ForgeSettings;
-
-impl crate::Dispatcher {
-    /// Checks and stores a webhook delivery.
-    pub async fn webhook(&self, _event: &str, _signature: &str, _body: &[u8]) -> Result<()> {
-        Err(Error::Unavailable("the forge is not connected".into()))
-    }
+pub(crate) struct Forge {
+    settings: ForgeSettings,
+    /// As the system account.
+    gitea: Gitea,
+    roster: RosterCache,
+    repos: RepoCache,
+    /// Apart, so that a `/hopgate cancel` never queues behind a backlog of comments.
+    inbound_slots: Semaphore,
+    outbound_slots: Semaphore,
 }
-
-/// What has just happened to a task, in the transaction that stores it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Change {
-    /// It was made. `Held`, `Waiting` or `Settled` may follow in the same transaction.
-    Admitted,
-    /// Its turn is running. This comes at most every five seconds, and not for a shorter turn.
-    Progress,
-    /// It is held at the hop cap, and is the `first` in its thread or not.
-    Held { first: bool },
-    /// It is no longer held.
-    Released,
-    /// It waits for an answer or an approval; its `note` says for what.
-    Waiting,
-    /// It goes on after a wait.
-    Resumed,
-    /// The agent's events after `after` are due as a reply. Event `through` is the status that ends them.
-    Reply { after: u64, through: u64 },
-    /// It has ended for good.
-    Settled,
-}
-
-pub(crate) struct Forge {}
 
 impl Forge {
-    pub(crate) fn new(_settings: ForgeSettings, _agents: &[Agent]) -> Result<Self, StartError> {
-        Ok(Self {})
+    pub(crate) fn new(settings: ForgeSettings, agents: &[Agent]) -> Result<Self, StartError> {
+        let mut settings = settings.checked()?;
+        let tokens = std::mem::take(&mut settings.agent_tokens).into_iter().filter_map(|(name, token)| {
+            let agent = agents.iter().find(|agent| agent.name.eq_ignore_ascii_case(&name))?;
+            Some((agent.name.clone(), token))
+        });
+        settings.agent_tokens = tokens.collect();
+        let gitea = Gitea::new(&settings.url, settings.token.clone())
+            .map_err(|error| StartError::Settings(format!("`forge.url` cannot be used: {error}")))?;
+        Ok(Self {
+            settings,
+            gitea,
+            roster: RosterCache::default(),
+            repos: RepoCache::default(),
+            inbound_slots: Semaphore::new(MOST_AT_ONCE),
+            outbound_slots: Semaphore::new(MOST_AT_ONCE),
+        })
     }
 
-    /// The issue fields of a thread in a repository that a client has named and has the right to.
-    pub(crate) async fn locate(&self, _repo: &str, _issue: Option<u64>) -> Result<Thread> {
-        Err(Error::Unavailable("the forge is not connected".into()))
+    /// The client, as the system account.
+    pub(crate) fn gitea(&self) -> &Gitea {
+        &self.gitea
     }
 
-    /// Writes the outbox rows for a change.
-    pub(crate) fn changed(&self, _tx: &mut Tx, _task: &Task, _change: Change) -> Result<()> {
-        Ok(())
+    pub(crate) fn url(&self) -> &url::Url {
+        &self.settings.url
     }
 }
 
-/// Starts the background work.
-pub(crate) fn start(_core: &Arc<Core>) {}
+fn configured(core: &Core) -> Result<&Forge> {
+    core.forge.as_ref().ok_or_else(|| Error::NotFound("a `[forge]` table in the config".into()))
+}
+
+/// Notes from when each repository counts, and starts the poller.
+pub(crate) async fn start(core: &Arc<Core>) -> Result<()> {
+    match &core.forge {
+        Some(forge) => inbound::start(core, forge).await,
+        None => Ok(()),
+    }
+}
 
 /// Delivers one letter of a lane that is not a push lane.
-pub(crate) async fn deliver(_core: &Arc<Core>, _letter: &Letter) -> Result<(), Undelivered> {
-    Err(Undelivered::Never("the forge is not connected".into()))
+pub(crate) async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Undelivered> {
+    let forge = configured(core)?;
+    if letter.lane.starts_with(inbound::LANE) {
+        let _slot = forge.inbound_slots.acquire().await;
+        inbound::deliver(core, forge, letter).await
+    } else {
+        let _slot = forge.outbound_slots.acquire().await;
+        outbound::deliver(core, forge, letter).await
+    }
 }
 
-/// Brings the thread's record up to date, and returns what the briefing says before it about the issue.
-pub(crate) async fn brief(_core: &Arc<Core>, _thread: &Thread, _cold: bool) -> String {
-    String::new()
+/// False while `require_mirror` keeps a task back. It is queued again when its issue exists.
+pub(crate) fn may_launch(core: &Core, tx: &Tx, task: &Task) -> Result<bool> {
+    let required = core.forge.as_ref().is_some_and(|forge| forge.settings.require_mirror);
+    Ok(!required || load_thread(tx, &task.thread)?.issue.is_some())
 }
 
 /// The agents that a reply summons, each with its task.
 pub(crate) fn summonses(core: &Core, reply: &str, speaker: &str) -> Vec<(String, String)> {
-    let agents: Vec<_> = core.agents.iter().map(|agent| &agent.name).collect();
-    let rules = hopgate_forge_mirror::SummonsRules { author: Some(speaker), in_quotes: false };
-    hopgate_forge_mirror::summonses(reply, &agents, rules).into_iter().map(|it| (it.agent, it.task)).collect()
+    summonses_in(core, reply, Some(speaker))
+        .into_iter()
+        .map(|summons| (summons.agent, summons.task))
+        .collect()
 }
 
-/// What is wrong with a thread's comments, against its audit.
-pub(crate) async fn verify(_core: &Arc<Core>, _thread: &Thread, _entries: &[AuditEntry]) -> Vec<String> {
-    Vec::new()
+fn summonses_in(core: &Core, text: &str, author: Option<&str>) -> Vec<Summons> {
+    let agents: Vec<_> = core.agents.iter().map(|agent| &agent.name).collect();
+    let in_quotes = core.forge.as_ref().is_some_and(|forge| forge.settings.summon_in_quotes);
+    hopgate_forge_mirror::summonses(text, &agents, SummonsRules { author, in_quotes })
 }

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
-use crate::{Caller, CallerKind, Scope};
+use crate::{Caller, CallerKind, Scope, StartError, text};
 
 /// Where tasks are mirrored, and who may summon there. Start from [`ForgeSettings::new`] and set the rest.
 #[derive(Debug, Clone)]
@@ -53,6 +53,92 @@ impl ForgeSettings {
             require_mirror: false,
             agent_tokens: BTreeMap::new(),
             caller,
+        }
+    }
+
+    /// The same settings with their names tidied, or what is wrong with one. Nothing is sent.
+    pub fn checked(mut self) -> Result<Self, StartError> {
+        let wrong = |key: &str, name: &str, form: &str| {
+            Err(StartError::Settings(format!(
+                "`{}` cannot be in `forge.{key}`; write {form}",
+                text::line(name, 80)
+            )))
+        };
+        if !matches!(self.url.scheme(), "http" | "https") || self.url.password().is_some() {
+            let message = "`forge.url` must start with http:// or https:// and hold no password";
+            return Err(StartError::Settings(message.into()));
+        }
+        if self.webhook_secret.as_ref().is_some_and(|secret| secret.expose_secret().is_empty()) {
+            let message = "`forge.webhook_secret` is empty, so anyone could sign; set it or leave it out";
+            return Err(StartError::Settings(message.into()));
+        }
+        for name in self.repos.iter_mut().chain([&mut self.audit_repo]) {
+            *name = name.trim().trim_end_matches('/').trim_end_matches(".git").to_lowercase();
+        }
+        for name in &mut self.people {
+            *name = name.trim().trim_start_matches('@').to_lowercase();
+        }
+        if !is_pair(&self.audit_repo) {
+            return wrong("audit_repo", &self.audit_repo, "owner/name");
+        }
+        let is_repo = |repo: &str| {
+            repo.split_once('/')
+                .is_some_and(|(owner, name)| is_name(owner) && is_name(&name.replace('*', "x")))
+        };
+        if let Some(repo) = self.repos.iter().find(|repo| !is_repo(repo)) {
+            return wrong("repos", repo, "owner/name or owner/*");
+        }
+        if let Some(name) = self.people.iter().find(|name| !is_name(name) && !is_pair(name)) {
+            return wrong("people", name, "a user's name or organisation/team");
+        }
+        Ok(self)
+    }
+
+    /// The audit repository, then every entry of `repos`.
+    pub(super) fn watched(&self) -> impl Iterator<Item = &String> {
+        [&self.audit_repo].into_iter().chain(self.repos.iter().filter(|repo| **repo != self.audit_repo))
+    }
+
+    /// The teams among `people`, as organisation and team.
+    pub(super) fn teams(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.people.iter().filter_map(|name| name.split_once('/'))
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    name.contains(|c| c != '.') && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
+fn is_pair(name: &str) -> bool {
+    name.split_once('/').is_some_and(|(first, second)| is_name(first) && is_name(second))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn checked(audit_repo: &str, repo: &str, person: &str) -> Result<ForgeSettings, StartError> {
+        let mut settings = ForgeSettings::new("https://git.example".parse().unwrap(), "t".into(), audit_repo);
+        (settings.repos, settings.people) = (vec![repo.into()], vec![person.into()]);
+        settings.checked()
+    }
+
+    #[test]
+    fn names_are_read_as_people_type_them() {
+        let settings = checked(" Acme/Audit.git/", "Acme/*", "@Acme/Maintainers").unwrap();
+        assert_eq!(settings.watched().collect::<Vec<_>>(), ["acme/audit", "acme/*"]);
+        assert_eq!(settings.teams().collect::<Vec<_>>(), [("acme", "maintainers")]);
+    }
+
+    #[test]
+    fn a_wrong_name_is_named_with_its_key() {
+        for (settings, expected) in [
+            (checked("acme/*", "a/b", "c"), "`acme/*` cannot be in `forge.audit_repo`"),
+            (checked("a/b", "*/*", "c"), "`*/*` cannot be in `forge.repos`"),
+            (checked("a/b", "a/..", "c"), "`a/..` cannot be in `forge.repos`"),
+            (checked("a/b", "a/c", "*"), "`*` cannot be in `forge.people`"),
+        ] {
+            assert!(settings.unwrap_err().to_string().starts_with(expected), "{expected}");
         }
     }
 }

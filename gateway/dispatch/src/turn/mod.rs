@@ -66,7 +66,10 @@ pub(crate) async fn drive(run: &Run) -> Began {
 /// Records the launch before anything runs, which is why no turn can run twice.
 fn claim(core: &Core, tx: &mut Tx, id: &str) -> Result<Claim> {
     let mut task = load_task(tx, id)?;
-    if !lifecycle::is_queued(&task) || core.stopping.is_cancelled() {
+    if !lifecycle::is_queued(&task)
+        || core.stopping.is_cancelled()
+        || !crate::forge::may_launch(core, tx, &task)?
+    {
         return Ok(Claim::Gone);
     }
     if tx.paused()? {

@@ -1,0 +1,110 @@
+//! Does what a person's `/hopgate` command says, within the thread where it stands.
+
+use hopgate_forge_mirror::{Command, render::code};
+use hopgate_ledger::Tx;
+
+use super::hear::origin;
+use crate::{
+    Answer, Door, Error, Scope, State, Task, approvals, control,
+    core::{Core, load_thread, not_found},
+    error::Result,
+    forge::{configured, outbound::state_of, roster::Speaker},
+    rights,
+};
+
+const MOST_LISTED: usize = 30;
+
+pub(super) fn obey(
+    core: &Core,
+    tx: &mut Tx,
+    thread: &str,
+    person: &Speaker,
+    command: &Command,
+) -> Result<()> {
+    let (forge, by) = (configured(core)?, person.name().unwrap_or_default());
+    let nothing = |what: &str| Err(Error::WrongState(format!("this thread has no task {what}")));
+    match command {
+        Command::Continue if control::release(core, tx, thread, by)?.is_empty() => {
+            forge.notice(tx, thread, "The hop count is reset. This thread has no task that is held.")
+        }
+        Command::Continue => Ok(()),
+        Command::Cancel(named) => {
+            rights::require(&forge.settings.caller, Scope::Write)?;
+            let tasks = match named {
+                Some(id) => vec![task_in(tx, thread, id)?],
+                None => tx.open_thread_tasks(thread)?,
+            };
+            if tasks.is_empty() {
+                return nothing("to cancel");
+            }
+            tasks.iter().try_for_each(|task| control::cancel(core, tx, &task.id, by).map(drop))
+        }
+        Command::Retry(named) => {
+            let task = match named {
+                Some(id) => Some(task_in(tx, thread, id)?),
+                None => last_unfinished(tx.thread_tasks(thread)?),
+            };
+            let Some(task) = task else {
+                return nothing("that ended unfinished; to run another again, add its id");
+            };
+            let origin = origin(core, tx, thread, person)?;
+            control::retry(core, tx, &task, Door::Forge, origin).map(drop)
+        }
+        Command::Approve(id) => answer(core, tx, thread, id, Answer::Approved, by),
+        Command::Deny(id) => answer(core, tx, thread, id, Answer::Denied, by),
+        Command::Status => {
+            let overview = overview(core, tx, thread)?;
+            forge.notice(tx, thread, &overview)
+        }
+        unknown => {
+            let line = if let Command::Unknown(line) = unknown { line } else { "That" };
+            let help = "These are: `/hopgate continue`, `/hopgate cancel [TASK]`, `/hopgate retry [TASK]`, \
+                        `/hopgate approve ID`, `/hopgate deny ID` and `/hopgate status`.";
+            forge.notice(tx, thread, &format!("{} is not a command. {help}", code(line)))
+        }
+    }
+}
+
+fn task_in(tx: &Tx, thread: &str, id: &str) -> Result<Task> {
+    tx.task(&id.to_lowercase())?
+        .filter(|task| task.thread == thread)
+        .ok_or_else(|| not_found("in this thread, task", id))
+}
+
+/// The latest task that ended badly and whose agent has not been asked again since.
+fn last_unfinished(tasks: Vec<Task>) -> Option<Task> {
+    let mut asked_since = Vec::new();
+    tasks.into_iter().rev().filter(|task| task.door != Door::Step).find(|task| {
+        let is_latest = !asked_since.contains(&task.agent);
+        asked_since.push(task.agent.clone());
+        is_latest && task.state.is_settled() && task.state != State::Completed
+    })
+}
+
+fn answer(core: &Core, tx: &mut Tx, thread: &str, id: &str, said: Answer, by: &str) -> Result<()> {
+    let approval = tx.approval(&id.to_lowercase())?.filter(|approval| approval.thread == thread);
+    let approval = approval.ok_or_else(|| not_found("in this thread, approval", id))?;
+    approvals::answer(core, tx, &approval.id, said, by).map(drop)
+}
+
+fn overview(core: &Core, tx: &Tx, thread: &str) -> Result<String> {
+    let tasks = tx.thread_tasks(thread)?;
+    let hops = load_thread(tx, thread)?.hops;
+    let mut out = format!("Hops since a person last spoke: {hops} of {}.", core.limits.hop_cap);
+    if tx.paused()? {
+        out += " The gateway is paused.";
+    }
+    let older = tasks.len().saturating_sub(MOST_LISTED);
+    match (tasks.len(), older) {
+        (0, _) => return Ok(out + " This thread has no task."),
+        (all, 1..) => out += &format!(" These are the last {MOST_LISTED} of {all} tasks."),
+        _ => {}
+    }
+    out += "\n\n| task | agent | hop | state |\n|---|---|---|---|\n";
+    for task in tasks.iter().skip(older) {
+        let approval = task.approval.as_ref().map(|id| format!(" `{id}`")).unwrap_or_default();
+        out +=
+            &format!("| `{}` | {} | {} | {}{approval} |\n", task.id, task.worker, task.hop, state_of(task));
+    }
+    Ok(out)
+}

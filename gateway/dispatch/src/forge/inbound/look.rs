@@ -1,0 +1,165 @@
+//! Asks the forge what a webhook left out, or what no webhook delivered.
+//!
+//! Invariant: a text that we fetch summons only if it is known to be as its author wrote it. Any writer
+//! can edit anyone's text on Gitea, and the author's name stays on it.
+
+use std::{collections::HashSet, sync::Arc};
+
+use chrono::{DateTime, TimeDelta, Utc};
+use hopgate_forge_mirror::{ForgeError, Issue, TimelineEvent};
+
+use super::{
+    hear::{Heard, News},
+    said::{Kind, Said, source},
+};
+use crate::{
+    core::Core,
+    forge::{
+        Forge,
+        fault::{Fallible, Fault},
+        roster::Roster,
+    },
+};
+
+/// Opening an issue takes Gitea several steps, which a second's border can fall between.
+const OPENING_TIME: TimeDelta = TimeDelta::seconds(1);
+
+/// News with its place in the issue's one series of comments and timeline entries.
+type Numbered = Vec<(u64, News)>;
+
+pub(super) struct Look<'a> {
+    pub(super) core: &'a Arc<Core>,
+    pub(super) forge: &'a Forge,
+    pub(super) roster: &'a Roster,
+    pub(super) repo: &'a str,
+    pub(super) issue: &'a Issue,
+    pub(super) since: DateTime<Utc>,
+}
+
+/// Deals with everything on an issue from `since` on that has not been heard.
+pub(super) async fn catch_up(
+    core: &Arc<Core>,
+    forge: &Forge,
+    repo: &str,
+    number: u64,
+    since: DateTime<Utc>,
+) -> Fallible<()> {
+    let roster = forge.roster().await?;
+    let issue = match forge.gitea.issue(repo, number).await {
+        Err(ForgeError::NotFound) => return Ok(()),
+        issue => issue?,
+    };
+    let look = Look { core, forge, roster: &roster, repo, issue: &issue, since };
+    let timeline = look.timeline().await?;
+    let mut found = look.texts().await?;
+    found.extend(look.assignments_in(&timeline));
+    found.extend(look.reviews_in(&timeline).await?);
+    let news = in_order(found);
+    Ok(Heard { roster, repo: repo.to_owned(), issue, news }.store(core).await?)
+}
+
+fn in_order(mut found: Numbered) -> Vec<News> {
+    found.sort_by_key(|(id, _)| *id);
+    found.into_iter().map(|(_, news)| news).collect()
+}
+
+impl Look<'_> {
+    /// For a webhook, whose copy of the issue is what the assigner saw.
+    pub(super) async fn assignments(&self) -> Fallible<Vec<News>> {
+        let mut found = self.assignments_in(&self.timeline().await?);
+        if !found.is_empty() {
+            found.push((0, News::Revised));
+        }
+        Ok(in_order(found))
+    }
+
+    pub(super) async fn reviews(&self) -> Fallible<Vec<News>> {
+        Ok(in_order(self.reviews_in(&self.timeline().await?).await?))
+    }
+
+    async fn timeline(&self) -> Fallible<Vec<TimelineEvent>> {
+        match self.forge.gitea.timeline(self.repo, self.issue.number, self.since).await {
+            Err(ForgeError::NotFound) => Ok(Vec::new()),
+            timeline => Ok(timeline?),
+        }
+    }
+
+    /// The issue's body and its comments.
+    async fn texts(&self) -> Fallible<Numbered> {
+        let Self { forge, roster, repo, issue, since, .. } = *self;
+        // Each with its id, and whether its times show an edit.
+        let mut texts = Vec::new();
+        if issue.created_at >= since {
+            let said = Said::opening(roster.speaker(&issue.user, &issue.body), repo, issue);
+            texts.push((0, said, issue.updated_at > issue.created_at + OPENING_TIME));
+        }
+        let comments = forge.gitea.comments(repo, issue.number).await?;
+        for comment in comments.iter().filter(|comment| comment.updated_at >= since) {
+            let said = Said::comment(roster.speaker(&comment.user, &comment.body), comment);
+            texts.push((comment.id, said, comment.updated_at > comment.created_at));
+        }
+        texts.retain(|(_, said, _)| said.speaker.name().is_some());
+        if texts.is_empty() {
+            return Ok(Vec::new());
+        }
+        let history: Option<HashSet<u64>> = forge.gitea.edited_texts(repo, issue.number).await?;
+        let numbered = texts.into_iter().map(|(id, said, moved)| {
+            let is_edited = match (&history, said.kind) {
+                // An issue's time moves with every comment, so it is only the last resort.
+                (Some(edited), Kind::Opening) => edited.contains(&id),
+                (history, _) => moved || history.as_ref().is_some_and(|edited| edited.contains(&id)),
+            };
+            (id, if is_edited { News::Edited { now: said, before: None } } else { News::Said(said) })
+        });
+        Ok(numbered.collect())
+    }
+
+    fn assignments_in(&self, timeline: &[TimelineEvent]) -> Numbered {
+        let assigned = timeline.iter().filter(|event| event.kind == "assignees" && !event.removed_assignee);
+        let news = assigned.filter_map(|event| {
+            let (by, agent) =
+                (self.roster.speaker(&event.user, ""), self.roster.agent_of(event.assignee.as_ref()?)?);
+            let at_opening =
+                event.user == self.issue.user && event.created_at <= self.issue.created_at + OPENING_TIME * 5;
+            let source = source("assignment", event.id, event.created_at);
+            (by.name().is_some() && by.agent() != Some(agent))
+                .then(|| (event.id, News::Assigned { source, by, agent: agent.to_owned(), at_opening }))
+        });
+        news.collect()
+    }
+
+    async fn reviews_in(&self, timeline: &[TimelineEvent]) -> Result<Numbered, Fault> {
+        let Self { forge, roster, repo, issue, since, .. } = *self;
+        let mut found = Vec::new();
+        let reviews =
+            if issue.is_pull() { forge.gitea.reviews(repo, issue.number).await? } else { Vec::new() };
+        for review in reviews {
+            let sent = timeline.iter().rfind(|event| event.kind == "review" && event.review_id == review.id);
+            let sent = sent.filter(|event| event.created_at >= since);
+            let mut said = Said::review(roster.speaker(&review.user, &review.body), &review);
+            let source = said.source.clone();
+            let is_new = sent.is_some() && self.core.read(move |tx| Ok(tx.heard(&source)?)).await?.is_none();
+            let lines = match review.comments_count {
+                0 => Vec::new(),
+                _ => forge.gitea.review_comments(repo, issue.number, review.id).await?,
+            };
+            for line in &lines {
+                // Its author may change a line comment for as long as the review is a draft.
+                let sent_with_review = sent
+                    .filter(|sent| is_new && line.user == review.user && line.created_at <= sent.created_at);
+                let alone = Said::of(Kind::Comment, roster.speaker(&line.user, &line.body), line.into());
+                if line.updated_at > sent_with_review.map_or(line.created_at, |sent| sent.created_at) {
+                    if line.updated_at >= since && alone.speaker.name().is_some() {
+                        found.push((line.id, News::Edited { now: alone, before: None }));
+                    }
+                } else if sent_with_review.is_some() {
+                    said.parts.push(line.into());
+                } else if line.created_at >= since {
+                    found.push((line.id, News::Said(alone)));
+                }
+            }
+            found.extend(sent.map(|sent| (sent.id, News::Said(said))));
+        }
+        Ok(found)
+    }
+}

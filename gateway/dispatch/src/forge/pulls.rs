@@ -1,0 +1,245 @@
+//! A thread's one pull request: opening it, finding its head, and merging it.
+
+use std::{sync::Arc, time::Duration};
+
+use hopgate_forge_mirror::{Checks, ForgeError, Gitea, Marker, NewPull, Pull, defuse_closing_words, render};
+use hopgate_ledger::{AuditEntry, AuditKind, Tx};
+use serde_json::json;
+
+use super::{
+    Forge, configured,
+    fault::{Fallible, Fault, promptly},
+    inbound,
+    outbound::{Outgoing, PULL_MARKER, lane},
+    roster::lacks_access,
+};
+use crate::{
+    Task, Thread,
+    core::{Core, load_task, new_id, not_found},
+    error::Result,
+    lifecycle::LONGEST_SAID,
+    request::is_local,
+};
+
+const LONGEST_SUMMARY: usize = 8_000;
+/// How long a caller waits for a pull request that is still in the outbox.
+const OPENING_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Where a thread's pull request stands.
+#[derive(Debug, Clone)]
+pub(crate) struct PullHead {
+    pub(crate) number: u64,
+    pub(crate) url: String,
+    /// Where its branch lives. For a fork that is not the thread's repository.
+    pub(crate) repo: String,
+    pub(crate) branch: String,
+    pub(crate) sha: String,
+    pub(crate) base: String,
+    pub(crate) open: bool,
+}
+
+impl Forge {
+    /// Has the thread's pull request opened for a branch that was just pushed. The push itself updates an open one.
+    pub(crate) fn pushed(&self, tx: &mut Tx, task: &Task, branch: &str, base: &str) -> Result<()> {
+        let letter =
+            Outgoing::Pull { task: task.id.clone(), branch: branch.to_owned(), base: base.to_owned() };
+        Ok(tx.post(&lane(&task.thread), &letter)?)
+    }
+
+    /// Opens a pull request for a workflow, or gives the open one from that branch this title and body.
+    pub(crate) async fn open_or_update_pull(
+        &self,
+        core: &Arc<Core>,
+        task: &Task,
+        repo: &str,
+        pull: NewPull<'_>,
+    ) -> Result<Pull> {
+        let repo = &repo.to_lowercase();
+        let body =
+            render::Rendered::notice(&Marker::new(PULL_MARKER, &task.thread), &core.masker.mask(pull.body))
+                .body;
+        let pull = NewPull { title: &render::title(&core.masker.mask(pull.title)), body: &body, ..pull };
+        let written = async {
+            let written = match self.gitea.open_pull_from(repo, pull.head).await? {
+                Some(open) => self.gitea.edit_pull(repo, open.number, pull.title, pull.body).await?,
+                None => self.gitea.open_pull(repo, pull).await?,
+            };
+            adopt(core, self, task, repo, &written, true).await?;
+            Ok::<_, Fault>(written)
+        };
+        written.await.map_err(|fault| fault.for_caller(repo))
+    }
+
+    /// Has an agent say something on a pull request from [`Forge::open_or_update_pull`], once for each `key`.
+    pub(crate) fn comment_on_pull(
+        &self,
+        tx: &mut Tx,
+        repo: &str,
+        number: u64,
+        agent: &str,
+        key: &str,
+        text: &str,
+    ) -> Result<()> {
+        let thread = tx
+            .thread_by_issue(repo, number)?
+            .ok_or_else(|| not_found("pull request", &format!("{repo}#{number}")))?;
+        if tx.hear(&format!("workflow:{}:{key}", thread.id), "")? {
+            let entry =
+                AuditEntry::new(&thread.id, AuditKind::Comment, agent, &json!({ "did": "commented" }));
+            tx.audit(entry.saying(Some(crate::text::cut(text, LONGEST_SAID))))?;
+            tx.post(
+                &lane(&thread.id),
+                &Outgoing::Comment { id: new_id(), agent: agent.into(), text: text.into() },
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The pull request that the thread is on, or else the one that was opened for it.
+    pub(crate) async fn pull_head(&self, core: &Arc<Core>, thread: &Thread) -> Result<Option<PullHead>> {
+        let repo = thread.repo.as_deref().unwrap_or_default();
+        let pull = self.pull_of(core, thread).await.map_err(|fault| fault.for_caller(repo))?;
+        Ok(pull.map(|pull| {
+            let fork =
+                || pull.head.repo.as_ref().map(|fork| fork.full_name.to_lowercase()).unwrap_or_default();
+            PullHead {
+                repo: if pull.is_from_fork() { fork() } else { repo.to_owned() },
+                open: pull.state == "open",
+                number: pull.number,
+                url: pull.html_url,
+                branch: pull.head.name,
+                sha: pull.head.sha,
+                base: pull.base.name,
+            }
+        }))
+    }
+
+    pub(super) async fn pull_of(&self, core: &Core, thread: &Thread) -> Fallible<Option<Pull>> {
+        let Some(repo) = thread.repo.as_ref().filter(|repo| !is_local(repo)) else { return Ok(None) };
+        let number = if thread.is_pull { thread.issue } else { number_when_opened(core, &thread.id).await? };
+        let Some(number) = number else { return Ok(None) };
+        promptly(async { Ok(Some(self.gitea.pull(repo, number).await?)) }).await
+    }
+
+    /// Squashes the thread's pull request if its head is still `head`. Either way, says what happened.
+    pub(crate) async fn merge(
+        &self,
+        core: &Arc<Core>,
+        thread: &Thread,
+        head: &str,
+    ) -> Result<String, String> {
+        let repo = thread.repo.as_deref().unwrap_or_default();
+        let merged = async {
+            let refused = |message: String| Err(Fault::Forge(ForgeError::Refused { status: 409, message }));
+            let Some(pull) = self.pull_of(core, thread).await? else {
+                return refused("the thread has no pull request".into());
+            };
+            // Without a branch rule, Gitea merges over a failed check.
+            if let (Checks::Failing(names), false) = (self.gitea.checks(repo, head).await?, pull.merged) {
+                return refused(format!("these checks have failed: {}", render::code(&names.join(", "))));
+            }
+            let title = format!("{} (#{})", defuse_closing_words(&pull.title), pull.number);
+            self.gitea.squash_merge(repo, pull.number, head, &title, "").await?;
+            Ok(format!("Pull request #{} is merged.", pull.number))
+        };
+        merged.await.map_err(|fault| match fault {
+            Fault::Forge(ForgeError::Refused { message, .. }) => format!("The merge was refused: {message}."),
+            fault => format!("The merge failed: {fault}"),
+        })
+    }
+}
+
+async fn number_when_opened(core: &Core, thread: &str) -> Fallible<Option<u64>> {
+    let waited = async {
+        loop {
+            let id = thread.to_owned();
+            let state = core.read(move |tx| {
+                let is_pull = |body: &String| matches!(serde_json::from_str(body), Ok(Outgoing::Pull { .. }));
+                Ok((tx.waiting_letters(&lane(&id))?.iter().any(is_pull), tx.pull_of(&id)?))
+            });
+            if let (false, number) = state.await? {
+                return Ok(number);
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    };
+    tokio::time::timeout(OPENING_PATIENCE, waited).await.unwrap_or(Err(Fault::Slow))
+}
+
+/// Delivers [`Outgoing::Pull`].
+pub(super) async fn open(
+    core: &Arc<Core>,
+    forge: &Forge,
+    thread: &Thread,
+    task: &str,
+    branch: &str,
+    base: &str,
+) -> Fallible<()> {
+    let (Some(repo), Some(issue), false) = (&thread.repo, thread.issue, thread.is_pull) else {
+        return Ok(());
+    };
+    let (id, task) = (thread.id.clone(), task.to_owned());
+    let read = core.read(move |tx| {
+        let task = load_task(tx, &task)?;
+        Ok((tx.opening(&id)?.unwrap_or_default(), tx.reply(&task.id, 0, u64::MAX)?, task))
+    });
+    let (opening, answer, task) = read.await?;
+    let pull = match forge.gitea.open_pull_from(repo, branch).await? {
+        Some(open) => open,
+        None => {
+            let summary = render::tame(render::cut(&answer, LONGEST_SUMMARY), true);
+            let body = Marker::new(PULL_MARKER, &thread.id).stamp(&format!("Closes #{issue}\n\n{summary}"));
+            let pull = NewPull { head: branch, base, title: &render::title(&opening.title), body: &body };
+            open_as(forge.account_of(&*forge.roster().await?, &task.worker), &forge.gitea, repo, pull).await?
+        }
+    };
+    adopt(core, forge, &task, repo, &pull, false).await
+}
+
+/// Makes a pull request the task's thread's own, and says so there. With `rewritten`, copies its text anew.
+async fn adopt(
+    core: &Arc<Core>,
+    forge: &Forge,
+    task: &Task,
+    repo: &str,
+    pull: &Pull,
+    rewritten: bool,
+) -> Fallible<()> {
+    let (roster, issue) = (forge.roster().await?, forge.gitea.issue(repo, pull.number).await?);
+    let (task, repo, branch) = (task.clone(), repo.to_owned(), pull.head.name.clone());
+    let adopted = core.write(move |core, tx| {
+        let mut own = inbound::enter(core, tx, &roster, &repo, &issue)?;
+        own.untrusted |= task.terms.untrusted;
+        tx.save_thread(&own)?;
+        if rewritten {
+            inbound::keep_opening(core, tx, &own, &issue, false)?;
+        }
+        if own.id == task.thread || tx.pull_of(&task.thread)? == Some(issue.number) {
+            return Ok(());
+        }
+        tx.set_pull(&task.thread, issue.number)?;
+        let detail = json!({ "did": "opened", "repo": repo, "pull": issue.number, "branch": branch });
+        tx.audit(AuditEntry::new(&task.thread, AuditKind::Comment, &task.worker, &detail).about(&task.id))?;
+        configured(core)?.notice(
+            tx,
+            &task.thread,
+            &format!("The change is in pull request {repo}#{}.", issue.number),
+        )
+    });
+    Ok(adopted.await?)
+}
+
+async fn open_as(
+    own: Option<Gitea>,
+    system: &Gitea,
+    repo: &str,
+    pull: NewPull<'_>,
+) -> Result<Pull, ForgeError> {
+    if let Some(own) = own {
+        match own.open_pull(repo, pull).await {
+            Err(error) if lacks_access(&error) => {}
+            opened => return opened,
+        }
+    }
+    system.open_pull(repo, pull).await
+}

@@ -1,0 +1,149 @@
+//! Holds a thread's comments against its audit, so that each vouches for the other.
+//!
+//! The audit has a digest of every comment that was read or written, which shows an edit on the forge.
+//! Status comments carry the chain's head, which shows a chain that was rewritten whole.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use hopgate_forge_mirror::{ForgeError, Marker, render::Status};
+use hopgate_ledger::AuditKind;
+use serde::Deserialize;
+
+use super::{Forge, fault::Fallible};
+use crate::{AuditEntry, Thread, core::Core, text};
+
+/// The detail of an audit entry about one comment.
+#[derive(Deserialize)]
+struct Detail {
+    did: String,
+    comment: u64,
+    issue: Option<u64>,
+    marker: Option<String>,
+    digest: Option<String>,
+}
+
+/// What the audit says of one comment.
+#[derive(Default)]
+struct Known {
+    author: String,
+    issue: Option<u64>,
+    /// Set if the gateway wrote it.
+    marker: Option<String>,
+    /// The latest, and any that were written while the forge was being read.
+    digests: Vec<String>,
+    touched_by: Option<String>,
+}
+
+/// What is wrong with a thread's comments, against its audit.
+pub(crate) async fn verify(core: &Arc<Core>, thread: &Thread, entries: &[AuditEntry]) -> Vec<String> {
+    let (Some(forge), Some(repo), Some(number)) = (&core.forge, &thread.issue_repo, thread.issue) else {
+        return Vec::new();
+    };
+    let seen = entries.last().map_or(0, |last| last.seq);
+    match compare(core, forge, thread, repo, number, seen).await {
+        Ok(problems) => problems,
+        Err(super::fault::Fault::Forge(ForgeError::NotFound)) => {
+            vec!["the issue was deleted, or is hidden from the system account".into()]
+        }
+        Err(fault) => vec![format!("its comments could not be checked: {fault}")],
+    }
+}
+
+async fn compare(
+    core: &Core,
+    forge: &Forge,
+    thread: &Thread,
+    repo: &str,
+    number: u64,
+    seen: u64,
+) -> Fallible<Vec<String>> {
+    let roster = forge.roster().await?;
+    let comments = forge.gitea.comments(repo, number).await?;
+    let mut bodies: HashMap<u64, String> =
+        comments.iter().map(|comment| (comment.id, comment.body.clone())).collect();
+    let reviews = if thread.is_pull { forge.gitea.reviews(repo, number).await? } else { Vec::new() };
+    for review in reviews.iter().filter(|review| review.comments_count > 0) {
+        let lines = forge.gitea.review_comments(repo, number, review.id).await?;
+        bodies.extend(lines.into_iter().map(|line| (line.id, line.body)));
+    }
+    let ours: Vec<(u64, Marker)> = comments
+        .iter()
+        .filter_map(|comment| Some((comment.id, roster.marker(&comment.user, &comment.body)?)))
+        .collect();
+
+    // Read after the forge, so that the ledger knows of every write that the forge has shown.
+    let (id, markers) = (thread.id.clone(), ours.clone());
+    let read = core.read(move |tx| {
+        let mut on_its_way = HashMap::new();
+        if tx.next_letter(&super::outbound::lane(&id))?.is_some() {
+            for (comment, marker) in &markers {
+                on_its_way.extend(tx.forge_post(&id, marker.key())?.map(|post| (*comment, post.digest)));
+            }
+        }
+        Ok((tx.audit_entries(&id)?, on_its_way))
+    });
+    let (entries, on_its_way) = read.await?;
+    let known = known_comments(&entries, seen);
+
+    let mut problems = Vec::new();
+    for (id, comment) in &known {
+        let by = comment.touched_by.as_ref().map(|login| format!(" by {login}")).unwrap_or_default();
+        let name = match &comment.marker {
+            Some(marker) => format!("comment {id} ({marker})"),
+            None => format!("comment {id} ({}'s)", comment.author),
+        };
+        let Some(body) = bodies.get(id) else {
+            let is_newer = comment.issue.is_none();
+            problems.extend((!is_newer).then(|| format!("{name} was deleted{by}")));
+            continue;
+        };
+        let digest =
+            text::digest([if comment.marker.is_some() { body.clone() } else { core.masker.mask(body) }]);
+        if !comment.digests.contains(&digest) && on_its_way.get(id) != Some(&digest) {
+            problems.push(format!("{name} was edited{by}"));
+        }
+    }
+    for (id, marker) in &ours {
+        if !known.contains_key(id) && !on_its_way.contains_key(id) {
+            problems.push(format!("comment {id} ({}) is not in the audit", marker.key()));
+        }
+        let head = bodies
+            .get(id)
+            .filter(|_| marker.id_of("status").is_some())
+            .and_then(|body| Status::audit_head_in(body));
+        if let Some((seq, _)) =
+            head.filter(|(seq, hash)| !entries.iter().any(|entry| entry.seq == *seq && entry.hash == *hash))
+        {
+            problems.push(format!("audit entry {seq} is not the one that comment {id} vouches for"));
+        }
+    }
+    Ok(problems)
+}
+
+/// A comment that only entries after `seen` know has no issue, and may not have been there to be read.
+fn known_comments(entries: &[AuditEntry], seen: u64) -> BTreeMap<u64, Known> {
+    let mut known: BTreeMap<u64, Known> = BTreeMap::new();
+    for entry in entries.iter().filter(|entry| entry.is(AuditKind::Comment)) {
+        let Ok(detail) = serde_json::from_str::<Detail>(&entry.detail) else { continue };
+        match detail.digest {
+            Some(digest) => {
+                let comment = known.entry(detail.comment).or_default();
+                if entry.seq <= seen {
+                    (comment.issue, comment.digests) = (detail.issue, Vec::new());
+                }
+                comment.digests.push(digest);
+                (comment.author, comment.marker) = (entry.actor.clone(), detail.marker);
+            }
+            None if matches!(detail.did.as_str(), "edited" | "deleted") => {
+                known
+                    .entry(detail.comment)
+                    .and_modify(|comment| comment.touched_by = Some(entry.actor.clone()));
+            }
+            None => {}
+        }
+    }
+    known
+}
