@@ -17,8 +17,15 @@ reason := "A person approves every merge." if {
 	input.action == "push"
 	input.untrusted
 } else := "A stranger wrote the text behind this write to memory." if {
-	input.action == "tool"
+	writes_memory
 	input.untrusted
+} else := "Every client's agents read the fleet-wide memory." if {
+	writes_memory
+	input.detail.arguments.fleet == true
+}
+
+writes_memory if {
+	input.action == "tool"
 	startswith(input.detail.tool, "memory_")
 	not input.detail.tool in {"memory_search", "memory_facts"}
 }

@@ -3,7 +3,7 @@
 use futures::StreamExt;
 
 use crate::{
-    Caller, Dispatcher, Door, Error, Event, Request, Scope, Snapshot, State, TaskFilter, Updates,
+    Caller, Dispatcher, Door, Error, Request, Scope, Snapshot, State, TaskFilter, Updates,
     admission::{Origin, admit},
     control,
     core::{load_task, load_thread},
@@ -66,14 +66,10 @@ impl Dispatcher {
         if reached(snapshot.task.state) {
             return Ok(snapshot);
         }
-        let mut updates = self.follow(&snapshot);
-        while let Some(update) = updates.next().await {
-            if matches!(&update.event, Event::Status(status) if reached(status.state)) {
-                let id = snapshot.task.id;
-                return self.core.read(move |tx| Snapshot::whole(tx, load_task(tx, &id)?)).await;
-            }
-        }
         let id = snapshot.task.id;
+        if streams::until(&self.core, &id, snapshot.seq, |status| reached(status.state)).await {
+            return self.core.read(move |tx| Snapshot::whole(tx, load_task(tx, &id)?)).await;
+        }
         Err(Error::Unavailable(format!(
             "the gateway is stopping; task {id} is stored, so ask for it when the gateway is back"
         )))

@@ -8,6 +8,7 @@ mod approvals;
 mod audit;
 mod budget;
 mod calls;
+mod changes;
 mod control;
 mod core;
 mod dispatcher;
@@ -29,6 +30,7 @@ mod snapshot;
 mod streams;
 mod text;
 mod threads;
+mod tools;
 mod turn;
 mod workflow;
 

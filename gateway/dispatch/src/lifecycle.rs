@@ -2,6 +2,7 @@
 //!
 //! Invariant: a task's state changes nowhere else, and never after it has settled.
 
+use hopgate_launchers::{Failure, FailureKind};
 use hopgate_ledger::{AuditEntry, AuditKind, Notice, Stage, Tx};
 use serde_json::json;
 
@@ -101,7 +102,7 @@ pub(crate) fn hold(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
 pub(crate) fn wait(core: &Core, tx: &mut Tx, task: &mut Task, outcome: Outcome, note: &str) -> Result<()> {
     let seq = change(core, tx, task, outcome.state(), Some(outcome), note)?;
     // Whoever approves a push or a merge wants to read the agent's answer first.
-    if outcome == Outcome::Question || task.next.stage == Stage::Finish {
+    if outcome == Outcome::Question || task.next.stage != Stage::Turn {
         speak(core, tx, task, seq)?;
     }
     mirror(core, tx, task, Change::Waiting)
@@ -146,6 +147,18 @@ pub(crate) fn settle(
         }
         _ => Ok(()),
     }
+}
+
+pub(crate) fn fail(core: &Core, tx: &mut Tx, task: &mut Task, failure: &Failure) -> Result<()> {
+    let outcome = match failure.kind {
+        FailureKind::Login => Outcome::Login,
+        FailureKind::Quota => Outcome::Quota,
+        FailureKind::Timeout => Outcome::Timeout,
+        FailureKind::Limit => Outcome::Limit,
+        FailureKind::Sandbox => Outcome::Sandbox,
+        _ => Outcome::Error,
+    };
+    settle(core, tx, task, outcome, format!("{} {}", failure.reason, failure.remedy))
 }
 
 /// Puts what the agent has said since its last reply into the thread.
@@ -193,8 +206,7 @@ pub(crate) fn abandon(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
     } else if task.state.is_waiting() {
         task.live = false;
         Ok(tx.update_task(task)?)
-    } else if task.next.stage == Stage::Finish
-        || core.agent(&task.worker).is_ok_and(|agent| agent.is_workflow)
+    } else if task.next.stage != Stage::Turn || core.agent(&task.worker).is_ok_and(|agent| agent.is_workflow)
     {
         requeue(core, tx, task, "")
     } else {

@@ -12,12 +12,14 @@ use tokio::sync::{Notify, Semaphore};
 
 use crate::{
     Error, Letter,
+    changes::publish,
     core::{Core, lock},
     error::Result,
     forge, push, text,
 };
 
 const MOST_AT_ONCE: usize = 64;
+const MOST_GIT_PUSHES: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -50,12 +52,18 @@ pub(crate) struct Couriers {
     lanes: Mutex<HashMap<String, bool>>,
     /// The forge has its own, so that slow receivers of push notifications cannot hold up the mirror.
     push_slots: Semaphore,
+    git_slots: Semaphore,
     moved: Notify,
 }
 
 impl Default for Couriers {
     fn default() -> Self {
-        Self { lanes: Mutex::default(), push_slots: Semaphore::new(MOST_AT_ONCE), moved: Notify::new() }
+        Self {
+            lanes: Mutex::default(),
+            push_slots: Semaphore::new(MOST_AT_ONCE),
+            git_slots: Semaphore::new(MOST_GIT_PUSHES),
+            moved: Notify::new(),
+        }
     }
 }
 
@@ -67,14 +75,20 @@ pub(crate) fn wake(core: &Arc<Core>, lane: String) {
 
 /// Returns when every letter has arrived or waits behind one that has failed.
 pub(crate) async fn drain(core: &Core) {
+    until_tried(core, None).await;
+}
+
+/// Like [`drain`] for one lane, but gives up after a while.
+pub(crate) async fn tried(core: &Core, lane: &str) {
+    let _ = tokio::time::timeout(LONGEST_PAUSE, until_tried(core, Some(lane))).await;
+}
+
+async fn until_tried(core: &Core, lane: Option<&str>) {
     loop {
-        let moved = core.couriers.moved.notified();
-        let untried = |tx: &hopgate_ledger::Tx| {
-            let firsts = tx
-                .busy_lanes()?
-                .into_iter()
-                .map(|lane| tx.next_letter(&lane))
-                .collect::<Result<Vec<_>, _>>()?;
+        let (moved, lane) = (core.couriers.moved.notified(), lane.map(str::to_owned));
+        let untried = move |tx: &hopgate_ledger::Tx| {
+            let lanes = lane.map_or_else(|| tx.busy_lanes(), |lane| Ok(vec![lane]))?;
+            let firsts = lanes.iter().map(|lane| tx.next_letter(lane)).collect::<Result<Vec<_>, _>>()?;
             Ok(firsts.iter().flatten().any(|letter| letter.attempts == 0))
         };
         if !core.read(untried).await.unwrap_or(false) {
@@ -132,6 +146,9 @@ async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Undelivered> {
     if letter.lane.starts_with(push::LANE) {
         let _slot = core.couriers.push_slots.acquire().await;
         push::deliver(core, letter).await
+    } else if letter.lane.starts_with(publish::LANE) {
+        let _slot = core.couriers.git_slots.acquire().await;
+        publish::deliver(core, letter).await
     } else {
         forge::deliver(core, letter).await
     }

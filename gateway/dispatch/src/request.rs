@@ -142,7 +142,7 @@ pub(crate) fn is_local(repo: &str) -> bool {
     repo.starts_with('/')
 }
 
-fn repo_name(typed: &str) -> Result<String> {
+pub(crate) fn repo_name(typed: &str) -> Result<String> {
     let repo = typed.trim().trim_end_matches('/');
     if is_local(repo) && repo.len() <= 4096 && !repo.contains(char::is_control) {
         return Ok(repo.into());

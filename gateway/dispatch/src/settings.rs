@@ -98,6 +98,8 @@ pub struct Agent {
     pub mcp_servers: BTreeMap<String, McpServer>,
     /// A workflow keeps its state in the ledger, so a restart continues its turn.
     pub(crate) is_workflow: bool,
+    /// Whether other agents are told of it.
+    pub(crate) listed: bool,
 }
 
 impl Agent {
@@ -115,6 +117,7 @@ impl Agent {
             prices: None,
             mcp_servers: BTreeMap::new(),
             is_workflow: false,
+            listed: true,
         }
     }
 

@@ -12,7 +12,7 @@ use futures::{StreamExt, stream::BoxStream};
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use crate::{
-    Event, Update,
+    Event, Status, Update,
     core::{Core, lock},
 };
 
@@ -54,6 +54,22 @@ pub(crate) fn follow(core: &Arc<Core>, task: &str, after: u64) -> Updates {
         Some((update, (!settles).then_some(reader)))
     };
     futures::stream::unfold(Some(reader), step).boxed()
+}
+
+/// Waits for a status after event `after` that `wanted` accepts. False if the gateway stops first.
+pub(crate) async fn until(
+    core: &Arc<Core>,
+    task: &str,
+    after: u64,
+    wanted: impl Fn(&Status) -> bool,
+) -> bool {
+    let mut updates = follow(core, task, after);
+    while let Some(update) = updates.next().await {
+        if matches!(&update.event, Event::Status(status) if wanted(status)) {
+            return true;
+        }
+    }
+    false
 }
 
 /// Returns when a task has settled, or the gateway stops.

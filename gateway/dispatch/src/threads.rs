@@ -56,6 +56,13 @@ pub(crate) fn resolve(tx: &mut Tx, caller: &Caller, request: &Request, place: Th
             named.repo.iter().try_for_each(|repo| rights::require_repo(caller, repo))?;
             named
         }
+        // A thread is made as soon as a person speaks on an issue, and its first task still chooses its start.
+        (None, Some(mut joined)) if tx.thread_tasks(&joined.id)?.is_empty() => {
+            joined.context = request.context.clone().unwrap_or(joined.context);
+            joined.git_ref = place.git_ref;
+            tx.save_thread(&joined)?;
+            joined
+        }
         (None, Some(_)) if request.context.is_some() => {
             return Err(Error::Invalid(
                 "that issue has a context already; leave the context out to join it".into(),

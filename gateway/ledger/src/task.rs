@@ -70,21 +70,18 @@ pub struct Next {
     /// News that the agent has not had yet, such as an answer. It takes another turn to deliver.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub news: Option<String>,
-    /// The branch's commit when the task began, which its patch starts from.
+    /// The push that its commit waits for, exactly as it is shown for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub base: Option<String>,
-    /// The commit that holds its changes and is to be pushed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub commit: Option<String>,
-    /// Whether that commit conflicts with the thread's branch.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub aside: bool,
+    pub push: Option<serde_json::Value>,
     /// Whether the agent asked for a merge.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub wants_merge: bool,
-    /// The pull request's head when the merge was asked for.
+    /// That merge, exactly as it is shown for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub merge_head: Option<String>,
+    pub merge: Option<serde_json::Value>,
+    /// What the gateway has done with its changes, for its last status.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub report: String,
     /// The last event that a reply in the thread already covers.
     pub replied: u64,
 }
@@ -97,8 +94,14 @@ pub enum Stage {
     /// A turn is to run, and must never run twice.
     #[default]
     Turn,
-    /// The turn is done. What is left (commit, push, merge) is safe to repeat.
-    Finish,
+    /// The turn is done, and its changes are to be committed. This and the later stages are safe to repeat.
+    Commit,
+    /// The commit is to be pushed.
+    Push,
+    /// A merge, if one was asked for, is to be decided.
+    Merge,
+    /// The merge is permitted.
+    Merging,
 }
 
 /// A way in.

@@ -52,7 +52,7 @@ impl Tx<'_> {
     /// Stores a new thread, or where an existing one is mirrored. The counts are left as they are.
     pub fn save_thread(&mut self, thread: &Thread) -> Result<()> {
         let sql = "INSERT INTO threads VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, '', $10, $11) \
-                   ON CONFLICT (id) DO UPDATE SET repo = $3, git_ref = $4, issue_repo = $5, issue = $6, \
+                   ON CONFLICT (id) DO UPDATE SET context = $2, repo = $3, git_ref = $4, issue_repo = $5, issue = $6, \
                    issue_url = $7, is_pull = $8, untrusted = $9, branch = $11";
         let Thread { id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, .. } =
             thread;

@@ -6,7 +6,7 @@ use hopgate_launchers::{Remark, Turn};
 use hopgate_ledger::{AuditKind, Tx};
 
 use super::prepare::Launch;
-use crate::{Agent, AuditEntry, Door, Task, core::Core, error::Result, forge, rights, text};
+use crate::{Agent, AuditEntry, Door, Task, Thread, core::Core, error::Result, forge, rights, text};
 
 pub(super) async fn brief(core: &Arc<Core>, agent: &Agent, launch: &Launch, turn: &mut Turn) -> Result<()> {
     let (task, needs) = (&launch.task, agent.runner.needs());
@@ -57,6 +57,15 @@ pub(super) async fn brief(core: &Arc<Core>, agent: &Agent, launch: &Launch, turn
     parts.retain(|part| !part.trim().is_empty());
     turn.briefing = parts.iter().map(|part| part.trim_end()).collect::<Vec<_>>().join("\n\n");
     Ok(())
+}
+
+/// The issue and all that was said, for an agent that asks.
+pub(crate) async fn read_thread(core: &Arc<Core>, thread: &Thread, budget: usize) -> Result<String> {
+    let issue = forge::brief(core, thread, true).await;
+    let mut reader = Task::default();
+    (reader.thread, reader.audit_seq) = (thread.id.clone(), u64::MAX);
+    let (said, cut_short) = core.read(move |tx| said_in_thread(tx, &reader, None, budget)).await?;
+    Ok(format!("{issue}\n\n{}", transcript(&said, cut_short, true)).trim().into())
 }
 
 fn is_own(entry: &AuditEntry, task: &Task) -> bool {
@@ -118,8 +127,9 @@ fn introduction(core: &Core, agent: &Agent, launch: &Launch) -> String {
         }
         out += " Files that you leave in /output go to your caller.";
     }
-    let reachable =
-        |other: &&Agent| other.name != agent.name && rights::may_use_agent(&task.terms.caller, &other.name);
+    let reachable = |other: &&Agent| {
+        other.listed && other.name != agent.name && rights::may_use_agent(&task.terms.caller, &other.name)
+    };
     let others: Vec<_> = core.agents.iter().filter(reachable).map(|other| &*other.name).collect();
     if agent.may_summon && task.door != Door::Step && !others.is_empty() {
         out += &format!(

@@ -18,8 +18,12 @@ const DEEPEST: usize = 8;
 const RESERVED: [&str; 2] = ["reply", "patch"];
 
 /// Where a seat's home and workspace are.
-pub(super) fn seat(core: &Core, task: &Task) -> PathBuf {
+fn seat(core: &Core, task: &Task) -> PathBuf {
     core.data_dir.join("threads").join(&task.thread).join(task.seat())
+}
+
+pub(crate) fn workspace(core: &Core, task: &Task) -> PathBuf {
+    seat(core, task).join("workspace")
 }
 
 /// The folders that go when the turn is over.
@@ -30,7 +34,7 @@ pub(super) async fn make(core: &Core, launch: &Launch, turn: &mut Turn) -> io::R
     let scratch = seat.join("turn");
     let (input, output) = (scratch.join("input"), scratch.join("output"));
     let files: Vec<File> = launch.requests.iter().flat_map(|asked| asked.files.clone()).collect();
-    (turn.home, turn.workspace) = (seat.join("home"), seat.join("workspace"));
+    (turn.home, turn.workspace) = (seat.join("home"), workspace(core, &launch.task));
     (turn.input, turn.output) = ((!files.is_empty()).then(|| input.clone()), Some(output.clone()));
     let lasting = [turn.home.clone(), turn.workspace.clone()];
     let make = move || {

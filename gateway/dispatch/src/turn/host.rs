@@ -3,20 +3,20 @@
 use std::{collections::HashMap, sync::Mutex};
 
 use async_trait::async_trait;
-use futures::StreamExt;
-use hopgate_launchers::{Action, Host, Verdict};
-use hopgate_ledger::Tx;
-use serde_json::json;
+use hopgate_launchers::{Action, Host, Tool, ToolReply, Verdict};
+use hopgate_ledger::{AuditKind, Tx};
+use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Event, Task,
+    Error, Event, Outcome, Task,
     approvals::{self, Gate},
     core::{Core, load_task, lock},
     error::Result,
+    lifecycle,
     policy::Proposal,
     scheduler::Run,
-    streams, text,
+    streams, text, tools,
 };
 
 pub(crate) struct TurnHost {
@@ -24,7 +24,8 @@ pub(crate) struct TurnHost {
     /// As it stood at the launch.
     pub(crate) task: Task,
     /// Set when the turn is over, after which nothing acts in its name.
-    over: CancellationToken,
+    pub(crate) over: CancellationToken,
+    pub(crate) servers: tools::Servers,
     /// A task waits for one answer at a time.
     asking: tokio::sync::Mutex<()>,
     /// A turn connects to the same few hosts again and again.
@@ -37,6 +38,7 @@ impl TurnHost {
             run: run.clone(),
             task: task.clone(),
             over,
+            servers: Default::default(),
             asking: Default::default(),
             hosts: Mutex::default(),
         }
@@ -74,11 +76,41 @@ impl TurnHost {
         decided.await.unwrap_or_else(|error: Error| Verdict::Deny(error.to_string()))
     }
 
+    /// Puts a question to the task's caller and returns the answer.
+    pub(crate) async fn ask_caller(&self, question: String) -> Result<String> {
+        let _asking = self.asking.lock().await;
+        let asked = self.write(move |core, tx, task| {
+            if task.state.is_waiting() {
+                return Err(Error::WrongState("the task waits for a person already; end your turn".into()));
+            }
+            lifecycle::wait(core, tx, task, Outcome::Question, &question)?;
+            Ok(tx.last_event(&task.id)?)
+        });
+        self.await_person(asked.await?).await?;
+        let id = self.task.id.clone();
+        self.run.core.read(move |tx| Ok(tx.requests(&id)?.pop().unwrap_or_default().text)).await
+    }
+
+    /// Tells the task's readers something. A turn that is over has nobody left to tell.
+    pub(crate) async fn note(&self, note: String) {
+        let _ = self
+            .write(move |core, tx, task| Ok(tx.append(&task.id, Event::Note(core.masker.mask(&note)))?))
+            .await;
+    }
+
+    /// Like [`TurnHost::note`], for something that the turn was refused.
+    pub(crate) async fn refused(&self, what: String) {
+        let noted = self.write(move |core, tx, task| {
+            let what = core.masker.mask(&what);
+            lifecycle::audit(tx, task, AuditKind::Refusal, &task.worker, &json!({ "reason": what }))?;
+            Ok(tx.append(&task.id, Event::Refused(what))?)
+        });
+        let _ = noted.await;
+    }
+
     /// Waits until the task goes on after event `seq`, and marks the news as had.
     async fn await_person(&self, seq: u64) -> Result<()> {
-        let updates = streams::follow(&self.run.core, &self.task.id, seq);
-        let resumed = updates
-            .any(async |update| matches!(&update.event, Event::Status(status) if !status.state.is_waiting()));
+        let resumed = streams::until(&self.run.core, &self.task.id, seq, |status| !status.state.is_waiting());
         self.run.aside(None, self.over.run_until_cancelled(resumed)).await;
         let taken = self.write(|_, tx, task| {
             task.next.news.take().ok_or_else(turn_is_over)?;
@@ -118,5 +150,13 @@ impl Host for TurnHost {
 
     fn decides_commands(&self) -> bool {
         !self.run.core.policy.is_built_in
+    }
+
+    async fn tools(&self) -> Vec<Tool> {
+        tools::list(self).await
+    }
+
+    async fn call_tool(&self, name: &str, arguments: Map<String, Value>) -> ToolReply {
+        tools::call(self, name, arguments).await
     }
 }

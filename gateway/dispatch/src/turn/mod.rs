@@ -9,7 +9,9 @@ mod recorder;
 
 use std::sync::Arc;
 
-use hopgate_launchers::{Ending, Failure, FailureKind};
+pub(crate) use briefing::read_thread;
+pub(crate) use folders::workspace;
+use hopgate_launchers::{Ending, FailureKind};
 use hopgate_ledger::{AuditKind, Stage, Tx};
 pub(crate) use host::TurnHost;
 pub(crate) use quota::Exhausted;
@@ -20,7 +22,7 @@ use self::{
     recorder::{Recorder, Records},
 };
 use crate::{
-    Agent, Event, Outcome, Spent, Task, budget,
+    Agent, Event, Outcome, Spent, Task, budget, changes,
     core::{Core, load_task},
     error::Result,
     lifecycle::{self, GATEWAY},
@@ -114,14 +116,21 @@ fn count_turn(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
 }
 
 async fn work(run: &Run, mut launch: Launch) -> Result<()> {
+    if launch.task.next.stage != Stage::Turn {
+        return changes::finish(run).await;
+    }
     let agent = run.core.agent(&launch.task.worker)?;
     let (ending, last) = take_turns(run, agent, &mut launch).await?;
+    let commits =
+        changes::has_checkout(agent, &launch.thread) && !agent.read_only && !launch.task.terms.read_only;
     let (id, news) = (run.task.clone(), launch.news.clone());
     let concluded = run.core.persist(move |core, tx| {
         last.store(core, tx, &id)?;
-        conclude(core, tx, &mut load_task(tx, &id)?, &ending, news.as_deref())
+        let mut task = load_task(tx, &id)?;
+        conclude(core, tx, &mut task, &ending, news.as_deref(), commits)?;
+        Ok(task.live)
     });
-    concluded.await
+    if concluded.await? { changes::finish(run).await } else { Ok(()) }
 }
 
 /// How a task's turns came out.
@@ -200,7 +209,14 @@ async fn take_turn(run: &Run, agent: &Agent, launch: &Launch) -> Result<(Ended, 
     Ok((ended, last))
 }
 
-fn conclude(core: &Core, tx: &mut Tx, task: &mut Task, ended: &Ended, news: Option<&str>) -> Result<()> {
+fn conclude(
+    core: &Core,
+    tx: &mut Tx,
+    task: &mut Task,
+    ended: &Ended,
+    news: Option<&str>,
+    commits: bool,
+) -> Result<()> {
     let ending = match ended {
         _ if task.canceling => return lifecycle::abandon(core, tx, task),
         Ended::OverBudget(why) => return lifecycle::settle(core, tx, task, Outcome::Budget, why.clone()),
@@ -210,6 +226,10 @@ fn conclude(core: &Core, tx: &mut Tx, task: &mut Task, ended: &Ended, news: Opti
     };
     match ending {
         Ending::Done if task.next.news.is_some() => lifecycle::requeue(core, tx, task, ""),
+        Ending::Done if commits => {
+            task.next.stage = Stage::Commit;
+            Ok(tx.update_task(task)?)
+        }
         Ending::Done => lifecycle::settle(core, tx, task, Outcome::Ok, String::new()),
         Ending::Question(question) => {
             task.live = false;
@@ -228,13 +248,7 @@ fn conclude(core: &Core, tx: &mut Tx, task: &mut Task, ended: &Ended, news: Opti
                 task.worker.clone_from(&fallback.name);
                 lifecycle::requeue(core, tx, task, &note)
             }
-            None => lifecycle::settle(
-                core,
-                tx,
-                task,
-                outcome_of(failure),
-                format!("{} {}", failure.reason, failure.remedy),
-            ),
+            None => lifecycle::fail(core, tx, task, failure),
         },
         _ => lifecycle::settle(
             core,
@@ -243,16 +257,5 @@ fn conclude(core: &Core, tx: &mut Tx, task: &mut Task, ended: &Ended, news: Opti
             Outcome::Error,
             "The agent lost a session that it was not given; try again.".into(),
         ),
-    }
-}
-
-fn outcome_of(failure: &Failure) -> Outcome {
-    match failure.kind {
-        FailureKind::Login => Outcome::Login,
-        FailureKind::Quota => Outcome::Quota,
-        FailureKind::Timeout => Outcome::Timeout,
-        FailureKind::Limit => Outcome::Limit,
-        FailureKind::Sandbox => Outcome::Sandbox,
-        _ => Outcome::Error,
     }
 }

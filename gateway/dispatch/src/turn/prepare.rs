@@ -7,7 +7,7 @@ use super::{
     briefing,
     folders::{self, Scratch},
 };
-use crate::{Agent, Asked, Task, Thread, core::load_thread, error::Result, scheduler::Run};
+use crate::{Agent, Asked, Event, Task, Thread, changes, core::load_thread, error::Result, scheduler::Run};
 
 /// A task as it stood when it was launched.
 pub(super) struct Launch {
@@ -62,6 +62,14 @@ impl Prepared {
         if needs.folders {
             let made = folders::make(&run.core, launch, &mut turn).await;
             scratch = Some(made.map_err(|error| broken("The turn's folders could not be made", &error))?);
+        }
+        if changes::has_checkout(agent, &launch.thread) {
+            for note in changes::prepare(&run.core, &launch.thread, &turn.workspace).await? {
+                let id = task.id.clone();
+                let noted =
+                    run.core.write(move |core, tx| Ok(tx.append(&id, Event::Note(core.masker.mask(&note)))?));
+                noted.await.map_err(|error| broken("A note could not be stored", &error))?;
+            }
         }
         let briefed = briefing::brief(&run.core, agent, launch, &mut turn).await;
         briefed.map_err(|error| broken("The thread could not be read", &error))?;

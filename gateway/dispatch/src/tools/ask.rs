@@ -1,0 +1,114 @@
+//! `ask_agent` and `ask_caller`: the tools that wait, without holding a place in the scheduler.
+
+use hopgate_launchers::{Tool, ToolReply};
+use hopgate_ledger::Tx;
+use serde::Deserialize;
+
+use super::tool;
+use crate::{
+    Door, Error, Outcome, Request, Task,
+    admission::{Origin, admit},
+    core::{load_task, load_thread},
+    error::Result,
+    rights, streams, text,
+    turn::TurnHost,
+};
+
+const LONGEST_ANSWER: usize = 256 << 10;
+
+#[derive(Deserialize)]
+pub(super) struct AskAgent {
+    agent: String,
+    text: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct AskCaller {
+    text: String,
+}
+
+pub(super) fn tools(host: &TurnHost) -> [Tool; 2] {
+    let names = host.run.core.agents.iter().filter(|agent| agent.listed).map(|agent| &*agent.name);
+    let others: Vec<_> = names
+        .filter(|name| *name != host.task.worker && rights::may_use_agent(&host.task.terms.caller, name))
+        .collect();
+    [
+        tool(
+            "ask_agent",
+            "Give another agent a task in this thread and wait for its answer. It does not see this turn's changes to \
+             files. Each use is a hop, and hops are capped.",
+            &[
+                ("agent", &format!("One of: {}", others.join(", "))),
+                ("text", "The task, or your answer to its question"),
+            ],
+        ),
+        tool(
+            "ask_caller",
+            "Ask whoever gave you this task a question, and wait for the answer. Use it only when you cannot go on.",
+            &[("text", "The question")],
+        ),
+    ]
+}
+
+pub(super) async fn caller(host: &TurnHost, AskCaller { text }: AskCaller) -> ToolReply {
+    if text.trim().is_empty() {
+        return Err("The question is empty.".into());
+    }
+    host.ask_caller(text).await.map_err(|error| error.to_string())
+}
+
+pub(super) async fn agent(host: &TurnHost, AskAgent { agent, text }: AskAgent) -> ToolReply {
+    let core = &host.run.core;
+    let name =
+        core.agent(agent.trim().trim_start_matches('@')).map_err(|error| error.to_string())?.name.clone();
+    if name == host.task.worker {
+        return Err("An agent cannot ask itself.".into());
+    }
+    let lane = (host.task.thread.clone(), name.clone());
+    // The wait is claimed before the task is made, so a refused ask leaves nothing behind.
+    match host.run.aside(Some(lane), host.over.run_until_cancelled(ask(host, name.clone(), text))).await {
+        None => Err(format!("`{name}` is itself waiting for you in this thread, so it cannot be asked.")),
+        Some(None) => Err("The turn is over.".into()),
+        Some(Some(asked)) => asked.map_err(|error| error.to_string())?,
+    }
+}
+
+async fn ask(host: &TurnHost, agent: String, text: String) -> Result<ToolReply> {
+    let admitted = host.write(move |core, tx, task| {
+        let mut request = Request::new(&agent, text);
+        request.door = Door::Tool;
+        let asks_back = |child: &Task| child.agent == agent && child.outcome == Some(Outcome::Question);
+        request.task = tx.open_children(&task.id)?.into_iter().find(asks_back).map(|child| child.id);
+        let child = admit(
+            core,
+            tx,
+            request.checked(&core.masker)?,
+            Origin::hop(task, load_thread(tx, &task.thread)?),
+        )?;
+        Ok((tx.last_event(&child.id)?, child))
+    });
+    let (seq, child) = admitted.await?;
+    let returns = |outcome: Option<Outcome>| outcome.is_some_and(|outcome| outcome != Outcome::Approval);
+    if !returns(child.outcome)
+        && !streams::until(&host.run.core, &child.id, seq, |status| returns(status.outcome)).await
+    {
+        return Err(Error::Unavailable("the gateway is stopping".into()));
+    }
+    host.run.core.read(move |tx| answer(tx, &child.id, seq)).await
+}
+
+fn answer(tx: &Tx, child: &str, after: u64) -> Result<ToolReply> {
+    let (child, reply) =
+        (load_task(tx, child)?, text::cut(&tx.reply(child, after, u64::MAX)?, LONGEST_ANSWER));
+    let (agent, note) = (&child.worker, &child.note);
+    Ok(match child.outcome {
+        Some(Outcome::Ok) => Ok(reply),
+        Some(Outcome::Question) => {
+            Ok(format!("{reply}\n\n`{agent}` asks: {note}\nAnswer with ask_agent.").trim().into())
+        }
+        Some(Outcome::HopCap) => Err(format!(
+            "Your ask is held at the hop cap until a person releases it, so `{agent}` will not answer in this turn."
+        )),
+        _ => Err(format!("The task for `{agent}` is {}. {note}\n{reply}", child.state).trim().into()),
+    })
+}

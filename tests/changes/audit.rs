@@ -1,0 +1,74 @@
+//! The hash chain, and that nothing secret gets into it.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+async fn run_sql(gateway: &Gateway, sql: &str) {
+    let mut python = tools::command(tools::installed("bin/python3"));
+    python.args(["-c", "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())"]);
+    Output::of(python.arg(gateway.data_dir().join("ledger.db")), sql).await.ok();
+}
+
+#[tokio::test]
+async fn the_export_numbers_each_threads_entries_and_verify_names_each_tampered_row() {
+    let mut gateway = Gateway::start(&shell("coder")).await;
+    let mut tasks = Vec::new();
+    for word in ["one", "two", "three", "four", "five"] {
+        tasks.push(
+            gateway.agent("coder").send(Message::new(&format!("echo {word}")).with("contextId", word)).await,
+        );
+    }
+    let export = gateway.cli(&["audit", "export"]).await.ok();
+    let entries: Vec<Value> = export.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let first: Vec<_> = entries
+        .iter()
+        .take(4)
+        .map(|entry| format!("{} {}", entry["seq"], entry["kind"].as_str().unwrap()))
+        .collect();
+    assert_eq!(first, ["1 admission", "2 launch", "3 reply", "1 admission"]);
+    gateway.cli(&["audit", "verify"]).await.ok();
+
+    gateway.stop().await;
+    let [one, two, three, four] = [0, 1, 2, 3].map(|index| tasks[index].id());
+    let tampering = format!(
+        "UPDATE audit SET actor = 'bob' WHERE task = '{one}' AND seq = 2;
+         DELETE FROM audit WHERE task = '{two}' AND seq = 2;
+         UPDATE events SET body = replace(body, 'three', 'tree') WHERE task = '{three}';
+         DELETE FROM tasks WHERE id = '{four}';"
+    );
+    run_sql(&gateway, &tampering).await;
+    gateway.serve().await;
+    let verified = gateway.cli(&["audit", "verify"]).await;
+    assert_eq!(verified.code, 1);
+    let said = verified.stdout + &verified.stderr;
+    for finding in [
+        "audit entry 2 was altered",
+        "audit entry 2 is missing",
+        &format!("the request of task {three} was altered"),
+        &format!("the reply of task {three} was altered"),
+        &format!("task {four} is missing"),
+    ] {
+        assert!(said.contains(finding), "{finding} is not in {said}");
+    }
+    assert!(!said.contains("five"), "{said}");
+}
+
+#[tokio::test]
+async fn a_secret_that_comes_in_pieces_is_masked_before_it_is_stored() {
+    let (secret, gate) = ("ci-token-0123456789abcdef", Gate::closed());
+    let script =
+        format!("cat; printf ' then ci-token-012'; {}; echo 3456789abcdef | tee /output/rest", gate.wait());
+    let mut gateway =
+        Gateway::start(&format!("{}\n[clients.ci]\ntoken = {secret:?}\n", scripted("leaky", &script))).await;
+    let (leaky, key) = (gateway.agent("leaky"), format!("ghp_{}", "a1B2".repeat(9)));
+    let task = leaky.start(format!("use {key}")).await;
+    leaky.has_said(task.id(), "then").await;
+    gate.open();
+    assert_eq!(leaky.reaches(task.id(), "completed").await.answer(), "use [masked] then [masked]");
+
+    gateway.stop().await;
+    let stored =
+        String::from_utf8_lossy(&std::fs::read(gateway.data_dir().join("ledger.db")).unwrap()).into_owned();
+    assert!(stored.contains("[masked]") && !stored.contains("ci-token-012") && !stored.contains(&key));
+}
