@@ -70,7 +70,8 @@ impl Supervisor<'_> {
             tokio::select! {
                 biased;
                 why = &mut reason, if !ending => {
-                    deadline.as_mut().reset(Instant::now() + if why.is_none() { AFTER_RESULT } else { Duration::ZERO });
+                    let saves = why.is_none() && report.outcome() != Some(Outcome::SessionGone);
+                    deadline.as_mut().reset(Instant::now() + if saves { AFTER_RESULT } else { Duration::ZERO });
                     (stop, ending) = (why, true);
                 }
                 () = &mut deadline, if ending => {

@@ -105,7 +105,9 @@ pub(crate) struct Row {
     pub(crate) hide: Vec<String>,
     /// Files of a checkout that it does not read by itself. The first that exists is `{instructions}`.
     pub(crate) instructions: Vec<PathBuf>,
-    pub(crate) parts: Vec<Part>,
+    /// A file that it does read, and that makes `instructions` needless.
+pub(crate) own_instructions: Option<PathBuf>,
+pub(crate) parts: Vec<Part>,
     #[serde(skip)]
     pub(crate) custom: Option<LauncherSpec>,
 }
