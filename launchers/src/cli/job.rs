@@ -48,8 +48,15 @@ pub(super) fn values(agent: &AgentSpec, row: &Row, turn: &Turn, stage: &Stage, p
     let (sandboxed, has_login) = (stage.layout.is_some(), proxy.asker.loan.is_some());
     let keyed = proxy.model.is_some() && !has_login;
     let default_model = row.default_model.as_ref().filter(|_| keyed);
-    let has_own = row.own_instructions.as_ref().is_some_and(|file| turn.workspace.join(file).symlink_metadata().is_ok());
-let instructions = row.instructions.iter().filter(|_| !has_own).find_map(|file| folder::read(&turn.workspace, file, MAX_INSTRUCTIONS).ok());
+    let has_own = row
+        .own_instructions
+        .as_ref()
+        .is_some_and(|file| turn.workspace.join(file).symlink_metadata().is_ok());
+    let instructions = row
+        .instructions
+        .iter()
+        .filter(|_| !has_own)
+        .find_map(|file| folder::read(&turn.workspace, file, MAX_INSTRUCTIONS).ok());
 
     let mut values = Values::default();
     values.set("prompt", Some(prompt(row, turn)));

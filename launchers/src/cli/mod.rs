@@ -9,7 +9,7 @@ mod supervise;
 mod trial;
 
 use std::{
-    env,
+    env, fs,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, Instant},
@@ -34,7 +34,7 @@ use crate::{
     endpoint::Endpoint,
     events::{self, Outlet},
     proxy::{Asker, Egress, Model, Proxy, Tools},
-    readers::{self, Decoder, Report, acp},
+    readers::{self, Decoder, Outcome, Report, acp},
     sandbox::{Exit, Pipes, Process},
     table::{Format, Row, plan::Values},
 };
@@ -131,6 +131,10 @@ impl Cli {
         complaints.feed(b"\n", &report);
         let stray = decoder.finish(exit == Exit::Code(0), &self.usage_file(&turn.home), &report);
         let _ = timeout(LAST_WORDS, talk).await;
+        let left_files = || turn.output.iter().flat_map(fs::read_dir).flatten().next().is_some();
+        if self.row.output == Format::Jsonl && exit == Exit::Code(0) && left_files() {
+            report.end(Outcome::Done);
+        }
         while let Ok(event) = events.try_recv() {
             outlet.send(event).await;
         }

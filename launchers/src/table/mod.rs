@@ -106,8 +106,8 @@ pub(crate) struct Row {
     /// Files of a checkout that it does not read by itself. The first that exists is `{instructions}`.
     pub(crate) instructions: Vec<PathBuf>,
     /// A file that it does read, and that makes `instructions` needless.
-pub(crate) own_instructions: Option<PathBuf>,
-pub(crate) parts: Vec<Part>,
+    pub(crate) own_instructions: Option<PathBuf>,
+    pub(crate) parts: Vec<Part>,
     #[serde(skip)]
     pub(crate) custom: Option<LauncherSpec>,
 }
