@@ -1,0 +1,85 @@
+//! The reasons not to merge.
+
+use super::{Loop, Phase};
+use crate::{Command, Effect};
+
+/// How the forge's checks on a commit stand.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Checks {
+    /// There are none.
+    Absent,
+    /// These have failed.
+    Failing(Vec<String>),
+    /// None has failed, and these still run.
+    Pending(Vec<String>),
+    /// All have passed.
+    Passing,
+}
+
+/// A pull request as the forge has it now.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Standing {
+    /// Its latest commit.
+    pub head: String,
+    /// The checks on that commit.
+    pub checks: Checks,
+    /// Whether it is merged already.
+    pub merged: bool,
+}
+
+impl Standing {
+    /// Why it must not be merged, if `approved` is the commit that was reviewed.
+    pub fn refusal(&self, approved: &str) -> Option<String> {
+        let Self { head, checks, .. } = self;
+        let wait = "Resume when they have passed, or with `--wait-for-checks 30m`";
+        let reason = match checks {
+            _ if head != approved => {
+                format!(
+                    "the head has moved since the review, from {approved} to {head}. Resume to review it anew"
+                )
+            }
+            Checks::Passing => return None,
+            Checks::Absent => format!("there are no checks on {head}. {wait}, or merge by hand"),
+            Checks::Pending(names) => format!("checks on {head} are pending ({}). {wait}", names.join(", ")),
+            Checks::Failing(names) => {
+                format!(
+                    "checks on {head} are failing ({}). Push a fix or run them again, then resume",
+                    names.join(", ")
+                )
+            }
+        };
+        Some(format!("The merge is refused: {reason}."))
+    }
+
+    /// Whether waiting could lift the refusal.
+    pub fn may_improve(&self, approved: &str) -> bool {
+        self.head == approved && matches!(self.checks, Checks::Absent | Checks::Pending(_))
+    }
+}
+
+impl Loop {
+    pub(super) fn merge(&self) -> Result<Effect, String> {
+        let refused = |reason: &str| Err(format!("The merge is refused: {reason}."));
+        match (self.approval(), &self.pull) {
+            (None, _) => refused("the head is not approved"),
+            (_, None) => refused(
+                "this origin has no pull request that hopgate can merge. Merge the pushed branch by hand",
+            ),
+            (Some(review), _) if self.work.authors.contains(&review.by.to_lowercase()) => refused(&format!(
+                "the implementer and the reviewer are the same agent, {}. Review and merge it by hand",
+                review.by
+            )),
+            (Some(review), Some(pull)) => {
+                Ok(Effect::Merge { pull: pull.number, head: review.head.clone(), title: self.title() })
+            }
+        }
+    }
+
+    pub(super) fn was_merged(&mut self, by: &str, out: &mut Vec<Command>) {
+        out.push(Command::Log(format!(
+            "Merged {} into `{}`, on the word of {by}.",
+            self.work.change.head, self.base
+        )));
+        (self.merged, self.phase) = (true, Phase::Done);
+    }
+}
