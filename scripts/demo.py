@@ -19,7 +19,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from throwaway_gitea import TOOLS, Gitea, request_json
+from throwaway_gitea import DIE_WITH_PARENT, TOOLS, Gitea, request_json
 
 STAND_IN = Path(__file__).resolve().parent.parent / "tests/support/model_stand_in.py"
 REPO, AUDIT_REPO = "acme/widgets", "acme/agent-audit"
@@ -63,12 +63,13 @@ def free_port() -> int:
 
 
 class Demo:
-    def __init__(self, binary: Path) -> None:
+    def __init__(self, binary: Path, keep: bool) -> None:
+        self.prefix = () if keep else DIE_WITH_PARENT
         self.folder = Path(tempfile.mkdtemp(prefix="hopgate-demo-"))
         self.hopgate = [str(binary.resolve()), "--config", str(self.folder / "hopgate.toml")]
         # Nothing of the user's own environment, logins or keys reaches the gateway.
         self.environment = {"HOME": str(self.folder), "PATH": f"{TOOLS / 'bin'}:/usr/local/bin:/usr/bin:/bin"}
-        self.gitea = Gitea(free_port())
+        self.gitea = Gitea(free_port(), self.prefix)
         self.servers: dict[str, subprocess.Popen[bytes]] = {}
         self.url = ""
 
@@ -106,7 +107,7 @@ class Demo:
         log = self.folder / f"{name}.log"
         with log.open("wb") as output:
             self.servers[name] = subprocess.Popen(
-                command,
+                [*self.prefix, *command],
                 env=self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -206,7 +207,7 @@ def main() -> None:
 
     print("Gitea, the gateway, the sandbox, Claude Code and Codex are real.")
     print("The model is a scripted stand-in, so no API key is used and the agents' words are fixed.")
-    demo, kept = Demo(options.binary), False
+    demo, kept = Demo(options.binary, options.keep), False
     try:
         demo.start()
         tell_story(demo)

@@ -31,6 +31,7 @@ TOOLS = Path(__file__).resolve().parent.parent / ".tools"
 TEAMS = {"maintainers": ["carol"], "bots": ["gateway", "claude", "codex"]}
 ACCOUNTS = ["alice", "bob", *TEAMS["maintainers"], *TEAMS["bots"]]
 START_SECONDS = 300
+DIE_WITH_PARENT = ("setpriv", "--pdeathsig", "KILL", "--")
 
 SETTINGS = """\
 RUN_USER = {user}
@@ -80,8 +81,9 @@ def request_json(method: str, url: str, authorization: str, body: object = None)
 
 
 class Gitea:
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, prefix: tuple[str, ...] = DIE_WITH_PARENT) -> None:
         self.port = port
+        self.prefix = prefix
         self.url = f"http://127.0.0.1:{port}"
         self.password = secrets.token_hex(8)
         self.tokens: dict[str, str] = {}
@@ -126,7 +128,7 @@ class Gitea:
         name = (other or pwd.getpwuid(os.geteuid())).pw_name
         with self.log.open("ab") as log:
             return subprocess.Popen(
-                [str(self.folder / "gitea"), "--config", str(self.folder / "app.ini"), *arguments],
+                [*self.prefix, self.folder / "gitea", "--config", self.folder / "app.ini", *arguments],
                 cwd=self.folder,
                 env={"PATH": os.environ["PATH"], "HOME": str(self.folder), "USER": name},
                 stdin=subprocess.DEVNULL,

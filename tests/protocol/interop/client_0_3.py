@@ -20,11 +20,14 @@ def reply_in(artifact):
 async def main(url, question, long_task):
     client = await ClientFactory.connect(url, interceptors=[AuthInterceptor(TokenFromEnvironment())])
 
-    events = [event async for event in client.send_message(create_text_message_object(content=question))]
-    chunks = [update.artifact for _, update in events if isinstance(update, TaskArtifactUpdateEvent)]
-    print("streamed:", "".join(map(reply_in, chunks)))
+    streamed = task_id = ""
+    async for task, update in client.send_message(create_text_message_object(content=question)):
+        task_id = task.id
+        if isinstance(update, TaskArtifactUpdateEvent):
+            streamed += reply_in(update.artifact)
+    print("streamed:", streamed)
 
-    task = await client.get_task(TaskQueryParams(id=events[0][0].id))
+    task = await client.get_task(TaskQueryParams(id=task_id))
     print("fetched:", task.status.state.value, "".join(map(reply_in, task.artifacts)))
 
     async for task, update in client.send_message(create_text_message_object(content=long_task)):
