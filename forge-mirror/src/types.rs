@@ -88,8 +88,6 @@ pub struct Comment {
     pub user: User,
     pub body: String,
     pub html_url: String,
-    #[serde(default, deserialize_with = "or_default")]
-    pub assets: Vec<Attachment>,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use super::{Gitea, Result, json, split_repo, unreachable, with_since};
-use crate::{Comment, ForgeError, Issue, Label, TimelineEvent};
+use crate::{Attachment, Comment, ForgeError, Issue, Label, TimelineEvent};
 
 impl Gitea {
     /// One issue or pull request.
@@ -67,6 +67,12 @@ impl Gitea {
             json!({ "body": body }),
         )
         .await
+    }
+
+    /// A comment's attachments. Gitea leaves them out of its answer to an edit.
+    pub async fn attachments(&self, repo: &str, comment: u64) -> Result<Vec<Attachment>> {
+        let url = self.in_repo(repo, &format!("issues/comments/{comment}/assets"))?;
+        self.get::<Option<_>>(url).await.map(Option::unwrap_or_default)
     }
 
     /// Attaches a file to a comment. By default Gitea takes `.md`, `.txt`, `.log`, `.json` and `.patch`.

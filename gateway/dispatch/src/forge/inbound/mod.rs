@@ -110,7 +110,7 @@ pub(super) async fn deliver(core: &Arc<Core>, forge: &Forge, letter: &Letter) ->
 }
 
 async fn work_off(core: &Arc<Core>, forge: &Forge, delivery: Delivery) -> Fallible<()> {
-    let Delivery { repo, sender, issue, change, .. } = delivery;
+    let Delivery { repo, sender, mut issue, change, .. } = delivery;
     let Some((watch, repo)) = forge.watch_of(&repo).await? else {
         tracing::info!(
             repo = repo.full_name,
@@ -121,6 +121,10 @@ async fn work_off(core: &Arc<Core>, forge: &Forge, delivery: Delivery) -> Fallib
     let roster = forge.roster().await?;
     if roster.is_system(&sender) && doctor::is_probe(&issue) {
         return Ok(doctor::answer_probe(&forge.gitea, &repo, &issue).await?);
+    }
+    // An assignment that comes with a new issue is sent before the issue has its times.
+    if issue.created_at == DateTime::UNIX_EPOCH {
+        issue.created_at = forge.gitea.issue(&repo, issue.number).await?.created_at;
     }
     let look = async || -> Fallible<Look<'_>> {
         let since = poller::watched_since(core, forge, &watch).await?.max(issue.updated_at - WEBHOOK_LAG);

@@ -15,8 +15,9 @@ use crate::{
     core::Core,
     forge::{
         Forge,
-        fault::Fallible,
-        roster::{Roster, lacks_access},
+        fault::{Fallible, Fault},
+        inbound::said::Said,
+        roster::{Roster, Speaker, lacks_access},
     },
     text,
 };
@@ -73,7 +74,7 @@ impl<'a> Outlet<'a> {
         }
         if let Some(own) = &own {
             match self.create(own, marker, &render(None)).await {
-                Err(crate::forge::fault::Fault::Forge(error)) if lacks_access(&error) => {
+                Err(Fault::Forge(error)) if lacks_access(&error) => {
                     tracing::warn!(agent, %error, "an agent's account cannot comment; the system account tries");
                 }
                 posted => return posted,
@@ -137,8 +138,11 @@ impl<'a> Outlet<'a> {
         let detail =
             json!({ "did": "wrote", "marker": key, "issue": self.issue, "comment": id, "digest": digest });
         let entry = AuditEntry::new(&thread, AuditKind::Comment, &comment.user.login, &detail);
+        let source = Said::comment(Speaker::Gateway, comment).source;
         let recorded = self.core.write(move |_, tx| {
             tx.audit(entry)?;
+            // It stays ours even if an editor takes its marker away.
+            tx.hear(&source, "")?;
             Ok(tx.save_forge_post(&thread, &key, Some(id), &digest)?)
         });
         Ok(recorded.await?)
@@ -146,7 +150,7 @@ impl<'a> Outlet<'a> {
 
     async fn attach(&self, account: &Gitea, comment: &Comment, rendered: &Rendered) -> Fallible<()> {
         for (name, content) in &rendered.attachments {
-            if !comment.assets.iter().any(|asset| asset.name == *name) {
+            if !account.attachments(self.repo, comment.id).await?.iter().any(|there| there.name == *name) {
                 account.attach(self.repo, comment.id, name, content.as_bytes()).await?;
             }
         }
