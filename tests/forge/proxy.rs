@@ -1,0 +1,97 @@
+//! A reverse proxy before Gitea that sees what the gateway sends, and fails on request.
+
+use std::sync::{Arc, Mutex};
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+};
+
+use crate::support::*;
+
+/// What the proxy does with one call.
+#[derive(Clone, Copy)]
+pub enum Fate {
+    Pass,
+    /// Gitea never sees it.
+    Refuse(u16),
+    /// Gitea does it, and the gateway hears 504.
+    LoseAnswer,
+}
+
+/// Gets `METHOD /path` and the body.
+type Rule = Box<dyn FnMut(&str, &str) -> Fate + Send>;
+
+#[derive(Clone)]
+pub struct Proxy {
+    url: String,
+    gitea: String,
+    rule: Arc<Mutex<Rule>>,
+    calls: Arc<Mutex<Vec<String>>>,
+}
+
+impl Proxy {
+    /// A world whose gateway reaches Gitea through a proxy. Webhooks come directly.
+    pub async fn world(config: &str, forge_keys: &str) -> (World, Self) {
+        let forge = Forge::start().await;
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let proxy = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            gitea: forge.url.clone(),
+            rule: Arc::new(Mutex::new(Box::new(|_, _| Fate::Pass))),
+            calls: Arc::default(),
+        };
+        tokio::spawn(
+            axum::serve(listener, Router::new().fallback(forward).with_state(proxy.clone())).into_future(),
+        );
+        let forge_table = forge.config().replace(&forge.url, &proxy.url) + forge_keys;
+        let gateway = Gateway::start(&(config.replace("{repo}", &forge.repo) + &forge_table)).await;
+        forge.connect(&gateway).await;
+        (World { gateway, forge }, proxy)
+    }
+
+    pub fn decide(&self, rule: impl FnMut(&str, &str) -> Fate + Send + 'static) {
+        *self.rule.lock().unwrap() = Box::new(rule);
+    }
+
+    pub fn heal(&self) {
+        self.decide(|_, _| Fate::Pass);
+    }
+
+    /// Every `METHOD /path` so far that starts with `start`.
+    pub fn calls(&self, start: &str) -> Vec<String> {
+        self.calls.lock().unwrap().iter().filter(|call| call.starts_with(start)).cloned().collect()
+    }
+
+    /// How many calls so far would change something through the API.
+    pub fn writes(&self) -> usize {
+        ["POST", "PATCH", "PUT", "DELETE"]
+            .iter()
+            .map(|method| self.calls(&format!("{method} /api")).len())
+            .sum()
+    }
+}
+
+async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
+    let (mut head, body) = request.into_parts();
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let call = format!("{} {}", head.method, head.uri.path());
+    let fate = proxy.rule.lock().unwrap()(&call, &String::from_utf8_lossy(&body));
+    proxy.calls.lock().unwrap().push(call);
+    if let Fate::Refuse(status) = fate {
+        return (StatusCode::from_u16(status).unwrap(), [(header::RETRY_AFTER, "1")]).into_response();
+    }
+    head.headers.remove(header::TRANSFER_ENCODING);
+    let client =
+        reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+    let onward = client.request(head.method, format!("{}{}", proxy.gitea, head.uri)).headers(head.headers);
+    let answer = onward.body(body).send().await.unwrap();
+    if let Fate::LoseAnswer = fate {
+        return StatusCode::GATEWAY_TIMEOUT.into_response();
+    }
+    let (status, mut headers) = (answer.status(), answer.headers().clone());
+    headers.remove(header::TRANSFER_ENCODING);
+    (status, headers, answer.bytes().await.unwrap()).into_response()
+}
