@@ -73,7 +73,7 @@ check_sandbox() {
 download() {
   local sum
   curl -fsSL --retry 3 -o "$3" "$1" || die "could not download $1"
-  sum=$(curl -fsSL --retry 3 "$2" | awk -v name="${1##*/}" '$2 == name || NF == 1 { print $1 }')
+  sum=$(curl -fsSL --retry 3 "$2" | awk -v name="${1##*/}" '$2 == name || $2 == "*" name || NF == 1 { print $1 }')
   sha256sum --check --status <<<"$sum  $3" || die "$1 does not match the checksum in $2"
 }
 
