@@ -16,6 +16,7 @@ use crate::config::read_text;
 const ADMIN_TOKEN: &str = "admin.token";
 const SIGNING_KEY: &str = "signing.key";
 const URL: &str = "gateway.url";
+const VISITORS: &str = "visitors.lock";
 
 /// The data folder. Write to it only while holding dispatch's lock on it.
 #[derive(Debug, Clone)]
@@ -61,6 +62,20 @@ impl DataFolder {
         let path = self.0.join(URL);
         let held = matches!(fs::File::open(&path).ok()?.try_lock_shared(), Err(fs::TryLockError::WouldBlock));
         held.then(|| read_text(&path).ok()).flatten().map(|url| url.trim().to_owned())
+    }
+
+    /// Keeps a gateway that lives inside another command from stopping while the file is held.
+    pub(crate) fn visit(&self) -> Option<fs::File> {
+        self.visitors().filter(|file| file.lock_shared().is_ok())
+    }
+
+    /// Keeps new visitors out while the file is held. Fails while one is still there.
+    pub(crate) fn close_to_visitors(&self) -> Result<Option<fs::File>, fs::TryLockError> {
+        self.visitors().map(|file| file.try_lock().map(|()| file)).transpose()
+    }
+
+    fn visitors(&self) -> Option<fs::File> {
+        fs::OpenOptions::new().append(true).create(true).mode(0o600).open(self.0.join(VISITORS)).ok()
     }
 
     /// Announces `url` until the returned value is dropped.

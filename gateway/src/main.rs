@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod data_folder;
 mod error;
+mod listener;
 mod mcp;
 mod outbound;
 mod server;
@@ -51,6 +52,11 @@ fn report(error: &anyhow::Error) -> ExitCode {
         return ExitCode::FAILURE;
     }
     eprintln!("error: {}", cli::inert(&format!("{error:#}")));
+    if let Some(RemoteError::Refused { status: 401, .. }) = error.downcast_ref() {
+        eprintln!(
+            "Give a token with --token or HOPGATE_TOKEN. The gateway's own is admin.token in its data folder."
+        );
+    }
     let wrong_request = matches!(
         error.downcast_ref(),
         Some(

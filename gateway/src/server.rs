@@ -1,6 +1,6 @@
 //! Puts the gateway together, serves it, and stops it.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{fs::TryLockError, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use axum::{
@@ -8,14 +8,13 @@ use axum::{
     extract::{Request, State},
     http::{StatusCode, Uri},
     routing::{get, post},
-    serve::ListenerExt,
 };
 use hopgate_dispatch::Dispatcher;
 use hopgate_forge_mirror::webhook::{EVENT_HEADER, SIGNATURE_HEADER};
-use rustix::process::{Resource, getrlimit, setrlimit};
+
+use hopgate_launchers::Payer;
 use secrecy::SecretString;
 use tokio::{
-    net::{TcpListener, TcpSocket},
     signal::unix::{SignalKind, signal},
     task::JoinHandle,
 };
@@ -27,16 +26,15 @@ use crate::{
     auth::{self, Authenticator, BuiltIn},
     body,
     config::{ClientConfig, Config},
-    data_folder::Announcement,
+    data_folder::{Announcement, DataFolder},
     error::ApiError,
-    mcp,
+    listener, mcp,
     outbound::Outbound,
 };
 
 /// How long open connections get to take their last events.
 const FAREWELL: Duration = Duration::from_secs(2);
-const BACKLOG: u32 = 4096;
-const OPEN_FILES: u64 = 65_536;
+const VISITOR_POLL: Duration = Duration::from_millis(50);
 
 /// What every request handler works with.
 pub(crate) struct Gateway {
@@ -53,8 +51,9 @@ pub(crate) struct Gateway {
 pub(crate) struct Running {
     gateway: Arc<Gateway>,
     address: SocketAddr,
-    server: JoinHandle<std::io::Result<()>>,
-    announcement: Announcement,
+    server: JoinHandle<()>,
+    announcement: Option<Announcement>,
+    data_folder: DataFolder,
 }
 
 /// `hopgate serve`: runs until SIGTERM or Ctrl-C.
@@ -63,8 +62,10 @@ pub(crate) async fn serve(config: Config) -> anyhow::Result<()> {
     config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     for agent in &config.agents {
         match &agent.spec {
-            Some(spec) => tracing::info!("agent {}: paid by {}", agent.name, spec.payer()),
-            None => tracing::info!("agent {}: {}", agent.name, agent.launcher),
+            Some(spec) if spec.payer() != Payer::Nobody => {
+                tracing::info!("agent {}: paid by {}", agent.name, spec.payer())
+            }
+            _ => tracing::info!("agent {}: {}", agent.name, agent.launcher),
         }
     }
     if config.agents.iter().filter_map(|agent| agent.spec.as_ref()).any(|spec| spec.is_sandboxed())
@@ -87,12 +88,12 @@ pub(crate) async fn serve(config: Config) -> anyhow::Result<()> {
 
 pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
     let Config { listen, data_folder, mut settings, mut clients, .. } = config;
-    allow_many_connections();
+
     // Before dispatch starts: a gateway that cannot listen must not launch the queued tasks.
-    let listener = bind(listen)
+    let listener = listener::bind(listen)
         .with_context(|| format!("cannot listen on {listen}; free that address, or set another `listen`"))?;
     let address = listener.local_addr()?;
-    let local_url = format!("http://{}", reachable(address));
+    let local_url = format!("http://{}", listener::reachable(address));
     let url = config.public_url.as_ref().map_or(local_url.clone(), |url| url.base().to_owned());
 
     let kept_token = data_folder.admin_token()?;
@@ -123,19 +124,37 @@ pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
     });
 
     let prefix = config.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'));
-    // Events are small, and Nagle's algorithm would hold each back for the last one's acknowledgement.
-    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-    let server = axum::serve(listener, router(&gateway, prefix).into_make_service())
-        .with_graceful_shutdown(closing.cancelled_owned());
-    let server = tokio::spawn(server.into_future());
-    Ok(Running { gateway, address, server, announcement: data_folder.announce(&local_url)? })
+    let server = tokio::spawn(listener::serve(listener, router(&gateway, prefix), closing));
+    Ok(Running {
+        gateway,
+        address,
+        server,
+        announcement: Some(data_folder.announce(&local_url)?),
+        data_folder,
+    })
 }
 
 impl Running {
-    /// Stops once the work that was started here is done, or at once on Ctrl-C.
-    pub(crate) async fn finish_and_stop(self) {
+    pub(crate) fn is_paused(&self) -> bool {
+        self.gateway.dispatcher.is_paused()
+    }
+
+    /// Stops once the tasks are done and no other command is using this gateway, or at once on Ctrl-C.
+    pub(crate) async fn finish_and_stop(mut self) {
+        let finished = async {
+            let door = loop {
+                self.gateway.dispatcher.idle().await;
+                match self.data_folder.close_to_visitors() {
+                    Err(TryLockError::WouldBlock) => tokio::time::sleep(VISITOR_POLL).await,
+                    door => break door,
+                }
+            };
+            self.announcement = None;
+            drop(door);
+            self.gateway.dispatcher.idle().await;
+        };
         tokio::select! {
-            () = self.gateway.dispatcher.idle() => {}
+            () = finished => {}
             _ = tokio::signal::ctrl_c() => {}
         }
         self.stop().await;
@@ -200,32 +219,4 @@ async fn webhook(State(gateway): State<Arc<Gateway>>, request: Request) -> Resul
         hopgate_dispatch::Error::Forbidden(why) => ApiError::http(StatusCode::UNAUTHORIZED, why),
         other => gateway.refusal(other),
     })
-}
-
-fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
-}
-
-/// Where this machine reaches a listener, which may be bound to every address.
-fn reachable(mut address: SocketAddr) -> SocketAddr {
-    if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() {
-            std::net::Ipv4Addr::LOCALHOST.into()
-        } else {
-            std::net::Ipv6Addr::LOCALHOST.into()
-        });
-    }
-    address
-}
-
-/// The usual soft limit of 1,024 open files is less than one client's streams.
-fn allow_many_connections() {
-    let mut limit = getrlimit(Resource::Nofile);
-    if limit.current.is_some_and(|current| current < OPEN_FILES) {
-        limit.current = Some(limit.maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES));
-        let _ = setrlimit(Resource::Nofile, limit);
-    }
 }

@@ -47,7 +47,7 @@ async fn filters_narrow_the_list_and_artifacts_come_only_when_asked_for() {
     assert!(ids(&bare) == [good.id()] && bare["tasks"][0].get("artifacts").is_none(), "{bare}");
     let whole = list(json!({ "contextId": good.context(), "includeArtifacts": true })).await;
     assert_eq!(Task(whole["tasks"][0].clone()).answer(), "good");
-    let none = list(json!({ "contextId": "absent" })).await;
+    let none = list(json!({ "context_id": "absent" })).await;
     assert_eq!(
         (&none["tasks"], &none["nextPageToken"], &none["totalSize"]),
         (&json!([]), &json!(""), &json!(0))

@@ -1,12 +1,16 @@
 //! A2A in all its bindings, OAuth, the MCP door and the config.
 
 mod access;
+mod approvals;
 mod built_in_issuer;
 mod cards;
+mod command_line;
+mod config;
 mod files;
 mod interop;
 mod issuer;
 mod listing;
+mod mcp;
 mod permissions;
 mod push;
 mod remote;

@@ -27,7 +27,7 @@ async fn a_skill_brings_its_instruction_and_its_read_only_mode() {
 
     assert_eq!(
         skills(&get(format!("{}/agents/sh/.well-known/agent-card.json", gateway.url)).await.json),
-        ["fix", "review"]
+        ["review", "fix"]
     );
     assert_eq!(with("Review").await.unwrap().answer(), "reviewing");
     assert_eq!(with("fix").await.unwrap().answer(), "wrote");

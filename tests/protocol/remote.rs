@@ -144,6 +144,11 @@ async fn a_question_of_a_0_3_agent_that_cannot_stream_passes_through() {
         [&answer["taskId"], &answer["contextId"], &answer["parts"][0]["text"]],
         ["t1", "c1", "release-2"]
     );
+
+    let left = partner.send("Fix another").await;
+    partner.cancel(left.id()).await.unwrap();
+    let new = partner.send(Message::new("Something else").after(&left)).await;
+    assert_eq!(new.state(), "input-required", "a new request passed as the answer to a canceled task");
 }
 
 #[tokio::test]

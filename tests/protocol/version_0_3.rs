@@ -85,5 +85,13 @@ async fn another_version_or_content_type_is_refused_with_its_own_code() {
     let as_text = post().header("Content-Type", "text/plain").body(call.to_string());
     assert_eq!(Answer::to(as_text).await.json["error"]["code"], -32005);
     assert_eq!(Answer::to(post().body("[".repeat(1 << 20))).await.json["error"]["code"], -32600);
+    for (key, value, code) in
+        [("method", "message/ssend", -32601), ("params", "", -32602), ("method", "SendMessage", -32600)]
+    {
+        let mut without_id = call.clone();
+        without_id.as_object_mut().unwrap().remove("id");
+        without_id[key] = value.into();
+        assert_eq!(Answer::to(post().json(&without_id)).await.json["error"]["code"], code);
+    }
     assert_eq!(echo.tasks().await, []);
 }

@@ -99,6 +99,22 @@ impl Envelope {
         if let Ok(request) = serde_json::from_slice::<rpc::InvalidRequest>(body) {
             self.id = request.id.into_owned();
         }
+        // A call without an id never runs, but a fault in its method or message is the more useful news.
+        if let Some(name) = json
+            .get("method")
+            .and_then(Value::as_str)
+            .filter(|_| json.get("id").is_none() && json.get("jsonrpc") == Some(&json!("2.0")))
+        {
+            match Method::parse(name) {
+                None => return A2AError::method_not_found(&format!("{name:.100}")),
+                Some((Method::Send | Method::Stream, _)) if json.pointer("/params/message").is_none() => {
+                    return A2AError::invalid_params(
+                        "the parameters need a `message`, and the request an `id`",
+                    );
+                }
+                Some(_) => {}
+            }
+        }
         let cause = if json.is_array() {
             "batches are not supported".to_owned()
         } else {

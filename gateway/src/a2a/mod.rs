@@ -2,6 +2,7 @@
 
 mod cards;
 mod jsonrpc;
+mod params;
 mod parts;
 mod push;
 mod rest;

@@ -22,6 +22,8 @@ use super::{
 };
 use crate::{error::ApiError, outbound::Outbound};
 
+/// The id of a webhook that came without one: with a message, or in 0.3, where a second replaces the first.
+pub(super) const DEFAULT_ID: &str = "default";
 const FIELD_SIZE: usize = 8 << 10;
 const ID_SIZE: usize = 256;
 const LONGEST_WAIT: Duration = Duration::from_mins(5);
@@ -51,8 +53,11 @@ impl Call<'_> {
         }
         // Another client's task is "not found" before anything is said about the address.
         self.own_webhooks(&task_id).await?;
-        let unnamed =
-            if self.version == Version::V03 { task_id.clone() } else { uuid::Uuid::new_v4().to_string() };
+        let unnamed = if self.version == Version::V03 {
+            DEFAULT_ID.to_owned()
+        } else {
+            uuid::Uuid::new_v4().to_string()
+        };
         let (config, webhook) = self.vetted_push(webhook, &unnamed).await?;
         self.checked(self.gateway.dispatcher.set_push_config(&self.identity.caller, &task_id, config).await)?;
         Ok(json!(webhook))

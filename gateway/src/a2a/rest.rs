@@ -12,7 +12,9 @@ use futures::StreamExt;
 use hopgate_agent_cards::{Method, Version, v1::A2AError};
 use serde_json::{Map, Value, json};
 
-use super::{Call, confirm_extension, named_version, query, server_sent, service::Answer};
+use super::{
+    Call, confirm_extension, named_version, params::camel_case, query, server_sent, service::Answer,
+};
 use crate::{body, error::ApiError, server::Gateway};
 
 pub(super) const A2A_JSON: &str = "application/a2a+json";
@@ -119,6 +121,7 @@ fn no_route(verb: &str, path: &str) -> ApiError {
 fn parameters(head: &Parts, body: &[u8]) -> Result<Map<String, Value>, ApiError> {
     if body.is_empty() {
         let typed = |(key, text): (String, String)| {
+            let key = camel_case(&key);
             let value = match key.as_str() {
                 "historyLength" | "pageSize" | "includeArtifacts" => {
                     text.to_lowercase().parse().unwrap_or(Value::String(text))

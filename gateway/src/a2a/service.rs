@@ -11,12 +11,14 @@ use hopgate_agent_cards::{
     },
 };
 use hopgate_dispatch::{Scope, Snapshot, TaskFilter};
-use serde::de::DeserializeOwned;
+
 use serde_json::{Value, json};
 
 use super::{
     cards::Published,
+    params::read,
     parts,
+    push::DEFAULT_ID,
     stream::{Items, Reader},
     wire,
 };
@@ -105,7 +107,7 @@ impl Call<'_> {
         let history_length = length(history_length)?;
         let mut request = parts::request(self.gateway, self.agent()?, send.message).await?;
         if let Some(webhook) = webhook {
-            request.push = Some(self.vetted_push(webhook, "default").await?.0);
+            request.push = Some(self.vetted_push(webhook, DEFAULT_ID).await?.0);
         }
         Ok((
             self.checked(self.gateway.dispatcher.submit(&self.identity.caller, request).await)?,
@@ -178,16 +180,6 @@ impl Call<'_> {
     pub(super) fn checked<T>(&self, result: Result<T, hopgate_dispatch::Error>) -> Result<T, ApiError> {
         result.map_err(|error| self.gateway.refusal(error))
     }
-}
-
-fn read<T: DeserializeOwned>(params: Value) -> Result<T, ApiError> {
-    let params = match params {
-        Value::Object(_) => params,
-        Value::Null => json!({}),
-        _ => return Err(ApiError::invalid("the parameters must be an object")),
-    };
-    serde_path_to_error::deserialize(params)
-        .map_err(|error| ApiError::invalid(format!("the parameters are wrong: {:.300}", error.to_string())))
 }
 
 fn length(history_length: Option<i32>) -> Result<Option<usize>, ApiError> {

@@ -1,14 +1,65 @@
 //! Finds the gateway that a client command calls, and the credentials for it.
 
+use std::time::{Duration, Instant};
+
 use anyhow::Context;
 use hopgate_agent_cards::{Binding, Endpoint, Version};
+use hopgate_dispatch::StartError;
 use hopgate_launchers::remote::{Client, Connection, Credentials, OAuthClient};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use url::Url;
 
 use super::Global;
-use crate::config::{Address, ConfigError};
+use crate::{
+    config::{Address, ConfigError},
+    server::{self, Running},
+};
+
+/// How long to wait for another process that holds the data folder to begin listening, or to let go.
+const HANDOVER: Duration = Duration::from_secs(30);
+
+/// The running gateway, or else one that lives inside this command.
+pub(super) struct Session {
+    pub(super) target: Target,
+    pub(super) own: Option<Running>,
+}
+
+impl Session {
+    pub(super) async fn open(global: &Global) -> anyhow::Result<Self> {
+        let began = Instant::now();
+        loop {
+            if let Some(target) = Target::find(global)? {
+                return Ok(Self { target, own: None });
+            }
+            let mut config = global.load()?;
+            config.listen = ([127, 0, 0, 1], 0).into();
+            match server::start(config).await {
+                Ok(own) => {
+                    if own.is_paused() {
+                        eprintln!("· the gateway is paused: tasks wait for `hopgate resume`");
+                    }
+                    return Ok(Self { target: Target::running(global)?, own: Some(own) });
+                }
+                Err(error) if is_in_use(&error) && began.elapsed() < HANDOVER => {
+                    tokio::time::sleep(Duration::from_millis(100)).await
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    pub(super) async fn close(self) {
+        drop(self.target);
+        if let Some(own) = self.own {
+            own.finish_and_stop().await;
+        }
+    }
+}
+
+fn is_in_use(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(StartError::Ledger(hopgate_ledger::Error::InUse(_))))
+}
 
 /// A gateway to call.
 pub(super) struct Target {
@@ -16,20 +67,23 @@ pub(super) struct Target {
     pub(super) connection: Connection,
     /// Whether to print JSON.
     pub(super) json: bool,
+    _visit: Option<std::fs::File>,
 }
 
 impl Target {
     /// The gateway at `--url`, else the one that runs on the data folder, if any does.
     pub(super) fn find(global: &Global) -> anyhow::Result<Option<Self>> {
-        let url = match given(&global.url) {
-            Some(url) => address("--url", url)?,
-            None => match global.file()?.data_folder().url() {
-                Some(url) => address("gateway.url", &url)?,
-                None => return Ok(None),
-            },
+        let (url, visit) = match given(&global.url) {
+            Some(url) => (address("--url", url)?, None),
+            None => {
+                let folder = global.file()?.data_folder();
+                let visit = folder.visit();
+                let Some(url) = folder.url() else { return Ok(None) };
+                (address("gateway.url", &url)?, visit)
+            }
         };
         let connection = Connection::new(&url.0, credentials(global, &url)?)?;
-        Ok(Some(Self { url: url.0, connection, json: global.json }))
+        Ok(Some(Self { url: url.0, connection, json: global.json, _visit: visit }))
     }
 
     pub(super) fn running(global: &Global) -> anyhow::Result<Self> {

@@ -16,12 +16,10 @@ use hopgate_launchers::remote::Follower;
 
 use super::{
     Global, Target,
+    connect::Session,
     follow::{self, OnInterrupt},
 };
-use crate::{
-    config::{ConfigError, expand_home},
-    server,
-};
+use crate::config::{ConfigError, expand_home};
 
 #[derive(Args)]
 pub(super) struct Send {
@@ -64,14 +62,9 @@ pub(super) struct Send {
 impl Send {
     pub(super) async fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
         let message = self.message()?;
-        if let Some(target) = Target::find(global)? {
-            return self.send(&target, message).await;
-        }
-        let mut config = global.load()?;
-        config.listen = ([127, 0, 0, 1], 0).into();
-        let gateway = server::start(config).await?;
-        let sent = async { self.send(&Target::running(global)?, message).await }.await;
-        gateway.finish_and_stop().await;
+        let session = Session::open(global).await?;
+        let sent = self.send(&session.target, message).await;
+        session.close().await;
         sent
     }
 

@@ -55,10 +55,14 @@ impl Source {
         }
         let number = self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
         let line = self.text.lines().nth(number - 1).unwrap_or_default().trim();
-        let (line, message) = match line.split_once('=') {
-            Some((key, _)) if may_hold_secret(line) => (format!("{key}= …"), without_strings(message)),
-            _ => (line.to_owned(), message.to_owned()),
-        };
+        let is_a_mystery = message.starts_with("unknown key") && !message.contains("did you mean");
+        let (line, message) =
+            match line.split_once(['=', ':', ' ']).filter(|_| !line.starts_with('[') || line.contains('=')) {
+                Some((key, _)) if is_a_mystery || may_hold_secret(line) => {
+                    (format!("{key} …"), without_strings(message))
+                }
+                _ => (line.to_owned(), message.to_owned()),
+            };
         ConfigError(format!("{}, line {number}: {message}\n  {number} | {line:.200}", self.path.display()))
     }
 }
@@ -116,12 +120,13 @@ fn explain(message: &str) -> String {
 /// Errors end up in logs. The key may be mistyped, so a near miss counts too.
 fn may_hold_secret(line: &str) -> bool {
     let lower = line.to_lowercase();
-    lower.split(|letter: char| !letter.is_ascii_alphabetic()).any(|word| {
-        ["token", "secret", "apikey", "password", "database"]
-            .iter()
-            .any(|known| strsim::damerau_levenshtein(word, known) <= 2)
-            || matches!(word, "key" | "api" | "env")
-    })
+    (line.contains("://") && line.contains('@'))
+        || lower.split(|letter: char| !letter.is_ascii_alphabetic()).any(|word| {
+            ["token", "secret", "apikey", "password", "database"]
+                .iter()
+                .any(|known| strsim::damerau_levenshtein(word, known) <= 2)
+                || matches!(word, "key" | "api" | "env" | "oauth")
+        })
 }
 
 fn without_strings(message: &str) -> String {

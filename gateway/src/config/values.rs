@@ -259,7 +259,10 @@ impl Secret {
                 (secrecy::ExposeSecret::expose_secret(text).to_owned(), "the secret".to_owned())
             }
             Kept::Env(name) => {
-                let origin = format!("the environment variable `{name}`");
+                // People paste the secret itself where its variable's name belongs.
+                let is_a_name = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+                    && (name.len() < 24 || *name == name.to_uppercase());
+                let origin = format!("the environment variable `{}`", if is_a_name { name } else { "…" });
                 (std::env::var(name).map_err(|_| error(format!("{origin} is not set")))?, origin)
             }
             Kept::File(path) => {

@@ -119,6 +119,14 @@ impl Call {
         let client = Client::discover(self.remote.connection.clone(), &self.remote.settings.url).await?;
         let options = self.remote.settings.options.clone();
         let mut message = message(&self.turn, options).await.map_err(|error| file_error("read", &error))?;
+        let waiting =
+            self.turn.session.as_ref().and_then(|session| session.waiting_task.as_ref()?.split_once(' '));
+        match waiting {
+            Some((ours, theirs)) if ours == self.turn.task => message.task_id = Some(theirs.to_owned()),
+            // Our task that carried the question was canceled or left, and this request is no answer to it.
+            Some((_, theirs)) => drop(client.cancel(theirs).await),
+            None => {}
+        }
         let follower = loop {
             if self.turn.cancel.is_cancelled() {
                 return Ok(Ending::Canceled);
@@ -171,7 +179,8 @@ impl Call {
                 Progress::Status(status) => {
                     if let Some(ending) = self.conclude(status, answered).await {
                         if matches!(ending, Ending::Question(_)) {
-                            self.emit(Event::Session(Session { waiting_task: task, ..session })).await;
+                            let waiting_task = task.map(|theirs| format!("{} {theirs}", self.turn.task));
+                            self.emit(Event::Session(Session { waiting_task, ..session })).await;
                         }
                         return Ok(ending);
                     }
@@ -290,7 +299,6 @@ async fn message(turn: &Turn, mut options: TaskOptions) -> std::io::Result<Messa
     }
     if let Some(session) = session {
         message.context_id = Some(session.id.clone()).filter(|id| !id.is_empty());
-        message.task_id.clone_from(&session.waiting_task);
     }
     options.hop = Some(turn.hop.into());
     options.model = turn.model.clone().or(options.model);

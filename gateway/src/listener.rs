@@ -1,0 +1,83 @@
+//! The listening socket and its connections.
+//!
+//! Anyone can connect without a token, so a connection that sends no request is closed after a while.
+
+use std::{
+    io,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    time::Duration,
+};
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+const BACKLOG: u32 = 4096;
+const OPEN_FILES: u64 = 65_536;
+/// Longer than clients and proxies keep an idle connection, so that they close it first.
+const HEAD_TIMEOUT: Duration = Duration::from_mins(2);
+/// Also the most that a request's headers can take.
+const BUFFER_SIZE: usize = 128 << 10;
+
+pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    allow_many_connections();
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Where this machine reaches a listener, which may be bound to every address.
+pub(crate) fn reachable(mut address: SocketAddr) -> SocketAddr {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    address
+}
+
+/// Serves until `closing`, then waits for the answers that are under way.
+pub(crate) async fn serve(mut listener: TcpListener, routes: Router, closing: CancellationToken) {
+    let connections = TaskTracker::new();
+    // Axum's `accept` waits out errors such as too many open files.
+    while let Some((stream, _)) =
+        closing.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await
+    {
+        connections.spawn(converse(stream, routes.clone(), closing.clone()));
+    }
+    drop(listener);
+    connections.close();
+    connections.wait().await;
+}
+
+async fn converse(stream: TcpStream, routes: Router, closing: CancellationToken) {
+    // Events are small, and Nagle's algorithm would hold each back for the last one's acknowledgement.
+    let _ = stream.set_nodelay(true);
+    let mut connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEAD_TIMEOUT)
+        .max_buf_size(BUFFER_SIZE)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+    if closing.run_until_cancelled(&mut connection).await.is_none() {
+        std::pin::Pin::new(&mut connection).graceful_shutdown();
+        let _ = connection.await;
+    }
+}
+
+/// The usual soft limit of 1,024 open files is less than one client's streams.
+fn allow_many_connections() {
+    let mut limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < OPEN_FILES) {
+        limit.current = Some(limit.maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES));
+        let _ = setrlimit(Resource::Nofile, limit);
+    }
+}

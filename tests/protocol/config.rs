@@ -1,0 +1,144 @@
+//! The config as people write it, its errors, and the examples.
+
+use serde_json::json;
+
+use super::ECHO;
+use crate::support::*;
+
+/// Sets each variable that `config` names, to a value of its own.
+fn provide_secrets(gateway: &mut Gateway, config: &str) {
+    for rest in config.split("env = \"").skip(1) {
+        let name = rest.split('"').next().unwrap();
+        gateway.env(name, &format!("value-of-{name}"));
+    }
+}
+
+#[tokio::test]
+async fn every_example_config_is_valid_and_gets_no_warning() {
+    let paths = Vec::from_iter(
+        std::fs::read_dir(tools::project("examples/configs")).unwrap().map(|entry| entry.unwrap().path()),
+    );
+    assert!(paths.len() >= 3);
+    for path in paths {
+        let mut gateway = Gateway::stopped();
+        provide_secrets(&mut gateway, &std::fs::read_to_string(&path).unwrap());
+        gateway.env("HOPGATE_CONFIG", path.to_str().unwrap());
+        let checked = gateway.cli(&["config", "check", "--json"]).await.json();
+        assert_eq!(checked["warnings"], json!([]), "{path:?}");
+        assert!(!gateway.data_dir().exists(), "checking made the data folder");
+    }
+}
+
+#[tokio::test]
+async fn every_config_in_the_manual_is_valid() {
+    for page in ["docs/a2a.md", "docs/configuration.md"] {
+        let text = std::fs::read_to_string(tools::project(page)).unwrap();
+        let configs =
+            Vec::from_iter(text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()));
+        assert!(!configs.is_empty());
+        for config in configs {
+            let mut gateway = Gateway::stopped();
+            provide_secrets(&mut gateway, config);
+            gateway.configure(config).cli(&["config", "check"]).await.ok();
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_config_works_as_people_write_it() {
+    let mut gateway = Gateway::stopped();
+    gateway.write("home/ci.token", "\u{feff}a-token-from-a-file\r\n");
+    let config = "\u{feff}listen = \"localhost:0\"\ndefault_agent = \"PARROT\"\n\
+        [limits]\nturn_timeout = \"1H 30M\"\nidle_timeout = 0\nrequest_size = \"2 mb\"\n\
+        [agents.echo]\n[agents.Parrot]\nlauncher = \"Echo\"\n\
+        [clients.CI]\ntoken = { file = \"~/ci.token\" }\nkind = \"Person\"\nagents = \"parrot\"\nscopes = [\"Agent:Execute\"]\n";
+    let windows = config.replace('\n', "\r\n");
+
+    for bytes in [windows.encode_utf16().flat_map(u16::to_le_bytes).collect(), windows.into_bytes()] {
+        gateway.write("hopgate.toml", bytes);
+        gateway.serve().await;
+        assert_eq!(
+            gateway.agent("pArrot").with_token("a-token-from-a-file").send("hello").await.answer(),
+            "hello"
+        );
+        assert_eq!(
+            super::get(format!("{}/.well-known/agent-card.json", gateway.url)).await.json["name"],
+            "parrot"
+        );
+        gateway.stop().await;
+    }
+}
+
+#[tokio::test]
+async fn relative_paths_start_at_the_config_file() {
+    let gateway = Gateway::stopped();
+    gateway.write("etc/ci.token", "a-token-from-a-file");
+    gateway.write(
+        "etc/gateway.toml",
+        format!("data_dir = \"state/\"\n{ECHO}[clients.ci]\ntoken = {{ file = \"ci.token\" }}"),
+    );
+    let mut send = tools::command(env!("CARGO_BIN_EXE_hopgate"));
+    send.current_dir(&gateway.folder).args(["send", "echo", "hello", "--config", "etc/gateway.toml"]);
+
+    assert_eq!(Output::of(&mut send, "").await.ok(), "hello\n");
+    assert!(gateway.folder.join("etc/state/admin.token").exists());
+}
+
+#[tokio::test]
+async fn a_mistake_is_named_with_its_line_and_its_remedy() {
+    let issuer = "[[issuers]]\nurl = \"https://login.example\"\naudience = \"a\"\n";
+    let mut gateway = Gateway::stopped();
+    for (config, line, cause) in [
+        ("[agent.a]", 1, "did you mean `agents`?"),
+        ("[agents.claude]\nModel = \"m\"", 2, "did you mean `model`?"),
+        ("[agents.claude]\nread-paths = []", 2, "did you mean `read_paths`?"),
+        ("[agents.claude]\napi_key = { evn = \"A\" }", 2, "`env`"),
+        ("[agents.claude]\nurl = \"https://a.example\"", 1, "`url` does nothing"),
+        ("[agents.claude]\nfallback = \"codex\"", 2, "unknown agent `codex`"),
+        ("[agents.claude]\nbudget = { cost_usd = nan }", 2, "dollars"),
+        ("[agents.echo]\n[agents.Echo]", 2, "twice"),
+        ("[agents.\"a b\"]", 1, "cannot be a name"),
+        ("[agents.a]\nlauncher = \"remote\"", 1, "`url`"),
+        ("[limits]\nturn_timeout = 60", 2, "unit"),
+        ("[limits]\nrequest_size = \"0\"", 2, "above zero"),
+        ("public_url = \"agents.example.com\"", 1, "https://"),
+        ("[clients.ci]\nkind = \"persn\"", 2, "did you mean `person`?"),
+        ("[clients.ci]\nscopes = [\"agent:exec\"]", 2, "did you mean `agent:execute`?"),
+        ("[clients.ci]\nkind = \"person\"", 1, "no way in"),
+        ("[clients.ci]\nsubject = \"s\"", 1, "[[issuers]]"),
+        (
+            "[clients.a]\ntoken = \"the-same\"\n[clients.b]\ntoken = \"the-same\"",
+            3,
+            "same credentials as `a`",
+        ),
+        ("[clients.forge]\ntoken = \"a-token\"", 1, "takes no credentials"),
+        (&issuer.replace("https", "http"), 2, "https"),
+        (&format!("{issuer}algorithms = [\"HS256\"]"), 4, "RS256"),
+    ] {
+        gateway.write("hopgate.toml", config);
+        let refused = gateway.cli(&["config", "check"]).await;
+        let named = refused.stderr.contains(&format!("line {line}:")) && refused.stderr.contains(cause);
+        assert!(refused.code == 2 && named, "{config}: {refused:?}");
+    }
+    assert_eq!(gateway.configure(ECHO).cli(&["config", "check"]).await.code, 0);
+}
+
+#[tokio::test]
+async fn an_error_never_shows_a_secret() {
+    let gateway = Gateway::stopped();
+    for line in [
+        "[clients.ci]\ntokn = \"hunter-two\"",
+        "[clients.ci]\ntoken = \"hunter-two",
+        "[clients.ci]\ntoken: \"hunter-two\"",
+        "[clients.ci]\npass = \"hunter-two\"",
+        "[clients.ci]\ntoken = { env = \"hunter-two\" }",
+        "[agents.claude]\nANTHROPIC_API_KEY = \"hunter-two\"",
+        "[agents.a]\noauth = \"hunter-two\"",
+        "[agents.a]\nurl = \"https://me:hunter-two@a.example\"",
+        "database_url = \"postgres://me:hunter-two@db.example/a\"",
+    ] {
+        gateway.write("hopgate.toml", line);
+        let refused = gateway.cli(&["config", "check"]).await;
+        assert!(refused.code == 2 && !refused.stderr.contains("hunter"), "{line}: {refused:?}");
+    }
+}
