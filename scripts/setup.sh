@@ -6,10 +6,12 @@
 #
 # System packages come from apt, through sudo unless you are root. Gitea, Node and opa come from PATH
 # if recent enough, else from conda-forge if a conda tool exists, else from the maker's release.
+# PostgreSQL and nginx come from conda-forge, else from apt.
 # The vendor CLIs never come from PATH: yours may hold a login.
 set -euo pipefail
 
 readonly GITEA_VERSION=1.25.5 NODE_VERSION=24.16.0 OPA_VERSION=1.17.0
+readonly POSTGRES_VERSION=18.6 PGVECTOR_VERSION=0.8.1 NGINX_VERSION=1.31.1
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 pins=$root/scripts/pins
@@ -39,8 +41,20 @@ once() {
   echo "$pin" >"$folder/.pin"
 }
 
+apt_install() {
+  local as_root=()
+  have apt-get || die "there is no apt-get here. Install these and run again: $*"
+  if ((EUID != 0)); then
+    have sudo || die "there is no sudo here. As root, run: apt-get install $*"
+    as_root=(sudo)
+  fi
+  say "installing with apt: $*"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+}
+
 system_packages() {
-  local missing=() as_root=()
+  local missing=()
   have bwrap || missing+=(bubblewrap)
   have git || missing+=(git)
   have curl || missing+=(curl)
@@ -49,18 +63,11 @@ system_packages() {
   have setpriv || missing+=(util-linux)
   have python3 || missing+=(python3)
   [[ -s /etc/ssl/certs/ca-certificates.crt ]] || missing+=(ca-certificates)
-  [[ $wanted == demo ]] || python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
-  ((${#missing[@]})) || return 0
-
-  have apt-get || die "there is no apt-get here. Install these and run again: ${missing[*]}"
-  if ((EUID != 0)); then
-    have sudo || die "there is no sudo here. As root, run: apt-get install ${missing[*]}"
-    as_root=(sudo)
+  if [[ $wanted == all ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+    have systemd-analyze || missing+=(systemd)
   fi
-  say "installing with apt: ${missing[*]}"
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+  ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }
 
 check_sandbox() {
@@ -109,16 +116,38 @@ from_release() {
   chmod +x "$folder/bin/$program"
 }
 
-from_conda_or_release() {
-  local program=$1 package=$2 folder=$3 conda
+# from_conda FOLDER PACKAGE...: fails where there is no conda tool, or it cannot install them.
+from_conda() {
+  local conda
   for conda in micromamba mamba conda; do
     have "$conda" || continue
-    "$conda" create --yes --quiet --prefix "$folder" --override-channels -c conda-forge "$package" && return
-    say "$conda could not install $package; trying the maker's release"
-    rm -rf "$folder"
+    "$conda" create --yes --quiet --prefix "$1" --override-channels -c conda-forge "${@:2}" && return
+    say "$conda could not install ${*:2}; trying another source"
+    rm -rf "$1"
     break
   done
-  from_release "$program" "$folder"
+  return 1
+}
+
+from_conda_or_release() { from_conda "$3" "$2" || from_release "$1" "$3"; }
+
+install_postgres() {
+  local servers major
+  from_conda "$1" "postgresql=$POSTGRES_VERSION" "pgvector=$PGVECTOR_VERSION" && return
+  compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null || apt_install postgresql
+  servers=(/usr/lib/postgresql/*)
+  major=${servers[-1]##*/}
+  [[ -f /usr/share/postgresql/$major/extension/vector.control ]] || apt_install "postgresql-$major-pgvector" ||
+    die "apt has no pgvector for PostgreSQL $major. Install micromamba and run again."
+  mkdir -p "$1"
+  ln -s "${servers[-1]}/bin" "$1/bin"
+}
+
+install_nginx() {
+  from_conda "$1" "nginx=$NGINX_VERSION" && return
+  [[ -x /usr/sbin/nginx ]] || apt_install nginx-light
+  mkdir -p "$1/sbin"
+  ln -s /usr/sbin/nginx "$1/sbin/nginx"
 }
 
 # program NAME CONDA_PACKAGE MINIMUM VERSION_ARGUMENT
@@ -137,7 +166,7 @@ npm_install() {
   # `npm install` keeps to the lock file, and unlike `npm ci` adds binaries for platforms that it lacks.
   # Grok's install script would otherwise write to ~/.grok.
   (cd "$2" && PATH=$(dirname "$(realpath "$tools/bin/node")"):$PATH GROK_HOME=$2/grok \
-    npm install --no-audit --no-fund --loglevel=error >&2)
+    npm install --no-update-notifier --no-audit --no-fund --loglevel=error >&2)
 }
 
 npm_packages() { once "$1" "$(cat "$pins/$1"/*.json)" npm_install "$pins/$1"; }
@@ -197,3 +226,6 @@ pip_packages linters
 for linter in ruff mypy shellcheck; do expose "$linter" "$tools/linters/bin/$linter"; done
 program opa "opa=$OPA_VERSION" 1.0 version
 model sentence-transformers/all-MiniLM-L6-v2
+once postgres "$POSTGRES_VERSION $PGVECTOR_VERSION" install_postgres
+once nginx "$NGINX_VERSION" install_nginx
+expose nginx "$tools/nginx/sbin/nginx"

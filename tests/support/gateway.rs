@@ -14,7 +14,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{Agent, eventually, free_port, in_time, tools};
+use super::{Agent, Postgres, eventually, free_port, in_time, tools};
 
 /// A gateway's folders, and its process while it runs. The process is killed on drop.
 pub struct Gateway {
@@ -22,6 +22,8 @@ pub struct Gateway {
     pub url: String,
     /// Holds `hopgate.toml`, `home`, `data`, and `bin`, which comes first on PATH.
     pub folder: PathBuf,
+    /// The ledger's database, or `None` for SQLite. `HOPGATE_TEST_DATABASE=postgres` gives each gateway one.
+    pub database: Option<Postgres>,
     environment: BTreeMap<String, String>,
     process: Option<Child>,
 }
@@ -46,19 +48,33 @@ impl Gateway {
             // A closed port of our own, so that no test downloads the embedding model.
             ("HF_ENDPOINT".into(), format!("http://127.0.0.1:{}", free_port())),
         ]);
-        Self { url: format!("http://127.0.0.1:{}", free_port()), folder, environment, process: None }
+        let database = match std::env::var("HOPGATE_TEST_DATABASE").as_deref() {
+            Ok("postgres") => Some(Postgres::start()),
+            Ok("sqlite") | Err(_) => None,
+            Ok(other) => panic!("HOPGATE_TEST_DATABASE is {other:?}, not sqlite or postgres"),
+        };
+        Self {
+            url: format!("http://127.0.0.1:{}", free_port()),
+            folder,
+            database,
+            environment,
+            process: None,
+        }
     }
 
-    /// Writes the config, with a `listen` line in front unless it has one. It applies at the next start.
+    /// Writes the config, which applies at the next start. `listen` goes in front unless it is there, and
+    /// so does `database_url` when [`Self::database`] is set.
     pub fn configure(&mut self, config: &str) -> &mut Self {
-        if config.lines().any(|line| line.trim_start().starts_with("listen =")) {
-            self.write("hopgate.toml", config);
-        } else {
-            self.write(
-                "hopgate.toml",
-                format!("listen = {:?}\n{config}", self.url.trim_start_matches("http://")),
-            );
+        let listen = Some(self.url.trim_start_matches("http://").to_owned());
+        let mut front = String::new();
+        for (key, value) in [("listen", listen), ("database_url", self.database.as_ref().map(Postgres::url))]
+        {
+            let is_there = config.lines().any(|line| line.trim_start().starts_with(&format!("{key} =")));
+            if let Some(value) = value.filter(|_| !is_there) {
+                front += &format!("{key} = {value:?}\n");
+            }
         }
+        self.write("hopgate.toml", front + config);
         self
     }
 
@@ -129,8 +145,12 @@ impl Gateway {
     }
 
     async fn end_with(&mut self, signal: Signal) -> ExitStatus {
-        kill_process(Pid::from_raw(self.pid().cast_signed()).unwrap(), signal).unwrap();
+        self.signal(signal);
         in_time("the gateway to exit", self.process.take().unwrap().wait()).await.unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_raw(self.pid().cast_signed()).unwrap(), signal).unwrap();
     }
 
     pub fn pid(&self) -> u32 {

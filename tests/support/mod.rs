@@ -5,11 +5,13 @@
 #![allow(dead_code, unused_imports)]
 
 mod a2a;
+mod cable;
 mod fakes;
 mod forge;
 mod gateway;
 mod issue;
 mod model;
+mod postgres;
 mod server;
 mod stream;
 mod task;
@@ -17,11 +19,13 @@ pub mod tools;
 mod wait;
 
 pub use a2a::{Agent, Message, RpcError};
+pub use cable::Cable;
 pub use fakes::{Gate, fake_cli, scripted, shell};
 pub use forge::{Forge, World, forge_token};
 pub use gateway::{Gateway, Output};
 pub use issue::{Comment, Issue};
 pub use model::{MODEL_KEY, Model, ModelRequest};
+pub use postgres::Postgres;
 pub use server::Server;
 pub use stream::Stream;
 pub use task::Task;

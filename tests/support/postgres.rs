@@ -1,0 +1,69 @@
+//! One real PostgreSQL with pgvector for the whole test binary, and a fresh database in it for each use.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::{Child, Command, Stdio},
+    sync::LazyLock,
+};
+
+use super::{free_port, tools, unique};
+
+/// Serves until standard input closes. Nothing here kills the server, so it need not wait for the disk.
+const SERVE: &str = r#"
+set -e
+"$0/initdb" --pgdata=/data/db --username=hopgate --auth=trust --encoding=UTF8 --no-locale --no-sync >/dev/null
+"$0/pg_ctl" start --silent --timeout=180 --pgdata=/data/db --log=/data/log --options="-p $1 -h 127.0.0.1 \
+    -c unix_socket_directories= -c fsync=off -c max_connections=500" >&2 || { cat /data/log >&2; exit 1; }
+echo ready
+read -r _
+"#;
+
+/// PostgreSQL refuses root, and another user may be unable to reach this checkout. So it runs in a sandbox
+/// that holds only its install and its data, and whose end takes all its processes along.
+static SERVER: LazyLock<(u16, Child)> = LazyLock::new(|| {
+    let (install, port) = (tools::installed("postgres"), free_port());
+    let mut command = Command::new(tools::installed("bin/bwrap"));
+    command.env_clear().env("PATH", "/usr/bin:/bin");
+    command.args(["--unshare-all", "--share-net", "--unshare-user", "--uid", "65534", "--gid", "65534"]);
+    command.args(["--as-pid-1", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", "/"]);
+    for folder in ["/usr", "/bin", "/lib", "/lib64", "/etc", install.to_str().unwrap()] {
+        command.args(["--ro-bind-try", folder, folder]);
+    }
+    command.arg("--bind").arg(tools::scratch("postgres")).arg("/data");
+    command.args(["sh", "-c", SERVE]).arg(install.join("bin")).arg(port.to_string());
+    let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut line = String::new();
+    BufReader::new(server.stdout.take().unwrap()).read_line(&mut line).unwrap();
+    assert_eq!(line, "ready\n", "PostgreSQL did not start");
+    (port, server)
+});
+
+/// A database whose user may do everything, `CREATE EXTENSION vector` included.
+#[derive(Clone)]
+pub struct Postgres {
+    /// Where [`Self::url`] points. Set it to a [`super::Cable`]'s to put that in between.
+    pub port: u16,
+    name: String,
+}
+
+impl Postgres {
+    /// An empty database.
+    pub fn start() -> Self {
+        let name = format!("test_{}", unique());
+        Self { port: SERVER.0, name: "postgres".into() }.sql(&format!("CREATE DATABASE {name}"));
+        Self { port: SERVER.0, name }
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://hopgate@127.0.0.1:{}/{}", self.port, self.name)
+    }
+
+    /// Runs SQL, and gives one line a row with `|` between the columns.
+    pub fn sql(&self, sql: &str) -> String {
+        let mut psql = Command::new(tools::installed("postgres/bin/psql"));
+        psql.env_clear().args(["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--command", sql]);
+        let output = psql.arg(self.url()).output().unwrap();
+        assert!(output.status.success(), "{sql}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim_end().to_owned()
+    }
+}
