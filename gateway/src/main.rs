@@ -10,6 +10,7 @@ mod data_folder;
 mod error;
 mod listener;
 mod mcp;
+mod memory;
 mod outbound;
 mod server;
 

@@ -173,6 +173,7 @@ fn router(gateway: &Arc<Gateway>, prefix: &str) -> Router {
         .merge(a2a::routes())
         .merge(auth::routes())
         .merge(admin::routes())
+        .merge(crate::memory::routes())
         .merge(mcp::routes(gateway))
         .route("/forge/webhook", post(webhook))
         .route("/forge/webhook/", post(webhook))

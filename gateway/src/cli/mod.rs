@@ -3,6 +3,7 @@
 mod admin;
 mod connect;
 mod follow;
+mod memory;
 mod send;
 mod tasks;
 
@@ -78,6 +79,8 @@ enum Command {
     Tasks(tasks::Tasks),
     #[command(flatten)]
     Admin(admin::Admin),
+    /// Add, search and forget what agents remember across threads
+    Memory(memory::Memory),
     /// Check the config
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -107,6 +110,7 @@ impl Cli {
             Command::Agents => tasks::agents(&global).await,
             Command::Tasks(tasks) => tasks.run(&Target::running(&global)?).await,
             Command::Admin(admin) => admin.run(&Target::running(&global)?).await,
+            Command::Memory(memory) => memory.run(&global).await,
             Command::Config(ConfigCommand::Check) => check(&global.load()?, global.json),
         }
     }

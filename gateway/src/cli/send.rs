@@ -110,7 +110,7 @@ impl Send {
 }
 
 /// A folder is told from `owner/name` by how it starts. The gateway has another working directory.
-fn repository(typed: &str) -> String {
+pub(super) fn repository(typed: &str) -> String {
     let is_folder = matches!(typed.split('/').next(), Some("" | "." | ".." | "~"));
     let folder = is_folder.then(|| expand_home(Path::new(typed)).canonicalize().ok()).flatten();
     folder.map_or(typed.to_owned(), |folder| folder.to_string_lossy().into_owned())

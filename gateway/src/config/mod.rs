@@ -7,6 +7,7 @@ mod access;
 mod agents;
 mod forge;
 mod limits;
+mod memory;
 mod source;
 mod values;
 
@@ -53,6 +54,7 @@ struct Root {
     clients: Named<access::ClientTable>,
     issuers: Vec<access::IssuerTable>,
     push: PushTable,
+    memory: memory::MemoryTable,
     forge: Option<forge::ForgeTable>,
 }
 
@@ -147,6 +149,7 @@ impl ConfigFile {
         let mut clients = resolver.clients(root.clients, &agents, &issuers)?;
         let mentions = clients.extract_if(.., |client| client.name == access::FORGE).next();
         settings.forge = resolver.forge(root.forge, mentions, &agents)?;
+        settings.memory = resolver.memory(root.memory)?;
         settings.policy = root.policy.map(|path| resolver.policy(&path)).transpose()?;
         settings.approval_notifier = resolver.command(root.approval_notifier);
         (settings.limits, settings.sandbox_off) =

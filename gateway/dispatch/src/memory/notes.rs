@@ -1,0 +1,126 @@
+//! Adds and searches notes.
+
+use std::sync::Arc;
+
+use hopgate_ledger::memory::Note;
+use hopgate_memory::Query;
+use serde::Deserialize;
+
+use super::{Access, MemoryAnswer, MemoryEntry, embedding, input, store::Notes};
+use crate::{Error, error::Result};
+
+const USUAL_RESULTS: usize = 5;
+pub(super) const MOST_RESULTS: usize = 50;
+const LONGEST_QUERY: usize = 1000;
+const NOTHING: &str = "No note matches.";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Add {
+    text: String,
+    topic: Option<String>,
+    fleet: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Search {
+    pub(super) query: String,
+    pub(super) topic: Option<String>,
+    pub(super) limit: Option<usize>,
+}
+
+fn topic(access: &Access, typed: Option<&str>) -> Result<Option<String>> {
+    Ok(input::label(&access.core.masker, "topic", typed)?.map(|topic| topic.to_lowercase()))
+}
+
+pub(super) async fn add(access: &Access<'_>, add: Add) -> Result<MemoryAnswer> {
+    let core = access.core;
+    let mut note = Note::default();
+    note.text = input::note(&core.masker, &add.text, core.memory.settings.note_size)?;
+    (note.scope, note.topic) = (access.written_scope(add.fleet)?, topic(access, add.topic.as_deref())?);
+    let storing = access.write(move |core, tx, writer| {
+        note.source = writer.source.clone();
+        let (note, is_new) = tx.add_note(note)?;
+        let most = core.memory.settings.max_notes;
+        if is_new && tx.count_notes(&note.scope)? > most {
+            return Err(Error::WrongState(format!(
+                "`{}` is full at {most} notes; forget some, or raise `memory.max_notes`",
+                note.scope
+            )));
+        }
+        if is_new {
+            writer.audit(tx, "add", &note.clone().into())?;
+        }
+        Ok((note, is_new))
+    });
+    let (note, is_new) = storing.await?;
+    let embedded = if is_new { embedding::embed_note(core, &note).await } else { Ok(()) };
+
+    let entry = MemoryEntry::from(note);
+    let verb = if is_new { "Stored" } else { "Already stored" };
+    let answer = MemoryAnswer::new(format!("{verb} as {} in {}.", entry.id, entry.scope), vec![entry]);
+    Ok(match embedded {
+        Ok(()) => answer,
+        Err(why) => answer.without_meaning(&why),
+    })
+}
+
+pub(super) async fn search(access: &Access<'_>, search: Search) -> Result<MemoryAnswer> {
+    let core = access.core;
+    let mut query = query(access, &search)?;
+    if is_empty(access).await? {
+        return Ok(MemoryAnswer::listing(Vec::new(), NOTHING));
+    }
+    let meaning = embedding::meaning(core, &query.text).await;
+    query.meaning = meaning.as_ref().ok().cloned();
+    let (entries, unembedded) = rank(access, query).await?;
+    let answer = MemoryAnswer::listing(entries, NOTHING);
+    Ok(match meaning {
+        Err(why) => answer.without_meaning(&why),
+        Ok(_) if unembedded == 0 => answer,
+        Ok(_) => {
+            answer.with_notice(format!("Notes with no vector yet, searched by words only: {unembedded}."))
+        }
+    })
+}
+
+pub(super) fn query(access: &Access, search: &Search) -> Result<Query> {
+    let text = input::query(&access.core.masker, &search.query, LONGEST_QUERY);
+    if text.is_empty() {
+        return Err(Error::Invalid("the query is empty; say what to look for".into()));
+    }
+    let limit = search.limit.unwrap_or(USUAL_RESULTS).clamp(1, MOST_RESULTS);
+    let mut query = Query::new(access.read_scopes(), text, limit);
+    query.topic = topic(access, search.topic.as_deref())?;
+    Ok(query)
+}
+
+/// With nothing to find, no model is loaded or fetched.
+pub(super) async fn is_empty(access: &Access<'_>) -> Result<bool> {
+    let scopes = access.read_scopes();
+    let count = access
+        .core
+        .read(move |tx| scopes.iter().map(|scope| Ok(tx.count_notes(scope)?)).sum::<Result<u64>>());
+    Ok(count.await? == 0)
+}
+
+/// The best notes, and how many had no vector.
+pub(super) async fn rank(access: &Access<'_>, query: Query) -> Result<(Vec<MemoryEntry>, u64)> {
+    let (core, mut index) =
+        (Arc::clone(access.core), Arc::clone(&access.core.memory.index).lock_owned().await);
+    let ranked = access.core.read(move |tx| {
+        let ranking = index.search(&Notes(tx), &query)?;
+        let mut entries = Vec::new();
+        for hit in ranking.hits {
+            // The note's own row has the last word on who sees it.
+            if let Some(mut note) = tx.note(hit.note)?.filter(|note| query.scopes.contains(&note.scope)) {
+                // A secret may have been configured since the note was written.
+                note.text = core.masker.mask(&note.text);
+                entries.push(note.into());
+            }
+        }
+        Ok((entries, ranking.unembedded))
+    });
+    ranked.await
+}

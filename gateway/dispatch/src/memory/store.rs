@@ -1,0 +1,38 @@
+//! Shows the ledger's notes to the ranking.
+//!
+//! The benchmark compiles this file too, so it uses nothing of dispatch.
+
+use hopgate_ledger::{Error, Tx};
+use hopgate_memory::Store;
+
+pub(super) struct Notes<'a>(pub(super) &'a Tx<'a>);
+
+impl Store for Notes<'_> {
+    type Error = Error;
+
+    fn count(&self, scope: &str) -> Result<u64, Error> {
+        self.0.count_notes(scope)
+    }
+
+    fn vectors(
+        &self,
+        scope: &str,
+        model: &str,
+        after: u64,
+        visit: &mut dyn FnMut(u64, &[f32]),
+    ) -> Result<u64, Error> {
+        self.0.each_vector(scope, model, after, visit)
+    }
+
+    fn with_word(&self, scope: &str, word: &str, most: u64) -> Result<Vec<u64>, Error> {
+        self.0.notes_with_word(scope, word, most)
+    }
+
+    fn with_topic(&self, scope: &str, topic: &str) -> Result<Vec<u64>, Error> {
+        self.0.notes_with_topic(scope, topic)
+    }
+
+    fn length(&self, note: u64) -> Result<Option<u64>, Error> {
+        self.0.note_length(note)
+    }
+}

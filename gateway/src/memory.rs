@@ -1,0 +1,99 @@
+//! The routes under `/memory`, which `hopgate memory` calls. Dispatch checks each caller's rights.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::{Path, Query, Request, State},
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use futures::{StreamExt, TryStreamExt};
+use hopgate_dispatch::{Error, IndexProgress, MemoryAnswer, MemoryEntry, MemoryScope};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::{auth::Identity, body, error::ApiError, server::Gateway};
+
+type Shared = State<Arc<Gateway>>;
+
+pub(crate) fn routes() -> Router<Arc<Gateway>> {
+    Router::new()
+        .route("/memory/export", get(export))
+        .route("/memory/index", post(index))
+        .route("/memory/{tool}", post(call))
+}
+
+/// The body is the arguments of the agents' tool `memory_TOOL`.
+async fn call(
+    State(gateway): Shared,
+    who: Identity,
+    Path(tool): Path<String>,
+    Query(scope): Query<MemoryScope>,
+    request: Request,
+) -> Result<Json<MemoryAnswer>, ApiError> {
+    let (head, body) = request.into_parts();
+    if !body::is_json(&head.headers) {
+        return Err(ApiError::http(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "send the arguments as application/json",
+        ));
+    }
+    let body = body::read(&head.headers, body, gateway.request_size).await?;
+    let arguments = serde_json::from_slice(if body.is_empty() { b"{}" } else { body::json(&body)? })
+        .map_err(|error| {
+            ApiError::invalid(format!("the body must be a JSON object: {:.200}", error.to_string()))
+        })?;
+    let answer = gateway.dispatcher.memory(&who.caller, &scope, &format!("memory_{tool}"), &arguments).await;
+    answer.map(Json).map_err(|error| refusal(&gateway, error))
+}
+
+/// The usual mapping has A2A's errors, which speak of tasks.
+fn refusal(gateway: &Gateway, error: Error) -> ApiError {
+    match error {
+        Error::NotFound(_) => ApiError::http(StatusCode::NOT_FOUND, error.to_string()),
+        Error::WrongState(why) => ApiError::http(StatusCode::CONFLICT, why),
+        other => gateway.refusal(other),
+    }
+}
+
+#[derive(Deserialize)]
+struct IndexOptions {
+    #[serde(default)]
+    afresh: bool,
+}
+
+async fn index(
+    State(gateway): Shared,
+    who: Identity,
+    Query(options): Query<IndexOptions>,
+) -> Result<Json<IndexProgress>, ApiError> {
+    let progress = gateway.dispatcher.index_memory(&who.caller, options.afresh).await;
+    progress.map(Json).map_err(|error| refusal(&gateway, error))
+}
+
+/// JSON Lines, a page at a time. A failure on the way breaks the response off, so it cannot pass for complete.
+async fn export(
+    State(gateway): Shared,
+    who: Identity,
+    Query(scope): Query<MemoryScope>,
+) -> Result<Response, ApiError> {
+    let first = gateway.dispatcher.export_memory(&who.caller, &scope, None).await;
+    let first = first.map_err(|error| refusal(&gateway, error))?;
+    let last_id = |page: &[MemoryEntry]| page.last().map(|entry| entry.id.clone());
+    let later = futures::stream::try_unfold(last_id(&first), move |after| {
+        let (gateway, caller, scope) = (Arc::clone(&gateway), Arc::clone(&who.caller), scope.clone());
+        async move {
+            let Some(after) = after else { return Ok::<_, Error>(None) };
+            let page = gateway.dispatcher.export_memory(&caller, &scope, Some(&after)).await?;
+            let next = last_id(&page);
+            Ok(Some((page, next)))
+        }
+    });
+    let pages = futures::stream::iter([Ok(first)]).chain(later);
+    let lines =
+        pages.map_ok(|page| page.iter().map(|entry| json!(entry).to_string() + "\n").collect::<String>());
+    Ok(([(header::CONTENT_TYPE, "application/jsonl")], Body::from_stream(lines)).into_response())
+}
