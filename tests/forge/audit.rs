@@ -20,6 +20,8 @@ async fn each_edited_or_deleted_comment_is_named_and_no_other() {
     let request = pull.comment("alice", "@claude @codex on record").await;
     let (edited, deleted) = (pull.hears("claude", "on record").await, pull.hears("codex", "on record").await);
     edit(&forge, "bob", &strangers, "Still not.").await;
+    let chat = forge.open_issue("alice", "No agent here", "").await;
+    edit(&forge, "alice", &chat.comment("alice", "A tpyo.").await, "A typo.").await;
     drain(&pull).await;
     gateway.cli(&["audit", "verify"]).await.ok();
 

@@ -209,3 +209,25 @@ async fn a_webhook_is_kept_until_the_forge_can_say_who_was_assigned() {
     gateway.serve().await;
     issue.hears("claude", "In the dark.").await;
 }
+
+#[tokio::test]
+async fn a_write_that_lands_after_its_retry_is_taken_back() {
+    let (World { gateway, forge }, proxy) = Proxy::world(&parrots(), "poll_interval = \"1s\"\n").await;
+    let claude = gateway.agent("claude");
+    let mut tried = HashSet::new();
+    proxy.decide(move |call, body| {
+        let is_first = call.starts_with("POST") && tried.insert(body.split("-->").next().map(str::to_owned));
+        if is_first { Fate::LandLate } else { Fate::Pass }
+    });
+    let task = claude.send("only once").await;
+    let issue = forge.issue_of(&claude, task.id()).await;
+    let reply = issue.hears("claude", "only once").await;
+
+    proxy.heal();
+    assert_eq!(proxy.let_late_calls_land().await, 3, "the issue, the status and the reply");
+    until("the duplicates to go", async || issue.comments().await.len() == 2).await;
+    assert_eq!(issue.hears("claude", "only once").await.id, reply.id);
+    let twin = forge.issue(&issue.repo, issue.number + 1);
+    until("the second issue to close", async || forge.get(&twin.path()).await["state"] == "closed").await;
+    gateway.cli(&["audit", "verify"]).await.ok();
+}

@@ -19,6 +19,8 @@ pub enum Fate {
     Refuse(u16),
     /// Gitea does it, and the gateway hears 504.
     LoseAnswer,
+    /// The gateway hears 504, and Gitea gets it only at [`Proxy::let_late_calls_land`].
+    LandLate,
 }
 
 /// Gets `METHOD /path` and the body.
@@ -30,6 +32,7 @@ pub struct Proxy {
     gitea: String,
     rule: Arc<Mutex<Rule>>,
     calls: Arc<Mutex<Vec<String>>>,
+    late: Arc<Mutex<Vec<reqwest::RequestBuilder>>>,
 }
 
 impl Proxy {
@@ -42,6 +45,7 @@ impl Proxy {
             gitea: forge.url.clone(),
             rule: Arc::new(Mutex::new(Box::new(|_, _| Fate::Pass))),
             calls: Arc::default(),
+            late: Arc::default(),
         };
         tokio::spawn(
             axum::serve(listener, Router::new().fallback(forward).with_state(proxy.clone())).into_future(),
@@ -58,6 +62,16 @@ impl Proxy {
 
     pub fn heal(&self) {
         self.decide(|_, _| Fate::Pass);
+    }
+
+    /// Gives how many there were.
+    pub async fn let_late_calls_land(&self) -> usize {
+        let late = std::mem::take(&mut *self.late.lock().unwrap());
+        let count = late.len();
+        for call in late {
+            call.send().await.unwrap().error_for_status().unwrap();
+        }
+        count
     }
 
     /// Every `METHOD /path` so far that starts with `start`.
@@ -87,6 +101,10 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
     let client =
         reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
     let onward = client.request(head.method, format!("{}{}", proxy.gitea, head.uri)).headers(head.headers);
+    if let Fate::LandLate = fate {
+        proxy.late.lock().unwrap().push(onward.body(body));
+        return StatusCode::GATEWAY_TIMEOUT.into_response();
+    }
     let answer = onward.body(body).send().await.unwrap();
     if let Fate::LoseAnswer = fate {
         return StatusCode::GATEWAY_TIMEOUT.into_response();

@@ -111,3 +111,22 @@ async fn an_approved_merge_is_refused_over_a_failed_check_on_any_page() {
     .await;
     assert_eq!(pulls(&forge).await[0]["merged"], false);
 }
+
+#[tokio::test]
+async fn a_pull_request_that_the_forge_refuses_is_said_so_and_holds_up_no_comment() {
+    let World { gateway, forge } = World::start(&(shell("claude") + &forge_token("claude"))).await;
+    let allow = async |pulls| {
+        forge
+            .api("alice", "PATCH", &format!("/repos/{}", forge.repo), json!({"has_pull_requests": pulls}))
+            .await
+    };
+    allow(false).await;
+
+    let issue = forge.open_issue("alice", "No pulls", "@claude echo a >a.txt; echo written").await;
+    issue.hears("gateway", "the pull request was refused").await;
+    issue.hears("claude", "written").await;
+
+    allow(true).await;
+    gateway.cli(&["outbox", "retry"]).await.ok();
+    issue.hears("gateway", "The change is in pull request").await;
+}

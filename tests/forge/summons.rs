@@ -211,3 +211,48 @@ async fn a_pull_request_and_its_reviews_summon_with_file_and_line() {
     let expected = ["On notes.txt:2: rename this", "see the notes\n\nOn notes.txt:1: drop this"];
     assert_eq!(answers(&gateway, "codex").await, expected);
 }
+
+/// The API cannot answer a line comment, so this signs in and posts the web page's form.
+async fn answer_line_comment(forge: &Forge, pull: &Issue, review: &Value, text: &str) {
+    let browser =
+        reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+    let mut cookies = std::collections::BTreeMap::<String, String>::new();
+    let login = [("user_name", "alice"), ("password", forge.password())];
+    let review = review["id"].to_string();
+    let answer = [
+        ("origin", "timeline"),
+        ("side", "proposed"),
+        ("path", "notes.txt"),
+        ("line", "2"),
+        ("reply", &review),
+        ("single_review", "true"),
+        ("content", text),
+    ];
+    let comments = format!("{}/pulls/{}/files/reviews/comments", pull.repo, pull.number);
+    for (path, form) in [("user/login", &login[..]), ("user/settings", &[]), (&comments, &answer)] {
+        let url = format!("{}/{path}", forge.url);
+        let request = if form.is_empty() { browser.get(url) } else { browser.post(url).form(form) };
+        let jar: Vec<_> = cookies.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let request = request
+            .header("cookie", jar.join("; "))
+            .header("x-csrf-token", cookies.get("_csrf").map_or("", |it| it));
+        let response = request.send().await.unwrap().error_for_status().unwrap();
+        for cookie in response.headers().get_all("set-cookie") {
+            let (name, value) = cookie.to_str().unwrap().split(';').next().unwrap().split_once('=').unwrap();
+            cookies.insert(name.into(), value.into());
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_answer_to_a_line_comment_summons_with_that_file_and_line() {
+    let World { gateway, forge } = world_with(&parrots(), "poll_interval = \"0\"\n").await;
+    let pull = open_pull(&forge, "alice", "").await;
+    review(&forge, &pull, "carol", "", &[(2, "Is this right?")]).await;
+    let reviews = forge.get(&format!("/repos/{}/pulls/{}/reviews", pull.repo, pull.number)).await;
+
+    answer_line_comment(&forge, &pull, &reviews[0], "@codex check it").await;
+    pull.hears("codex", "On notes.txt:2: check it").await;
+    drain(&pull).await;
+    gateway.cli(&["audit", "verify"]).await.ok();
+}

@@ -34,6 +34,13 @@ impl Gitea {
         self.write(Method::PATCH, url, json!({ "body": body, "state": "closed" })).await
     }
 
+    /// Deletes an issue. Only a repository's admin may.
+    pub async fn delete_issue(&self, repo: &str, number: u64) -> Result<()> {
+        self.call(Method::DELETE, self.in_repo(repo, &format!("issues/{number}"))?, |request| request)
+            .await
+            .map(drop)
+    }
+
     /// The closed issues that `login` opened.
     pub async fn closed_issues_by(&self, repo: &str, login: &str) -> Result<Vec<Issue>> {
         let mut url = self.in_repo(repo, "issues")?;
@@ -67,6 +74,12 @@ impl Gitea {
             json!({ "body": body }),
         )
         .await
+    }
+
+    /// Deletes a comment.
+    pub async fn delete_comment(&self, repo: &str, id: u64) -> Result<()> {
+        let url = self.in_repo(repo, &format!("issues/comments/{id}"))?;
+        self.call(Method::DELETE, url, |request| request).await.map(drop)
     }
 
     /// A comment's attachments. Gitea leaves them out of its answer to an edit.

@@ -104,13 +104,15 @@ impl Gitea {
             if !response.status().is_redirection() {
                 return Err(refusal(response).await);
             }
-            url = self.renamed(&url, &response).ok_or(ForgeError::Redirected)?;
+            let location = response.headers().get(header::LOCATION).and_then(|to| to.to_str().ok());
+            url = location.and_then(|to| self.renamed(&url, to)).ok_or(ForgeError::Redirected)?;
         }
         Err(ForgeError::Redirected)
     }
 
-    fn renamed(&self, from: &Url, response: &Response) -> Option<Url> {
-        let to = from.join(response.headers().get(header::LOCATION)?.to_str().ok()?).ok()?;
+    /// The new address, if nothing but the repository's name differs.
+    fn renamed(&self, from: &Url, location: &str) -> Option<Url> {
+        let to = from.join(location).ok()?;
         let repos = self.api(&["repos", ""]);
         let within_repo = |url: &Url| {
             let path = url.path().strip_prefix(repos.path())?;
@@ -230,4 +232,44 @@ async fn refusal(response: Response) -> ForgeError {
 fn wait(value: &str) -> Option<Duration> {
     let until = || (DateTime::parse_from_rfc2822(value).ok()?.to_utc() - Utc::now()).to_std().ok();
     value.trim().parse().ok().map(Duration::from_secs).or_else(until)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn gitea() -> Gitea {
+        Gitea::new(&"https://git.example/forge/".parse().unwrap(), "token".into()).unwrap()
+    }
+
+    #[test]
+    fn only_a_renamed_repository_is_followed() {
+        let gitea = gitea();
+        let from = gitea.in_repo("acme/old", "issues/1/comments").unwrap();
+        assert_eq!(from.as_str(), "https://git.example/forge/api/v1/repos/acme/old/issues/1/comments");
+        assert!(gitea.renamed(&from, "/forge/api/v1/repos/other/new/issues/1/comments").is_some());
+        for location in [
+            "https://elsewhere.example/forge/api/v1/repos/acme/new/issues/1/comments",
+            "http://git.example/forge/api/v1/repos/acme/new/issues/1/comments",
+            "/forge/api/v1/repos/acme/new/pulls/1/merge",
+            "/forge/user/login",
+        ] {
+            assert_eq!(gitea.renamed(&from, location), None, "{location}");
+        }
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_place_in_the_path() {
+        for repo in ["acme", "acme/..", "acme/a/b", "acme/a?b", "/a", "a%2Fb/c"] {
+            assert!(matches!(gitea().in_repo(repo, "issues"), Err(ForgeError::Invalid(_))), "{repo}");
+        }
+        assert_eq!(gitea().api(&["orgs", "a/b?c"]).path(), "/forge/api/v1/orgs/a%2Fb%3Fc");
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        assert_eq!(wait(" 7"), Some(Duration::from_secs(7)));
+        assert!(wait("Fri, 31 Dec 2999 23:59:59 GMT") > Some(Duration::from_hours(1)));
+        assert_eq!((wait("Thu, 01 Jan 1970 00:00:00 GMT"), wait("soon")), (None, None));
+    }
 }

@@ -39,7 +39,7 @@ impl Opening {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Post {
-    /// The comment's id, once the forge has answered.
+    /// The comment's id or the number, once the forge has answered.
     pub comment: Option<u64>,
     /// Of the body that was last sent, or is on its way.
     pub digest: String,

@@ -34,7 +34,7 @@ pub(crate) async fn brief(core: &Arc<Core>, thread: &Thread, cold: bool) -> Stri
         let has_history = cold && opening(core, thread).await?.is_none_or(|opening| !opening.ours);
         if has_history || thread.is_pull {
             let roster = forge.roster().await?;
-            let issue = forge.gitea.issue(repo, number).await?;
+            let issue = forge.gitea().issue(repo, number).await?;
             let (kept, name, copy) = (Arc::clone(&roster), repo.clone(), issue.clone());
             core.write(move |core, tx| inbound::enter(core, tx, &kept, &name, &copy)).await?;
             let remarks = remarks(core, forge, &roster, repo, &issue).await?;
@@ -77,7 +77,7 @@ pub(super) fn introduce(name: &str, opening: &Opening, untrusted: bool, budget: 
 }
 
 pub(super) async fn diff(forge: &Forge, repo: &str, number: u64, budget: usize) -> Fallible<String> {
-    let (diff, is_whole) = forge.gitea.diff(repo, number, budget).await?;
+    let (diff, is_whole) = forge.gitea().diff(repo, number, budget).await?;
     let part = if is_whole { "The pull request's diff" } else { "The start of the pull request's diff" };
     Ok(format!("{part}:\n{}", fenced("diff", &diff)))
 }
@@ -102,7 +102,7 @@ pub(super) async fn remarks(
 ) -> Fallible<Vec<Remark>> {
     // Each with its author, when it was written, and whether it has changed since.
     let mut found = Vec::new();
-    for comment in forge.gitea.comments(repo, issue.number).await? {
+    for comment in forge.gitea().comments(repo, issue.number).await? {
         let said = Said::comment(roster.speaker(&comment.user, &comment.body), &comment);
         // The ledger has the gateway's own comments in better shape.
         if said.speaker.name().is_some() {
@@ -114,13 +114,13 @@ pub(super) async fn remarks(
             ));
         }
     }
-    let reviews = if issue.is_pull() { forge.gitea.reviews(repo, issue.number).await? } else { Vec::new() };
+    let reviews = if issue.is_pull() { forge.gitea().reviews(repo, issue.number).await? } else { Vec::new() };
     for review in reviews {
         let said = Said::review(roster.speaker(&review.user, &review.body), &review);
         found.push((said, review.user.login.clone(), review.submitted_at, false));
         let lines = match review.comments_count {
             0 => Vec::new(),
-            _ => forge.gitea.review_comments(repo, issue.number, review.id).await?,
+            _ => forge.gitea().review_comments(repo, issue.number, review.id).await?,
         };
         for line in lines {
             let said = Said::of(Kind::Review, roster.speaker(&line.user, &line.body), (&line).into());

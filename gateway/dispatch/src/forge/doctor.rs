@@ -74,13 +74,13 @@ pub async fn check_forge(settings: &ForgeSettings, listen: SocketAddr, webhook_u
         Ok(forge) => forge,
         Err(error) => return vec![ForgeCheck::failed("forge", error, "Correct the `[forge]` table.")],
     };
-    let system = match forge.gitea.whoami().await {
+    let system = match forge.gitea().whoami().await {
         Ok(system) => system.login,
         Err(error) => return vec![ForgeCheck::refused("forge.token", &error)],
     };
     let mut checks = vec![ForgeCheck::passed("forge.token", format!("belongs to {system}"))];
     let mut repos = Vec::new();
-    for watched in forge.settings.watched() {
+    for watched in forge.settings().watched() {
         match forge.covered_by(watched).await {
             Ok(covered) => repos.extend(covered),
             Err(Fault::Forge(error)) => checks.push(ForgeCheck::refused(watched, &error)),
@@ -88,15 +88,15 @@ pub async fn check_forge(settings: &ForgeSettings, listen: SocketAddr, webhook_u
         }
     }
     let rights: Vec<_> =
-        repos.iter().map(|(name, repo)| check_repo(&forge.settings, &system, name, repo)).collect();
+        repos.iter().map(|(name, repo)| check_repo(&forge.settings(), &system, name, repo)).collect();
     let usable = repos.iter().filter(|(_, repo)| repo.permissions.push && repo.has_issues && !repo.archived);
     checks.extend(rights);
     for (agent, token) in &settings.agent_tokens {
-        checks.push(check_account(agent, &forge.gitea.with_token(token.clone()), &repos).await);
+        checks.push(check_account(agent, &forge.gitea().with_token(token.clone()), &repos).await);
     }
-    for (org, team) in forge.settings.teams() {
+    for (org, team) in forge.settings().teams() {
         let subject = format!("team {org}/{team}");
-        checks.push(match forge.gitea.team_members(org, team).await {
+        checks.push(match forge.gitea().team_members(org, team).await {
             Ok(members) => ForgeCheck::passed(subject, format!("has {} members", members.len())),
             Err(error) => ForgeCheck::failed(
                 subject,
@@ -107,8 +107,8 @@ pub async fn check_forge(settings: &ForgeSettings, listen: SocketAddr, webhook_u
             ),
         });
     }
-    if forge.settings.webhook_secret.is_none() {
-        checks.push(if forge.settings.poll_interval.is_zero() {
+    if forge.settings().webhook_secret.is_none() {
+        checks.push(if forge.settings().poll_interval.is_zero() {
             ForgeCheck::failed("webhooks", "neither they nor polling are on", "Set `forge.webhook_secret`.")
         } else {
             ForgeCheck::passed(
@@ -120,8 +120,9 @@ pub async fn check_forge(settings: &ForgeSettings, listen: SocketAddr, webhook_u
     }
     let badly_signed = Arc::new(AtomicBool::new(false));
     let _standing_in = stand_in(&forge, listen, &badly_signed).await;
-    let probes = usable
-        .map(|(name, repo)| check_webhook(&forge.gitea, &system, name, repo, webhook_url, &badly_signed));
+    let gitea = forge.gitea();
+    let probes =
+        usable.map(|(name, repo)| check_webhook(&gitea, &system, name, repo, webhook_url, &badly_signed));
     checks.extend(join_all(probes).await);
     checks
 }
@@ -256,7 +257,7 @@ async fn stand_in(
 ) -> Option<AbortOnDropHandle<()>> {
     let listener = tokio::net::TcpListener::bind(listen).await.ok()?;
     let (gitea, secret, badly_signed) =
-        (forge.gitea.clone(), forge.settings.webhook_secret.clone()?, Arc::clone(badly_signed));
+        (forge.gitea().clone(), forge.settings().webhook_secret.clone()?, Arc::clone(badly_signed));
     let receive = move |headers: HeaderMap, body: Bytes| async move {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         match webhook::read(

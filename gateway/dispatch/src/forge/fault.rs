@@ -19,6 +19,11 @@ pub(super) enum Fault {
     Slow,
     #[error("{ISSUE_DELETED}. `hopgate outbox retry` opens a new one for its thread.")]
     IssueDeleted,
+    /// The forge refuses one kind of write, while the thread's comments can go on.
+    #[error(
+        "{what} was refused: {error}. Check that the repository has that feature on and that the account may use it."
+    )]
+    Extra { what: &'static str, error: ForgeError },
     #[error(transparent)]
     Core(#[from] Error),
 }
@@ -32,7 +37,17 @@ impl Fault {
         match self {
             Self::Forge(error) => error.is_temporary(),
             Self::Slow | Self::Core(Error::Ledger(_) | Error::Unavailable(_)) => true,
-            Self::IssueDeleted | Self::Core(_) => false,
+            Self::IssueDeleted | Self::Extra { .. } | Self::Core(_) => false,
+        }
+    }
+
+    /// For a write that no comment should wait behind, unless the comments would fail too.
+    pub(super) fn of_extra(self, what: &'static str) -> Self {
+        match self {
+            Self::Forge(
+                error @ (ForgeError::NotFound | ForgeError::Forbidden(_) | ForgeError::Refused { .. }),
+            ) => Self::Extra { what, error },
+            other => other,
         }
     }
 
@@ -41,7 +56,7 @@ impl Fault {
         let message = format!("{place}: {self}");
         // Giving up would let later letters overtake this one once the cause is mended.
         let may_be_mended = hopgate_ledger::now() - letter.at < millis(MENDING_TIME)
-            && !matches!(self, Self::IssueDeleted | Self::Core(_) | Self::Forge(ForgeError::Refused { .. }));
+            && matches!(&self, Self::Forge(error) if !matches!(error, ForgeError::Refused { .. }));
         match &self {
             Self::Forge(error) if let Some(wait) = error.retry_after() => Undelivered::After(message, wait),
             _ if self.is_temporary() || may_be_mended => Undelivered::Later(message),

@@ -17,11 +17,11 @@ mod settings;
 pub(crate) mod tools;
 mod verify;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use hopgate_forge_mirror::{Gitea, Summons, SummonsRules};
 use hopgate_ledger::Tx;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
 pub(crate) use self::{briefing::brief, outbound::Change, verify::verify};
 pub use self::{
@@ -31,7 +31,7 @@ pub use self::{
 use self::{repos::RepoCache, roster::RosterCache};
 use crate::{
     Agent, Error, Letter, StartError, Task, Undelivered,
-    core::{Core, load_thread},
+    core::{Core, load_thread, lock},
     error::Result,
 };
 
@@ -39,9 +39,9 @@ use crate::{
 const MOST_AT_ONCE: usize = 8;
 
 pub(crate) struct Forge {
-    settings: ForgeSettings,
-    /// As the system account.
-    gitea: Gitea,
+    /// With the system account's client. A reload replaces both.
+    current: Mutex<(Arc<ForgeSettings>, Gitea)>,
+    reloaded: Notify,
     roster: RosterCache,
     repos: RepoCache,
     /// Apart, so that a `/hopgate cancel` never queues behind a backlog of comments.
@@ -51,17 +51,9 @@ pub(crate) struct Forge {
 
 impl Forge {
     pub(crate) fn new(settings: ForgeSettings, agents: &[Agent]) -> Result<Self, StartError> {
-        let mut settings = settings.checked()?;
-        let tokens = std::mem::take(&mut settings.agent_tokens).into_iter().filter_map(|(name, token)| {
-            let agent = agents.iter().find(|agent| agent.name.eq_ignore_ascii_case(&name))?;
-            Some((agent.name.clone(), token))
-        });
-        settings.agent_tokens = tokens.collect();
-        let gitea = Gitea::new(&settings.url, settings.token.clone())
-            .map_err(|error| StartError::Settings(format!("`forge.url` cannot be used: {error}")))?;
         Ok(Self {
-            settings,
-            gitea,
+            current: Mutex::new(connect(settings, agents)?),
+            reloaded: Notify::new(),
             roster: RosterCache::default(),
             repos: RepoCache::default(),
             inbound_slots: Semaphore::new(MOST_AT_ONCE),
@@ -69,14 +61,48 @@ impl Forge {
         })
     }
 
-    /// The client, as the system account.
-    pub(crate) fn gitea(&self) -> &Gitea {
-        &self.gitea
+    /// Takes new tokens, people and repositories. After an error the old ones hold.
+    pub(crate) async fn reload(
+        &self,
+        core: &Arc<Core>,
+        settings: ForgeSettings,
+        agents: &[Agent],
+    ) -> Result<(), StartError> {
+        let new = connect(settings, agents)?;
+        inbound::watch(core, &new.0).await?;
+        // A roster that is being fetched under the old settings must not outlive them.
+        let _asking = self.roster.asking.lock().await;
+        *lock(&self.current) = new;
+        self.roster.forget();
+        self.repos.forget();
+        self.reloaded.notify_one();
+        Ok(())
     }
 
-    pub(crate) fn url(&self) -> &url::Url {
-        &self.settings.url
+    fn settings(&self) -> Arc<ForgeSettings> {
+        Arc::clone(&lock(&self.current).0)
     }
+
+    /// The client, as the system account.
+    pub(crate) fn gitea(&self) -> Gitea {
+        lock(&self.current).1.clone()
+    }
+
+    pub(crate) fn url(&self) -> url::Url {
+        self.settings().url.clone()
+    }
+}
+
+fn connect(settings: ForgeSettings, agents: &[Agent]) -> Result<(Arc<ForgeSettings>, Gitea), StartError> {
+    let mut settings = settings.checked()?;
+    let tokens = std::mem::take(&mut settings.agent_tokens).into_iter().filter_map(|(name, token)| {
+        let agent = agents.iter().find(|agent| agent.name.eq_ignore_ascii_case(&name))?;
+        Some((agent.name.clone(), token))
+    });
+    settings.agent_tokens = tokens.collect();
+    let gitea = Gitea::new(&settings.url, settings.token.clone())
+        .map_err(|error| StartError::Settings(format!("`forge.url` cannot be used: {error}")))?;
+    Ok((Arc::new(settings), gitea))
 }
 
 fn configured(core: &Core) -> Result<&Forge> {
@@ -85,10 +111,11 @@ fn configured(core: &Core) -> Result<&Forge> {
 
 /// Notes from when each repository counts, and starts the poller.
 pub(crate) async fn start(core: &Arc<Core>) -> Result<()> {
-    match &core.forge {
-        Some(forge) => inbound::start(core, forge).await,
-        None => Ok(()),
+    if let Some(forge) = &core.forge {
+        inbound::watch(core, &forge.settings()).await?;
+        core.spawn(inbound::keep_polling(Arc::clone(core)));
     }
+    Ok(())
 }
 
 /// Delivers one letter of a lane that is not a push lane.
@@ -105,7 +132,7 @@ pub(crate) async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Und
 
 /// False while `require_mirror` keeps a task back. It is queued again when its issue exists.
 pub(crate) fn may_launch(core: &Core, tx: &Tx, task: &Task) -> Result<bool> {
-    let required = core.forge.as_ref().is_some_and(|forge| forge.settings.require_mirror);
+    let required = core.forge.as_ref().is_some_and(|forge| forge.settings().require_mirror);
     Ok(!required || load_thread(tx, &task.thread)?.issue.is_some())
 }
 
@@ -119,6 +146,6 @@ pub(crate) fn summonses(core: &Core, reply: &str, speaker: &str) -> Vec<(String,
 
 fn summonses_in(core: &Core, text: &str, author: Option<&str>) -> Vec<Summons> {
     let agents: Vec<_> = core.agents.iter().map(|agent| &agent.name).collect();
-    let in_quotes = core.forge.as_ref().is_some_and(|forge| forge.settings.summon_in_quotes);
+    let in_quotes = core.forge.as_ref().is_some_and(|forge| forge.settings().summon_in_quotes);
     hopgate_forge_mirror::summonses(text, &agents, SummonsRules { author, in_quotes })
 }

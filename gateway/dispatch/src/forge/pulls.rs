@@ -60,9 +60,9 @@ impl Forge {
                 .body;
         let pull = NewPull { title: &render::title(&core.masker.mask(pull.title)), body: &body, ..pull };
         let written = async {
-            let written = match self.gitea.open_pull_from(repo, pull.head).await? {
-                Some(open) => self.gitea.edit_pull(repo, open.number, pull.title, pull.body).await?,
-                None => self.gitea.open_pull(repo, pull).await?,
+            let written = match self.gitea().open_pull_from(repo, pull.head).await? {
+                Some(open) => self.gitea().edit_pull(repo, open.number, pull.title, pull.body).await?,
+                None => self.gitea().open_pull(repo, pull).await?,
             };
             adopt(core, self, task, repo, &written, true).await?;
             Ok::<_, Fault>(written)
@@ -118,7 +118,7 @@ impl Forge {
         let Some(repo) = thread.repo.as_ref().filter(|repo| !is_local(repo)) else { return Ok(None) };
         let number = if thread.is_pull { thread.issue } else { number_when_opened(core, &thread.id).await? };
         let Some(number) = number else { return Ok(None) };
-        promptly(async { Ok(Some(self.gitea.pull(repo, number).await?)) }).await
+        promptly(async { Ok(Some(self.gitea().pull(repo, number).await?)) }).await
     }
 
     /// Squashes the thread's pull request if its head is still `head`. Either way, says what happened.
@@ -135,11 +135,11 @@ impl Forge {
                 return refused("the thread has no pull request".into());
             };
             // Without a branch rule, Gitea merges over a failed check.
-            if let (Checks::Failing(names), false) = (self.gitea.checks(repo, head).await?, pull.merged) {
+            if let (Checks::Failing(names), false) = (self.gitea().checks(repo, head).await?, pull.merged) {
                 return refused(format!("these checks have failed: {}", render::code(&names.join(", "))));
             }
             let title = format!("{} (#{})", defuse_closing_words(&pull.title), pull.number);
-            self.gitea.squash_merge(repo, pull.number, head, &title, "").await?;
+            self.gitea().squash_merge(repo, pull.number, head, &title, "").await?;
             Ok(format!("Pull request #{} is merged.", pull.number))
         };
         merged.await.map_err(|fault| match fault {
@@ -184,13 +184,14 @@ pub(super) async fn open(
         Ok((tx.opening(&id)?.unwrap_or_default(), tx.reply(&task.id, 0, u64::MAX)?, task))
     });
     let (opening, answer, task) = read.await?;
-    let pull = match forge.gitea.open_pull_from(repo, branch).await? {
+    let pull = match forge.gitea().open_pull_from(repo, branch).await? {
         Some(open) => open,
         None => {
             let summary = render::tame(render::cut(&answer, LONGEST_SUMMARY), true);
             let body = Marker::new(PULL_MARKER, &thread.id).stamp(&format!("Closes #{issue}\n\n{summary}"));
             let pull = NewPull { head: branch, base, title: &render::title(&opening.title), body: &body };
-            open_as(forge.account_of(&*forge.roster().await?, &task.worker), &forge.gitea, repo, pull).await?
+            open_as(forge.account_of(&*forge.roster().await?, &task.worker), &forge.gitea(), repo, pull)
+                .await?
         }
     };
     adopt(core, forge, &task, repo, &pull, false).await
@@ -205,7 +206,7 @@ async fn adopt(
     pull: &Pull,
     rewritten: bool,
 ) -> Fallible<()> {
-    let (roster, issue) = (forge.roster().await?, forge.gitea.issue(repo, pull.number).await?);
+    let (roster, issue) = (forge.roster().await?, forge.gitea().issue(repo, pull.number).await?);
     let (task, repo, branch) = (task.clone(), repo.to_owned(), pull.head.name.clone());
     let adopted = core.write(move |core, tx| {
         let mut own = inbound::enter(core, tx, &roster, &repo, &issue)?;

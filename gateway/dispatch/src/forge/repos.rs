@@ -29,7 +29,13 @@ const MEMORY: Duration = Duration::from_mins(1);
 #[derive(Default)]
 pub(super) struct RepoCache(Mutex<HashMap<String, (Repo, Instant)>>);
 
-pub(super) fn is_pattern(name: &str) -> bool {
+impl RepoCache {
+    pub(super) fn forget(&self) {
+        lock(&self.0).clear();
+    }
+}
+
+fn is_pattern(name: &str) -> bool {
     name.contains('*')
 }
 
@@ -40,7 +46,7 @@ impl Forge {
         if let Some((repo, _)) = known.as_ref().filter(|(_, at)| at.elapsed() < MEMORY) {
             return Ok(repo.clone());
         }
-        let repo = match (promptly(async { Ok(self.gitea.repo(name).await?) }).await, known) {
+        let repo = match (promptly(async { Ok(self.gitea().repo(name).await?) }).await, known) {
             (Err(fault), Some((repo, _))) if fault.is_temporary() => repo,
             (fetched, _) => fetched?,
         };
@@ -51,10 +57,10 @@ impl Forge {
     /// The entry of the config that covers a repository, and the name that the ledger knows it by.
     pub(super) async fn watch_of(&self, repo: &Repo) -> Fallible<Option<(String, String)>> {
         let name = repo.full_name.to_lowercase();
-        if self.settings.watched().any(|watched| *watched == name) {
+        if self.settings().watched().any(|watched| *watched == name) {
             return Ok(Some((name.clone(), name)));
         }
-        for watched in self.settings.watched().filter(|watched| !is_pattern(watched)) {
+        for watched in self.settings().watched().filter(|watched| !is_pattern(watched)) {
             match self.repo(watched).await {
                 Ok(renamed) if renamed.id == repo.id => return Ok(Some((watched.clone(), watched.clone()))),
                 Err(fault) if fault.is_temporary() => return Err(fault),
@@ -62,7 +68,7 @@ impl Forge {
             }
         }
         Ok(self
-            .settings
+            .settings()
             .watched()
             .find(|watched| rights::matches(watched, &name))
             .map(|found| (found.clone(), name)))
@@ -74,7 +80,7 @@ impl Forge {
             return Ok(vec![(watch.to_owned(), self.repo(watch).await?)]);
         };
         let mut covered = Vec::new();
-        for repo in self.gitea.repos_of(owner).await?.into_iter().filter(|repo| repo.has_issues) {
+        for repo in self.gitea().repos_of(owner).await?.into_iter().filter(|repo| repo.has_issues) {
             if let Some((_, name)) = self.watch_of(&repo).await?.filter(|(found, _)| found == watch) {
                 covered.push((name, repo));
             }
@@ -85,7 +91,7 @@ impl Forge {
     /// The thread that an issue would have, with no id yet.
     pub(super) fn place_of(&self, roster: &Roster, repo: &str, issue: &Issue) -> Thread {
         let mut place = Thread::default();
-        place.repo = (repo != self.settings.audit_repo).then(|| repo.to_owned());
+        place.repo = (repo != self.settings().audit_repo).then(|| repo.to_owned());
         (place.issue_repo, place.issue) = (Some(repo.to_owned()), Some(issue.number));
         (place.issue_url, place.is_pull) = (Some(issue.html_url.clone()), issue.is_pull());
         place.untrusted = roster.speaker(&issue.user, &issue.body) == Speaker::Stranger;
@@ -94,7 +100,7 @@ impl Forge {
 
     /// The issue fields of a thread in a repository that a client has named and has the right to.
     pub(crate) async fn locate(&self, core: &Core, repo: &str, issue: Option<u64>) -> Result<Thread> {
-        let audit_repo = &self.settings.audit_repo;
+        let audit_repo = &self.settings().audit_repo;
         let is_audit = repo == audit_repo
             || match futures::join!(self.repo(repo), self.repo(audit_repo)) {
                 (Ok(named), Ok(audit)) => named.id == audit.id,
@@ -112,7 +118,7 @@ impl Forge {
             return Ok(known);
         }
         let fetched = promptly(async {
-            let issue = self.gitea.issue(repo, number).await?;
+            let issue = self.gitea().issue(repo, number).await?;
             Ok(self.place_of(&*self.roster().await?, repo, &issue))
         });
         fetched.await.map_err(|fault| fault.for_caller(&format!("{repo}#{number}")))
@@ -120,7 +126,7 @@ impl Forge {
 
     /// Where git finds a repository, and the system account's token.
     pub(crate) fn git_remote(&self, repo: &str) -> (String, SecretString) {
-        (self.gitea.clone_url(repo), self.settings.token.clone())
+        (self.gitea().clone_url(repo), self.settings().token.clone())
     }
 
     pub(crate) async fn default_branch(&self, repo: &str) -> Result<String> {

@@ -97,10 +97,14 @@ impl Roster {
 pub(super) struct RosterCache {
     /// With the time until which it holds.
     known: Mutex<Option<(Arc<Roster>, Instant)>>,
-    asking: tokio::sync::Mutex<()>,
+    pub(super) asking: tokio::sync::Mutex<()>,
 }
 
 impl RosterCache {
+    pub(super) fn forget(&self) {
+        *lock(&self.known) = None;
+    }
+
     /// The last roster, however old.
     pub(super) fn last(&self) -> Option<Arc<Roster>> {
         lock(&self.known).as_ref().map(|(roster, _)| Arc::clone(roster))
@@ -119,8 +123,8 @@ impl Forge {
                 return Ok(Arc::clone(roster));
             }
             let roster = Arc::new(self.fetch_roster().await?);
-            let is_settled = self.settings.teams().next().is_none()
-                && roster.agents.len() == self.settings.agent_tokens.len();
+            let is_settled = self.settings().teams().next().is_none()
+                && roster.agents.len() == self.settings().agent_tokens.len();
             let until = Instant::now() + if is_settled { LONG_MEMORY } else { SHORT_MEMORY };
             *lock(&cache.known) = Some((Arc::clone(&roster), until));
             Ok(roster)
@@ -129,11 +133,12 @@ impl Forge {
     }
 
     async fn fetch_roster(&self) -> Result<Roster, ForgeError> {
-        let system = self.gitea.whoami().await?.login.to_lowercase();
+        let system = self.gitea().whoami().await?.login.to_lowercase();
         let mut roster =
-            Roster { people: self.settings.people.iter().cloned().collect(), ..Roster::default() };
-        let accounts = self.settings.agent_tokens.iter().map(|(agent, token)| {
-            let account = self.gitea.with_token(token.clone());
+            Roster { people: self.settings().people.iter().cloned().collect(), ..Roster::default() };
+        let settings = self.settings();
+        let accounts = settings.agent_tokens.iter().map(|(agent, token)| {
+            let account = self.gitea().with_token(token.clone());
             async move { (agent, account.whoami().await) }
         });
         for (agent, account) in join_all(accounts).await {
@@ -146,8 +151,8 @@ impl Forge {
                 }
             }
         }
-        for (org, team) in self.settings.teams() {
-            match self.gitea.team_members(org, team).await {
+        for (org, team) in self.settings().teams() {
+            match self.gitea().team_members(org, team).await {
                 Ok(members) => {
                     let logins = members.iter().map(|member| member.login.to_lowercase());
                     // The system account is in a team only to be allowed to read it.
@@ -164,8 +169,8 @@ impl Forge {
 
     /// The agent's own account. We never write from one whose webhooks we would not know as ours.
     pub(super) fn account_of(&self, roster: &Roster, agent: &str) -> Option<Gitea> {
-        let token = self.settings.agent_tokens.get(agent)?;
-        roster.agents.iter().any(|(name, _)| name == agent).then(|| self.gitea.with_token(token.clone()))
+        let token = self.settings().agent_tokens.get(agent)?.clone();
+        roster.agents.iter().any(|(name, _)| name == agent).then(|| self.gitea().with_token(token))
     }
 }
 

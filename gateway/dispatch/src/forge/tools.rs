@@ -178,7 +178,7 @@ async fn find_pull(host: &TurnHost, forge: &Forge, number: Option<u64>) -> Falli
     let thread = host.run.core.read(move |tx| load_thread(tx, &id)).await?;
     let repo = thread.repo.clone().filter(|repo| !is_local(repo));
     let pull = match (&repo, number) {
-        (Some(repo), Some(number)) => Some(forge.gitea.pull(repo, number).await?),
+        (Some(repo), Some(number)) => Some(forge.gitea().pull(repo, number).await?),
         _ => forge.pull_of(&host.run.core, &thread).await?,
     };
     let none = "this thread has no pull request; one is opened after a turn that changed files";
@@ -215,7 +215,7 @@ async fn read_pull_request(
         "Pull request #{number} ({state}; {} at {} into {})",
         pull.head.name, pull.head.sha, pull.base.name
     );
-    let issue = forge.gitea.issue(&repo, number).await?;
+    let issue = forge.gitea().issue(&repo, number).await?;
     let remarks = briefing::remarks(core, forge, &roster, &repo, &issue).await?;
     let budget = core.limits.briefing_size;
     let parts = [
@@ -275,14 +275,14 @@ async fn review(host: &TurnHost, forge: &Forge, arguments: Map<String, Value>) -
         let verdict = if account.whoami().await? == pull.user { Verdict::Comment } else { verdict };
         account.review(&repo, pull.number, &pull.head.sha, verdict, &body, &lines).await
     };
-    let sent: Result<_, ForgeError> = match send(own.as_ref().unwrap_or(&forge.gitea)).await {
-        Err(error) if own.is_some() && lacks_access(&error) => send(&forge.gitea).await,
+    let sent: Result<_, ForgeError> = match send(own.as_ref().unwrap_or(&forge.gitea())).await {
+        Err(error) if own.is_some() && lacks_access(&error) => send(&forge.gitea()).await,
         sent => sent,
     };
     let sent = sent?;
     if thread.is_pull {
         // The thread's own record has it, so a briefing need not fetch it too.
-        let posted = forge.gitea.review_comments(&repo, pull.number, sent.id).await.unwrap_or_default();
+        let posted = forge.gitea().review_comments(&repo, pull.number, sent.id).await.unwrap_or_default();
         let mut said = Said::review(Speaker::Gateway, &sent);
         said.parts.extend(posted.iter().map(Into::into));
         let marked = host.run.core.write(move |_, tx| {

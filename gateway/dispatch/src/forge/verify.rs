@@ -12,7 +12,11 @@ use hopgate_forge_mirror::{ForgeError, Marker, render::Status};
 use hopgate_ledger::AuditKind;
 use serde::Deserialize;
 
-use super::{Forge, fault::Fallible};
+use super::{
+    Forge,
+    fault::{Fallible, Fault},
+    outbound::lane,
+};
 use crate::{AuditEntry, Thread, core::Core, text};
 
 /// The detail of an audit entry about one comment.
@@ -20,7 +24,6 @@ use crate::{AuditEntry, Thread, core::Core, text};
 struct Detail {
     did: String,
     comment: u64,
-    issue: Option<u64>,
     marker: Option<String>,
     digest: Option<String>,
 }
@@ -29,7 +32,8 @@ struct Detail {
 #[derive(Default)]
 struct Known {
     author: String,
-    issue: Option<u64>,
+    /// Whether it was there before the forge was read, so that its absence means something.
+    was_there: bool,
     /// Set if the gateway wrote it.
     marker: Option<String>,
     /// The latest, and any that were written while the forge was being read.
@@ -42,10 +46,14 @@ pub(crate) async fn verify(core: &Arc<Core>, thread: &Thread, entries: &[AuditEn
     let (Some(forge), Some(repo), Some(number)) = (&core.forge, &thread.issue_repo, thread.issue) else {
         return Vec::new();
     };
+    // People edit their comments all day, and where no agent was ever asked that is no finding.
+    if !entries.iter().any(|entry| entry.is(AuditKind::Admission)) {
+        return Vec::new();
+    }
     let seen = entries.last().map_or(0, |last| last.seq);
     match compare(core, forge, thread, repo, number, seen).await {
         Ok(problems) => problems,
-        Err(super::fault::Fault::Forge(ForgeError::NotFound)) => {
+        Err(Fault::Forge(ForgeError::NotFound)) => {
             vec!["the issue was deleted, or is hidden from the system account".into()]
         }
         Err(fault) => vec![format!("its comments could not be checked: {fault}")],
@@ -61,12 +69,12 @@ async fn compare(
     seen: u64,
 ) -> Fallible<Vec<String>> {
     let roster = forge.roster().await?;
-    let comments = forge.gitea.comments(repo, number).await?;
+    let comments = forge.gitea().comments(repo, number).await?;
     let mut bodies: HashMap<u64, String> =
         comments.iter().map(|comment| (comment.id, comment.body.clone())).collect();
-    let reviews = if thread.is_pull { forge.gitea.reviews(repo, number).await? } else { Vec::new() };
+    let reviews = if thread.is_pull { forge.gitea().reviews(repo, number).await? } else { Vec::new() };
     for review in reviews.iter().filter(|review| review.comments_count > 0) {
-        let lines = forge.gitea.review_comments(repo, number, review.id).await?;
+        let lines = forge.gitea().review_comments(repo, number, review.id).await?;
         bodies.extend(lines.into_iter().map(|line| (line.id, line.body)));
     }
     let ours: Vec<(u64, Marker)> = comments
@@ -78,7 +86,7 @@ async fn compare(
     let (id, markers) = (thread.id.clone(), ours.clone());
     let read = core.read(move |tx| {
         let mut on_its_way = HashMap::new();
-        if tx.next_letter(&super::outbound::lane(&id))?.is_some() {
+        if tx.next_letter(&lane(&id))?.is_some() {
             for (comment, marker) in &markers {
                 on_its_way.extend(tx.forge_post(&id, marker.key())?.map(|post| (*comment, post.digest)));
             }
@@ -96,8 +104,7 @@ async fn compare(
             None => format!("comment {id} ({}'s)", comment.author),
         };
         let Some(body) = bodies.get(id) else {
-            let is_newer = comment.issue.is_none();
-            problems.extend((!is_newer).then(|| format!("{name} was deleted{by}")));
+            problems.extend(comment.was_there.then(|| format!("{name} was deleted{by}")));
             continue;
         };
         let digest =
@@ -123,7 +130,7 @@ async fn compare(
     Ok(problems)
 }
 
-/// A comment that only entries after `seen` know has no issue, and may not have been there to be read.
+/// The entries after `seen` were written while the forge was being read.
 fn known_comments(entries: &[AuditEntry], seen: u64) -> BTreeMap<u64, Known> {
     let mut known: BTreeMap<u64, Known> = BTreeMap::new();
     for entry in entries.iter().filter(|entry| entry.is(AuditKind::Comment)) {
@@ -132,7 +139,7 @@ fn known_comments(entries: &[AuditEntry], seen: u64) -> BTreeMap<u64, Known> {
             Some(digest) => {
                 let comment = known.entry(detail.comment).or_default();
                 if entry.seq <= seen {
-                    (comment.issue, comment.digests) = (detail.issue, Vec::new());
+                    (comment.was_there, comment.digests) = (true, Vec::new());
                 }
                 comment.digests.push(digest);
                 (comment.author, comment.marker) = (entry.actor.clone(), detail.marker);

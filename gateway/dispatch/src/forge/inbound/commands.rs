@@ -29,7 +29,7 @@ pub(super) fn obey(
         }
         Command::Continue => Ok(()),
         Command::Cancel(named) => {
-            rights::require(&forge.settings.caller, Scope::Write)?;
+            rights::require(&forge.settings().caller, Scope::Write)?;
             let tasks = match named {
                 Some(id) => vec![task_in(tx, thread, id)?],
                 None => tx.open_thread_tasks(thread)?,

@@ -19,6 +19,7 @@ use crate::{
     core::{Core, load_thread},
     error::Result,
     forge::{
+        briefing::STRANGERS_WORDS,
         configured,
         outbound::{self, ISSUE_MARKER, PULL_MARKER},
         roster::{Roster, Speaker},
@@ -100,11 +101,7 @@ impl Heard {
                 }
                 let mut task = format!("{title}\n\n{body}").trim().to_owned();
                 if thread.untrusted {
-                    task = format!(
-                        "Work on this issue. {}\n{}",
-                        crate::forge::briefing::STRANGERS_WORDS,
-                        text::quote(&task)
-                    );
+                    task = format!("Work on this issue. {STRANGERS_WORDS}\n{}", text::quote(&task));
                 }
                 summon(core, tx, &thread, by, source, Request::new(agent, task))
             }
@@ -230,7 +227,7 @@ fn summon(
 
 /// A speaker on the forge, with the rights of the client `forge`.
 pub(super) fn origin(core: &Core, tx: &Tx, thread: &str, by: &Speaker) -> Result<Origin> {
-    let (caller, thread) = (&configured(core)?.settings.caller, load_thread(tx, thread)?);
+    let (caller, thread) = (&configured(core)?.settings().caller, load_thread(tx, thread)?);
     rights::require(caller, Scope::Execute)?;
     thread.repo.iter().try_for_each(|repo| rights::require_repo(caller, repo))?;
     let asker = if by.is_person() { Asker::Person } else { Asker::Agent };

@@ -6,19 +6,15 @@
 use std::{collections::HashSet, sync::Arc};
 
 use chrono::{DateTime, TimeDelta, Utc};
-use hopgate_forge_mirror::{ForgeError, Issue, TimelineEvent};
+use hopgate_forge_mirror::{Comment, Issue, TimelineEvent};
 
 use super::{
     hear::{Heard, News},
-    said::{Kind, Said, source},
+    said::{Kind, Part, Said, source},
 };
 use crate::{
     core::Core,
-    forge::{
-        Forge,
-        fault::{Fallible, Fault},
-        roster::Roster,
-    },
+    forge::{Forge, fault::Fallible, outbound::duplicates, roster::Roster},
 };
 
 /// Opening an issue takes Gitea several steps, which a second's border can fall between.
@@ -45,17 +41,31 @@ pub(super) async fn catch_up(
     since: DateTime<Utc>,
 ) -> Fallible<()> {
     let roster = forge.roster().await?;
-    let issue = match forge.gitea.issue(repo, number).await {
-        Err(ForgeError::NotFound) => return Ok(()),
-        issue => issue?,
-    };
+    let issue = forge.gitea().issue(repo, number).await?;
     let look = Look { core, forge, roster: &roster, repo, issue: &issue, since };
     let timeline = look.timeline().await?;
-    let mut found = look.texts().await?;
+    let comments = forge.gitea().comments(repo, number).await?;
+    let mut found = look.texts(&comments).await?;
     found.extend(look.assignments_in(&timeline));
     found.extend(look.reviews_in(&timeline).await?);
     let news = in_order(found);
-    Ok(Heard { roster, repo: repo.to_owned(), issue, news }.store(core).await?)
+    Heard { roster: Arc::clone(&roster), repo: repo.to_owned(), issue: issue.clone(), news }
+        .store(core)
+        .await?;
+    duplicates::remove(core, forge, &roster, repo, &issue, &comments).await
+}
+
+/// An answer to a line comment comes as a plain comment. Only its review knows the file and line.
+pub(super) async fn lead_of(forge: &Forge, repo: &str, pull: u64, comment: u64) -> Fallible<String> {
+    let gitea = forge.gitea();
+    for review in gitea.reviews(repo, pull).await?.iter().rev().filter(|review| review.comments_count > 0) {
+        if let Some(line) =
+            gitea.review_comments(repo, pull, review.id).await?.iter().find(|line| line.id == comment)
+        {
+            return Ok(Part::from(line).lead);
+        }
+    }
+    Ok(String::new())
 }
 
 fn in_order(mut found: Numbered) -> Vec<News> {
@@ -78,14 +88,11 @@ impl Look<'_> {
     }
 
     async fn timeline(&self) -> Fallible<Vec<TimelineEvent>> {
-        match self.forge.gitea.timeline(self.repo, self.issue.number, self.since).await {
-            Err(ForgeError::NotFound) => Ok(Vec::new()),
-            timeline => Ok(timeline?),
-        }
+        Ok(self.forge.gitea().timeline(self.repo, self.issue.number, self.since).await?)
     }
 
     /// The issue's body and its comments.
-    async fn texts(&self) -> Fallible<Numbered> {
+    async fn texts(&self, comments: &[Comment]) -> Fallible<Numbered> {
         let Self { forge, roster, repo, issue, since, .. } = *self;
         // Each with its id, and whether its times show an edit.
         let mut texts = Vec::new();
@@ -93,7 +100,6 @@ impl Look<'_> {
             let said = Said::opening(roster.speaker(&issue.user, &issue.body), repo, issue);
             texts.push((0, said, issue.updated_at > issue.created_at + OPENING_TIME));
         }
-        let comments = forge.gitea.comments(repo, issue.number).await?;
         for comment in comments.iter().filter(|comment| comment.updated_at >= since) {
             let said = Said::comment(roster.speaker(&comment.user, &comment.body), comment);
             texts.push((comment.id, said, comment.updated_at > comment.created_at));
@@ -102,7 +108,7 @@ impl Look<'_> {
         if texts.is_empty() {
             return Ok(Vec::new());
         }
-        let history: Option<HashSet<u64>> = forge.gitea.edited_texts(repo, issue.number).await?;
+        let history: Option<HashSet<u64>> = forge.gitea().edited_texts(repo, issue.number).await?;
         let numbered = texts.into_iter().map(|(id, said, moved)| {
             let is_edited = match (&history, said.kind) {
                 // An issue's time moves with every comment, so it is only the last resort.
@@ -128,11 +134,11 @@ impl Look<'_> {
         news.collect()
     }
 
-    async fn reviews_in(&self, timeline: &[TimelineEvent]) -> Result<Numbered, Fault> {
+    async fn reviews_in(&self, timeline: &[TimelineEvent]) -> Fallible<Numbered> {
         let Self { forge, roster, repo, issue, since, .. } = *self;
         let mut found = Vec::new();
         let reviews =
-            if issue.is_pull() { forge.gitea.reviews(repo, issue.number).await? } else { Vec::new() };
+            if issue.is_pull() { forge.gitea().reviews(repo, issue.number).await? } else { Vec::new() };
         for review in reviews {
             let sent = timeline.iter().rfind(|event| event.kind == "review" && event.review_id == review.id);
             let sent = sent.filter(|event| event.created_at >= since);
@@ -141,7 +147,7 @@ impl Look<'_> {
             let is_new = sent.is_some() && self.core.read(move |tx| Ok(tx.heard(&source)?)).await?.is_none();
             let lines = match review.comments_count {
                 0 => Vec::new(),
-                _ => forge.gitea.review_comments(repo, issue.number, review.id).await?,
+                _ => forge.gitea().review_comments(repo, issue.number, review.id).await?,
             };
             for line in &lines {
                 // Its author may change a line comment for as long as the review is a draft.

@@ -12,7 +12,10 @@ pub(super) mod said;
 use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use hopgate_forge_mirror::webhook::{self, Change, Delivery, WebhookError};
+use hopgate_forge_mirror::{
+    ForgeError,
+    webhook::{self, Change, Delivery, WebhookError},
+};
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 
@@ -23,9 +26,13 @@ use self::{
 };
 pub(super) use self::{
     hear::{enter, keep_opening},
-    poller::start,
+    poller::{keep_polling, watch},
 };
-use super::{Forge, configured, doctor, fault::Fallible, roster::Roster};
+use super::{
+    Forge, configured, doctor,
+    fault::{Fallible, Fault, promptly},
+    roster::{Roster, Speaker},
+};
 use crate::{Dispatcher, Error, Letter, Undelivered, core::Core, error::Result};
 
 pub(super) const LANE: &str = "inbox:";
@@ -54,7 +61,8 @@ impl Dispatcher {
     /// A wrong signature is [`Error::Forbidden`]. An event of an unknown kind or shape is skipped.
     pub async fn webhook(&self, event: &str, signature: &str, body: &[u8]) -> Result<()> {
         let forge = configured(&self.core)?;
-        let secret = forge.settings.webhook_secret.as_ref().map_or("", ExposeSecret::expose_secret);
+        let settings = forge.settings();
+        let secret = settings.webhook_secret.as_ref().map_or("", ExposeSecret::expose_secret);
         let mut delivery = match webhook::read(secret.as_bytes(), event, signature, body) {
             Ok(Some(delivery)) => delivery,
             Ok(None) => return Ok(()),
@@ -106,7 +114,16 @@ pub(super) async fn deliver(core: &Arc<Core>, forge: &Forge, letter: &Letter) ->
             (format!("{repo}#{issue}"), look::catch_up(core, forge, &repo, issue, since).await)
         }
     };
-    done.map_err(|fault| fault.undelivered(&place, letter))
+    match done {
+        Err(Fault::Forge(ForgeError::NotFound)) => {
+            tracing::warn!(
+                place,
+                "an event was skipped, as its issue is deleted or hidden from the system account"
+            );
+            Ok(())
+        }
+        done => done.map_err(|fault| fault.undelivered(&place, letter)),
+    }
 }
 
 async fn work_off(core: &Arc<Core>, forge: &Forge, delivery: Delivery) -> Fallible<()> {
@@ -120,11 +137,11 @@ async fn work_off(core: &Arc<Core>, forge: &Forge, delivery: Delivery) -> Fallib
     };
     let roster = forge.roster().await?;
     if roster.is_system(&sender) && doctor::is_probe(&issue) {
-        return Ok(doctor::answer_probe(&forge.gitea, &repo, &issue).await?);
+        return Ok(doctor::answer_probe(&forge.gitea(), &repo, &issue).await?);
     }
     // An assignment that comes with a new issue is sent before the issue has its times.
     if issue.created_at == DateTime::UNIX_EPOCH {
-        issue.created_at = forge.gitea.issue(&repo, issue.number).await?.created_at;
+        issue.created_at = forge.gitea().issue(&repo, issue.number).await?.created_at;
     }
     let look = async || -> Fallible<Look<'_>> {
         let since = poller::watched_since(core, forge, &watch).await?.max(issue.updated_at - WEBHOOK_LAG);
@@ -135,10 +152,14 @@ async fn work_off(core: &Arc<Core>, forge: &Forge, delivery: Delivery) -> Fallib
         Change::Opened => {
             vec![News::Said(Said::opening(roster.speaker(&sender, &issue.body), &repo, &issue))]
         }
-        // An answer to a line comment comes as a comment, but only its review knows the file and line.
-        Change::Commented(comment) if comment.html_url.contains("/files#") => look().await?.reviews().await?,
         Change::Commented(comment) => {
-            vec![News::Said(Said::comment(roster.speaker(&sender, &comment.body), &comment))]
+            let mut said = Said::comment(roster.speaker(&sender, &comment.body), &comment);
+            if let (Some(part), true) = (said.parts.first_mut(), issue.is_pull() && editor.name().is_some()) {
+                // The words count even if their place cannot be had.
+                part.lead =
+                    promptly(look::lead_of(forge, &repo, issue.number, comment.id)).await.unwrap_or_default();
+            }
+            vec![News::Said(said)]
         }
         Change::Assigned if editor.name().is_some() => look().await?.assignments().await?,
         Change::Reviewed { .. } if editor.name().is_some() => look().await?.reviews().await?,
@@ -149,7 +170,7 @@ async fn work_off(core: &Arc<Core>, forge: &Forge, delivery: Delivery) -> Fallib
             ]
         }
         Change::CommentEdited { comment, from } if comment.body != from => {
-            let is_kept = roster.speaker(&comment.user, &from) != super::roster::Speaker::Stranger;
+            let is_kept = roster.speaker(&comment.user, &from) != Speaker::Stranger;
             let touched =
                 is_kept.then_some(News::Touched { comment: comment.id, how: "edited", by: sender.login });
             let edited = editor

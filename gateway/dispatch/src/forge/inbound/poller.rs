@@ -11,7 +11,7 @@ use super::{Incoming, lane, on_forge_clock};
 use crate::{
     core::Core,
     error::Result,
-    forge::{Forge, fault::Fallible},
+    forge::{Forge, ForgeSettings, fault::Fallible},
 };
 
 /// Gitea stamps a row before its transaction commits, so each poll reads this far into the last one.
@@ -19,29 +19,32 @@ const OVERLAP_MILLIS: i64 = 20_000;
 /// Gitea tells its time in whole seconds, and the answer takes a while.
 const SKEW_TOLERANCE: TimeDelta = TimeDelta::seconds(2);
 
-pub(in crate::forge) async fn start(core: &Arc<Core>, forge: &Forge) -> Result<()> {
-    let names: Vec<_> = forge.settings.watched().cloned().collect();
+/// Notes from when each newly configured repository counts, and forgets those that are gone.
+pub(in crate::forge) async fn watch(core: &Arc<Core>, settings: &ForgeSettings) -> Result<()> {
+    let names: Vec<_> = settings.watched().cloned().collect();
     // Gitea keeps whole seconds. Starting on one puts all that came before us on one side, and the rest on the other.
     let since = (now() / 1000 + 1) * 1000;
     if core.write(move |_, tx| Ok(tx.watch_only(&names, since)?)).await? {
         tokio::time::sleep(Duration::from_millis(u64::try_from(since - now()).unwrap_or(0))).await;
     }
-    if !forge.settings.poll_interval.is_zero() {
-        core.spawn(keep_polling(Arc::clone(core)));
-    }
     Ok(())
 }
 
-async fn keep_polling(core: Arc<Core>) {
+pub(in crate::forge) async fn keep_polling(core: Arc<Core>) {
     let Some(forge) = &core.forge else { return };
     let mut last_complaints = Vec::new();
     loop {
+        let interval = forge.settings().poll_interval;
+        if interval.is_zero() {
+            forge.reloaded.notified().await;
+            continue;
+        }
         let complaints = poll_all(&core, forge).await.unwrap_or_else(|fault| vec![fault.to_string()]);
         for complaint in complaints.iter().filter(|new| !last_complaints.contains(*new)) {
             tracing::warn!("the forge cannot be polled: {complaint}");
         }
         last_complaints = complaints;
-        tokio::time::sleep(forge.settings.poll_interval).await;
+        drop(tokio::time::timeout(interval, forge.reloaded.notified()).await);
     }
 }
 
@@ -66,9 +69,9 @@ async fn poll(core: &Arc<Core>, forge: &Forge, watch: &Watch, skew: TimeDelta) -
     let mut letters = Vec::new();
     for (name, repo) in forge.covered_by(&watch.name).await? {
         let mut changed: BTreeSet<u64> =
-            forge.gitea.issues_since(&name, since).await?.iter().map(|issue| issue.number).collect();
+            forge.gitea().issues_since(&name, since).await?.iter().map(|issue| issue.number).collect();
         // Editing a comment does not move its issue's time.
-        let comments = forge.gitea.comments_since(&name, since).await?;
+        let comments = forge.gitea().comments_since(&name, since).await?;
         let spoken =
             comments.iter().filter(|comment| roster.speaker(&comment.user, &comment.body).name().is_some());
         changed.extend(spoken.filter_map(|comment| comment.issue_number()));
@@ -103,7 +106,7 @@ pub(super) async fn watched_since(core: &Core, forge: &Forge, name: &str) -> Fal
 /// How far Gitea's clock is ahead of ours.
 async fn skew(forge: &Forge) -> Fallible<TimeDelta> {
     let asked = Utc::now();
-    let theirs = forge.gitea.now().await?;
+    let theirs = forge.gitea().now().await?;
     let answered = Utc::now();
     Ok(if theirs < asked - SKEW_TOLERANCE {
         theirs - asked

@@ -6,9 +6,9 @@ use hopgate_forge_mirror::{
 };
 use hopgate_ledger::Tx;
 
-use super::post::Outlet;
+use super::{Outgoing, lane, post::Outlet};
 use crate::{
-    Event, Outcome, Spent, State, Task, ToolCall, ToolState,
+    Asked, Event, Outcome, Spent, State, Task, ToolCall, ToolState,
     core::{load_task, load_thread},
     error::Result,
     forge::fault::Fallible,
@@ -28,7 +28,7 @@ pub(super) async fn status(outlet: &Outlet<'_>, task: &str) -> Fallible<()> {
     let rendered = outlet.core.read(move |tx| {
         let task = load_task(tx, &id)?;
         let thread = load_thread(tx, &task.thread)?;
-        let asked = tx.requests(&id)?.into_iter().next().unwrap_or_default();
+        let request = dialogue(&tx.requests(&id)?);
         let progress = match tx.latest_progress(&id)?.filter(|_| !task.state.is_settled()) {
             Some(Event::Tool(call)) => Some(format!("{} {}", call.name, call.input)),
             Some(Event::Note(note) | Event::Refused(note)) => Some(note),
@@ -45,13 +45,39 @@ pub(super) async fn status(outlet: &Outlet<'_>, task: &str) -> Fallible<()> {
             || (task.state == State::Failed && task.spent.turns > 0);
         let mut status = Status::default();
         (status.task, status.agent, status.caller, status.door) = (&id, &agent, &task.author, &door);
-        (status.hop, status.request, status.state) = (task.hop, &asked.text, &state);
+        (status.hop, status.request, status.state) = (task.hop, &request, &state);
         (status.progress, status.note) =
             (progress.as_deref(), if is_said_elsewhere { "" } else { &task.note });
         status.audit_head = Some((thread.audit_seq, &thread.audit_head));
-        Ok(status.render(&stamp))
+        Ok((status.render(&stamp), task))
     });
-    outlet.keep(&marker, &rendered.await?).await
+    let (rendered, shown) = rendered.await?;
+    outlet.keep(&marker, &rendered).await?;
+    // A node that was frozen in between has just put an old state over a newer one.
+    let id = shown.id.clone();
+    let state = outlet.core.read(move |tx| load_task(tx, &id)).await?.state;
+    if state != shown.state && (state.is_settled() || state.is_waiting()) {
+        outlet
+            .core
+            .write(move |_, tx| Ok(tx.post_once(&lane(&shown.thread), &Outgoing::Status { task: shown.id })?))
+            .await?;
+    }
+    Ok(())
+}
+
+/// The request with the names of its files, then each answer to the agent's questions.
+fn dialogue(requests: &[Asked]) -> String {
+    let mut out = String::new();
+    for (number, asked) in requests.iter().enumerate() {
+        if number > 0 {
+            out += &format!("\n\n[{} answers]\n", asked.author);
+        }
+        out += &asked.text;
+        out.extend(
+            asked.files.iter().map(|file| format!("\n[file {}, {} bytes]", file.name, file.content.len())),
+        );
+    }
+    out
 }
 
 pub(super) async fn reply(outlet: &Outlet<'_>, task: &str, after: u64, through: u64) -> Fallible<()> {

@@ -12,7 +12,7 @@ const COLOR: &str = "#d93f0b";
 static CREATING: Mutex<()> = Mutex::const_new(());
 
 pub(super) async fn update(outlet: &Outlet<'_>) -> Fallible<()> {
-    let (gitea, repo, issue) = (&outlet.forge.gitea, outlet.repo, outlet.issue);
+    let (gitea, repo, issue) = (&outlet.forge.gitea(), outlet.repo, outlet.issue);
     let thread = outlet.thread.id.clone();
     let open = outlet.core.read(move |tx| Ok(tx.open_thread_tasks(&thread)?)).await?;
     let is_held = open.iter().any(|task| task.outcome == Some(Outcome::HopCap));

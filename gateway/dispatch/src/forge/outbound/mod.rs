@@ -4,6 +4,7 @@
 //! one write and not one for each change.
 
 mod comments;
+pub(super) mod duplicates;
 mod issue;
 mod label;
 mod post;
@@ -12,7 +13,7 @@ use std::sync::Arc;
 
 use hopgate_forge_mirror::{
     ForgeError, Marker,
-    render::{Rendered, Reply, fenced},
+    render::{Rendered, Reply, code, fenced},
 };
 use hopgate_ledger::Tx;
 use serde::{Deserialize, Serialize};
@@ -153,7 +154,9 @@ pub(super) async fn deliver(core: &Arc<Core>, forge: &Forge, letter: &Letter) ->
         }
         let outlet = Outlet::open(core, forge, thread.clone(), &repo).await?;
         match send(&outlet, &outgoing).await {
-            Err(Fault::Forge(ForgeError::NotFound)) if is_deleted(forge, &repo, &outlet.thread).await? => {
+            Err(Fault::Forge(ForgeError::NotFound) | Fault::Extra { .. })
+                if is_deleted(forge, &repo, &outlet.thread).await? =>
+            {
                 Err(Fault::IssueDeleted)
             }
             sent => sent,
@@ -165,8 +168,8 @@ pub(super) async fn deliver(core: &Arc<Core>, forge: &Forge, letter: &Letter) ->
 /// A repository that we may no longer see hides its issues too.
 async fn is_deleted(forge: &Forge, repo: &str, thread: &Thread) -> Fallible<bool> {
     let Some(number) = thread.issue else { return Ok(false) };
-    match forge.gitea.issue(repo, number).await {
-        Err(ForgeError::NotFound) => Ok(forge.gitea.repo(repo).await?.has_issues),
+    match forge.gitea().issue(repo, number).await {
+        Err(ForgeError::NotFound) => Ok(forge.gitea().repo(repo).await?.has_issues),
         found => Ok(found.map(|_| false)?),
     }
 }
@@ -189,9 +192,16 @@ async fn send(outlet: &Outlet<'_>, outgoing: &Outgoing) -> Fallible<()> {
             };
             outlet.post(&marker, Some(agent), render).await
         }
-        Outgoing::Label => label::update(outlet).await,
+        Outgoing::Label => label::update(outlet).await.map_err(|fault| fault.of_extra("the label")),
         Outgoing::Pull { task, branch, base } => {
-            pulls::open(outlet.core, outlet.forge, &outlet.thread, task, branch, base).await
+            let opened = pulls::open(outlet.core, outlet.forge, &outlet.thread, task, branch, base).await;
+            let opened = opened.map_err(|fault| fault.of_extra("the pull request"));
+            if let Err(refusal @ Fault::Extra { .. }) = &opened {
+                let marker = Marker::new("unopened", task);
+                let notice = format!("The change is on the branch {}, but {refusal}", code(branch));
+                outlet.post(&marker, None, |_| Rendered::notice(&marker, &notice)).await?;
+            }
+            opened
         }
     }
 }

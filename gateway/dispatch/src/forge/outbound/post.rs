@@ -1,7 +1,8 @@
 //! Writes a comment exactly once, although Gitea has no idempotency.
 //!
 //! Invariant: a write is in the ledger before it is sent. If its answer never came, the next try looks for
-//! its marker among our own accounts' comments before it sends anything.
+//! its marker among our own accounts' comments before it sends anything. What still slips through is
+//! taken back by [`duplicates`].
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,9 +10,9 @@ use hopgate_forge_mirror::{Comment, ForgeError, Gitea, Marker, render::Rendered}
 use hopgate_ledger::{AuditEntry, AuditKind, forge::Post};
 use serde_json::json;
 
-use super::issue;
+use super::{duplicates, issue};
 use crate::{
-    Thread,
+    Error, Thread,
     core::Core,
     forge::{
         Forge,
@@ -22,8 +23,10 @@ use crate::{
     text,
 };
 
-/// How long Gitea may go on with a write whose connection is gone.
-const SETTLING_MILLIS: i64 = 3_000;
+/// How long Gitea may go on with a comment whose connection is gone.
+const SETTLING_TIME: Duration = Duration::from_secs(3);
+
+const RIVAL: &str = "another node is sending the same write";
 
 /// A thread that has its issue.
 pub(super) struct Outlet<'a> {
@@ -60,33 +63,33 @@ impl<'a> Outlet<'a> {
         render: impl Fn(Option<&str>) -> Rendered,
     ) -> Fallible<()> {
         let own = agent.and_then(|agent| self.forge.account_of(&self.roster, agent));
-        let earlier = self.earlier(marker).await?;
+        let mut earlier = self.earlier(marker).await?;
         if let Some(landed) = self.landed(marker, earlier.as_ref()).await? {
             let is_own = !self.roster.is_system(&landed.user);
             let rendered = render(agent.filter(|_| !is_own));
             return self
-                .attach(own.as_ref().filter(|_| is_own).unwrap_or(&self.forge.gitea), &landed, &rendered)
+                .attach(own.as_ref().filter(|_| is_own).unwrap_or(&self.forge.gitea()), &landed, &rendered)
                 .await;
         }
-        if earlier.is_some_and(|earlier| earlier.comment.is_some()) {
+        if earlier.as_ref().is_some_and(|earlier| earlier.comment.is_some()) {
             // It arrived, and somebody has deleted it.
             return Ok(());
         }
         if let Some(own) = &own {
-            match self.create(own, marker, &render(None)).await {
+            match self.create(own, marker, earlier.take(), &render(None)).await {
                 Err(Fault::Forge(error)) if lacks_access(&error) => {
                     tracing::warn!(agent, %error, "an agent's account cannot comment; the system account tries");
                 }
                 posted => return posted,
             }
         }
-        self.create(&self.forge.gitea, marker, &render(agent)).await
+        self.create(&self.forge.gitea(), marker, earlier, &render(agent)).await
     }
 
     /// Posts a comment from the system account, or edits it to say this.
     pub(super) async fn keep(&self, marker: &Marker, rendered: &Rendered) -> Fallible<()> {
-        let gitea = &self.forge.gitea;
-        let earlier = self.earlier(marker).await?;
+        let gitea = &self.forge.gitea();
+        let mut earlier = self.earlier(marker).await?;
         let known = match earlier.as_ref().and_then(|earlier| earlier.comment) {
             Some(id) => Some(id),
             None => self.landed(marker, earlier.as_ref()).await?.map(|landed| landed.id),
@@ -97,7 +100,9 @@ impl<'a> Outlet<'a> {
             self.core.write(move |_, tx| Ok(tx.save_forge_post(&thread, &key, Some(id), &digest)?)).await?;
             match gitea.edit_comment(self.repo, id, &rendered.body).await {
                 // Somebody has deleted it, and every task has a status.
-                Err(ForgeError::NotFound) => {}
+                Err(ForgeError::NotFound) => {
+                    earlier = self.earlier(marker).await?.filter(|post| post.comment == Some(id))
+                }
                 edited => {
                     let edited = edited?;
                     self.record(marker, &edited, text::digest([&rendered.body])).await?;
@@ -105,7 +110,7 @@ impl<'a> Outlet<'a> {
                 }
             }
         }
-        self.create(gitea, marker, rendered).await
+        self.create(gitea, marker, earlier, rendered).await
     }
 
     async fn earlier(&self, marker: &Marker) -> Fallible<Option<Post>> {
@@ -116,68 +121,104 @@ impl<'a> Outlet<'a> {
     /// The comment that an earlier try left.
     async fn landed(&self, marker: &Marker, earlier: Option<&Post>) -> Fallible<Option<Comment>> {
         let Some(earlier) = earlier else { return Ok(None) };
-        settle_after(earlier).await;
-        let mut comments = self.forge.gitea.comments(self.repo, self.issue).await?.into_iter();
-        let landed = comments
-            .find(|comment| self.roster.marker(&comment.user, &comment.body).as_ref() == Some(marker));
+        settle_after(earlier, SETTLING_TIME).await;
+        let mut comments = self.forge.gitea().comments(self.repo, self.issue).await?.into_iter();
+        let landed = comments.find(|comment| {
+            self.roster.marker(&comment.user, &comment.body).as_ref() == Some(marker)
+                && earlier.comment.is_none_or(|known| known == comment.id)
+        });
+        // What landed may be an older try than the last, so its digest is its own unless it was edited.
         if let (Some(landed), None) = (&landed, earlier.comment) {
-            self.record(marker, landed, earlier.digest.clone()).await?;
+            let is_edited = landed.updated_at > landed.created_at;
+            let digest = if is_edited { earlier.digest.clone() } else { text::digest([&landed.body]) };
+            if !self.record(marker, landed, digest).await? {
+                return Err(Error::Unavailable(RIVAL.into()).into());
+            }
         }
         Ok(landed)
     }
 
-    async fn create(&self, account: &Gitea, marker: &Marker, rendered: &Rendered) -> Fallible<()> {
+    async fn create(
+        &self,
+        account: &Gitea,
+        marker: &Marker,
+        earlier: Option<Post>,
+        rendered: &Rendered,
+    ) -> Fallible<()> {
         let sending = account.comment(self.repo, self.issue, &rendered.body);
-        let comment = attempt(self.core, &self.thread.id, marker, &rendered.body, sending).await?;
-        self.record(marker, &comment, text::digest([&rendered.body])).await?;
-        self.attach(account, &comment, rendered).await
+        let comment = attempt(self.core, (&self.thread.id, marker), earlier, &rendered.body, sending).await?;
+        if self.record(marker, &comment, text::digest([&rendered.body])).await? {
+            self.attach(account, &comment, rendered).await
+        } else {
+            duplicates::remove_comment(account, self.repo, comment.id).await
+        }
     }
 
-    async fn record(&self, marker: &Marker, comment: &Comment, digest: String) -> Fallible<()> {
+    /// Returns false, and records nothing, if the ledger has another comment for this marker.
+    async fn record(&self, marker: &Marker, comment: &Comment, digest: String) -> Fallible<bool> {
         let (thread, key, id) = (self.thread.id.clone(), marker.key().to_owned(), comment.id);
         let detail =
             json!({ "did": "wrote", "marker": key, "issue": self.issue, "comment": id, "digest": digest });
         let entry = AuditEntry::new(&thread, AuditKind::Comment, &comment.user.login, &detail);
         let source = Said::comment(Speaker::Gateway, comment).source;
         let recorded = self.core.write(move |_, tx| {
+            if tx.forge_post(&thread, &key)?.and_then(|post| post.comment).is_some_and(|other| other != id) {
+                return Ok(false);
+            }
             tx.audit(entry)?;
             // It stays ours even if an editor takes its marker away.
             tx.hear(&source, "")?;
-            Ok(tx.save_forge_post(&thread, &key, Some(id), &digest)?)
+            tx.save_forge_post(&thread, &key, Some(id), &digest)?;
+            Ok(true)
         });
         Ok(recorded.await?)
     }
 
     async fn attach(&self, account: &Gitea, comment: &Comment, rendered: &Rendered) -> Fallible<()> {
+        let refused = |error| Fault::Forge(error).of_extra("an attachment");
         for (name, content) in &rendered.attachments {
-            if !account.attachments(self.repo, comment.id).await?.iter().any(|there| there.name == *name) {
-                account.attach(self.repo, comment.id, name, content.as_bytes()).await?;
+            let there = account.attachments(self.repo, comment.id).await.map_err(refused)?;
+            if !there.iter().any(|attachment| attachment.name == *name) {
+                account.attach(self.repo, comment.id, name, content.as_bytes()).await.map_err(refused)?;
             }
         }
         Ok(())
     }
 }
 
-/// Stores that `body` is being sent, then sends it.
+/// Stores that `body` is being sent, then sends it. It is not sent if another node has come after `earlier`.
 pub(super) async fn attempt<T>(
     core: &Arc<Core>,
-    thread: &str,
-    marker: &Marker,
+    (thread, marker): (&str, &Marker),
+    earlier: Option<Post>,
     body: &str,
     sending: impl Future<Output = Result<T, ForgeError>>,
 ) -> Fallible<T> {
     let (id, key, digest) = (thread.to_owned(), marker.key().to_owned(), text::digest([body]));
-    core.write(move |_, tx| Ok(tx.save_forge_post(&id, &key, None, &digest)?)).await?;
+    let ours = core.write(move |_, tx| {
+        if tx.forge_post(&id, &key)? != earlier {
+            return Err(Error::Unavailable(RIVAL.into()));
+        }
+        tx.save_forge_post(&id, &key, None, &digest)?;
+        Ok(tx.forge_post(&id, &key)?)
+    });
+    let ours = ours.await?;
     let sent = sending.await;
     if sent.as_ref().is_err_and(|error| !error.may_have_landed()) {
         let (id, key) = (thread.to_owned(), marker.key().to_owned());
-        core.write(move |_, tx| Ok(tx.forget_forge_post(&id, &key)?)).await?;
+        let forgotten = core.write(move |_, tx| {
+            if tx.forge_post(&id, &key)? == ours {
+                tx.forget_forge_post(&id, &key)?;
+            }
+            Ok(())
+        });
+        forgotten.await?;
     }
     Ok(sent?)
 }
 
-/// Waits until an earlier try has either landed or never will.
-pub(super) async fn settle_after(earlier: &Post) {
-    let left = (earlier.at + SETTLING_MILLIS - hopgate_ledger::now()).clamp(0, SETTLING_MILLIS);
-    tokio::time::sleep(Duration::from_millis(left.unsigned_abs())).await;
+/// Waits until an earlier try has had this long to land.
+pub(super) async fn settle_after(earlier: &Post, time: Duration) {
+    let age = Duration::from_millis(u64::try_from(hopgate_ledger::now() - earlier.at).unwrap_or(0));
+    tokio::time::sleep(time.saturating_sub(age)).await;
 }
