@@ -7,6 +7,7 @@ mod body;
 mod cli;
 mod config;
 mod data_folder;
+mod doctor;
 mod error;
 mod listener;
 mod mcp;

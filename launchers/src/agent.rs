@@ -55,6 +55,8 @@ pub struct AgentSpec {
     pub sandbox: Sandbox,
     /// What one turn may take.
     pub limits: Limits,
+    /// Where `api_key` came from, for an agent that has no config.
+    pub(crate) key_variable: Option<String>,
 }
 
 /// What one turn may take. `None` is no limit.
@@ -156,6 +158,7 @@ impl AgentSpec {
             env: BTreeMap::new(),
             sandbox: Sandbox::On,
             limits: Limits::default(),
+            key_variable: None,
         }
     }
 
@@ -178,7 +181,7 @@ impl AgentSpec {
     pub fn payer(&self) -> Payer {
         let needs_one = self.row().is_some_and(|row| row.custom.is_none()) && self.base_url.is_none();
         match self.login_file() {
-            _ if self.api_key.is_some() => Payer::Key,
+            _ if self.api_key.is_some() => self.key_variable.clone().map_or(Payer::Key, Payer::Variable),
             Some(file) if file.is_file() => Payer::Login(file),
             _ if needs_one || self.login.is_some() => Payer::Missing,
             _ => Payer::Nobody,
@@ -195,6 +198,9 @@ impl AgentSpec {
     /// How to give the agent a working key or login.
     pub(crate) fn login_remedy(&self) -> String {
         let Self { name, .. } = self;
+        if let Some(variable) = &self.key_variable {
+            return format!("Check the key in {variable}, in the gateway's environment.");
+        }
         let command = self.row().and_then(|row| row.login.as_ref()).map(|login| &login.command);
         match command.filter(|command| !command.is_empty()) {
             _ if self.api_key.is_some() => {

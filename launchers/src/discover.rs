@@ -25,14 +25,13 @@ fn find(name: &str) -> Option<Discovered> {
     let row = spec.row()?;
     which::which(&row.program).ok()?;
 
-    let mut payer = spec.payer();
     let key = row.key_variables.iter().find_map(|name| Some((name.clone(), variable(name)?)));
     // A key that is meant for another endpoint must not go to the vendor's, even if that one is mistyped.
     let base_url = row.base_url_variable.as_ref().and_then(variable).map(|url| url.parse()).transpose();
-    if let (Payer::Missing, Some((name, key)), Ok(base_url)) = (&payer, key, base_url) {
-        payer = Payer::Variable(name);
+    if let (Payer::Missing, Some((name, key)), Ok(base_url)) = (spec.payer(), key, base_url) {
+        spec.key_variable = Some(name);
         spec.api_key = Some(key.into());
         spec.base_url = base_url;
     }
-    Some(Discovered { spec, payer })
+    Some(Discovered { payer: spec.payer(), spec })
 }

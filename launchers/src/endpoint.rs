@@ -4,20 +4,23 @@
 //! error that quotes the key is masked.
 
 use std::{
+    collections::{BTreeMap, HashMap},
     error::Error,
     sync::OnceLock,
     time::{Duration, Instant},
 };
 
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use reqwest::{Client, Request, Response, redirect};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
 use crate::{
-    AgentSpec, FailureKind, address, text,
+    AgentSpec, FailureKind, address,
+    table::KeyCheck,
+    text,
     trouble::{self, Trouble},
     watch::{PATIENCE, SHORT_WAIT},
 };
@@ -75,6 +78,21 @@ impl Endpoint {
         let lower = path.to_ascii_lowercase();
         let climbs = lower.replace("%2e", ".").contains("..") || lower.contains("%25");
         (!climbs && format!("{}/", url.path()).starts_with(&format!("{base}/"))).then_some(url)
+    }
+
+    /// The request for the server's list of models, in OpenAI's form unless the row says otherwise.
+    pub(crate) fn list_models(&self, form: Option<&KeyCheck>) -> Option<Request> {
+        let mut request =
+            Request::new(Method::GET, self.url(form.map_or("/models", |form| &form.path), None)?);
+        *request.timeout_mut() = Some(CONNECT_TIMEOUT);
+        let bearer = BTreeMap::from([("authorization".to_owned(), "Bearer {api_key}".to_owned())]);
+        if let Some(key) = self.key() {
+            let headers = form.map_or(&bearer, |form| &form.headers).iter();
+            let headers: HashMap<_, _> =
+                headers.map(|(name, value)| (name.clone(), value.replace("{api_key}", key))).collect();
+            *request.headers_mut() = HeaderMap::try_from(&headers).ok()?;
+        }
+        Some(request)
     }
 
     /// Sends a request, and again after each short `Retry-After`, which it first tells `on_wait` about.

@@ -33,5 +33,5 @@ pub use event::{Ending, Event, Failure, FailureKind, Session, ToolCall, ToolStat
 pub use helper::run_helper_if_asked;
 pub use host::{Action, Host, Tool, ToolReply, Verdict};
 pub use runner::{Events, Needs, Remark, Runner, Turn};
-pub use sandbox::Sandbox;
+pub use sandbox::{Sandbox, has_cgroups};
 pub use table::{Launcher, LauncherSpec};

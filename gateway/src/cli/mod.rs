@@ -81,6 +81,8 @@ enum Command {
     Admin(admin::Admin),
     /// Add, search and forget what agents remember across threads
     Memory(memory::Memory),
+    /// Try the sandbox, each agent and the forge, and name the fix for what fails
+    Doctor,
     /// Check the config
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -111,6 +113,7 @@ impl Cli {
             Command::Tasks(tasks) => tasks.run(&Target::running(&global)?).await,
             Command::Admin(admin) => admin.run(&Target::running(&global)?).await,
             Command::Memory(memory) => memory.run(&global).await,
+            Command::Doctor => crate::doctor::run(&global.load()?, global.json).await,
             Command::Config(ConfigCommand::Check) => check(&global.load()?, global.json),
         }
     }

@@ -6,8 +6,9 @@ use tokio::io::AsyncReadExt;
 
 use super::{job, stage::Stage};
 use crate::{
-    AgentSpec, Failure, FailureKind, Turn,
-    sandbox::{Exit, Pipes, Process, cgroup, system},
+    AgentSpec, Failure, FailureKind, Payer, Turn,
+    endpoint::Endpoint,
+    sandbox::{Exit, Pipes, Process, system},
     text,
 };
 
@@ -24,8 +25,6 @@ pub struct Trial {
     pub version: Option<String>,
     /// The version that hopgate's tests run. `None` if they do not run this CLI.
     pub tested_version: Option<String>,
-    /// Whether cgroups enforce its limits, and not a watch and rlimits.
-    pub cgroups: bool,
 }
 
 /// Starts an empty sandbox with the flags that turns use.
@@ -36,6 +35,35 @@ pub async fn probe_sandbox() -> Result<(), Failure> {
 }
 
 impl AgentSpec {
+    /// Checks that the agent has a login, or asks its model's server for its list of models, which is free.
+    /// `true` if the server gave that list, and so accepts the key.
+    pub async fn try_model(&self) -> Result<bool, Failure> {
+        let no_login = |reason: &str| Failure::new(FailureKind::Login, reason, self.login_remedy());
+        let endpoint = match (self.payer(), Endpoint::of(self)) {
+            (Payer::Missing, _) => return Err(no_login("it has no login and no key")),
+            (Payer::Login(file), _) if std::fs::read(&file).unwrap_or_default().is_empty() => {
+                return Err(no_login("its login file is empty or cannot be read"));
+            }
+            (Payer::Login(_), _) | (_, None) => return Ok(false),
+            (_, Some(endpoint)) => endpoint,
+        };
+        let Some(request) = endpoint.list_models(self.row().and_then(|row| row.key_check.as_ref())) else {
+            return Ok(false);
+        };
+        match endpoint.send(request, drop).await {
+            Ok(_) => Ok(true),
+            Err(rejection) if rejection.unreachable => {
+                let remedy = "Check the agent's `base_url`, and the gateway's network and `HTTPS_PROXY`.";
+                Err(Failure::new(FailureKind::Error, rejection.trouble.message, remedy))
+            }
+            // A key may be good for calls and still be forbidden the list.
+            Err(rejection) if rejection.trouble.kind == FailureKind::Login && rejection.status != 403 => {
+                Err(rejection.trouble.into_failure(self))
+            }
+            Err(_) => Ok(false),
+        }
+    }
+
     /// Sets up this agent's sandbox and asks its CLI for its version. `None` for an agent with no program.
     pub async fn try_program(&self) -> Result<Option<Trial>, Failure> {
         let Some(row) = self.row() else { return Ok(None) };
@@ -72,11 +100,6 @@ impl AgentSpec {
             process.close().await;
         }
         let (program, tested_version) = (stage.install.program, row.tested_version.clone());
-        Ok(Some(Trial {
-            program,
-            version,
-            tested_version,
-            cgroups: self.is_sandboxed() && cgroup::is_delegated(),
-        }))
+        Ok(Some(Trial { program, version, tested_version }))
     }
 }

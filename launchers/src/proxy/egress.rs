@@ -81,7 +81,12 @@ impl Egress {
     }
 
     async fn route(&self, host: &str, port: u16, tunnel: bool, asker: &Asker) -> Result<Route, String> {
-        if port != 443 || !self.vendor.lists(host, None) {
+        let outer = outer_proxy(host, port, tunnel);
+        let is_vendor = port == 443 && self.vendor.lists(host, None);
+        if let Some(outer) = outer.clone().filter(|_| is_vendor) {
+            return Ok(Route::Through(Box::new(outer)));
+        }
+        if !is_vendor {
             if !self.allowed.lists(host, Some(port)) {
                 return Err("it is not in the agent's `allow_hosts`".into());
             }
@@ -91,7 +96,7 @@ impl Egress {
                 return Err(reason.clone());
             }
         }
-        match (self.allowed.resolve(host, Some(port)).await, outer_proxy(host, port, tunnel)) {
+        match (self.allowed.resolve(host, Some(port)).await, outer) {
             // Behind a proxy, the gateway's own machine often cannot resolve outside names.
             (Ok(_) | Err(Refusal::Unresolved(_)), Some(outer)) => Ok(Route::Through(Box::new(outer))),
             (Ok(addresses), None) => Ok(Route::Direct(addresses)),

@@ -15,8 +15,8 @@ use super::{Exit, Job};
 /// One turn's cgroup. Dropping it removes it.
 pub(super) struct Cgroup(PathBuf);
 
-/// Whether turns of this process get cgroups.
-pub(crate) fn is_delegated() -> bool {
+/// Whether cgroups enforce the limits of turns that this process starts, and not a watch and rlimits.
+pub fn has_cgroups() -> bool {
     root().is_some()
 }
 

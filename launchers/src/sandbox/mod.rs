@@ -6,7 +6,7 @@
 //! Invariant: nothing here falls back to running outside the sandbox. Only [`Sandbox::Off`] does that.
 
 mod args;
-pub(crate) mod cgroup;
+mod cgroup;
 mod confined;
 mod control;
 pub(crate) mod init;
@@ -19,6 +19,7 @@ pub(crate) mod system;
 mod tree;
 
 pub(crate) use args::{Layout, Mount};
+pub use cgroup::has_cgroups;
 pub(crate) use confined::{Confined, ConfinedError};
 pub(crate) use control::{Exit, Job};
 pub(crate) use install::Install;

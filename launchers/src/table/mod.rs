@@ -68,6 +68,11 @@ impl Launcher {
         &self.name
     }
 
+    /// Whether it is built in, but was written from its CLI's documentation and has not been run.
+    pub fn is_untested(&self) -> bool {
+        matches!(&self.kind, Kind::Cli(row) if row.custom.is_none() && row.tested_version.is_none())
+    }
+
     /// Its name for people, such as "Claude Code".
     pub fn title(&self) -> &str {
         match &self.kind {
@@ -92,6 +97,7 @@ pub(crate) struct Row {
     /// The vendor's usual variables, for a gateway with no config.
     pub(crate) base_url_variable: Option<String>,
     pub(crate) key_variables: Vec<String>,
+    pub(crate) key_check: Option<KeyCheck>,
     /// For a CLI that, given a key, has no model of its own to fall back on.
     pub(crate) default_model: Option<String>,
     pub(crate) login: Option<Login>,
@@ -110,6 +116,14 @@ pub(crate) struct Row {
     pub(crate) parts: Vec<Part>,
     #[serde(skip)]
     pub(crate) custom: Option<LauncherSpec>,
+}
+
+/// A free request that shows whether a key works, for an API that is not OpenAI's.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct KeyCheck {
+    pub(crate) path: String,
+    pub(crate) headers: BTreeMap<String, String>,
 }
 
 /// A CLI's own login.

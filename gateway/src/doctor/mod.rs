@@ -1,0 +1,143 @@
+//! `hopgate doctor`: tries what a task would need, and names the fix for whatever fails.
+//!
+//! It runs no task and calls no model, so it costs nothing.
+
+mod agents;
+
+use std::{io::Write, process::ExitCode};
+
+use hopgate_launchers::Failure;
+use serde::Serialize;
+
+use crate::{cli::inert, config::Config};
+
+/// The result of one check.
+#[derive(Serialize)]
+struct Finding {
+    status: Status,
+    subject: String,
+    found: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    /// It works, and the operator should know.
+    Warning,
+    Failed,
+}
+
+impl Finding {
+    fn ok(subject: &str, found: impl Into<String>) -> Self {
+        Self { status: Status::Ok, subject: subject.to_owned(), found: found.into(), remedy: None }
+    }
+
+    fn warning(subject: &str, found: impl Into<String>) -> Self {
+        Self { status: Status::Warning, ..Self::ok(subject, found) }
+    }
+
+    fn failed(subject: &str, found: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { status: Status::Failed, remedy: Some(remedy.into()), ..Self::ok(subject, found) }
+    }
+
+    fn of(subject: &str, failure: Failure) -> Self {
+        Self::failed(subject, failure.reason, failure.remedy)
+    }
+}
+
+/// Prints each finding as it is made, or all of them as JSON. Warnings leave the exit code at 0.
+pub(crate) async fn run(config: &Config, json: bool) -> anyhow::Result<ExitCode> {
+    let mut findings = Vec::new();
+    let mut record = |more: Vec<Finding>| -> std::io::Result<()> {
+        more.iter().filter(|_| !json).try_for_each(print)?;
+        findings.extend(more);
+        Ok(())
+    };
+    record(config.warnings().into_iter().map(|warning| Finding::warning("config", warning)).collect())?;
+    record(vec![data_folder(config), git()])?;
+
+    let specs = || config.agents.iter().filter_map(|agent| agent.spec.as_ref());
+    let mut has_sandbox = true;
+    // Git runs in the sandbox too, so it is tried unless the operator has switched it off everywhere.
+    if !config.settings.sandbox_off || specs().any(|spec| spec.is_sandboxed()) {
+        let probed = hopgate_launchers::probe_sandbox().await;
+        has_sandbox = probed.is_ok();
+        let works = Finding::ok("sandbox", "bubblewrap starts, with its own network and a seccomp filter");
+        record(vec![probed.map_or_else(|failure| Finding::of("sandbox", failure), |()| works)])?;
+    }
+    record(vec![Finding::ok("limits", limits())])?;
+    for spec in specs() {
+        record(agents::examine(spec, has_sandbox).await)?;
+    }
+    record(forge(config).await)?;
+
+    let failures = findings.iter().filter(|finding| finding.status == Status::Failed).count();
+    let summary = match failures {
+        _ if json => {
+            serde_json::to_string_pretty(&serde_json::json!({ "ok": failures == 0, "checks": findings }))?
+        }
+        0 => "\nNo check failed.".to_owned(),
+        _ => format!("\n{failures} of {} checks failed.", findings.len()),
+    };
+    writeln!(std::io::stdout(), "{summary}")?;
+    Ok(if failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn print(finding: &Finding) -> std::io::Result<()> {
+    let mark = match finding.status {
+        Status::Ok => "ok",
+        Status::Warning => "warn",
+        Status::Failed => "FAIL",
+    };
+    let fix = finding.remedy.as_ref().map(|remedy| format!("\n      fix: {remedy}")).unwrap_or_default();
+    writeln!(std::io::stdout(), "{}", inert(&format!("{mark:<6}{}: {}{fix}", finding.subject, finding.found)))
+}
+
+fn data_folder(config: &Config) -> Finding {
+    let folder = &config.data_folder.0;
+    let nearest = folder.ancestors().find(|path| path.exists());
+    if nearest
+        .is_some_and(|path| path.is_dir() && rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok())
+    {
+        Finding::ok("data folder", format!("{} can be written", folder.display()))
+    } else {
+        let remedy = "Give it to the gateway's user, or set `data_dir` to a folder that this user may write.";
+        Finding::failed("data folder", format!("{} cannot be written", folder.display()), remedy)
+    }
+}
+
+fn git() -> Finding {
+    match which::which("git") {
+        Ok(path) => Finding::ok("git", path.display().to_string()),
+        Err(_) => Finding::warning("git", "it is not on PATH, so tasks with a repository fail; install it"),
+    }
+}
+
+fn limits() -> &'static str {
+    if hopgate_launchers::has_cgroups() {
+        "cgroups enforce `memory` and `processes`"
+    } else {
+        "no cgroup is delegated to this process, so a watch in each sandbox and rlimits enforce `memory` and \
+         `processes`; a systemd unit with `Delegate=yes` gets cgroups"
+    }
+}
+
+async fn forge(config: &Config) -> Vec<Finding> {
+    let Some(settings) = &config.settings.forge else {
+        return vec![Finding::ok("forge", "none is configured, so nothing is mirrored")];
+    };
+    let base = config
+        .public_url
+        .as_ref()
+        .map_or_else(|| format!("http://{}", config.listen), |url| url.base().to_owned());
+    let checks =
+        hopgate_dispatch::check_forge(settings, config.listen, &format!("{base}/forge/webhook")).await;
+    let finding = |check: hopgate_dispatch::ForgeCheck| match check.remedy {
+        Some(remedy) => Finding::failed(&check.subject, check.found, remedy),
+        None => Finding::ok(&check.subject, check.found),
+    };
+    checks.into_iter().map(finding).collect()
+}
