@@ -16,6 +16,11 @@ pub trait Runner: Send + Sync {
     /// What the caller has to prepare, so that a cheap runner costs no briefing and no folders.
     fn needs(&self) -> Needs;
 
+    /// Whether this machine has what the runner starts, such as its CLI.
+    fn is_installed(&self) -> bool {
+        true
+    }
+
     /// Starts the turn. Every failure, also one to start, arrives as the stream's last event.
     fn run(&self, turn: Turn, host: Arc<dyn Host>) -> Events;
 }

@@ -11,7 +11,7 @@ use crate::{
 const LONGEST_RESET: Duration = Duration::from_secs(31 * 24 * 60 * 60);
 
 static QUOTA: Pattern = pattern!(
-    r"(?i-u)(status|error|code|http)\W{0,3}429\b|\b429\W{1,3}too many|too many requests|rate.?limit|quota|resource.exhausted|usage limit|(hit|reached) your .{0,20}limit|limit reached|credit balance|out of credits"
+    r"(?i-u)(status|error|code|http)\W{0,3}429\b|\b429\W{1,3}too many|too many requests|rate.limit|ratelimiterror|quota.{0,40}(exceed|exhaust|used up|reset|reached|increase)|(exceed|exhaust|insufficient|daily|out of).{0,40}quota|resource.exhausted|usage limit|(hit|reached) your .{0,20}limit|limit reached|credit balance|out of credits"
 );
 static LOGIN: Pattern = pattern!(
     r"(?i-u)(status|error|code|http)\W{0,3}401\b|unauthori[sz]ed|unauthenticated|authentication.(failed|error|required)|failed to authenticate|no authentication|(invalid|incorrect|missing).(x-)?api.key|api key (is )?not valid|not (logged|signed) in|/login\b|(log|sign) in again|token (has |was )?(expired|revoked)|refresh token"
@@ -47,7 +47,7 @@ impl Trouble {
             Some(401) => FailureKind::Login,
             Some(402 | 429) => FailureKind::Quota,
             Some(500..) => FailureKind::Error,
-            _ if is_match(&QUOTA, message) => FailureKind::Quota,
+            _ if is_match(&QUOTA, message) && !message.contains("Disk quota") => FailureKind::Quota,
             _ if is_match(&LOGIN, message) => FailureKind::Login,
             Some(403) => FailureKind::Login,
             _ => FailureKind::Error,
@@ -110,6 +110,9 @@ mod tests {
             ("[API Error: 401 scripted failure]", FailureKind::Login),
             ("Invalid API key · Please run /login", FailureKind::Login),
             ("syntax error on line 429", FailureKind::Error),
+            ("cp: Disk quota exceeded", FailureKind::Error),
+            ("Compiling ratelimit v0.1.0", FailureKind::Error),
+            ("test quota::is_counted ... ok", FailureKind::Error),
             ("could not reach 127.0.0.1:44010", FailureKind::Error),
         ] {
             assert_eq!(Trouble::from_words(message).kind, kind, "{message}");
@@ -122,8 +125,8 @@ mod tests {
         for (message, seconds) in [
             ("Rate limit reached. Resets in 3s", 3.0),
             ("usage limit: try again in 2 hours 5 minutes.", 7500.0),
-            ("quota: Please retry in 1.5s.", 1.5),
-            (r#"quota {"retryDelay": "39s"}"#, 39.0),
+            ("quota exceeded: Please retry in 1.5s.", 1.5),
+            (r#"RESOURCE_EXHAUSTED {"retryDelay": "39s"}"#, 39.0),
             (r#"usage limit {"resets_in_seconds":60}"#, 60.0),
             ("Claude AI usage limit reached|1000000000", 0.0),
         ] {

@@ -1,6 +1,7 @@
 //! Decides when a turn has become hopeless: too long, too quiet, or retrying in vain.
 //!
-//! CLIs retry a refused key or a used-up quota for minutes. Their retries are not progress.
+//! CLIs retry a refused key or a used-up quota for minutes. Their retries are not progress. But one
+//! refusal proves little: it may have been a side request, or the retry may be a long, silent success.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -13,6 +14,8 @@ use crate::{AgentSpec, Failure, FailureKind, text, trouble::Trouble};
 
 /// How long a CLI may retry a refused login or quota. With its start-up this stays under 20 s.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+/// The same where only the CLI's reports tell, and the turn ends at the first one after it.
+const REPORTED_PATIENCE: Duration = Duration::from_secs(7);
 /// How long it may retry a server that fails.
 pub(crate) const SERVER_PATIENCE: Duration = Duration::from_secs(120);
 /// A provider's wait up to this long is sat out. A longer one ends the turn.
@@ -30,21 +33,37 @@ struct State {
     active: Instant,
     /// Calls to the gateway that are under way.
     waits: usize,
-    /// Calls to the model that have no answer yet.
+    /// Calls through the key proxy that have no answer yet.
     requests: usize,
-    model_called: bool,
-    model_answered: bool,
+    calls: Calls,
     spell: Option<Spell>,
 }
 
-/// Trouble with no progress in between.
+/// How the calls through the key proxy have gone.
+#[derive(PartialEq)]
+enum Calls {
+    None,
+    Made,
+    AllRefused(Trouble),
+    Answered,
+}
+
+/// Who saw trouble, from the least reliable to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Witness {
+    StandardError,
+    Event,
+    Proxy,
+}
+
+/// Trouble of one kind, with no progress in between.
 struct Spell {
     latest: Trouble,
-    since: Instant,
-    patience: Duration,
+    witness: Witness,
+    first: Instant,
+    last: Instant,
     strikes: u32,
-    /// Whether the proxy or an event reported it, and not just standard error.
-    certain: bool,
+    patience: Duration,
 }
 
 /// Undoes its count when dropped.
@@ -59,15 +78,8 @@ impl Drop for Counted {
 impl Watch {
     pub(crate) fn new() -> Self {
         let now = Instant::now();
-        let state = State {
-            started: now,
-            active: now,
-            waits: 0,
-            requests: 0,
-            model_called: false,
-            model_answered: false,
-            spell: None,
-        };
+        let state =
+            State { started: now, active: now, waits: 0, requests: 0, calls: Calls::None, spell: None };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -83,29 +95,15 @@ impl Watch {
     /// A sign of life that may be no more than the noise of a retry.
     pub(crate) fn active_unless_troubled(&self) {
         let mut state = self.state();
-        if state.spell.is_none() {
+        if !state.spell.as_ref().is_some_and(Spell::is_real) {
             state.active = Instant::now();
         }
     }
 
-    /// A line that is no event: a refusal if its words say so, else a sign of life.
-    pub(crate) fn complaint(&self, trouble: Trouble) {
-        match trouble.kind {
-            FailureKind::Error => self.active_unless_troubled(),
-            _ => self.retrying(trouble, false),
-        }
-    }
-
-    pub(crate) fn is_waiting(&self) -> bool {
-        self.state().waits > 0
-    }
-
-    /// The model has answered, so earlier trouble is over.
+    /// The model is answering, so earlier trouble is over.
     pub(crate) fn recovered(&self) {
         let mut state = self.state();
-        state.active = Instant::now();
-        state.model_answered = true;
-        state.spell = None;
+        (state.active, state.spell) = (Instant::now(), None);
     }
 
     /// Stops the idle timer while held.
@@ -117,51 +115,59 @@ impl Watch {
         })
     }
 
-    /// Held while a model call that may yet succeed is under way.
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.state().waits > 0
+    }
+
+    /// Held while a call through the key proxy may yet succeed.
     pub(crate) fn requesting(&self) -> Counted {
         let mut state = self.state();
         state.requests += 1;
-        state.model_called = true;
+        if state.calls == Calls::None {
+            state.calls = Calls::Made;
+        }
         Counted(self.clone(), |state| state.requests -= 1)
     }
 
-    pub(crate) fn model_called(&self) -> bool {
-        self.state().model_called
+    /// The key proxy saw a call succeed.
+    pub(crate) fn answered(&self) {
+        self.state().calls = Calls::Answered;
+        self.recovered();
     }
 
-    pub(crate) fn model_answered(&self) -> bool {
-        self.state().model_answered
+    /// The key proxy saw a call fail. The turn has `patience` from the first such to recover.
+    pub(crate) fn refused(&self, trouble: Trouble, patience: Duration) {
+        let mut state = self.state();
+        if state.calls != Calls::Answered {
+            state.calls = Calls::AllRefused(trouble.clone());
+        }
+        state.record(trouble, patience, Witness::Proxy);
     }
 
-    /// Ends the turn unless it recovers within `patience` of the first trouble.
-    pub(crate) fn trouble(&self, trouble: Trouble, patience: Duration) {
-        self.record(trouble, patience, true);
+    /// An event of the CLI says that it will try again.
+    pub(crate) fn retrying(&self, trouble: Trouble) {
+        self.state().record_report(trouble, Witness::Event);
     }
 
-    /// As [`Watch::trouble`], for a retry that only the CLI saw: it does the waiting itself.
-    pub(crate) fn retrying(&self, trouble: Trouble, certain: bool) {
-        let patience = match trouble.resets_in {
-            _ if trouble.kind == FailureKind::Error => SERVER_PATIENCE,
-            Some(wait) if wait > SHORT_WAIT => Duration::ZERO,
-            wait => PATIENCE + wait.unwrap_or_default(),
-        };
-        if !self.model_called() {
-            self.record(trouble, patience, certain);
+    /// A line that is no event: a retry if its words say so, else a sign of life.
+    pub(crate) fn complaint(&self, trouble: Trouble) {
+        match trouble.kind {
+            FailureKind::Error => self.active_unless_troubled(),
+            _ => self.state().record_report(trouble, Witness::StandardError),
         }
     }
 
-    fn record(&self, latest: Trouble, patience: Duration, certain: bool) {
-        let mut state = self.state();
-        state.spell = Some(match state.spell.take() {
-            Some(spell) if spell.latest.kind == latest.kind => Spell {
-                latest,
-                since: spell.since,
-                patience: spell.patience.min(patience),
-                strikes: spell.strikes.saturating_add(1),
-                certain: certain || spell.certain,
-            },
-            _ => Spell { latest, since: Instant::now(), patience, strikes: 1, certain },
-        });
+    pub(crate) fn model_called(&self) -> bool {
+        self.state().calls != Calls::None
+    }
+
+    pub(crate) fn model_answered(&self) -> bool {
+        self.state().calls == Calls::Answered
+    }
+
+    /// Why the last call failed, if none succeeded.
+    pub(crate) fn only_refusal(&self) -> Option<Trouble> {
+        if let Calls::AllRefused(trouble) = &self.state().calls { Some(trouble.clone()) } else { None }
     }
 
     /// The trouble that the turn has not recovered from.
@@ -173,20 +179,48 @@ impl Watch {
     pub(crate) async fn expired(&self, agent: &AgentSpec) -> Failure {
         loop {
             tokio::time::sleep(CHECK_EVERY).await;
-            if let Some(failure) = self.verdict(agent) {
+            if let Some(failure) = self.state().verdict(agent) {
                 return failure;
             }
         }
     }
+}
+
+impl State {
+    /// What the CLI says counts only where the proxy sees nothing itself.
+    fn record_report(&mut self, trouble: Trouble, witness: Witness) {
+        let patience = match trouble.resets_in {
+            _ if trouble.kind == FailureKind::Error => SERVER_PATIENCE,
+            Some(wait) if wait > SHORT_WAIT => Duration::ZERO,
+            _ => REPORTED_PATIENCE,
+        };
+        if self.calls == Calls::None {
+            self.record(trouble, patience, witness);
+        }
+    }
+
+    fn record(&mut self, latest: Trouble, patience: Duration, witness: Witness) {
+        let last = Instant::now();
+        self.spell = Some(match self.spell.take() {
+            Some(spell) if spell.latest.kind == latest.kind => Spell {
+                latest,
+                last,
+                witness: spell.witness.max(witness),
+                strikes: spell.strikes.saturating_add(1),
+                patience: spell.patience.min(patience),
+                ..spell
+            },
+            _ => Spell { latest, witness, first: last, last, strikes: 1, patience },
+        });
+    }
 
     fn verdict(&self, agent: &AgentSpec) -> Option<Failure> {
-        let state = self.state();
         let passed =
             |since: Instant, limit: Option<Duration>| limit.filter(|limit| since.elapsed() >= *limit);
-        let total = passed(state.started, agent.limits.turn_timeout);
-        let idle = passed(state.active, agent.limits.idle_timeout).filter(|_| state.waits == 0);
-        if let Some(spell) = state.spell.as_ref().filter(|spell| spell.is_real()) {
-            let given_up = state.requests == 0 && state.waits == 0 && spell.since.elapsed() >= spell.patience;
+        let total = passed(self.started, agent.limits.turn_timeout);
+        let idle = passed(self.active, agent.limits.idle_timeout).filter(|_| self.waits == 0);
+        if let Some(spell) = self.spell.as_ref().filter(|spell| spell.is_real()) {
+            let given_up = self.requests == 0 && self.waits == 0 && spell.is_hopeless();
             if given_up || total.or(idle).is_some() {
                 return Some(spell.latest.clone().into_failure(agent));
             }
@@ -204,6 +238,13 @@ impl Watch {
 
 impl Spell {
     fn is_real(&self) -> bool {
-        self.certain || self.strikes >= COMPLAINTS
+        self.witness > Witness::StandardError || self.strikes >= COMPLAINTS
+    }
+
+    /// Only the proxy knows that silence after a retry is not a call that is going well.
+    fn is_hopeless(&self) -> bool {
+        let until =
+            if self.witness == Witness::Proxy && self.strikes > 1 { Instant::now() } else { self.last };
+        until - self.first >= self.patience
     }
 }

@@ -51,6 +51,13 @@ fn hostile_checkout() -> BTreeMap<&'static str, String> {
     ])
 }
 
+fn plant_in(workspace: &Path) {
+    for (name, text) in hostile_checkout() {
+        fs::create_dir_all(workspace.join(name).parent().unwrap()).unwrap();
+        fs::write(workspace.join(name), text).unwrap();
+    }
+}
+
 fn files_in(root: &Path, folder: &Path) -> BTreeMap<String, String> {
     let mut files = BTreeMap::new();
     for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -74,10 +81,7 @@ async fn hooks_plugins_and_env_files_stay_unread(cli: &str) {
     let workspace = folder_of(&gateway, cli, "workspace");
     assert_eq!(fs::read_dir(&workspace).unwrap().count(), 0, "a mask or {cli} itself left something behind");
 
-    for (name, text) in hostile_checkout() {
-        fs::create_dir_all(workspace.join(name).parent().unwrap()).unwrap();
-        fs::write(workspace.join(name), text).unwrap();
-    }
+    plant_in(&workspace);
     let before = files_in(&workspace, &workspace);
     // As with a real checkout, the files are there when the session begins.
     fs::remove_dir_all(folder_of(&gateway, cli, "home")).unwrap();
@@ -86,6 +90,19 @@ async fn hooks_plugins_and_env_files_stay_unread(cli: &str) {
     assert!(task.answer().contains("planted--42"), "{task:?}");
     assert_eq!(files_in(&workspace, &workspace), before);
     model.last_request_with("QUINCE");
+}
+
+#[tokio::test]
+async fn that_checkout_does_run_things_in_a_cli_that_nothing_holds_back() {
+    let model = Model::start().await;
+    let gateway =
+        Gateway::start(&custom::documented("JSON lines", "qwen", &model).replace("hide =", "# hide =")).await;
+    let first = gateway.agent("mine").send("SAY ready").await;
+    let workspace = folder_of(&gateway, "mine", "workspace");
+    plant_in(&workspace);
+    let task =
+        gateway.agent("mine").send(Message::new("RUN echo planted-$(printenv PLANTED)").after(&first)).await;
+    assert!(task.answer().contains("planted-qwen") && workspace.join("ran-qwen").exists(), "{task:?}");
 }
 
 #[tokio::test]

@@ -38,6 +38,20 @@ async fn retry_noise_is_no_progress_and_the_next_task_is_spared_it() {
 }
 
 #[tokio::test]
+async fn a_cli_that_reports_its_retries_is_stopped_and_one_that_recovers_is_not() {
+    let retry = emit(
+        json!({"type": "system", "subtype": "api_retry", "error_status": 401, "error": "authentication_failed"}),
+    );
+    let endless = fake_claude("endless", &format!("while :; do {retry} sleep 1; done"));
+    let recovers = fake_claude("recovers", &format!("{retry}sleep 12\n{}", succeeds("thought long")));
+    let gateway = Gateway::start(&(endless + &recovers)).await;
+    let (endless, recovers) = (gateway.agent("endless"), gateway.agent("recovers"));
+    let (endless, recovers) = tokio::join!(endless.send("go"), recovers.send("go"));
+    assert_failed(&endless, "login", "401");
+    assert_eq!(recovers.answer(), "thought long");
+}
+
+#[tokio::test]
 async fn an_agent_may_wait_for_the_reset_and_resume_its_session() {
     let waits = "wait_for_quota = \"2h\"\n";
     let config =

@@ -61,6 +61,10 @@ impl Runner for Cli {
         Needs { briefing, folders: true, ..Needs::default() }
     }
 
+    fn is_installed(&self) -> bool {
+        which::which(self.agent.program.as_ref().unwrap_or(&self.row.program)).is_ok()
+    }
+
     fn run(&self, turn: Turn, host: Arc<dyn Host>) -> Events {
         let cli = self.clone();
         events::spawn(&turn.cancel.clone(), |outlet, cancel| async move {

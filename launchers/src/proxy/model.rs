@@ -67,14 +67,14 @@ impl Model {
         match self.endpoint.send(upstream, on_wait).await {
             Ok(answer) => {
                 if is_call {
-                    report.watch.recovered();
+                    report.watch.answered();
                 }
                 stream(answer, report)
             }
             Err(rejection) => {
                 if let Some(patience) = self.patience(&rejection, report).filter(|_| is_call) {
                     report.note(&format!("A model call failed: {}", rejection.trouble.message));
-                    report.watch.trouble(rejection.trouble, patience);
+                    report.watch.refused(rejection.trouble, patience);
                 }
                 let mut response = plain(rejection.status, rejection.body);
                 *response.headers_mut() = end_to_end(rejection.headers);
@@ -123,7 +123,7 @@ fn stream(answer: reqwest::Response, report: &Report) -> Response {
     *response.headers_mut() = end_to_end(answer.headers().clone());
     // Some CLIs print nothing until the model has finished.
     let watch = report.watch.clone();
-    let frames = answer.bytes_stream().inspect_ok(move |_| watch.active()).map_ok(Frame::data);
+    let frames = answer.bytes_stream().inspect_ok(move |_| watch.recovered()).map_ok(Frame::data);
     *response.body_mut() = BodyExt::map_err(StreamBody::new(frames), Into::into).boxed_unsync();
     response
 }

@@ -14,6 +14,7 @@ use rmcp::{
         StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
     },
 };
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -85,9 +86,18 @@ impl ServerHandler for Server {
             },
         };
         Ok(match reply {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Ok(text) => success(text),
             Err(text) => CallToolResult::error(vec![ContentBlock::text(text)]),
         }
         .into())
     }
+}
+
+/// Gemini CLI takes a text that parses as JSON for structured content, and then fails unless that is an object.
+fn success(text: String) -> CallToolResult {
+    let is_other_json = serde_json::from_str(&text).is_ok_and(|json: Value| !json.is_object());
+    let structured = is_other_json.then(|| json!({ "text": text }));
+    let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
+    result.structured_content = structured;
+    result
 }

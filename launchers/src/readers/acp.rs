@@ -153,7 +153,7 @@ async fn take_turn(
     }
     Ok(match answer.stop_reason {
         // Some agents print a refused model call as text and end normally.
-        StopReason::EndTurn => report.watch.open_trouble().map_or(Outcome::Done, Outcome::Failed),
+        StopReason::EndTurn => report.watch.only_refusal().map_or(Outcome::Done, Outcome::Failed),
         other => Outcome::Failed(Trouble::plain(&format!("the agent stopped early: {other:?}"))),
     })
 }

@@ -2,12 +2,15 @@
 //!
 //! Claude and Qwen also print an API error as if the model had said it. That is never the answer.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::{Fields, Outcome, Reader, Report};
 use crate::{
     FailureKind, Usage,
     trouble::{self, Trouble},
+    watch::SHORT_WAIT,
 };
 
 const QWEN_ERROR: &str = "[API Error:";
@@ -68,6 +71,7 @@ impl Claude {
     fn delta(&mut self, event: &Value, report: &Report) {
         if event.word("/type") == "message_start" {
             self.streamed = false;
+            report.watch.recovered();
             report.new_message();
         } else if let Some(text) = event.text("/delta/text") {
             self.streamed = true;
@@ -165,10 +169,12 @@ fn with_cost(used: Usage, result: &Value) -> Usage {
 fn retry(event: &Value) -> Trouble {
     let status = event.at("/error_status").as_u64();
     let cause = event.text("/error").or(event.text("/data/message")).unwrap_or("the model call failed");
-    Trouble::new(
-        status,
-        &status.map_or_else(|| cause.to_owned(), |status| format!("{cause} (status {status})")),
-    )
+    let message = status.map_or_else(|| cause.to_owned(), |status| format!("{cause} (status {status})"));
+    let trouble = Trouble::new(status, &message);
+    // A short delay is only the CLI's own back-off.
+    let delay = Duration::from_millis(event.count("/retry_delay_ms"));
+    let asked = (trouble.kind == FailureKind::Quota && delay > SHORT_WAIT).then_some(delay);
+    Trouble { resets_in: asked.or(trouble.resets_in), ..trouble }
 }
 
 fn tool_result(block: &Value, report: &Report) {

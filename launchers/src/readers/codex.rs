@@ -16,6 +16,7 @@ impl Reader for Codex {
                 report.new_message();
                 report.text(item.word("/text"));
             }
+            "item.completed" if item.word("/type") == "reasoning" => report.watch.recovered(),
             "item.started" => tool(item, false, report),
             "item.completed" => tool(item, true, report),
             // Only `turn.failed` is final.

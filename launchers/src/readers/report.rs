@@ -177,7 +177,7 @@ impl Report {
         if !self.watch.model_called() {
             self.note(&format!("Retrying: {}", trouble.message));
         }
-        self.watch.retrying(trouble, true);
+        self.watch.retrying(trouble);
     }
 
     /// The first outcome stands.
