@@ -66,6 +66,7 @@ system_packages() {
   if [[ $wanted == all ]]; then
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
     have systemd-analyze || missing+=(systemd)
+    have chromium || missing+=(chromium)
   fi
   ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }
@@ -220,6 +221,7 @@ vendor_clis clis-main claude codex
 vendor_clis clis-fleet copilot gemini grok opencode qwen
 npm_packages js-a2a-1
 npm_packages js-a2a-0.3
+npm_packages browser
 pip_packages python-a2a-1
 pip_packages python-a2a-0.3
 pip_packages linters

@@ -14,6 +14,7 @@ mod mcp;
 mod memory;
 mod outbound;
 mod server;
+mod ui;
 
 use std::{
     io::{ErrorKind, IsTerminal},

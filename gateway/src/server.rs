@@ -175,6 +175,7 @@ fn router(gateway: &Arc<Gateway>, prefix: &str) -> Router {
         .merge(admin::routes())
         .merge(crate::memory::routes())
         .merge(mcp::routes(gateway))
+        .merge(crate::ui::routes())
         .route("/forge/webhook", post(webhook))
         .route("/forge/webhook/", post(webhook))
         .route("/healthz", get("ok\n"))

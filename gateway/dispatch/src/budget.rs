@@ -5,7 +5,7 @@ use hopgate_ledger::Tx;
 
 use crate::{Budget, Prices, Spent, Task, core::Core, error::Result};
 
-const DAY: i64 = 24 * 60 * 60 * 1000;
+pub(crate) const DAY: i64 = 24 * 60 * 60 * 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Check {

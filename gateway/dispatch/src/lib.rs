@@ -19,6 +19,7 @@ mod lifecycle;
 mod mask;
 mod memory;
 mod outbox;
+mod overview;
 mod policy;
 mod push;
 mod queue;
@@ -46,6 +47,7 @@ pub use hopgate_ledger::{
 };
 pub use memory::*;
 pub use outbox::Undelivered;
+pub use overview::View;
 pub use policy::Policy;
 pub use push::Pusher;
 pub use request::Request;

@@ -12,6 +12,7 @@ mod ledger;
 pub mod memory;
 mod migrate;
 mod outbox;
+mod overview;
 mod push;
 mod sessions;
 mod settings;

@@ -7,6 +7,7 @@ const STEPS: [&str; 1] = [concat!(
     include_str!("../migrations/0001_core.sql"),
     include_str!("../migrations/0001_forge.sql"),
     include_str!("../migrations/0001_memory.sql"),
+    include_str!("../migrations/0001_overview.sql"),
     include_str!("../migrations/0001_workflows.sql")
 )];
 const FORMAT: u32 = STEPS.len() as u32;

@@ -86,7 +86,7 @@ fn confirm_extension(request: &HeaderMap, mut response: Response) -> Response {
     response
 }
 
-fn server_sent(events: impl Stream<Item = Event> + Send + 'static) -> Response {
+pub(crate) fn server_sent(events: impl Stream<Item = Event> + Send + 'static) -> Response {
     let events = Sse::new(events.map(Ok::<_, std::convert::Infallible>))
         .keep_alive(KeepAlive::new().interval(KEEP_ALIVE));
     // Without this, nginx holds events back until its buffer is full.

@@ -1,0 +1,233 @@
+//! What the dashboard shows: the queue, agents' health, a thread's chains and spend by day.
+//!
+//! Each view holds only what its caller may see, and has a fixed largest size. The views are for display,
+//! so they can only be serialized: their fields are no promise.
+
+use std::collections::BTreeMap;
+
+use futures::StreamExt;
+use hopgate_ledger::Tx;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{
+    Caller, Dispatcher, Error, Outcome, Scope, State, Task, Updates,
+    budget::DAY,
+    core::{load_task, load_thread, not_found},
+    error::Result,
+    rights::{self, require, visible_task},
+    streams, text, threads,
+};
+
+/// How many running, queued and waiting tasks are listed, each.
+const MOST_OPEN: usize = 50;
+const MOST_RECENT: u32 = 200;
+const MOST_IN_THREAD: u32 = 200;
+const MOST_DAYS: u32 = 366;
+const OUTCOMES_SHOWN: u32 = 10;
+/// This many failures in a row are no longer put down to the tasks.
+const FAILING_AFTER: usize = 3;
+const LONGEST_TITLE: usize = 200;
+const LONGEST_NOTE: usize = 2000;
+
+/// Something for the dashboard to draw.
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
+pub struct View(Value);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Health {
+    Unknown,
+    Healthy,
+    Unsteady,
+    Failing,
+}
+
+impl Dispatcher {
+    /// The kill switch, the open tasks, the `recent` latest changes, and each agent's health.
+    pub async fn overview(&self, caller: &Caller, recent: u32) -> Result<View> {
+        require(caller, Scope::Read)?;
+        let member = (!rights::is_admin(caller)).then(|| caller.id.clone());
+        let mut agents = Vec::from_iter(self.core.agents.iter().map(|agent| agent.name.clone()));
+        agents.retain(|agent| rights::may_use_agent(caller, agent));
+        let view = move |tx: &Tx| {
+            let open = tx.open_task_states(member.as_deref())?;
+            let group = |belongs: fn(State) -> bool| -> Result<Value> {
+                let all = open.iter().filter(|(.., state)| belongs(*state));
+                let listed = all.clone().take(MOST_OPEN).map(|(id, ..)| line(tx, &load_task(tx, id)?));
+                Ok(json!({ "tasks": listed.collect::<Result<Value>>()?, "count": all.count() }))
+            };
+            let latest = load(tx, tx.latest_task_ids(member.as_deref(), MOST_RECENT)?)?;
+            let mut settled = latest.iter().filter(|task| task.state.is_settled());
+            let mut health = BTreeMap::new();
+            for agent in &agents {
+                let outcomes = match member {
+                    None => tx.latest_outcomes(agent, OUTCOMES_SHOWN)?,
+                    // How another client's task went is that client's business.
+                    Some(_) => (settled.clone().filter(|task| task.worker == *agent))
+                        .filter_map(|task| Some((task.id.clone(), task.outcome?)))
+                        .take(OUTCOMES_SHOWN as usize)
+                        .collect(),
+                };
+                let running = open.iter().filter(|(_, by, state)| by == agent && *state == State::Working);
+                health.insert(agent, standing(tx, &outcomes, running.count())?);
+            }
+            let recent = settled.by_ref().take(recent as usize).map(|task| line(tx, task));
+            Ok(View(json!({
+                "now": tx.now(),
+                "paused": tx.paused()?,
+                "waiting": group(State::is_waiting)?,
+                "running": group(|state| state == State::Working)?,
+                "queued": group(|state| state == State::Submitted)?,
+                "recent": recent.collect::<Result<Value>>()?,
+                "hasMore": settled.next().is_some(),
+                "agents": health,
+            })))
+        };
+        self.core.read(view).await
+    }
+
+    /// A task and the newest tasks of its thread. A context id or `OWNER/REPO#N` means that thread's last task.
+    pub async fn thread_view(&self, caller: &Caller, name: &str) -> Result<View> {
+        require(caller, Scope::Read)?;
+        let (caller, name, cap) = (caller.clone(), name.trim().to_owned(), self.core.limits.hop_cap);
+        let view = move |tx: &Tx| {
+            let task = match find(tx, &name)? {
+                Some(task) if rights::sees(tx, &caller, &task.thread)? => task,
+                _ => return Err(not_found("a task or thread named", &name)),
+            };
+            let thread = load_thread(tx, &task.thread)?;
+            let mut tasks = load(tx, tx.latest_thread_task_ids(&thread.id, MOST_IN_THREAD + 1)?)?;
+            let has_more = tasks.len() > MOST_IN_THREAD as usize;
+            tasks.truncate(MOST_IN_THREAD as usize);
+            Ok(View(json!({
+                "now": tx.now(),
+                "paused": tx.paused()?,
+                "task": line(tx, &task)?,
+                "tasks": tasks.iter().rev().map(|task| line(tx, task)).collect::<Result<Value>>()?,
+                "hasMore": has_more,
+                "thread": {
+                    "context": thread.context, "repo": thread.repo, "issueUrl": thread.issue_url,
+                    "issue": thread.issue_repo.zip(thread.issue).map(|(repo, issue)| format!("{repo}#{issue}")),
+                    "hops": thread.hops, "cap": cap,
+                },
+            })))
+        };
+        self.core.read(view).await
+    }
+
+    /// The last `days` days in UTC: each agent's spend for an admin, and its own client's for anyone else.
+    pub async fn spend_view(&self, caller: &Caller, days: u32) -> Result<View> {
+        require(caller, Scope::Read)?;
+        let (kind, names) = if rights::is_admin(caller) {
+            ("agent", self.core.agents.iter().map(|agent| agent.name.clone()).collect())
+        } else {
+            ("client", vec![caller.client.clone()])
+        };
+        let view = move |tx: &Tx| {
+            let (today, days) = (tx.now() / DAY, i64::from(days.clamp(1, MOST_DAYS)));
+            let mut rows = Vec::new();
+            for name in names {
+                for (day, total) in tx.daily_totals(&format!("{kind} {name}"), today - days + 1)? {
+                    let (turns, tokens, cost) = (total.turns, total.tokens, total.cost_usd);
+                    rows.push(
+                        json!({ "name": name, "day": day, "turns": turns, "tokens": tokens, "cost": cost }),
+                    );
+                }
+            }
+            Ok(View(json!({ "today": today, "days": days, "rows": rows })))
+        };
+        self.core.read(view).await
+    }
+
+    /// A task's events after the one numbered `after`, stored and then live, to the one that settles it.
+    pub async fn replay(&self, caller: &Caller, id: &str, after: u64) -> Result<Updates> {
+        require(caller, Scope::Read)?;
+        let (caller, task) = (caller.clone(), id.to_owned());
+        let position = move |tx: &Tx| Ok((visible_task(tx, &caller, &task)?.state, tx.last_event(&task)?));
+        let (state, last) = self.core.read(position).await?;
+        if state.is_settled() && after >= last {
+            return Ok(futures::stream::empty().boxed());
+        }
+        Ok(streams::follow(&self.core, id, after.min(last)))
+    }
+}
+
+fn load(tx: &Tx, ids: Vec<String>) -> Result<Vec<Task>> {
+    ids.iter().map(|id| load_task(tx, id)).collect()
+}
+
+fn find(tx: &Tx, name: &str) -> Result<Option<Task>> {
+    if let Some(task) = tx.task(&name.to_lowercase())? {
+        return Ok(Some(task));
+    }
+    match threads::find(tx, name) {
+        Ok(thread) => Ok(load(tx, tx.latest_thread_task_ids(&thread.id, 1)?)?.pop()),
+        Err(Error::NotFound(_)) => Ok(None),
+        Err(other) => Err(other),
+    }
+}
+
+/// A task as a list shows it. An approval comes whole: a person must see all that they approve.
+fn line(tx: &Tx, task: &Task) -> Result<Value> {
+    let approval = task.approval.as_deref().map(|id| tx.approval(id)).transpose()?.flatten();
+    Ok(json!({
+        "id": task.id, "agent": task.agent, "worker": task.worker, "author": task.author,
+        "door": task.door.to_string(), "parent": task.parent, "hop": task.hop, "state": task.state,
+        "outcome": task.outcome, "canceling": task.canceling, "note": text::cut(&task.note, LONGEST_NOTE),
+        "spent": task.spent, "createdAt": task.created_at, "updatedAt": task.updated_at,
+        "title": tx.short_request(&task.id)?.map(|request| text::line(&request, LONGEST_TITLE)),
+        "context": load_thread(tx, &task.thread)?.context,
+        "approval": approval.filter(|approval| approval.answer.is_none()),
+    }))
+}
+
+/// How an agent is doing, by its latest outcomes, latest first.
+fn standing(tx: &Tx, outcomes: &[(String, Outcome)], running: usize) -> Result<Value> {
+    let health = health(outcomes.iter().map(|(_, outcome)| *outcome));
+    let failure = outcomes.iter().find(|(_, outcome)| blames_agent(*outcome) && health != Health::Healthy);
+    Ok(json!({
+        "health": health,
+        "running": running,
+        "outcomes": Value::from_iter(outcomes.iter().map(|(_, outcome)| json!(outcome))),
+        "failure": failure.map(|(id, _)| line(tx, &load_task(tx, id)?)).transpose()?,
+    }))
+}
+
+/// A cancel, a refusal or a restart of the gateway says nothing about the agent.
+fn blames_agent(outcome: Outcome) -> bool {
+    outcome.state() == State::Failed && outcome != Outcome::Interrupted
+}
+
+fn health(latest_first: impl Iterator<Item = Outcome>) -> Health {
+    let telling =
+        Vec::from_iter(latest_first.filter(|&outcome| outcome == Outcome::Ok || blames_agent(outcome)));
+    let failures = telling.iter().take_while(|&&outcome| outcome != Outcome::Ok).count();
+    match telling.first() {
+        None => Health::Unknown,
+        Some(Outcome::Ok) => Health::Healthy,
+        // The next task would fail the same way.
+        Some(Outcome::Login | Outcome::Quota | Outcome::Sandbox) => Health::Failing,
+        Some(_) if failures >= FAILING_AFTER => Health::Failing,
+        Some(_) => Health::Unsteady,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Health, Outcome::*, health};
+
+    #[test]
+    fn health_follows_the_outcomes_that_are_the_agents_doing() {
+        for (latest_first, expected) in [
+            (&[Canceled, Denied, Interrupted][..], Health::Unknown),
+            (&[Canceled, Ok, Login], Health::Healthy),
+            (&[Error, Timeout, Ok, Error], Health::Unsteady),
+            (&[Error, Budget, Timeout, Limit], Health::Failing),
+            (&[Login, Ok], Health::Failing),
+        ] {
+            assert_eq!(health(latest_first.iter().copied()), expected, "{latest_first:?}");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What the dashboard reads, again and again. A `member` limits a query to that caller's threads.
+//!
+//! Invariant: no query here costs more as settled tasks pile up. Each walks an index for a fixed number
+//! of rows, or visits only the tasks that are still open.
+
+use crate::{Event, Outcome, State, Total, Tx, error::Result, sql::params};
+
+/// A larger request is not loaded just to show its first line.
+const LARGEST_PREVIEWED: u32 = 128 << 10;
+
+const OPEN: &str = "SELECT id, worker, state FROM tasks WHERE settled_at IS NULL ORDER BY id";
+const OPEN_OF_MEMBER: &str = "SELECT id, worker, state FROM tasks WHERE settled_at IS NULL \
+    AND EXISTS (SELECT 1 FROM members WHERE members.thread = tasks.thread AND caller = $1) ORDER BY id";
+const LATEST: &str = "SELECT id FROM tasks ORDER BY updated_at DESC, id DESC LIMIT $2";
+/// A busy member is found among everyone's latest changes, and a quiet one through its newest threads.
+const LATEST_OF_MEMBER: &str = "SELECT id FROM ( \
+        SELECT id, updated_at \
+        FROM (SELECT id, thread, updated_at FROM tasks ORDER BY updated_at DESC, id DESC LIMIT 2000) AS latest \
+        WHERE EXISTS (SELECT 1 FROM members WHERE members.thread = latest.thread AND caller = $1) \
+    UNION \
+        SELECT id, updated_at FROM ( \
+            SELECT tasks.id, updated_at FROM members CROSS JOIN tasks \
+            WHERE caller = $1 AND tasks.thread = members.thread \
+            ORDER BY members.thread DESC, tasks.id DESC LIMIT 2000) AS own \
+    ) AS found ORDER BY updated_at DESC, id DESC LIMIT $2";
+const LATEST_OF_THREAD: &str = "SELECT id FROM tasks WHERE thread = $1 ORDER BY id DESC LIMIT $2";
+const LATEST_OUTCOMES: &str = "SELECT id, outcome FROM tasks WHERE worker = $1 AND settled_at IS NOT NULL ORDER BY settled_at DESC LIMIT $2";
+const DAILY: &str =
+    "SELECT day, turns, tokens, cost_usd FROM spend WHERE account = $1 AND day >= $2 ORDER BY day";
+
+impl Tx<'_> {
+    /// The id, worker and state of each task that has not settled, oldest first.
+    pub fn open_task_states(&self, member: Option<&str>) -> Result<Vec<(String, String, State)>> {
+        let sql = if member.is_some() { OPEN_OF_MEMBER } else { OPEN };
+        self.all(sql, params![member], |row| Ok((row.get()?, row.get()?, row.word()?)))
+    }
+
+    /// The ids of the tasks that changed last, latest first.
+    pub fn latest_task_ids(&self, member: Option<&str>, limit: u32) -> Result<Vec<String>> {
+        let sql = if member.is_some() { LATEST_OF_MEMBER } else { LATEST };
+        self.all(sql, params![member, limit], |row| row.get())
+    }
+
+    /// The ids of a thread's newest tasks, newest first.
+    pub fn latest_thread_task_ids(&self, thread: &str, limit: u32) -> Result<Vec<String>> {
+        self.all(LATEST_OF_THREAD, params![thread, limit], |row| row.get())
+    }
+
+    /// The id and outcome of the tasks that an agent settled last, latest first.
+    pub fn latest_outcomes(&self, worker: &str, limit: u32) -> Result<Vec<(String, Outcome)>> {
+        self.all(LATEST_OUTCOMES, params![worker, limit], |row| Ok((row.get()?, row.word()?)))
+    }
+
+    /// The text of a task's request, unless the request is large.
+    pub fn short_request(&self, task: &str) -> Result<Option<String>> {
+        let sql = "SELECT body FROM events WHERE task = $1 AND seq = 1 AND octet_length(body) <= $2";
+        let first = self.one(sql, params![task, LARGEST_PREVIEWED], |row| row.json())?;
+        Ok(if let Some(Event::Asked(asked)) = first { Some(asked.text) } else { None })
+    }
+
+    /// An account's totals from `first_day` on. A day without spend is left out.
+    pub fn daily_totals(&self, account: &str, first_day: i64) -> Result<Vec<(i64, Total)>> {
+        self.all(DAILY, params![account, first_day], |row| {
+            Ok((row.get()?, Total { turns: row.count()?, tokens: row.count()?, cost_usd: row.get()? }))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Ledger, Task};
+
+    async fn in_a_ledger(test: fn(&mut Tx) -> Result<()>) {
+        let folder = tempfile::tempdir().unwrap();
+        Ledger::open(folder.path()).unwrap().0.write(test).await.unwrap();
+    }
+
+    #[tokio::test]
+    async fn no_query_reads_a_whole_table() {
+        in_a_ledger(|tx| {
+            for (sql, index) in [
+                (OPEN, "tasks_open"),
+                (OPEN_OF_MEMBER, "tasks_open"),
+                (LATEST, "tasks_by_update"),
+                (LATEST_OF_MEMBER, "members_by_caller"),
+                (LATEST_OF_THREAD, "tasks_by_thread"),
+                (LATEST_OUTCOMES, "tasks_by_worker"),
+                (DAILY, "account=? AND day>?"),
+            ] {
+                let steps = tx.all(&format!("EXPLAIN QUERY PLAN {sql}"), params!["a", 1_u32], |row| {
+                    (row.count()?, row.count()?, row.count()?);
+                    row.get::<String>()
+                })?;
+                let scans = |step: &String| ["SCAN tasks", "SCAN members", "SCAN spend"].contains(&&**step);
+                assert!(steps.iter().any(|step| step.contains(index)), "{sql}: {steps:#?}");
+                assert!(!steps.iter().any(scans), "{sql}: {steps:#?}");
+            }
+            Ok(())
+        })
+        .await;
+    }
+
+    #[tokio::test]
+    async fn a_member_finds_its_tasks_behind_thousands_of_others_and_in_its_oldest_thread() {
+        in_a_ledger(|tx| {
+            let mut add = |number: i64, thread: i64, caller: &str| {
+                let (id, thread) = (format!("{number:05}"), format!("{thread:05}"));
+                tx.add_member(&thread, caller)?;
+                tx.insert_task(&Task { id, thread, created_at: number, ..Task::default() })
+            };
+            add(1, 1, "quiet")?;
+            (2..2500).try_for_each(|number| add(number, number, "busy"))?;
+            add(2500, 2, "busy")?;
+            assert_eq!(tx.latest_task_ids(Some("quiet"), 2)?, ["00001"]);
+            assert_eq!(tx.latest_task_ids(Some("busy"), 2)?, ["02500", "02499"]);
+            assert_eq!(tx.open_task_states(Some("quiet"))?.len(), 1);
+            assert!(tx.latest_task_ids(Some("stranger"), 2)?.is_empty());
+            Ok(())
+        })
+        .await;
+    }
+}

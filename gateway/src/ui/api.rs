@@ -1,0 +1,122 @@
+//! What the page reads and does, besides the routes under `/admin`. Dispatch checks each caller's rights.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::{self, Path, Query, State},
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use hopgate_dispatch::{Error, Request, Snapshot, View};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::events;
+use crate::{auth::Identity, body, error::ApiError, server::Gateway};
+
+type Shared = State<Arc<Gateway>>;
+type Answer<T> = Result<Json<T>, ApiError>;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Options {
+    recent: u32,
+    days: u32,
+    name: String,
+}
+
+/// What the send box holds.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Draft {
+    agent: String,
+    text: String,
+    message_id: Option<String>,
+    context: Option<String>,
+    task: Option<String>,
+    repo: Option<String>,
+    skill: Option<String>,
+}
+
+pub(super) fn routes() -> Router<Arc<Gateway>> {
+    Router::new()
+        .route("/me", get(me))
+        .route("/overview", get(overview))
+        .route("/spend", get(spend))
+        .route("/thread", get(thread))
+        .route("/tasks", post(send))
+        .route("/tasks/{id}/cancel", post(cancel))
+        .route("/tasks/{id}/retry", post(retry))
+        .route("/tasks/{id}/events", get(events::stream))
+        .route("/tasks/{id}/file", get(file))
+}
+
+async fn me(State(gateway): Shared, Identity { caller, .. }: Identity) -> Json<Value> {
+    let agents = Value::from_iter(gateway.directory.usable_by(&caller).map(|card| {
+        let is_general =
+            |skill: &str| gateway.directory.find(&card.name).is_ok_and(|it| it.is_general(skill));
+        let skills = card.skills.iter().map(|skill| skill.id.as_str()).filter(|skill| !is_general(skill));
+        json!({ "name": card.name, "description": card.description, "skills": Value::from_iter(skills) })
+    }));
+    Json(json!({
+        "id": caller.id, "kind": caller.kind, "scopes": caller.scopes, "agents": agents,
+        "hasRepos": !caller.repos.is_empty(), "limitedToSkills": caller.skills.is_some(),
+    }))
+}
+
+async fn overview(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<View> {
+    shown(&gateway, gateway.dispatcher.overview(&who.caller, options.recent).await)
+}
+
+async fn spend(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<View> {
+    shown(&gateway, gateway.dispatcher.spend_view(&who.caller, options.days).await)
+}
+
+async fn thread(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<View> {
+    shown(&gateway, gateway.dispatcher.thread_view(&who.caller, &options.name).await)
+}
+
+async fn send(State(gateway): Shared, who: Identity, posted: extract::Request) -> Answer<Value> {
+    let (head, posted) = posted.into_parts();
+    let posted = body::read(&head.headers, posted, gateway.request_size).await?;
+    let draft: Draft = serde_json::from_slice(body::json(&posted)?)
+        .map_err(|error| ApiError::invalid(format!("the task is malformed: {:.300}", error.to_string())))?;
+    let mut request = Request::new(draft.agent, draft.text);
+    (request.message_id, request.context, request.task) = (draft.message_id, draft.context, draft.task);
+    (request.repo, request.skill) = (draft.repo, draft.skill);
+    shown(&gateway, gateway.dispatcher.submit(&who.caller, request).await.map(id_of))
+}
+
+async fn cancel(State(gateway): Shared, who: Identity, Path(id): Path<String>) -> Answer<Value> {
+    shown(&gateway, gateway.dispatcher.cancel(&who.caller, &id).await.map(id_of))
+}
+
+async fn retry(State(gateway): Shared, who: Identity, Path(id): Path<String>) -> Answer<Value> {
+    shown(&gateway, gateway.dispatcher.retry(&who.caller, &id).await.map(id_of))
+}
+
+/// An artifact, as bytes that no browser displays, whatever its agent called it.
+async fn file(
+    State(gateway): Shared,
+    who: Identity,
+    Path(id): Path<String>,
+    Query(Options { name, .. }): Query<Options>,
+) -> Result<Response, ApiError> {
+    let task = gateway.dispatcher.task(&who.caller, &id).await.map_err(|error| gateway.refusal(error))?;
+    let content = match task.artifacts.into_iter().find(|file| file.name == name) {
+        Some(file) => file.content,
+        None if name == "reply" => task.reply.into_bytes(),
+        None => return Err(ApiError::http(StatusCode::NOT_FOUND, "the task has no file of that name")),
+    };
+    Ok(([(header::CONTENT_DISPOSITION, "attachment")], content).into_response())
+}
+
+fn id_of(snapshot: Snapshot) -> Value {
+    json!({ "id": snapshot.task.id })
+}
+
+fn shown<T>(gateway: &Gateway, result: Result<T, Error>) -> Answer<T> {
+    result.map(Json).map_err(|error| gateway.refusal(error))
+}

@@ -1,0 +1,113 @@
+// The pieces that several views share.
+
+import { may, me, post } from "./api.js";
+import { h, show } from "./dom.js";
+import { duration } from "./format.js";
+
+const COLOURS = 8;
+
+/** By outcome, else by state: the word for it, and its tone. */
+const STANDINGS = {
+  submitted: ["Queued", "idle"],
+  working: ["Running", "busy"],
+  ok: ["Done", "good"],
+  error: ["Failed", "bad"],
+  login: ["Login failed", "bad"],
+  quota: ["Out of quota", "bad"],
+  timeout: ["Timed out", "bad"],
+  limit: ["Over a limit", "bad"],
+  sandbox: ["No sandbox", "bad"],
+  interrupted: ["Interrupted", "bad"],
+  canceled: ["Canceled", "idle"],
+  denied: ["Denied", "bad"],
+  budget: ["Over budget", "bad"],
+  "hop-cap": ["Held", "warn"],
+  approval: ["Needs approval", "warn"],
+  question: ["Has a question", "warn"],
+};
+
+export const standing = ({ outcome, state }) => STANDINGS[outcome ?? state] ?? [outcome ?? state, "idle"];
+
+export const isSettled = ({ state }) => ["completed", "failed", "canceled", "rejected"].includes(state);
+
+export const pill = (word, tone) => h("span", { class: `pill ${tone}` }, word);
+
+export const state = (task) => (task.canceling && !isSettled(task) ? pill("Canceling", "idle") : pill(...standing(task)));
+
+export const title = (task) => (task.title === null ? "A long request" : task.title || "Files with no text");
+
+export const address = (name) => `#${new URLSearchParams({ task: name })}`;
+
+/** The class that gives an agent the same colour everywhere. */
+export function colour(name) {
+  const index = me.agents.findIndex((agent) => agent.name === name);
+  return `colour-${Math.max(index, 0) % COLOURS}`;
+}
+
+export const initials = (name) => name.slice(0, 1).toUpperCase() + name.slice(1, 2);
+
+export const avatar = (name) => h("span", { class: `avatar ${colour(name)}`, "aria-hidden": "true" }, initials(name));
+
+export const section = (heading, ...children) =>
+  h("section", { class: "card", "aria-label": heading, "data-key": heading }, h("h2", {}, heading), children);
+
+let toastTimer;
+
+export function toast(error) {
+  const place = document.querySelector("#toast");
+  show(place, h("p", {}, error.message));
+  clearTimeout(toastTimer);
+  toastTimer = setTimeout(() => show(place), 8000);
+}
+
+const pending = new WeakSet();
+
+/** A button that does something at the gateway, once at a time. */
+export function action(label, act, tone = "") {
+  async function onclick({ currentTarget: button, detail: clicks }) {
+    // The second half of a double click could land on whatever has moved into this place.
+    if (clicks > 1 || pending.has(button)) return;
+    pending.add(button);
+    await act().catch(toast);
+    pending.delete(button);
+  }
+  return h("button", { type: "button", class: tone, "data-key": label, onclick }, label);
+}
+
+export const cancelButton = (task) => may("write") && action("Cancel task", () => post(`tasks/${task.id}/cancel`));
+
+/** What a task waits for, and the buttons that this caller may press. */
+export function waitingFor(task, now) {
+  const { approval } = task;
+  const buttons = (...all) => h("div", { class: "buttons" }, all);
+  if (approval) {
+    const answer = (word) => () => post(`admin/approvals/${approval.id}/${word}`);
+    const expiry = Number.isSafeInteger(approval.expiresAt) && `Expires in ${duration(approval.expiresAt - now)}.`;
+    return h(
+      "div",
+      { class: "waiting", "data-key": approval.id },
+      approval.reason && h("p", {}, approval.reason),
+      h("pre", { tabindex: 0 }, approval.summary),
+      h(
+        "details",
+        {},
+        h("summary", {}, `Exactly what this ${approval.action} holds`),
+        h("pre", { tabindex: 0 }, JSON.stringify(approval.detail, null, 2)),
+      ),
+      buttons(
+        may("admin") && me.kind === "person"
+          ? [action("Approve", answer("approve"), "primary"), action("Deny", answer("deny"))]
+          : h("span", { class: "quiet" }, "Only a person with the scope agent:admin can answer."),
+        h("span", { class: "quiet" }, expiry),
+      ),
+    );
+  }
+  const held = task.outcome === "hop-cap";
+  const release = () => post(`admin/hops/reset?${new URLSearchParams({ thread: task.context })}`);
+  return h(
+    "div",
+    { class: "waiting", "data-key": task.outcome },
+    h("p", {}, held ? `${task.author} asked for hop ${task.hop}, and the hop cap holds it until a person decides.` : task.note),
+    held && buttons(may("admin") && me.kind !== "agent" && action("Continue", release, "primary"), cancelButton(task)),
+  );
+}

@@ -1,0 +1,87 @@
+// One task: where it stands, what it cost, its live log, and its thread.
+
+import { get, may, me, post, repeat } from "./api.js";
+import { compose } from "./compose.js";
+import { h, show } from "./dom.js";
+import { ago, count, dollars, duration } from "./format.js";
+import { graph } from "./graph.js";
+import { log } from "./log.js";
+import { action, address, avatar, cancelButton, isSettled, section, state, waitingFor } from "./parts.js";
+
+/** `name` is a task's id, or a thread's name for its latest task. */
+export function taskView(name, signal, report) {
+  const [main, side, waiting] = [0, 1, 2].map(() => h("div", { class: "stack" }));
+  const heading = h("div", { class: "stack" });
+  let latest;
+
+  function open({ task }) {
+    history.replaceState(null, "", address(task.id));
+    const { entries, files } = log(task.id, signal);
+    const to = () => {
+      const answers = latest.outcome === "question" && { task: task.id, agent: task.agent };
+      return { context: task.context, ...answers };
+    };
+    main.append(h("section", { class: "card", "aria-label": "Task" }, heading, ...entries, waiting), files);
+    if (may("execute") && me.agents.length > 0) main.append(section("Reply", compose({ agent: task.agent, to })));
+  }
+
+  repeat(2000, signal, async (ending) => {
+    const view = await get("thread", { name: latest?.id ?? name }, ending).catch((error) => {
+      if (error.status !== 404 || latest) throw error;
+      show(main, section("Not found", h("p", {}, error.message), h("a", { href: "#/" }, "Back to the overview")));
+    });
+    if (!view) return true;
+    const { task, now } = view;
+    const isNew = !latest;
+    latest = task;
+    if (isNew) open(view);
+    report(view);
+    document.title = `${task.worker} · ${state(task).textContent} · hopgate`;
+    show(heading, header(task), facts(task, now));
+    show(waiting, task.state === "auth-required" && waitingFor(task, now));
+    show(side, threadCard(view));
+  });
+  return h("div", { class: "columns" }, main, side);
+}
+
+function header(task) {
+  const retry = async () => (location.hash = address((await post(`tasks/${task.id}/retry`)).id));
+  const name = task.worker === task.agent ? task.agent : `${task.worker}, for ${task.agent}`;
+  const button = isSettled(task) ? may("execute") && action("Run again", retry) : cancelButton(task);
+  return h(
+    "header",
+    { class: "spread" },
+    h("div", { class: "buttons" }, avatar(task.worker), h("h1", {}, name), h("span", { role: "status" }, state(task))),
+    task.outcome !== "hop-cap" && button,
+  );
+}
+
+function facts(task, now) {
+  const { turns, inputTokens, cachedTokens, outputTokens, costUsd } = task.spent;
+  const fact = (term, value, title) => h("div", {}, h("dt", {}, term), h("dd", { title }, value));
+  const tokens = `${count(inputTokens)} in, ${count(outputTokens)} out`;
+  return h(
+    "dl",
+    { class: "facts" },
+    fact("Cost", costUsd === null ? (turns ? "Unknown" : "None") : dollars(costUsd)),
+    inputTokens + outputTokens > 0 && fact("Tokens", tokens, `${count(cachedTokens)} came from a cache`),
+    fact("Time", duration((isSettled(task) ? task.updatedAt : now) - task.createdAt)),
+    fact("Asked", ago(task.createdAt, now), new Date(task.createdAt).toLocaleString()),
+    fact("Id", h("code", {}, task.id)),
+  );
+}
+
+function threadCard({ thread, tasks, task, hasMore }) {
+  const costs = tasks.map(({ spent }) => spent.costUsd).filter((cost) => cost !== null);
+  const total = costs.length > 0 && ` · ${dollars(costs.reduce((sum, cost) => sum + cost))}`;
+  const issue = /^https?:\/\//.test(thread.issueUrl)
+    ? h("a", { href: thread.issueUrl, target: "_blank", rel: "noreferrer" }, thread.issue)
+    : h("code", {}, thread.repo ?? thread.context);
+  return section(
+    "Thread",
+    h("p", { class: "aside quiet" }, `${thread.hops} of ${thread.cap} hops`, total),
+    h("p", { class: "quiet" }, issue),
+    hasMore && h("p", { class: "quiet" }, `These are its latest ${tasks.length} tasks.`),
+    graph(tasks, task.id),
+  );
+}
