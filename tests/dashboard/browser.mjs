@@ -8,7 +8,7 @@ import { createRequire } from "node:module";
 
 const { chromium } = createRequire(import.meta.url)("playwright-core");
 const [scene, facts] = [process.argv[2], JSON.parse(process.argv[3])];
-const timeout = 900 * Number(process.env.HOPGATE_TEST_PATIENCE ?? 180);
+const timeout = 500 * Number(process.env.HOPGATE_TEST_PATIENCE ?? 180);
 const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM,
   args: ["--disable-gpu", "--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],

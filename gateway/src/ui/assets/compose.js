@@ -14,7 +14,8 @@ export function compose({ agent: preferred, to = () => ({}) } = {}) {
   const { context } = to();
   const draftKey = `${me.id}\n${context}`;
   const option = (name) => h("option", { selected: name === preferred }, name);
-  const text = h("textarea", { "aria-label": "Request", placeholder: "What should it do?", rows: 2, required: true });
+  const placeholder = context ? "Your next message in this thread" : "What should it do?";
+  const text = h("textarea", { "aria-label": "Request", placeholder, rows: 2, required: true });
   const agent = h("select", { "aria-label": "Agent" }, me.agents.map(({ name }) => option(name)));
   const skill = h("select", { "aria-label": "Skill" });
   const repo = h("input", { "aria-label": "Repository", placeholder: "owner/repo (optional)", spellcheck: "false" });
@@ -50,7 +51,10 @@ export function compose({ agent: preferred, to = () => ({}) } = {}) {
     }
   }
 
-  const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && send.click();
+  function onkeydown(event) {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) send.click();
+  }
+
   const controls = h("div", { class: "buttons" }, agent, skill, me.hasRepos && !context && repo, send);
   return h("form", { class: "compose", onsubmit, oninput, onkeydown }, text, controls, problem);
 }
