@@ -67,8 +67,11 @@ impl Dispatcher {
         let call: Call = tool.parse().map_err(|_| not_found("the tool", tool))?;
         require(caller, if call.writes() { Scope::Write } else { Scope::Read })?;
         let (own, repo) = scope.checked(caller)?;
+        let access = Access::of_client(&self.core, caller, own);
+        // That there is no fleet's scope is the more useful refusal.
+        access.written_scope(Some(is_for_fleet(arguments)))?;
         permit(&self.core, caller, repo.as_deref(), call, arguments)?;
-        call.run(&Access::of_client(&self.core, caller, own), arguments).await
+        call.run(&access, arguments).await
     }
 
     /// The next notes and then facts. Pass `None` first, then the last entry's id, until none come.
@@ -109,6 +112,10 @@ impl Dispatcher {
     }
 }
 
+fn is_for_fleet(arguments: &Map<String, Value>) -> bool {
+    arguments.get("fleet") == Some(&Value::Bool(true))
+}
+
 /// Policy judges a client's call as it would an agent's, so the route is no way round it. With no task to wait
 /// in, "ask" passes only for those who would be asked. An admin answers to it for the fleet's scope alone.
 fn permit(
@@ -118,7 +125,7 @@ fn permit(
     call: Call,
     arguments: &Map<String, Value>,
 ) -> Result<()> {
-    if is_admin(caller) && arguments.get("fleet") != Some(&Value::Bool(true)) {
+    if is_admin(caller) && !is_for_fleet(arguments) {
         return Ok(());
     }
     let input = json!({
