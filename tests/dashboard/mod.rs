@@ -93,8 +93,10 @@ async fn a_person_approves_denies_releases_a_hop_and_pulls_the_kill_switch() {
     let config = format!("[limits]\nhop_cap = 1\n{agents}");
     let gateway = gateway_that_asks(r#"contains(input.detail.text, "risky")"#, &config).await;
     let echo = gateway.agent("echo");
+    let ping = gateway.agent("ping");
+    ping.start("serve").await;
+    until("a held hop", async || ping.tasks().await.iter().any(|task| task.outcome() == "hop-cap")).await;
     let (approved, denied) = (echo.send("risky one").await, echo.send("risky two").await);
-    gateway.agent("ping").start("serve").await;
     play("controls", &gateway, json!({})).await;
     assert_eq!(echo.settled(approved.id()).await.answer(), "risky one");
     assert_eq!(echo.get(denied.id()).await.outcome(), "denied");

@@ -8,9 +8,11 @@ use crate::{Event, Outcome, State, Total, Tx, error::Result, sql::params};
 /// A larger request is not loaded just to show its first line.
 const LARGEST_PREVIEWED: u32 = 128 << 10;
 
-const OPEN: &str = "SELECT id, worker, state FROM tasks WHERE settled_at IS NULL ORDER BY id";
+const OPEN: &str =
+    "SELECT id, worker, state FROM tasks WHERE settled_at IS NULL ORDER BY approval IS NULL, id";
 const OPEN_OF_MEMBER: &str = "SELECT id, worker, state FROM tasks WHERE settled_at IS NULL \
-    AND EXISTS (SELECT 1 FROM members WHERE members.thread = tasks.thread AND caller = $1) ORDER BY id";
+    AND EXISTS (SELECT 1 FROM members WHERE members.thread = tasks.thread AND caller = $1) \
+    ORDER BY approval IS NULL, id";
 const LATEST: &str = "SELECT id FROM tasks ORDER BY updated_at DESC, id DESC LIMIT $2";
 /// A busy member is found among everyone's latest changes, and a quiet one through its newest threads.
 const LATEST_OF_MEMBER: &str = "SELECT id FROM ( \
@@ -29,7 +31,8 @@ const DAILY: &str =
     "SELECT day, turns, tokens, cost_usd FROM spend WHERE account = $1 AND day >= $2 ORDER BY day";
 
 impl Tx<'_> {
-    /// The id, worker and state of each task that has not settled, oldest first.
+    /// The id, worker and state of each task that has not settled: those with an approval, then the rest, each
+    /// oldest first.
     pub fn open_task_states(&self, member: Option<&str>) -> Result<Vec<(String, String, State)>> {
         let sql = if member.is_some() { OPEN_OF_MEMBER } else { OPEN };
         self.all(sql, params![member], |row| Ok((row.get()?, row.get()?, row.word()?)))
@@ -89,7 +92,7 @@ mod tests {
                 (DAILY, "account=? AND day>?"),
             ] {
                 let steps = tx.all(&format!("EXPLAIN QUERY PLAN {sql}"), params!["a", 1_u32], |row| {
-                    (row.count()?, row.count()?, row.count()?);
+                    (0..3).try_for_each(|_| row.count().map(drop))?;
                     row.get::<String>()
                 })?;
                 let scans = |step: &String| ["SCAN tasks", "SCAN members", "SCAN spend"].contains(&&**step);

@@ -4,6 +4,9 @@ export default async function ({ signedIn, sees }) {
   const page = await signedIn("admin");
   const waiting = (text) => page.part("Waiting for a person").getByRole("listitem").filter({ hasText: text });
 
+  await waiting("Held").waitFor();
+  const order = await page.part("Waiting for a person").locator(".pill").allInnerTexts();
+  assert.deepEqual(order, ["Needs approval", "Needs approval", "Held"], "an older hop does not bury an approval");
   await waiting("risky one").getByRole("button", { name: "Approve" }).dblclick();
   await waiting("risky one").waitFor({ state: "detached" });
   await waiting("risky two").getByRole("button", { name: "Deny" }).click();

@@ -32,8 +32,22 @@ export default async function ({ repo, signedIn, sees, gate }) {
   await page.reaches("Done");
   const facts = await page.locator(".facts").innerText();
   assert.match(facts, /Tokens\s+200 in, 20 out/);
-  const [cost] = facts.match(/\$[\d.]+/);
+  assert.match(facts, /Cost\s+\$0\.\d*[1-9]/);
   assert.equal(await page.part("Thread").locator(".edge").count(), 2);
+
+  await page.send("claude", 'CALL ask_caller {"text": "Which branch?"}');
+  await sees(page.locator(".notice"), "Which branch?");
+  await page.reaches("Has a question");
+  const asking = page.url();
+  await page.field("Request").fill("release-2");
+  await page.button("Send").click();
+  await sees(answer, "release-2");
+  await page.reaches("Done");
+  assert.equal(page.url(), asking);
+
+  await page.send("coder", "seq 200000");
+  await page.button("Download the answer").waitFor();
+  assert.equal(await answer.evaluate((node) => node.textContent.length), 500_000);
 
   await page.send("coder", "echo waiting; sleep 600");
   await sees(answer, "waiting");
@@ -45,7 +59,7 @@ export default async function ({ repo, signedIn, sees, gate }) {
   await page.home();
   await sees(page.part("Queue"), "1 running · 0 queued");
   await sees(page.part("Agents").getByRole("listitem").filter({ hasText: "claude" }), "Healthy");
-  await sees(page.part("Spend").getByRole("listitem").filter({ hasText: "claude" }), cost);
+  await sees(page.part("Spend").getByRole("listitem").filter({ hasText: "claude" }), /\$0\.\d*[1-9]/);
   await page.button("Tokens").click();
-  await sees(page.part("Spend").getByRole("listitem").filter({ hasText: "claude" }), "220");
+  await sees(page.part("Spend").getByRole("listitem").filter({ hasText: "claude" }), "440");
 }

@@ -66,9 +66,9 @@ export async function download(task, name) {
 
 /**
  * Runs `step` every `interval` until it returns true or `signal` ends it. It runs at once after a change, less
- * often while it fails, and not in a hidden tab, whose connections the browser needs for the visible ones.
+ * often while it fails, and seldom or never in a hidden tab: a browser has only six connections to share.
  */
-export async function repeat(interval, signal, step) {
+export async function repeat(interval, signal, step, { whileHidden = false } = {}) {
   const source = {};
   let pause = interval;
   signal.addEventListener("abort", () => announce("trouble", { source }));
@@ -79,18 +79,20 @@ export async function repeat(interval, signal, step) {
     news.addEventListener("changed", wake, { signal: ending });
     document.addEventListener("visibilitychange", () => round.abort(), { signal: ending });
     ending.addEventListener("abort", wake);
-    if (!document.hidden) {
+    if (!document.hidden || whileHidden) {
       const isWell = () => announce("trouble", { source });
       try {
         const done = await step(ending, isWell);
         isWell();
         if (done) return round.abort();
+        // The gateway is back, so the others need not wait out their pauses.
+        if (pause > interval) announce("changed");
         pause = interval;
       } catch (error) {
         if (!ending.aborted) announce("trouble", { source, message: error.message });
-        pause = Math.min(pause * 2, Math.max(interval, LONGEST_PAUSE));
+        pause = Math.min(pause * 2, LONGEST_PAUSE);
       }
-      setTimeout(wake, pause);
+      setTimeout(wake, document.hidden ? LONGEST_PAUSE : pause);
     }
     await woken;
     round.abort();

@@ -4,8 +4,8 @@ import { h, svg } from "./dom.js";
 import { address, colour, initials, state, title } from "./parts.js";
 
 /** `ROW` is also the height of `.graph li` in views.css. */
-const [ROW, LANE, RADIUS, MARGIN] = [58, 26, 14, 22];
-const DEEPEST_LANE = 4;
+const [ROW, LANE, RADIUS, MARGIN] = [58, 34, 14, 22];
+const DEEPEST_LANE = 3;
 
 /** Depth first, a row each. A chain runs straight down, and moves one lane right where it branches. */
 function layOut(tasks) {
@@ -67,11 +67,13 @@ function label({ task, first, lane }, current) {
 
 export function graph(tasks, current) {
   const nodes = layOut(tasks);
+  // Branches share their first stretch, where the shorter one lies on top.
+  const edges = nodes.filter((node) => node.from).map(edge).reverse();
   const size = { width: 2 * MARGIN + DEEPEST_LANE * LANE, height: nodes.length * ROW };
   return h(
     "div",
     { class: "graph" },
     h("ol", {}, nodes.map((node) => label(node, current))),
-    svg("svg", { ...size, "aria-hidden": "true" }, nodes.filter((node) => node.from).map(edge), nodes.map(dot)),
+    svg("svg", { ...size, "aria-hidden": "true" }, edges, nodes.map(dot)),
   );
 }

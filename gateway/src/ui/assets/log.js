@@ -4,7 +4,7 @@ import { download, follow, refresh } from "./api.js";
 import { diff } from "./diff.js";
 import { h, show } from "./dom.js";
 import { bytes } from "./format.js";
-import { markdown } from "./markdown.js";
+import { inline, markdown } from "./markdown.js";
 import { action, isSettled, pill, section, standing } from "./parts.js";
 
 const MOST_ENTRIES = 2000;
@@ -62,13 +62,15 @@ export function log(task, signal) {
       else running.delete(call.id);
       drawTool(tool, TOOL_STATES[call.state] ?? [call.state, "idle"]);
     },
-    note: (note) => add(h("p", { class: "quiet" }, note)),
+    note: (note) => add(h("p", { class: "quiet", "data-note": note }, inline(note))),
     refused: (what) => add(h("p", { class: "notice warn" }, `Refused: ${what}`)),
     status(status) {
       const [word, tone] = standing(status);
-      const words = status.outcome === "approval" || status.outcome === "hop-cap" ? "" : status.note;
+      // What a task waits for stands below the log, with its buttons, for as long as it waits.
+      const words = status.state === "auth-required" ? "" : status.note;
       if (status.outcome && (words || status.outcome !== "ok")) {
-        add(h("p", { class: `notice ${tone}` }, h("strong", {}, `${word}. `), words));
+        if (words && entries.lastChild?.dataset.note === words.trim()) entries.lastChild.remove();
+        add(h("p", { class: `notice ${tone}` }, h("strong", {}, `${word}. `), inline(words)));
       }
       if (isSettled(status)) running.forEach((tool) => drawTool(tool, ["Unfinished", "idle"]));
     },

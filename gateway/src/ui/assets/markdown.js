@@ -5,7 +5,8 @@ import { h } from "./dom.js";
 /** Longer text is shown plain, since it is formatted again with each piece that streams in. */
 const LONGEST_FORMATTED = 50_000;
 
-function inline(text) {
+/** Code spans and bold. */
+export function inline(text) {
   return text.split(/(`[^`\n]+`|\*\*[^*\n]+\*\*)/).map((piece, index) => {
     if (index % 2 === 0) return piece;
     return piece.startsWith("`") ? h("code", {}, piece.slice(1, -1)) : h("strong", {}, piece.slice(2, -2));
@@ -31,7 +32,7 @@ export function markdown(text) {
       close();
       if (heading) blocks.push(h("p", {}, h("strong", {}, inline(heading))));
     } else {
-      lines.push(line);
+      lines.push(fence ? line : line.replace(/^( *)[-*] /, "$1• "));
     }
   }
   close();

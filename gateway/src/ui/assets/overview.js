@@ -7,6 +7,7 @@ import { ago, dollars, duration, plural } from "./format.js";
 import { address, avatar, pill, section, standing, state, title, waitingFor } from "./parts.js";
 import { spend } from "./spend.js";
 
+const FIRST_WAITING = 4;
 const FIRST_RECENT = 12;
 const MOST_RECENT = 200;
 
@@ -19,21 +20,28 @@ const HEALTH = {
 
 export function overview(signal, report) {
   const [waiting, lists, agents] = [0, 1, 2].map(() => h("div", { class: "stack" }));
-  let recent = FIRST_RECENT;
+  let [recent, mostWaiting] = [FIRST_RECENT, FIRST_WAITING];
 
   function more() {
     recent = Math.min(recent * 4, MOST_RECENT);
     refresh();
   }
 
-  repeat(2000, signal, async (ending) => {
+  function allWaiting() {
+    mostWaiting = Infinity;
+    refresh();
+  }
+
+  async function draw(ending) {
     const view = await get("overview", { recent }, ending);
     report(view);
     document.title = view.waiting.count ? `(${view.waiting.count}) hopgate` : "hopgate";
-    show(waiting, view.waiting.count > 0 && waitingList(view));
+    show(waiting, view.waiting.count > 0 && waitingList(view, mostWaiting, allWaiting));
     show(lists, queue(view), recentList(view, more));
     show(agents, section("Agents", h("ul", { class: "rows" }, me.agents.map((agent) => agentRow(agent, view)))));
-  });
+  }
+  // A hidden tab keeps the count in its title fresh.
+  repeat(2000, signal, draw, { whileHidden: true });
 
   const sendBox = may("execute") && me.agents.length > 0 && section("Send a task", compose());
   return h(
@@ -67,9 +75,12 @@ const list = (tasks, draw) =>
 const unlisted = ({ count, tasks }, what) =>
   count > tasks.length && h("p", { class: "quiet" }, `And ${(count - tasks.length).toLocaleString("en")} more ${what}.`);
 
-function waitingList({ waiting, now }) {
-  const rows = list(waiting.tasks, (task) => [taskRow(task, now), waitingFor(task, now)]);
-  const card = section("Waiting for a person", rows, unlisted(waiting, "waiting"));
+const moreButton = (label, onclick) => h("button", { type: "button", class: "plain", onclick }, label);
+
+function waitingList({ waiting, now }, most, all) {
+  const rows = list(waiting.tasks.slice(0, most), (task) => [taskRow(task, now), waitingFor(task, now)]);
+  const rest = waiting.count > most ? moreButton(`${waiting.count - most} more…`, all) : unlisted(waiting, "waiting");
+  const card = section("Waiting for a person", rows, rest);
   card.classList.add("attention");
   return card;
 }
@@ -89,7 +100,7 @@ function recentList({ recent, hasMore, now }, more) {
   return section(
     "Recent",
     recent.length ? list(recent, (task) => taskRow(task, now)) : h("p", { class: "quiet" }, "No task has ended yet."),
-    hasMore && h("button", { type: "button", class: "plain", onclick: more }, "Show more"),
+    hasMore && moreButton("Show more", more),
   );
 }
 

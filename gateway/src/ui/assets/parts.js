@@ -44,7 +44,7 @@ export function colour(name) {
   return `colour-${Math.max(index, 0) % COLOURS}`;
 }
 
-export const initials = (name) => name.slice(0, 1).toUpperCase() + name.slice(1, 2);
+export const initials = (name) => [...name].slice(0, 2).join("").toUpperCase();
 
 export const avatar = (name) => h("span", { class: `avatar ${colour(name)}`, "aria-hidden": "true" }, initials(name));
 
@@ -91,7 +91,7 @@ export function waitingFor(task, now) {
       h(
         "details",
         {},
-        h("summary", {}, `Exactly what this ${approval.action} holds`),
+        h("summary", {}, "Every detail"),
         h("pre", { tabindex: 0 }, JSON.stringify(approval.detail, null, 2)),
       ),
       buttons(
@@ -102,12 +102,14 @@ export function waitingFor(task, now) {
       ),
     );
   }
-  const held = task.outcome === "hop-cap";
+  const waiting = (content) => h("div", { class: "waiting", "data-key": task.outcome }, content);
+  if (task.outcome !== "hop-cap") return waiting(h("p", {}, task.note));
   const release = () => post(`admin/hops/reset?${new URLSearchParams({ thread: task.context })}`);
-  return h(
-    "div",
-    { class: "waiting", "data-key": task.outcome },
-    h("p", {}, held ? `${task.author} asked for hop ${task.hop}, and the hop cap holds it until a person decides.` : task.note),
-    held && buttons(may("admin") && me.kind !== "agent" && action("Continue", release, "primary"), cancelButton(task)),
+  return waiting(
+    buttons(
+      may("admin") && me.kind !== "agent" && action("Continue", release, "primary"),
+      cancelButton(task),
+      h("span", { class: "quiet" }, "The hop cap is reached."),
+    ),
   );
 }

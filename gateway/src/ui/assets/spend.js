@@ -52,6 +52,7 @@ function card({ today, days, rows }) {
   const legend = [...Map.groupBy(rows, (row) => row.name)].map(([name, own]) =>
     h("li", {}, h("i", { class: colour(name) }), name, h("span", {}, format(sum(own)))),
   );
+  const todays = sum(byDay.get(today) ?? []);
   const isUnpriced = measure === "cost" && rows.some((row) => row.tokens > 0 && row.cost === 0);
 
   return section(
@@ -60,10 +61,10 @@ function card({ today, days, rows }) {
     h(
       "div",
       { class: "spread" },
-      h("p", {}, h("strong", { class: "figure" }, format(sum(rows))), ` ${format(sum(byDay.get(today) ?? []))} today`),
+      h("p", {}, h("strong", { class: "figure" }, format(sum(rows))), h("small", {}, `${format(todays)} of it today`)),
       choice("measure", measure, Object.entries(MEASURES).map(([key, [word]]) => [key, word])),
     ),
-    h("small", {}, peak > 0 ? format(peak) : "Nothing in these days"),
+    h("small", { class: "peak" }, peak > 0 ? `${format(peak)} a day` : "Nothing in these days"),
     svg("svg", { class: "chart", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label }, bars),
     h("small", { class: "spread" }, h("span", {}, day(first)), h("span", {}, `${day(today)} (UTC)`)),
     h("ul", { class: "legend" }, legend),

@@ -39,6 +39,7 @@ export function taskView(name, signal, report) {
     document.title = `${task.worker} · ${state(task).textContent} · hopgate`;
     show(heading, header(task), facts(task, now));
     show(waiting, task.state === "auth-required" && waitingFor(task, now));
+    main.classList.toggle("answering", task.outcome === "question");
     show(side, threadCard(view));
   });
   return h("div", { class: "columns" }, main, side);
