@@ -13,13 +13,13 @@ mod summons;
 mod types;
 pub mod webhook;
 
-pub use client::{Gitea, NewPull, Verdict};
+pub use client::{Gitea, HELD_LABEL, NewPull, Verdict};
 pub use closing::defuse_closing_words;
 pub use command::{Command, commands};
 pub use error::ForgeError;
 pub use marker::Marker;
 pub use summons::{Summons, SummonsRules, summonses};
 pub use types::{
-    Attachment, Branch, Checks, Comment, Hook, Issue, Label, Permissions, Pull, Repo, Review, ReviewComment,
-    TimelineEvent, User,
+    Account, Attachment, Branch, Checks, Comment, Hook, Issue, Label, Permissions, Pull, Repo, Review,
+    ReviewComment, TimelineEvent, User,
 };

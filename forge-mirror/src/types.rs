@@ -18,6 +18,15 @@ pub struct User {
     pub login: String,
 }
 
+/// An account as an administrator sees it.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Account {
+    pub email: String,
+    pub is_admin: bool,
+}
+
 /// A repository.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -245,4 +254,20 @@ pub struct Hook {
     /// Has `url` and `content_type`.
     #[serde(default, deserialize_with = "or_default")]
     pub config: std::collections::BTreeMap<String, String>,
+}
+
+impl Hook {
+    /// The events that a mirror needs and this hook does not send.
+    pub fn missing_events(&self) -> Vec<&'static str> {
+        let needed = [
+            "issues",
+            "issue_assign",
+            "issue_comment",
+            "pull_request",
+            "pull_request_assign",
+            "pull_request_comment",
+            "pull_request_review",
+        ];
+        needed.into_iter().filter(|needed| !self.events.iter().any(|sent| sent == needed)).collect()
+    }
 }

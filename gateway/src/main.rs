@@ -10,6 +10,7 @@ mod data_folder;
 mod doctor;
 mod error;
 mod listener;
+mod init;
 mod mcp;
 mod memory;
 mod outbound;

@@ -45,7 +45,10 @@ async fn each_edited_or_deleted_comment_is_named_and_no_other() {
 
 #[tokio::test]
 async fn a_status_comment_gives_away_a_chain_that_was_cut_short_with_care() {
-    let World { mut gateway, forge } = World::start(&parrots()).await;
+    let (forge, mut gateway) = (Forge::start().await, Gateway::stopped());
+    // The ledger is rolled back by copying its file.
+    gateway.database = None;
+    gateway.configure(&(parrots() + &forge.config())).serve().await;
     let claude = gateway.agent("claude");
     let first = claude.send("kept").await;
     let issue = forge.issue_of(&claude, first.id()).await;

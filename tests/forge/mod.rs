@@ -3,6 +3,8 @@
 mod audit;
 mod briefing;
 mod catch_up;
+mod doctor;
+mod init;
 mod mirror;
 mod outage;
 mod proxy;

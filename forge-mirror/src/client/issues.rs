@@ -10,6 +10,9 @@ use serde_json::json;
 use super::{Gitea, Result, json, split_repo, unreachable, with_since};
 use crate::{Attachment, Comment, ForgeError, Issue, Label, TimelineEvent};
 
+/// The label of an issue in which a task waits for a person.
+pub const HELD_LABEL: &str = "needs-human";
+
 impl Gitea {
     /// One issue or pull request.
     pub async fn issue(&self, repo: &str, number: u64) -> Result<Issue> {
@@ -133,15 +136,9 @@ impl Gitea {
         self.list(self.in_repo(repo, "labels")?).await
     }
 
-    /// Makes a label. A second one of the same name would be made too.
-    pub async fn create_label(
-        &self,
-        repo: &str,
-        name: &str,
-        color: &str,
-        description: &str,
-    ) -> Result<Label> {
-        let label = json!({ "name": name, "color": color, "description": description });
+    /// Makes the label [`HELD_LABEL`]. If there is one, Gitea makes a second.
+    pub async fn create_held_label(&self, repo: &str) -> Result<Label> {
+        let label = json!({ "name": HELD_LABEL, "color": "#d93f0b", "description": "An agent's task waits for a person" });
         self.write(Method::POST, self.in_repo(repo, "labels")?, label).await
     }
 

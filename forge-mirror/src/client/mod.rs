@@ -6,6 +6,7 @@
 mod issues;
 mod pulls;
 mod repos;
+mod setup;
 
 use std::time::Duration;
 
@@ -16,7 +17,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::{Host, Url};
 
-pub use self::pulls::{NewPull, Verdict};
+pub use self::{
+    issues::HELD_LABEL,
+    pulls::{NewPull, Verdict},
+};
 use crate::{ForgeError, render::cut};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -35,6 +39,8 @@ pub struct Gitea {
     http: reqwest::Client,
     root: Url,
     token: SecretString,
+    /// Set when `token` is sent as this user's password.
+    login: Option<String>,
 }
 
 impl Gitea {
@@ -56,12 +62,12 @@ impl Gitea {
         let mut root = url.clone();
         root.set_query(None);
         root.set_fragment(None);
-        Ok(Self { http: http.build().map_err(unreachable)?, root, token })
+        Ok(Self { http: http.build().map_err(unreachable)?, root, token, login: None })
     }
 
     /// The same server, as another account.
     pub fn with_token(&self, token: SecretString) -> Self {
-        Self { token, ..self.clone() }
+        Self { token, login: None, ..self.clone() }
     }
 
     /// Where git fetches a repository from.
@@ -95,8 +101,11 @@ impl Gitea {
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response> {
         for _ in 0..=MOST_RENAMES {
-            let request =
-                self.http.request(method.clone(), url.clone()).bearer_auth(self.token.expose_secret());
+            let request = self.http.request(method.clone(), url.clone());
+            let request = match &self.login {
+                Some(login) => request.basic_auth(login, Some(self.token.expose_secret())),
+                None => request.bearer_auth(self.token.expose_secret()),
+            };
             let response = fill(request).send().await.map_err(unreachable)?;
             if response.status().is_success() {
                 return Ok(response);

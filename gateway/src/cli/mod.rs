@@ -83,6 +83,8 @@ enum Command {
     Memory(memory::Memory),
     /// Try the sandbox, each agent and the forge, and name the fix for what fails
     Doctor,
+    /// Write a config for the installed CLIs, and set Gitea up for it. Safe to repeat
+    Init(Box<crate::init::Init>),
     /// Check the config
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -113,6 +115,9 @@ impl Cli {
             Command::Tasks(tasks) => tasks.run(&Target::running(&global)?).await,
             Command::Admin(admin) => admin.run(&Target::running(&global)?).await,
             Command::Memory(memory) => memory.run(&global).await,
+            Command::Init(init) => {
+                init.run(global.config.as_deref(), global.data_dir.as_deref(), global.json).await
+            }
             Command::Doctor => crate::doctor::run(&global.load()?, global.json).await,
             Command::Config(ConfigCommand::Check) => check(&global.load()?, global.json),
         }
@@ -145,11 +150,11 @@ fn check(config: &Config, json: bool) -> anyhow::Result<ExitCode> {
 }
 
 /// Prints a line. Unlike `println!`, it does not panic when the reader has gone.
-fn print(line: &str) -> std::io::Result<()> {
+pub(crate) fn print(line: &str) -> std::io::Result<()> {
     writeln!(std::io::stdout(), "{}", inert(line))
 }
 
-fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+pub(crate) fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
 }
 

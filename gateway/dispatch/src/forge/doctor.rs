@@ -16,7 +16,7 @@ use std::{
 use axum::{Router, body::Bytes, http::HeaderMap, routing::post};
 use futures::future::join_all;
 use hopgate_forge_mirror::{
-    ForgeError, Gitea, Issue, Marker, Repo,
+    ForgeError, Gitea, Hook, Issue, Marker, Repo,
     webhook::{self, EVENT_HEADER, SIGNATURE_HEADER, WebhookError},
 };
 use secrecy::ExposeSecret;
@@ -30,15 +30,7 @@ const ANSWERED: &str = "probed";
 const PROBE_TITLE: &str = "hopgate doctor: webhook check";
 const PROBE_TEXT: &str =
     "`hopgate doctor` edits this issue to see that a webhook arrives. It needs nothing from you.";
-const DELIVERY_PATIENCE: Duration = Duration::from_secs(20);
-const NEEDED_EVENTS: [&str; 6] = [
-    "issues",
-    "issue_assign",
-    "issue_comment",
-    "pull_request",
-    "pull_request_comment",
-    "pull_request_review",
-];
+const DELIVERY_PATIENCE: Duration = Duration::from_secs(30);
 
 /// One thing that was checked.
 #[derive(Debug, Clone)]
@@ -68,7 +60,7 @@ impl ForgeCheck {
 
 /// Checks the forge against its settings, whether or not a gateway is running on `listen`.
 ///
-/// `webhook_url` is only named in remedies. Each repository is left with one closed issue, which is used again.
+/// `webhook_url` is where Gitea should deliver. Each repository is left with one closed issue, which is used again.
 pub async fn check_forge(settings: &ForgeSettings, listen: SocketAddr, webhook_url: &str) -> Vec<ForgeCheck> {
     let forge = match Forge::new(settings.clone(), &[]) {
         Ok(forge) => forge,
@@ -193,13 +185,9 @@ async fn check_webhook(
     }
     // Only a repository's admin may read which events its hooks take.
     let hooks = if repo.permissions.admin { gitea.hooks(name).await.unwrap_or_default() } else { Vec::new() };
-    let ours: Vec<_> = hooks
-        .iter()
-        .filter(|hook| hook.active && hook.config.get("url").is_some_and(|to| to.contains("/forge/webhook")))
-        .collect();
-    let is_missing = |event: &&str| !ours.iter().any(|hook| hook.events.iter().any(|taken| taken == event));
-    match NEEDED_EVENTS.into_iter().filter(is_missing).collect::<Vec<_>>() {
-        missing if missing.is_empty() || ours.is_empty() => ForgeCheck::passed(subject, "a delivery arrived"),
+    let ours = hooks.iter().filter(|hook| hook.active && hook.config.get("url").is_some_and(|to| to == url));
+    match ours.map(Hook::missing_events).min_by_key(Vec::len).unwrap_or_default().as_slice() {
+        [] => ForgeCheck::passed(subject, "a delivery arrived"),
         missing => {
             let found = format!("it leaves out {}", missing.join(", "));
             ForgeCheck::failed(subject, found, "Turn on all its issue and pull request events.")

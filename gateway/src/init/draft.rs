@@ -1,0 +1,217 @@
+//! The config as `init` reads and extends it. What its owner wrote stays, comments and all.
+
+use std::{
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use hopgate_dispatch::ForgeSettings;
+use hopgate_launchers::{Discovered, Payer};
+use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
+
+use super::{
+    Init,
+    secret::{self, Slot},
+    steps::Steps,
+};
+use crate::config::{Address, ConfigError, ConfigFile, Listen, read_text};
+
+const DEFAULT_LISTEN: &str = "127.0.0.1:8700";
+
+pub(super) struct Draft {
+    path: PathBuf,
+    document: DocumentMut,
+    /// What the file held. `None` if there is none yet.
+    before: Option<String>,
+}
+
+impl Draft {
+    pub(super) fn open(path: &Path, steps: &mut Steps) -> anyhow::Result<Self> {
+        let found = hopgate_launchers::discover();
+        let (text, exists) = if path.exists() {
+            // This names the line of a mistake, and never shows a secret on it.
+            ConfigFile::read(Some(path), Some(Path::new(".")))?;
+            (read_text(path)?, true)
+        } else {
+            (template(&found), false)
+        };
+        let document: DocumentMut = text.parse()?;
+        let draft = Self { path: path.to_owned(), before: exists.then(|| document.to_string()), document };
+        for cli in &found {
+            let name = &cli.spec.name;
+            if !exists {
+                steps.found(format!("{name}, paid for by {}", cli.payer))?;
+            } else if !draft.agents().iter().any(|(_, launcher)| launcher == name) {
+                steps.found(format!(
+                    "{name}, which the config leaves out; add `[agents.{name}]` to publish it"
+                ))?;
+            }
+        }
+        if found.is_empty() && !exists {
+            steps.found("no coding CLI on PATH, so the only agent is `echo`")?;
+        }
+        Ok(draft)
+    }
+
+    /// Each agent's name as written, and its launcher in lower case.
+    pub(super) fn agents(&self) -> Vec<(String, String)> {
+        let tables =
+            self.document.get("agents").and_then(Item::as_table_like).into_iter().flat_map(|all| all.iter());
+        let launcher = |name: &str, table: &Item| {
+            table.get("launcher").and_then(Item::as_str).unwrap_or(name).to_lowercase()
+        };
+        tables.map(|(name, table)| (name.to_owned(), launcher(name, table))).collect()
+    }
+
+    pub(super) fn set_addresses(&mut self, listen: Option<Listen>, public_url: Option<&Address>) {
+        let given = [
+            ("listen", listen.map(|listen| listen.0.to_string())),
+            ("public_url", public_url.map(|url| url.base().to_owned())),
+        ];
+        for (key, text) in given {
+            text.into_iter().for_each(|text| set(self.document.as_table_mut(), key, text.into()));
+        }
+    }
+
+    /// Where Gitea is to send its webhooks.
+    pub(super) fn webhook_url(&self) -> String {
+        let text = |key| self.document.get(key).and_then(Item::as_str);
+        let port = self.document.get("listen").and_then(Item::as_integer).map(|port| port.to_string());
+        let listen = text("listen").or(port.as_deref()).unwrap_or(DEFAULT_LISTEN).parse::<Listen>();
+        let own = match listen {
+            Ok(Listen(address)) if address.ip().is_unspecified() => {
+                format!("http://127.0.0.1:{}", address.port())
+            }
+            Ok(Listen(address)) => format!("http://{address}"),
+            Err(_) => format!("http://{DEFAULT_LISTEN}"),
+        };
+        format!("{}/forge/webhook", text("public_url").unwrap_or(&own).trim().trim_end_matches('/'))
+    }
+
+    /// Merges the flags into `[forge]`, and returns what it then asks for, without its secrets.
+    pub(super) fn set_forge(&mut self, flags: &Init, admin: &str) -> Result<ForgeSettings, ConfigError> {
+        let text = |key| self.document.get("forge")?.get(key)?.as_str().map(str::to_owned);
+        let list = |key, more: &[String]| -> Vec<String> {
+            let written = self.document.get("forge").and_then(|forge| forge.get(key)?.as_array());
+            let written = written.into_iter().flatten().filter_map(|name| name.as_str().map(str::to_owned));
+            written.chain(text(key)).chain(more.iter().cloned()).collect()
+        };
+        let url = flags.forge.clone().or_else(|| text("url")?.try_into().ok());
+        let url = url.ok_or_else(|| {
+            ConfigError("the config has no forge yet; name its address with --forge".into())
+        })?;
+        let (repos, mut people) = (list("repos", &flags.repos), list("people", &flags.people));
+        if people.is_empty() {
+            people.push(admin.to_owned());
+        }
+        let owner =
+            repos.first().and_then(|repo| repo.trim().split_once('/')).map_or(admin, |(owner, _)| owner);
+        let audit_repo =
+            flags.audit_repo.clone().or_else(|| text("audit_repo")).unwrap_or(format!("{owner}/agent-audit"));
+        let mut wanted = ForgeSettings::new(url.0.clone(), "".into(), audit_repo);
+        (wanted.repos, wanted.people) = (repos, people);
+        let mut wanted = wanted.checked().map_err(|error| ConfigError(error.to_string()))?;
+        for names in [&mut wanted.repos, &mut wanted.people] {
+            let mut seen = std::collections::HashSet::new();
+            names.retain(|name| seen.insert(name.clone()));
+        }
+
+        let forge = self.document.entry("forge").or_insert_with(|| {
+            let mut table = Table::new();
+            table.decor_mut().set_prefix(
+                "\n# Every task is written to an issue, and `people` summon agents in `repos`.\n",
+            );
+            Item::Table(table)
+        });
+        if let Some(forge) = forge.as_table_like_mut() {
+            let has = |forge: &dyn toml_edit::TableLike, key| forge.contains_key(key);
+            let keys = [
+                ("url", url.base().into(), flags.forge.is_some()),
+                ("audit_repo", wanted.audit_repo.as_str().into(), flags.audit_repo.is_some()),
+                ("repos", wanted.repos.iter().collect(), !flags.repos.is_empty()),
+                ("people", wanted.people.iter().collect(), !flags.people.is_empty()),
+            ];
+            for (key, new, is_given) in keys {
+                if is_given || !has(forge, key) {
+                    set(forge, key, new);
+                }
+            }
+        }
+        Ok(wanted)
+    }
+
+    /// The secret under `key` in the table at `path`. A key that is missing is given `file` in the secrets' folder.
+    pub(super) fn slot(&mut self, path: &[&str], key: &str, file: &str) -> anyhow::Result<Slot> {
+        let name = format!("{}.{key}", path.join("."));
+        let table = path.iter().try_fold(self.document.as_item_mut(), |item, part| item.get_mut(part));
+        let table = table
+            .and_then(Item::as_table_like_mut)
+            .ok_or_else(|| ConfigError(format!("`{name}` is in no table")))?;
+        let item = table
+            .entry(key)
+            .or_insert(value(InlineTable::from_iter([("file", format!("{}/{file}", secret::FOLDER))])));
+        Ok(Slot::of(name, item, self.path.parent().unwrap_or(Path::new(""))))
+    }
+
+    /// The text for a dry run. An existing config may hold secrets, so of that only the new lines.
+    pub(super) fn shown(&self) -> String {
+        let text = self.document.to_string();
+        let Some(before) = &self.before else { return text };
+        let is_secret = |line: &str| {
+            ["token", "secret", "key"].iter().any(|word| line.contains(word)) && !line.contains("file =")
+        };
+        let new = text.lines().filter(|line| !before.lines().any(|old| old == *line) && !is_secret(line));
+        format!("(as it is, with these lines)\n{}", new.collect::<Vec<_>>().join("\n"))
+    }
+
+    pub(super) async fn save(&self, steps: &mut Steps) -> anyhow::Result<()> {
+        let (text, path) = (self.document.to_string(), &self.path);
+        if self.before.as_ref() == Some(&text) {
+            return steps.found(format!("the config {}", path.display()));
+        }
+        let written = async {
+            path.parent().into_iter().try_for_each(std::fs::create_dir_all)?;
+            let mode = std::fs::metadata(path).map_or(0o644, |file| file.permissions().mode() & 0o777);
+            secret::write(path, &text, mode)
+        };
+        steps.take(format!("write {}", path.display()), written).await.map(drop)
+    }
+}
+
+/// Sets a key, and keeps the comments around it.
+fn set(table: &mut dyn toml_edit::TableLike, key: &str, mut new: toml_edit::Value) {
+    match table.get_mut(key).and_then(Item::as_value_mut) {
+        Some(old) => {
+            *new.decor_mut() = old.decor().clone();
+            *old = new;
+        }
+        None => drop(table.insert(key, Item::Value(new))),
+    }
+}
+
+fn template(found: &[Discovered]) -> String {
+    let mut text = format!(
+        "# hopgate's config. Check it with `hopgate --config FILE doctor`. docs/configuration.md has every key.\n\
+         listen = \"{DEFAULT_LISTEN}\"\n\n\
+         [limits]\n\
+         hop_cap = 3       # how often agents hand work on before a person is needed\n\
+         max_running = 8\n"
+    );
+    for Discovered { spec, payer, .. } in found {
+        text += &format!("\n[agents.{0}]\nlauncher = \"{0}\"", spec.name);
+        text += &match payer {
+            Payer::Variable(name) => {
+                format!("\napi_key = {{ env = \"{name}\" }}   # it never enters the sandbox\n")
+            }
+            Payer::Login(_) => {
+                "   # on its own login; `api_key` would keep the key out of the sandbox\n".into()
+            }
+            Payer::Missing => "   # sign in with the CLI, or add: api_key = { env = \"NAME\" }\n".into(),
+            _ => "\n".into(),
+        };
+        if let Some(url) = &spec.base_url {
+            text += &format!("base_url = {}\n", toml_edit::Value::from(url.as_str()));
+        }
+    }
+    text + "\n[agents.echo]\nlauncher = \"echo\"   # answers with the request, at no cost\n"
+}

@@ -1,0 +1,297 @@
+//! Makes what the gateway needs in Gitea: accounts, tokens, the audit repository, rights, the label and webhooks.
+//!
+//! Invariant: `init` makes a token only for an account that it made. A user called `claude` may be a person.
+
+use anyhow::{anyhow, bail};
+use hopgate_dispatch::ForgeSettings;
+use hopgate_forge_mirror::{ForgeError, Gitea, HELD_LABEL, Hook};
+use secrecy::{ExposeSecret, SecretString};
+
+use super::{
+    draft::Draft,
+    secret::{self, Slot},
+    steps::Steps,
+};
+
+/// Marks the accounts that `init` has made. No mail can reach it.
+const MAIL_DOMAIN: &str = "hopgate.invalid";
+const SCOPES: [&str; 4] = ["write:issue", "write:repository", "read:user", "read:organization"];
+
+/// One of the gateway's accounts.
+struct Member {
+    login: String,
+    /// `None` in a dry run, if its token is still to be made.
+    gitea: Option<Gitea>,
+    /// Only the system account pushes, merges and labels.
+    may_write: bool,
+}
+
+struct Setup<'a> {
+    admin: Gitea,
+    /// With no credentials of its own.
+    server: Gitea,
+    steps: &'a mut Steps,
+}
+
+pub(super) async fn set_up(
+    wanted: &ForgeSettings,
+    (admin, password): (&str, SecretString),
+    system: &str,
+    draft: &mut Draft,
+    steps: &mut Steps,
+) -> anyhow::Result<()> {
+    let server = Gitea::new(&wanted.url, "".into())?;
+    let mut setup = Setup { admin: server.with_password(admin, password), server, steps };
+    setup.sign_in(admin).await?;
+    // What the user may have mistyped is checked before anything is made.
+    let mut repos = setup.existing_repos(&wanted.repos).await?;
+    for person in wanted.people.iter().filter(|name| !name.contains('/')) {
+        if setup.admin.account(person).await.map_err(explained)?.is_none() {
+            bail!("Gitea has no user `{person}`; correct --people");
+        }
+    }
+    let has_audit_repo = setup.has_audit_repo(&wanted.audit_repo).await?;
+
+    let mut members = vec![
+        setup.member(&[system.to_owned()], &draft.slot(&["forge"], "token", "forge.token")?, true).await?,
+    ];
+    for (agent, _) in draft.agents().iter().filter(|(_, launcher)| launcher != "echo") {
+        let slot = draft.slot(
+            &["agents", agent],
+            "forge_token",
+            &format!("agent-{}.token", agent.to_lowercase()),
+        )?;
+        members.push(setup.member(&[agent.clone(), format!("{system}-{agent}")], &slot, false).await?);
+    }
+    let audit_repo = &wanted.audit_repo;
+    if !has_audit_repo {
+        let made =
+            setup.admin.create_private_repo(audit_repo, "Every task that hopgate ran without a repository");
+        setup.steps.take(format!("make the private repository {audit_repo}"), told(made)).await?;
+    }
+    repos.retain(|repo| repo != audit_repo);
+    repos.insert(0, audit_repo.clone());
+    for repo in &repos {
+        for member in &members {
+            setup.grant(repo, member).await?;
+        }
+        setup.label(repo).await?;
+    }
+    setup
+        .webhooks(&repos, &draft.webhook_url(), &draft.slot(&["forge"], "webhook_secret", "webhook.secret")?)
+        .await
+}
+
+impl Setup<'_> {
+    async fn sign_in(&self, name: &str) -> anyhow::Result<()> {
+        let login = match self.admin.whoami().await {
+            Err(ForgeError::Unauthorized) => {
+                bail!(
+                    "Gitea refused {name}'s password; with two-factor sign-in, give a token with all scopes instead"
+                )
+            }
+            Err(ForgeError::NotFound) => bail!("there is no Gitea API at that address; correct --forge"),
+            user => user.map_err(explained)?.login,
+        };
+        if !self.admin.account(&login).await.map_err(explained)?.is_some_and(|account| account.is_admin) {
+            bail!(
+                "{login} is not an administrator of this Gitea; docs/gitea.md has the steps to take by hand"
+            );
+        }
+        Ok(())
+    }
+
+    /// With each pattern replaced by the repositories that it covers today.
+    async fn existing_repos(&self, wanted: &[String]) -> anyhow::Result<Vec<String>> {
+        let mut repos = Vec::new();
+        for name in wanted {
+            let found = match name.split_once('/').filter(|_| name.contains('*')) {
+                Some((owner, _)) => self.admin.repos_of(owner).await,
+                None => self.admin.repo(name).await.map(|repo| vec![repo]),
+            };
+            let found = match found {
+                Err(ForgeError::NotFound) => {
+                    bail!("Gitea has no repository {name}; make it first, or correct --repo")
+                }
+                found => found.map_err(explained)?,
+            };
+            let pattern = wildmatch::WildMatch::new_case_insensitive(name);
+            let covered = found
+                .into_iter()
+                .filter(|repo| !name.contains('*') || (pattern.matches(&repo.full_name) && !repo.archived));
+            repos.extend(covered.map(|repo| repo.full_name.to_lowercase()));
+        }
+        repos.sort();
+        repos.dedup();
+        Ok(repos)
+    }
+
+    async fn has_audit_repo(&mut self, name: &str) -> anyhow::Result<bool> {
+        let owner = name.split('/').next().unwrap_or_default();
+        match self.admin.repo(name).await {
+            Ok(repo) if repo.private => {
+                self.steps.found(format!("the private repository {name}")).map(|()| true)
+            }
+            Ok(_) => bail!(
+                "{name} is public, and would hold every request; make it private, or name another with --audit-repo"
+            ),
+            Err(ForgeError::NotFound) if self.admin.account(owner).await.map_err(explained)?.is_none() => {
+                bail!("Gitea has no user or organisation `{owner}`; correct --audit-repo")
+            }
+            Err(ForgeError::NotFound) => Ok(false),
+            Err(error) => Err(explained(error)),
+        }
+    }
+
+    /// The account whose token is in `slot`, or else the first of `names` that is free or ours, with a new token.
+    async fn member(&mut self, names: &[String], slot: &Slot, may_write: bool) -> anyhow::Result<Member> {
+        if let Some(gitea) = slot.value.clone().map(|token| self.server.with_token(token)) {
+            match gitea.whoami().await {
+                Ok(user) => {
+                    self.steps.found(format!("the account {} and its token", user.login))?;
+                    return Ok(Member { login: user.login, gitea: Some(gitea), may_write });
+                }
+                Err(ForgeError::Unauthorized) => {}
+                Err(error) => return Err(explained(error)),
+            }
+        }
+        let file = slot.file()?;
+        let login = self.account(names).await?;
+        let made = async {
+            // Another gateway may hold an earlier token of this account, so none is replaced.
+            let name = format!("hopgate init {}", chrono::Utc::now().to_rfc3339());
+            let token = told(self.admin.create_token(&login, &name, &SCOPES)).await?;
+            slot.keep(&token).map(|()| token)
+        };
+        let token = self.steps.take(format!("make a token for {login}, in {}", file.display()), made).await?;
+        Ok(Member { login, gitea: token.map(|token| self.server.with_token(token)), may_write })
+    }
+
+    async fn account(&mut self, names: &[String]) -> anyhow::Result<String> {
+        for login in names {
+            let email = format!("{}@{MAIL_DOMAIN}", login.to_lowercase());
+            match self.admin.account(login).await.map_err(explained)? {
+                Some(taken) if taken.email != email => continue,
+                Some(_) => self.steps.found(format!("the account {login}"))?,
+                None => {
+                    // Nobody signs in as it. The ending satisfies any rule on a password's kinds of character.
+                    let password = format!("{}aA1!", secret::random().expose_secret()).into();
+                    let made = self.admin.create_account(login, &email, &password);
+                    self.steps.take(format!("make the account {login}"), told(made)).await?;
+                }
+            }
+            return Ok(login.clone());
+        }
+        bail!(
+            "`{}` belongs to somebody else in Gitea; name another system account with --account",
+            names.join("` and `")
+        )
+    }
+
+    async fn grant(&mut self, repo: &str, member: &Member) -> anyhow::Result<()> {
+        let Member { login, gitea, may_write } = member;
+        let right = format!("{login} {} access to {repo}", if *may_write { "write" } else { "read" });
+        let seen = match gitea {
+            Some(gitea) => or_none(gitea.repo(repo).await)?,
+            None => None,
+        };
+        // Reading a public repository is not enough to open a pull request there.
+        let has_it = match seen {
+            Some(seen) if seen.permissions.push => true,
+            Some(_) if !may_write => self.admin.is_collaborator(repo, login).await.map_err(explained)?,
+            _ => false,
+        };
+        if !has_it {
+            self.steps
+                .take(format!("give {right}"), told(self.admin.add_collaborator(repo, login, *may_write)))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn label(&mut self, repo: &str) -> anyhow::Result<()> {
+        let labels = or_none(self.admin.labels(repo).await)?.unwrap_or_default();
+        if !labels.iter().any(|label| label.name == HELD_LABEL) {
+            self.steps
+                .take(
+                    format!("make the label {HELD_LABEL} in {repo}"),
+                    told(self.admin.create_held_label(repo)),
+                )
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn webhooks(&mut self, repos: &[String], url: &str, slot: &Slot) -> anyhow::Result<()> {
+        if slot.value.is_none() {
+            slot.file()?;
+        }
+        let mut missing = Vec::new();
+        // Hooks with a lost secret go before the new one is kept, so that a run that breaks off leaves none behind.
+        for repo in repos {
+            let mut ours = or_none(self.admin.hooks(repo).await)?.unwrap_or_default();
+            ours.retain(|hook| hook.config.get("url").is_some_and(|to| to == url));
+            if slot.value.is_some() && ours.iter().any(is_whole) {
+                self.steps.found(format!("the webhook of {repo}"))?;
+                continue;
+            }
+            for hook in ours {
+                self.steps
+                    .take(
+                        format!("remove the unusable webhook of {repo}"),
+                        told(self.admin.delete_hook(repo, hook.id)),
+                    )
+                    .await?;
+            }
+            missing.push(repo);
+        }
+        let secret = slot.value.clone().unwrap_or_else(secret::random);
+        if slot.value.is_none() {
+            self.steps
+                .take(format!("make the webhooks' secret, in {}", slot.file()?.display()), async {
+                    slot.keep(&secret)
+                })
+                .await?;
+        }
+        for repo in missing {
+            self.steps
+                .take(
+                    format!("add a webhook from {repo} to {url}"),
+                    told(self.admin.create_hook(repo, url, &secret)),
+                )
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+fn is_whole(hook: &Hook) -> bool {
+    hook.active
+        && hook.missing_events().is_empty()
+        && hook.config.get("content_type").is_some_and(|kind| kind == "json")
+}
+
+/// In a dry run the audit repository may not exist yet.
+fn or_none<T>(result: Result<T, ForgeError>) -> anyhow::Result<Option<T>> {
+    match result {
+        Err(ForgeError::NotFound) => Ok(None),
+        result => result.map(Some).map_err(explained),
+    }
+}
+
+async fn told<T>(call: impl Future<Output = Result<T, ForgeError>>) -> anyhow::Result<T> {
+    call.await.map_err(explained)
+}
+
+/// The usual remedies speak of a config that is not there yet.
+fn explained(error: ForgeError) -> anyhow::Error {
+    match error {
+        ForgeError::Redirected | ForgeError::Malformed(_) => {
+            anyhow!("{error}; give --forge Gitea's own address, its `ROOT_URL`")
+        }
+        _ if error.is_temporary() => {
+            anyhow!("{error}; check that Gitea runs at that address, then run this again")
+        }
+        _ => anyhow!("{error}"),
+    }
+}

@@ -1,0 +1,113 @@
+//! `hopgate init`: writes a config for the installed CLIs, and sets Gitea up for it.
+//!
+//! Invariant: every step looks before it acts, so a second run changes nothing and finishes a first that
+//! broke off. The administrator's password is never written anywhere.
+
+mod draft;
+mod gitea;
+mod secret;
+mod steps;
+
+use std::{
+    io::IsTerminal,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::Context;
+use clap::Args;
+use hopgate_dispatch::check_forge;
+use secrecy::SecretString;
+
+use self::{draft::Draft, steps::Steps};
+use crate::config::{Address, ConfigError, ConfigFile, Listen, expand_home};
+
+const PASSWORD_VARIABLE: &str = "HOPGATE_FORGE_PASSWORD";
+
+#[derive(Args)]
+pub(crate) struct Init {
+    /// Gitea's address [default: the config's `forge.url`]
+    #[arg(long, value_name = "URL", value_parser = address, requires = "admin")]
+    forge: Option<Address>,
+    /// A Gitea administrator. Their password or token is asked for, or read from HOPGATE_FORGE_PASSWORD
+    #[arg(long, value_name = "NAME")]
+    admin: Option<String>,
+    /// Read the administrator's password or token from standard input
+    #[arg(long, requires = "admin")]
+    password_stdin: bool,
+    /// A repository where mentions count. May be repeated
+    #[arg(long = "repo", value_name = "OWNER/NAME", value_delimiter = ',', requires = "admin")]
+    repos: Vec<String>,
+    /// A user or team that may summon. May be repeated [default: the administrator]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "admin")]
+    people: Vec<String>,
+    /// The private repository for threads that name none [default: agent-audit, beside the first --repo]
+    #[arg(long, value_name = "OWNER/NAME", requires = "admin")]
+    audit_repo: Option<String>,
+    /// The name of the system account
+    #[arg(long, value_name = "NAME", default_value = "hopgate")]
+    account: String,
+    /// Where the gateway is to listen
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<Listen>,
+    /// Where clients and Gitea reach the gateway [default: where it listens]
+    #[arg(long, value_name = "URL", value_parser = address)]
+    public_url: Option<Address>,
+    /// Print what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+fn address(text: &str) -> Result<Address, &'static str> {
+    text.to_owned().try_into()
+}
+
+impl Init {
+    /// `config` and `data_dir` are the global flags.
+    pub(crate) async fn run(
+        self,
+        config: Option<&Path>,
+        data_dir: Option<&Path>,
+        json: bool,
+    ) -> anyhow::Result<ExitCode> {
+        let path = config.map_or_else(|| PathBuf::from("hopgate.toml"), expand_home);
+        let mut steps = Steps::new(self.dry_run, json);
+        let mut draft = Draft::open(&path, &mut steps)?;
+        draft.set_addresses(self.listen, self.public_url.as_ref());
+        if let Some(admin) = &self.admin {
+            let wanted = draft.set_forge(&self, admin)?;
+            if Address(wanted.url.clone()).is_exposed() {
+                eprintln!("warning: {} is plain HTTP, so the password travels unencrypted", wanted.url);
+            }
+            let password = self.password(admin)?;
+            gitea::set_up(&wanted, (admin, password), &self.account, &mut draft, &mut steps).await?;
+        }
+        draft.save(&mut steps).await?;
+        if self.dry_run {
+            return steps.finish(&path, Some(&draft.shown()));
+        }
+        let config = ConfigFile::read(Some(&path), data_dir)?.resolve()?;
+        if let Some(forge) = config.settings.forge.as_ref().filter(|_| self.admin.is_some()) {
+            for check in check_forge(forge, config.listen, &draft.webhook_url()).await {
+                steps.checked(&format!("{}: {}", check.subject, check.found), check.remedy)?;
+            }
+        }
+        steps.finish(&path, None)
+    }
+
+    fn password(&self, admin: &str) -> anyhow::Result<SecretString> {
+        let password = if self.password_stdin {
+            std::io::stdin().lines().next().transpose().context("cannot read standard input")?
+        } else if let Ok(set) = std::env::var(PASSWORD_VARIABLE) {
+            Some(set)
+        } else if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
+            eprint!("Gitea password or token of {admin}: ");
+            Some(console::Term::stderr().read_secure_line()?)
+        } else {
+            None
+        };
+        let missing =
+            format!("{admin}'s password is needed; set {PASSWORD_VARIABLE}, or pass --password-stdin");
+        Ok(password.filter(|password| !password.is_empty()).ok_or(ConfigError(missing))?.into())
+    }
+}
