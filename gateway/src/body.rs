@@ -1,50 +1,111 @@
 //! Reads request bodies within limits of size, time and shape.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
 
 use axum::{
     body::{Body, Bytes},
     http::{HeaderMap, StatusCode, header},
 };
 use hopgate_agent_cards::v1::A2AError;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 
 use crate::error::ApiError;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+/// What all unfinished bodies may hold together, not counting the start of each.
+const ARRIVING_AT_ONCE: usize = 64 << 20;
+const ALWAYS_WELCOME: usize = 64 << 10;
 const JSON_DEPTH: usize = 64;
 /// Parsed, each value takes many times the two bytes that it can be written in.
 const JSON_VALUES: usize = 200_000;
 
-/// The whole body. One that announces more than `limit` is refused unread.
-pub(crate) async fn read(headers: &HeaderMap, mut body: Body, limit: usize) -> Result<Bytes, ApiError> {
+/// The whole body of a request whose token was accepted.
+pub(crate) async fn read(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, ApiError> {
+    static ARRIVING: AtomicUsize = AtomicUsize::new(0);
+    read_within(headers, body, limit, &ARRIVING).await
+}
+
+/// The whole body of a request that anyone can make. Such bodies cannot crowd out those of clients.
+pub(crate) async fn read_anonymous(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, ApiError> {
+    static ARRIVING: AtomicUsize = AtomicUsize::new(0);
+    read_within(headers, body, limit, &ARRIVING).await
+}
+
+/// A body that announces more than `limit` is refused unread.
+async fn read_within(
+    headers: &HeaderMap,
+    mut body: Body,
+    limit: usize,
+    arriving: &AtomicUsize,
+) -> Result<Bytes, ApiError> {
     let announced =
         headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
-    if announced.is_none_or(|length| length <= limit as u64) {
-        match tokio::time::timeout(READ_TIMEOUT, Limited::new(&mut body, limit).collect()).await {
-            Ok(Ok(body)) => return Ok(body.to_bytes()),
-            Ok(Err(error)) if error.is::<LengthLimitError>() => {}
-            Ok(Err(_)) => {
-                return Err(ApiError::http(StatusCode::BAD_REQUEST, "the request's body broke off"));
-            }
+    let too_large_unread = announced.is_some_and(|length| length > limit as u64);
+    let refusal = match too_large_unread {
+        true => too_large(limit),
+        false => match tokio::time::timeout(READ_TIMEOUT, collect(&mut body, limit, arriving)).await {
+            Ok(Ok(whole)) => return Ok(whole),
+            Ok(Err(refusal)) => refusal,
             Err(_) => {
                 return Err(ApiError::http(
                     StatusCode::REQUEST_TIMEOUT,
                     "the request's body took over 2 minutes",
                 ));
             }
-        }
-    }
+        },
+    };
     // Closing on a client that is still sending would reset the connection before it reads our answer.
-    if !headers.contains_key(header::EXPECT) {
+    if !(too_large_unread && headers.contains_key(header::EXPECT)) {
         tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, async move {
             while let Some(Ok(_)) = body.frame().await {}
         }));
     }
+    Err(refusal)
+}
+
+/// The bytes of one body that count in a total of all, until it is dropped.
+struct Share<'a>(&'a AtomicUsize, usize);
+
+impl Drop for Share<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}
+
+async fn collect(body: &mut Body, limit: usize, arriving: &AtomicUsize) -> Result<Bytes, ApiError> {
+    let (mut whole, mut share) = (Vec::new(), Share(arriving, 0));
+    while let Some(frame) = body.frame().await {
+        let frame =
+            frame.map_err(|_| ApiError::http(StatusCode::BAD_REQUEST, "the request's body broke off"))?;
+        let Some(data) = frame.data_ref() else { continue };
+        let length = whole.len() + data.len();
+        if length > limit {
+            return Err(too_large(limit));
+        }
+        if length > ALWAYS_WELCOME {
+            share.1 += data.len();
+            if arriving.fetch_add(data.len(), Ordering::Relaxed) + data.len()
+                > ARRIVING_AT_ONCE.max(limit.saturating_mul(2))
+            {
+                let message = "too many large requests are arriving at once; try again";
+                return Err(
+                    ApiError::http(StatusCode::SERVICE_UNAVAILABLE, message).retry_after(DRAIN_TIMEOUT)
+                );
+            }
+        }
+        whole.extend_from_slice(data);
+    }
+    Ok(whole.into())
+}
+
+fn too_large(limit: usize) -> ApiError {
     let message =
         format!("the request is larger than {limit} bytes; send less, or raise `limits.request_size`");
-    Err(ApiError::http(StatusCode::PAYLOAD_TOO_LARGE, message))
+    ApiError::http(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
 /// Whether the body is declared as JSON. One that is not declared at all passes.

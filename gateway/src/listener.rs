@@ -22,6 +22,8 @@ const BACKLOG: u32 = 4096;
 const OPEN_FILES: u64 = 65_536;
 /// Longer than clients and proxies keep an idle connection, so that they close it first.
 const HEAD_TIMEOUT: Duration = Duration::from_mins(2);
+/// A reader that takes nothing for this long is dropped, which frees its stream.
+const STALL_MILLISECONDS: u32 = 10 * 60 * 1000;
 /// Also the most that a request's headers can take.
 const BUFFER_SIZE: usize = 128 << 10;
 
@@ -62,6 +64,7 @@ pub(crate) async fn serve(mut listener: TcpListener, routes: Router, closing: Ca
 async fn converse(stream: TcpStream, routes: Router, closing: CancellationToken) {
     // Events are small, and Nagle's algorithm would hold each back for the last one's acknowledgement.
     let _ = stream.set_nodelay(true);
+    let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, STALL_MILLISECONDS);
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)

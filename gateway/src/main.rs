@@ -13,19 +13,16 @@ mod listener;
 mod init;
 mod mcp;
 mod memory;
+mod observe;
 mod outbound;
 mod server;
 mod ui;
 
-use std::{
-    io::{ErrorKind, IsTerminal},
-    process::ExitCode,
-};
+use std::{io::ErrorKind, process::ExitCode};
 
 use clap::Parser;
 use hopgate_agent_cards::v1::error_code;
 use hopgate_launchers::remote::RemoteError;
-use tracing_subscriber::EnvFilter;
 
 const WRONG_USAGE: u8 = 2;
 
@@ -33,13 +30,7 @@ fn main() -> ExitCode {
     // This program is also the first process of each sandbox, where it must start no threads.
     hopgate_launchers::run_helper_if_asked();
     let cli = cli::Cli::parse();
-    let level = if cli.serves() { "info,rmcp=warn" } else { "warn" };
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_env("HOPGATE_LOG").unwrap_or_else(|_| level.into()))
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .init();
+    cli.start_log();
     let run = || {
         let runtime = tokio::runtime::Runtime::new()?;
         let ended = runtime.block_on(cli.run());

@@ -29,7 +29,7 @@ use rmcp::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{a2a, auth::Identity, body, error::ApiError, server::Gateway};
+use crate::{a2a, auth::Identity, body, error::ApiError, observe, server::Gateway};
 
 /// Under the minute after which many clients give up on a call.
 const DEFAULT_WAIT: u64 = 45;
@@ -159,6 +159,8 @@ impl Tools {
         (request.door, request.message_id, request.context, request.task) =
             (Door::Mcp, send.message_id, send.context, send.task);
         (request.repo, request.issue) = (send.repo, send.issue);
+        request.traceparent =
+            context.extensions.get::<Parts>().and_then(|head| observe::traceparent(&head.headers));
         request.skill = send.skill.filter(|skill| !agent.is_general(skill));
         let snapshot =
             gateway.dispatcher.submit(&who.caller, request).await.map_err(|error| gateway.refusal(error))?;

@@ -7,7 +7,7 @@ use axum::{
     Router,
     extract::{Request, State},
     http::{StatusCode, Uri},
-    routing::{get, post},
+    routing::post,
 };
 use hopgate_dispatch::Dispatcher;
 use hopgate_forge_mirror::webhook::{EVENT_HEADER, SIGNATURE_HEADER};
@@ -28,7 +28,7 @@ use crate::{
     config::{ClientConfig, Config},
     data_folder::{Announcement, DataFolder},
     error::ApiError,
-    listener, mcp,
+    listener, mcp, observe,
     outbound::Outbound,
 };
 
@@ -43,6 +43,8 @@ pub(crate) struct Gateway {
     pub(crate) directory: Directory,
     pub(crate) outbound: Arc<Outbound>,
     pub(crate) request_size: usize,
+    /// Whether only this machine can reach it: on loopback, with no proxy in front.
+    pub(crate) is_local: bool,
     /// Ends the streams that are still open when dispatch has stopped.
     pub(crate) closing: CancellationToken,
 }
@@ -76,7 +78,13 @@ pub(crate) async fn serve(config: Config) -> anyhow::Result<()> {
     let token_path = config.data_folder.admin_token_path();
     let running = start(config).await?;
     tracing::info!("the admin token is in {}", token_path.display());
-    eprintln!("hopgate is listening on http://{}", running.address);
+    let ready = format!("hopgate is listening on http://{}", running.address);
+    // Scripts wait for this line, so no log level hides it.
+    if tracing::enabled!(tracing::Level::INFO) {
+        tracing::info!("{ready}")
+    } else {
+        eprintln!("{ready}")
+    }
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -120,6 +128,7 @@ pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
         directory,
         outbound,
         request_size: config.request_size,
+        is_local: address.ip().is_loopback() && config.public_url.is_none(),
         closing: closing.clone(),
     });
 
@@ -174,12 +183,11 @@ fn router(gateway: &Arc<Gateway>, prefix: &str) -> Router {
         .merge(auth::routes())
         .merge(admin::routes())
         .merge(crate::memory::routes())
+        .merge(observe::routes())
         .merge(mcp::routes(gateway))
         .merge(crate::ui::routes())
         .route("/forge/webhook", post(webhook))
         .route("/forge/webhook/", post(webhook))
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(ready))
         .method_not_allowed_fallback(async || {
             ApiError::http(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that HTTP method")
         })
@@ -201,20 +209,10 @@ async fn not_found(uri: Uri) -> ApiError {
     )
 }
 
-async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str, ApiError> {
-    let not_ready = || {
-        ApiError::http(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the gateway is stopping, or its ledger takes no writes",
-        )
-    };
-    gateway.dispatcher.is_ready().await.then_some("ready\n").ok_or_else(not_ready)
-}
-
 /// Gitea's deliveries carry a signature in place of a token. Dispatch checks it against the raw body.
 async fn webhook(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<StatusCode, ApiError> {
     let (head, body) = request.into_parts();
-    let body = body::read(&head.headers, body, gateway.request_size).await?;
+    let body = body::read_anonymous(&head.headers, body, gateway.request_size).await?;
     let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let delivered = gateway.dispatcher.webhook(header(EVENT_HEADER), header(SIGNATURE_HEADER), &body).await;
     delivered.map(|()| StatusCode::ACCEPTED).map_err(|error| match error {

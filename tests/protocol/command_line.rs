@@ -75,3 +75,22 @@ async fn an_agents_text_cannot_steer_the_terminal() {
         assert!(shown.contains("red") && !shown.contains(['\u{1b}', '\u{9b}']), "{shown:?}");
     }
 }
+
+#[tokio::test]
+async fn completions_and_the_manual_know_the_subcommands() {
+    let gateway = Gateway::stopped();
+    let script = gateway.write("completions", gateway.cli(&["completions", "bash"]).await.ok());
+    let complete = r#"source "$0"; COMP_WORDS=(hopgate tasks wa); COMP_CWORD=2; _hopgate hopgate wa tasks; echo "${COMPREPLY[@]}""#;
+    assert_eq!(
+        Output::of(tools::command("bash").args(["-c", complete]).arg(script), "").await.ok(),
+        "watch\n"
+    );
+
+    let page = gateway.cli(&["man"]).await.ok();
+    assert!(
+        page.contains(".TH hopgate 1")
+            && page.contains("hopgate tasks list")
+            && page.contains(r"cancel\-running"),
+        "{page}"
+    );
+}

@@ -89,6 +89,9 @@ async fn a_mistake_is_named_with_its_line_and_its_remedy() {
     let issuer = "[[issuers]]\nurl = \"https://login.example\"\naudience = \"a\"\n";
     let mut gateway = Gateway::stopped();
     for (config, line, cause) in [
+        ("```toml", 1, "Markdown fence"),
+        ("listen =\u{a0}\"8700\"", 1, "no-break space"),
+        ("[limits]\nhop_cap = \"3\"", 2, "without quotes"),
         ("[agent.a]", 1, "did you mean `agents`?"),
         ("[agents.claude]\nModel = \"m\"", 2, "did you mean `model`?"),
         ("[agents.claude]\nread-paths = []", 2, "did you mean `read_paths`?"),

@@ -12,7 +12,7 @@ use super::{ECHO, client, serve, token};
 use crate::support::*;
 
 /// The agent `name`, which is `agent` on `server`. The TOML ends inside its table.
-fn remote(name: &str, server: &str, agent: &str) -> String {
+pub fn remote(name: &str, server: &str, agent: &str) -> String {
     format!("\n[agents.{name}]\nlauncher = \"remote\"\nurl = \"{server}/agents/{agent}\"\n")
 }
 

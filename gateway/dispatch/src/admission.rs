@@ -131,6 +131,7 @@ fn draft(tx: &Tx, agent: &str, request: &Request, origin: &Origin) -> Task {
     task.terms.caller = origin.caller.clone();
     (task.terms.model, task.terms.effort) = (request.model.clone(), request.effort.clone());
     task.terms.options.clone_from(&request.options);
+    task.terms.traceparent = request.traceparent.clone().or_else(|| parent?.terms.traceparent.clone());
     task.terms.keep_local |= parent.is_some_and(|parent| parent.terms.keep_local);
     task.terms.read_only |= parent.is_some_and(|parent| parent.terms.read_only);
     task.terms.untrusted |= origin.thread.untrusted || parent.is_some_and(|parent| parent.terms.untrusted);

@@ -18,6 +18,7 @@ mod hops;
 mod lifecycle;
 mod mask;
 mod memory;
+mod metrics;
 mod outbox;
 mod overview;
 mod policy;

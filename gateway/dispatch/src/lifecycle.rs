@@ -135,7 +135,9 @@ pub(crate) fn settle(
         speak(core, tx, task, seq)?;
     }
     mirror(core, tx, task, Change::Settled)?;
-    tracing::info!(task = task.id, agent = task.worker, %outcome, "task settled");
+    crate::metrics::settled(task, outcome);
+    let traceparent = task.terms.traceparent.as_deref();
+    tracing::info!(task = task.id, agent = task.worker, %outcome, traceparent, "task settled");
     match outcome {
         Outcome::Ok => summon(core, tx, task, seq),
         _ if outcome == Outcome::Canceled

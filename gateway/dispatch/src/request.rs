@@ -43,6 +43,8 @@ pub struct Request {
     pub skill: Option<String>,
     /// The sending chain's hop count. It can only raise ours.
     pub hop: Option<u32>,
+    /// The caller's W3C trace context.
+    pub traceparent: Option<String>,
     /// For a workflow: what the caller tells it besides the request.
     pub options: Option<Value>,
     /// A receiver of push notifications, stored with the task so that it misses nothing.

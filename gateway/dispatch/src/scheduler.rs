@@ -75,7 +75,7 @@ pub(crate) fn launch_ready(core: &Arc<Core>) {
             None => break,
             Some(Grant::Return(_)) => {}
             Some(Grant::Start(id, task)) => {
-                let span = tracing::info_span!("task", id = task);
+                let span = tracing::info_span!("task", id = task, traceparent = tracing::field::Empty);
                 let run = Run { core: Arc::clone(core), task, cancel: core.stopping.child_token(), id };
                 lock(&core.scheduler.runs).insert(id, run.clone());
                 core.turns.spawn(run.drive().instrument(span));

@@ -94,6 +94,9 @@ pub struct Terms {
     pub effort: Option<String>,
     /// One of the agent's skills.
     pub skill: Option<String>,
+    /// The W3C trace context of the chain's first caller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
     /// Whether the workspace must stay as it is.
     pub read_only: bool,
     /// Whether a stranger's text is behind it.

@@ -56,7 +56,13 @@ async fn answer(
     let (method, params) =
         envelope.open(&head.headers, &body::read(&head.headers, body, gateway.request_size).await?)?;
     named_version(head)?;
-    let call = Call { gateway, identity: &identity, agent: Some(agent), version: envelope.version };
+    let call = Call {
+        gateway,
+        identity: &identity,
+        agent: Some(agent),
+        version: envelope.version,
+        headers: &head.headers,
+    };
     if envelope.version == Version::V1 {
         return call.perform(method, params).await;
     }

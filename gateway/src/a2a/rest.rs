@@ -54,7 +54,7 @@ async fn handle(
     let agent = name.map(|name| gateway.directory.find(name)).transpose()?;
     named_version(&head)?;
     let mut params = parameters(&head, &body::read(&head.headers, body, gateway.request_size).await?)?;
-    let call = Call { gateway, identity: &identity, agent, version: Version::V1 };
+    let call = Call { gateway, identity: &identity, agent, version: Version::V1, headers: &head.headers };
     let answer = match action {
         Action::Perform(method, in_path) => {
             params.extend(in_path.into_iter().map(|(key, value)| (key.to_owned(), value.into())));

@@ -22,7 +22,7 @@ use super::{
     stream::{Items, Reader},
     wire,
 };
-use crate::{auth::Identity, error::ApiError, server::Gateway};
+use crate::{auth::Identity, error::ApiError, observe, server::Gateway};
 
 /// How long a 0.3 send waits if it does not say whether to. That version leaves the default open:
 /// some clients expect a quick task's answer, others a long task's id.
@@ -42,6 +42,7 @@ pub(super) struct Call<'a> {
     /// `None` under `/tasks`, which spans all agents.
     pub(super) agent: Option<&'a Published>,
     pub(super) version: Version,
+    pub(super) headers: &'a axum::http::HeaderMap,
 }
 
 impl Call<'_> {
@@ -106,6 +107,7 @@ impl Call<'_> {
         });
         let history_length = length(history_length)?;
         let mut request = parts::request(self.gateway, self.agent()?, send.message).await?;
+        request.traceparent = observe::traceparent(self.headers);
         if let Some(webhook) = webhook {
             request.push = Some(self.vetted_push(webhook, DEFAULT_ID).await?.0);
         }

@@ -86,7 +86,7 @@ pub(super) async fn token(
     request: Request,
 ) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
-    let form = body::read(&head.headers, body, FORM_SIZE).await?;
+    let form = body::read_anonymous(&head.headers, body, FORM_SIZE).await?;
     let field = |name: &str| {
         url::form_urlencoded::parse(&form).find(|(key, _)| key == name).map(|pair| pair.1.into_owned())
     };

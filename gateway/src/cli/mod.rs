@@ -3,6 +3,7 @@
 mod admin;
 mod connect;
 mod follow;
+mod manual;
 mod memory;
 mod send;
 mod tasks;
@@ -14,6 +15,7 @@ use connect::Target;
 
 use crate::{
     config::{Config, ConfigFile, Listen},
+    observe::{self, LogFormat},
     server,
 };
 
@@ -69,6 +71,15 @@ enum Command {
         /// Replaces the config's `listen`
         #[arg(long, value_name = "ADDRESS")]
         listen: Option<Listen>,
+        /// How the log on standard error is written
+        #[arg(
+            long,
+            env = "HOPGATE_LOG_FORMAT",
+            default_value = "text",
+            ignore_case = true,
+            value_name = "FORMAT"
+        )]
+        log_format: LogFormat,
     },
     /// Send a task and stream its answer. With no gateway running, run one for this task
     Send(send::Send),
@@ -88,6 +99,10 @@ enum Command {
     /// Check the config
     #[command(subcommand)]
     Config(ConfigCommand),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
 }
 
 #[derive(Subcommand)]
@@ -97,20 +112,25 @@ enum ConfigCommand {
 }
 
 impl Cli {
-    /// Whether this process is a server, which logs what it does.
-    pub(crate) fn serves(&self) -> bool {
-        matches!(self.command, Command::Serve { .. })
+    /// A server logs what it does. Any other command logs only trouble.
+    pub(crate) fn start_log(&self) {
+        match self.command {
+            Command::Serve { log_format, .. } => observe::start_log(log_format, "info,rmcp=warn"),
+            _ => observe::start_log(LogFormat::Text, "warn"),
+        }
     }
 
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
         let Self { command, global } = self;
         match command {
-            Command::Serve { listen } => {
+            Command::Serve { listen, .. } => {
                 let mut config = global.load()?;
                 config.listen = listen.map_or(config.listen, |listen| listen.0);
                 server::serve(config).await.map(|()| ExitCode::SUCCESS)
             }
             Command::Send(send) => send.run(&global).await,
+            Command::Completions { shell } => manual::completions(shell),
+            Command::Man => manual::page(),
             Command::Agents => tasks::agents(&global).await,
             Command::Tasks(tasks) => tasks.run(&Target::running(&global)?).await,
             Command::Admin(admin) => admin.run(&Target::running(&global)?).await,

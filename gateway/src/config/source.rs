@@ -55,6 +55,14 @@ impl Source {
         }
         let number = self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1;
         let line = self.text.lines().nth(number - 1).unwrap_or_default().trim();
+        // What comes along when a config is copied from a web page.
+        let message = match line {
+            _ if line.starts_with("```") => "this line is a Markdown fence; remove it",
+            _ if line.split('"').step_by(2).any(|outside| outside.contains(['\u{a0}', '“', '”'])) => {
+                "this line has a no-break space or curly quotes; type them again as plain ones"
+            }
+            _ => message,
+        };
         let is_a_mystery = message.starts_with("unknown key") && !message.contains("did you mean");
         let (line, message) =
             match line.split_once(['=', ':', ' ']).filter(|_| !line.starts_with('[') || line.contains('=')) {
@@ -113,7 +121,12 @@ fn explain(message: &str) -> String {
     let what = [("unknown field", "unknown key"), ("unknown variant", "unknown value")];
     match (what.iter().find(|(serde, _)| message.starts_with(serde)), quoted.next()) {
         (Some((_, ours)), Some(word)) => format!("{ours} `{word}`; {}", suggestion(word, quoted)),
-        _ => message.replace("missing field", "missing key"),
+        _ => ["u32", "u64", "usize"].iter().fold(
+            message.replace("missing field", "missing key"),
+            |message, kind| {
+                message.replace(&format!("expected {kind}"), "expected a whole number from 0, without quotes")
+            },
+        ),
     }
 }
 

@@ -130,6 +130,7 @@ pub struct Connection {
     http: reqwest::Client,
     credentials: Credentials,
     issued: Arc<Mutex<Option<Issued>>>,
+    pub(super) traceparent: Option<String>,
 }
 
 impl Connection {
@@ -148,12 +149,14 @@ impl Connection {
         if plain(url) && !matches!(&credentials, Credentials::OAuth(client) if !plain(&client.token_url)) {
             builder = builder.tls_certs_only([]);
         }
-        Ok(Self { http: builder.build()?, credentials, issued: Arc::default() })
+        Ok(Self { http: builder.build()?, credentials, issued: Arc::default(), traceparent: None })
     }
 
     /// Starts a request for [`Connection::send`].
     pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
-        self.http.request(method, url)
+        self.traceparent
+            .iter()
+            .fold(self.http.request(method, url), |request, trace| request.header("traceparent", trace))
     }
 
     /// Sends `request` with the credentials. Any status but success is an error.

@@ -75,8 +75,10 @@ impl Runner for Remote {
     }
 
     fn run(&self, turn: Turn, _host: Arc<dyn Host>) -> Events {
+        let mut remote = self.clone();
+        remote.connection.traceparent.clone_from(&turn.traceparent);
         let (events, receiver) = mpsc::channel(16);
-        let call = Call { remote: self.clone(), turn, events, open: None, files: HashMap::new(), size: 0 };
+        let call = Call { remote, turn, events, open: None, files: HashMap::new(), size: 0 };
         tokio::spawn(call.run());
         tokio_stream::wrappers::ReceiverStream::new(receiver).boxed()
     }

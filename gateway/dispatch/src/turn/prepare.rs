@@ -46,6 +46,8 @@ impl Prepared {
         let (task, needs) = (&launch.task, agent.runner.needs());
         let mut turn = Turn::default();
         turn.task.clone_from(&task.id);
+        turn.traceparent.clone_from(&task.terms.traceparent);
+        tracing::Span::current().record("traceparent", turn.traceparent.as_deref());
         if let Some(asked) = launch.requests.last() {
             (turn.request, turn.message_id) = (asked.text.clone(), asked.message_id.clone());
         }

@@ -1,0 +1,95 @@
+//! Prometheus metrics. Counters belong to the process; the gauges are read from the ledger at each scrape.
+//!
+//! Labels hold only configured names and fixed words, so no caller can make the series grow.
+
+use std::sync::{LazyLock, atomic::AtomicU64};
+
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        gauge::Gauge,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+
+use crate::{Dispatcher, Error, Outcome, State, Task, error::Result};
+
+type Labels = Vec<(&'static str, String)>;
+
+struct Totals {
+    tasks: Family<Labels, Counter>,
+    seconds: Family<Labels, Histogram, fn() -> Histogram>,
+    tokens: Family<Labels, Counter>,
+    dollars: Family<Labels, Counter<f64, AtomicU64>>,
+}
+
+static TOTALS: LazyLock<Totals> = LazyLock::new(|| Totals {
+    tasks: Family::default(),
+    seconds: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.25, 4.0, 9))),
+    tokens: Family::default(),
+    dollars: Family::default(),
+});
+
+fn labels(agent: &str, more: Option<(&'static str, &str)>) -> Labels {
+    [("agent", agent)].into_iter().chain(more).map(|(name, value)| (name, value.to_owned())).collect()
+}
+
+/// Counts a task that has ended.
+pub(crate) fn settled(task: &Task, outcome: Outcome) {
+    let (agent, spent) = (task.worker.as_str(), task.spent);
+    TOTALS.tasks.get_or_create(&labels(agent, Some(("outcome", outcome.into())))).inc();
+    TOTALS
+        .seconds
+        .get_or_create(&labels(agent, None))
+        .observe((task.updated_at - task.created_at).max(0) as f64 / 1000.0);
+    for (kind, count) in [("input", spent.input_tokens), ("output", spent.output_tokens)] {
+        if count > 0 {
+            TOTALS.tokens.get_or_create(&labels(agent, Some(("kind", kind)))).inc_by(count);
+        }
+    }
+    if let Some(cost) = spent.cost_usd {
+        TOTALS.dollars.get_or_create(&labels(agent, None)).inc_by(cost);
+    }
+}
+
+impl Dispatcher {
+    /// The metrics, in the OpenMetrics text format.
+    pub async fn metrics(&self) -> Result<String> {
+        let read = self.core.read(|tx| Ok((tx.open_tasks()?, tx.failed_letters(1000)?.len())));
+        let ((tasks, failed_letters), open) = (read.await?, Family::<Labels, Gauge>::default());
+        for task in &tasks {
+            open.get_or_create(&labels(
+                &task.worker,
+                Some(("state", <State as Into<&str>>::into(task.state))),
+            ))
+            .inc();
+        }
+        let gauge = |value: usize| {
+            let gauge: Gauge = Gauge::default();
+            gauge.set(value.try_into().unwrap_or(i64::MAX));
+            gauge
+        };
+        let mut registry = Registry::with_prefix("hopgate");
+        registry.register("tasks", "Tasks that have ended", TOTALS.tasks.clone());
+        registry.register(
+            "task_duration_seconds",
+            "From a task's admission to its end",
+            TOTALS.seconds.clone(),
+        );
+        registry.register("tokens", "Tokens used by tasks that have ended", TOTALS.tokens.clone());
+        registry.register("cost_usd", "The known cost of tasks that have ended", TOTALS.dollars.clone());
+        registry.register("open_tasks", "Tasks that have not ended", open);
+        registry.register(
+            "undelivered",
+            "Comments and notifications whose delivery has failed",
+            gauge(failed_letters),
+        );
+        registry.register("paused", "Whether the kill switch is on", gauge(self.is_paused().into()));
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &registry)
+            .map_err(|error| Error::Unavailable(error.to_string()))?;
+        Ok(text)
+    }
+}

@@ -1,0 +1,97 @@
+//! What operators watch: logs, traces, metrics and health.
+
+use std::{io::IsTerminal, sync::Arc};
+
+use axum::{
+    Router,
+    extract::State,
+    http::{HeaderMap, StatusCode, header},
+    response::IntoResponse,
+    routing::get,
+};
+use tracing_subscriber::EnvFilter;
+
+use crate::{error::ApiError, server::Gateway};
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Sends the log to standard error. `level` holds unless `HOPGATE_LOG` is set.
+pub(crate) fn start_log(format: LogFormat, level: &str) {
+    let filter = EnvFilter::try_from_env("HOPGATE_LOG").unwrap_or_else(|_| level.into());
+    let log =
+        tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    match format {
+        LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
+    }
+}
+
+/// The caller's W3C trace context. One that is malformed is ignored, as the standard asks.
+pub(crate) fn traceparent(headers: &HeaderMap) -> Option<String> {
+    let text = headers.get("traceparent")?.to_str().ok()?.trim();
+    let fields = Vec::from_iter(text.splitn(5, '-'));
+    let [version, trace, parent, flags, later @ ..] = fields.as_slice() else { return None };
+    let is_hex = |field: &str, length| {
+        field.len() == length && field.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+    };
+    let is_id = |field: &str, length| is_hex(field, length) && field.contains(|digit| digit != '0');
+    let known_version = is_hex(version, 2) && *version != "ff" && (*version != "00" || later.is_empty());
+    (known_version && is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2))
+        .then(|| format!("00-{trace}-{parent}-{flags}"))
+}
+
+pub(crate) fn routes() -> Router<Arc<Gateway>> {
+    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
+}
+
+async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str, ApiError> {
+    let not_ready = || {
+        ApiError::http(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "the gateway is stopping, or its ledger takes no writes",
+        )
+    };
+    gateway.dispatcher.is_ready().await.then_some("ready\n").ok_or_else(not_ready)
+}
+
+/// The figures tell what a team runs and spends, so a gateway that others can reach asks for a token.
+async fn metrics(
+    State(gateway): State<Arc<Gateway>>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, ApiError> {
+    if !gateway.is_local {
+        gateway.auth.authenticate(&headers).await?;
+    }
+    let text = gateway.dispatcher.metrics().await.map_err(|error| gateway.refusal(error))?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_well_formed_traceparent_is_kept() {
+        let read = |text: &str| {
+            traceparent(&HeaderMap::from_iter([("traceparent".parse().unwrap(), text.parse().unwrap())]))
+        };
+        let ids = format!("{}-{}", "ab".repeat(16), "cd".repeat(8));
+        for good in [format!("00-{ids}-01"), format!("01-{ids}-01-more")] {
+            assert_eq!(read(&good), Some(format!("00-{ids}-01")));
+        }
+        let zeros = ids.replace("ab", "00");
+        for bad in [
+            format!("ff-{ids}-01"),
+            format!("00-{ids}-01-x"),
+            format!("00-{zeros}-01"),
+            format!("00-{ids}"),
+            "a b".into(),
+        ] {
+            assert_eq!(read(&bad), None, "{bad}");
+        }
+    }
+}
