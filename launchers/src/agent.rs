@@ -122,6 +122,8 @@ pub enum Payer {
     Variable(String),
     /// The CLI's login in this file.
     Login(PathBuf),
+    /// What this variable of the agent's own `env` holds, such as a subscription's token.
+    Environment(String),
     /// It needs no key, as far as the gateway knows.
     Nobody,
     /// It needs a key or a login, and has neither.
@@ -134,6 +136,7 @@ impl fmt::Display for Payer {
             Self::Key => write!(f, "its api_key"),
             Self::Variable(name) => write!(f, "the key in {name}"),
             Self::Login(file) => write!(f, "the login in {}", file.display()),
+            Self::Environment(name) => write!(f, "{name} in its `env`"),
             Self::Nobody => write!(f, "nobody (it is given no key)"),
             Self::Missing => write!(f, "nobody yet (it has no login and no key)"),
         }
@@ -183,7 +186,11 @@ impl AgentSpec {
         match self.login_file() {
             _ if self.api_key.is_some() => self.key_variable.clone().map_or(Payer::Key, Payer::Variable),
             Some(file) if file.is_file() => Payer::Login(file),
-            _ if needs_one || self.login.is_some() => Payer::Missing,
+            _ if self.login.is_some() => Payer::Missing,
+            _ if needs_one => {
+                let is_credential = |name: &&String| name.ends_with("_TOKEN") || name.ends_with("_KEY");
+                self.env.keys().find(is_credential).cloned().map_or(Payer::Missing, Payer::Environment)
+            }
             _ => Payer::Nobody,
         }
     }

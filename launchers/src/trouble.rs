@@ -14,7 +14,7 @@ static QUOTA: Pattern = pattern!(
     r"(?i-u)(status|error|code|http)\W{0,3}429\b|\b429\W{1,3}too many|too many requests|rate.limit|ratelimiterror|quota.{0,40}(exceed|exhaust|used up|reset|reached|increase)|(exceed|exhaust|insufficient|daily|out of).{0,40}quota|resource.exhausted|usage limit|(hit|reached) your .{0,20}limit|limit reached|credit balance|out of credits"
 );
 static LOGIN: Pattern = pattern!(
-    r"(?i-u)(status|error|code|http)\W{0,3}401\b|unauthori[sz]ed|unauthenticated|authentication.(failed|error|required)|failed to authenticate|no authentication|(invalid|incorrect|missing).(x-)?api.key|api key (is )?not valid|not (logged|signed) in|/login\b|(log|sign) in again|token (has |was )?(expired|revoked)|refresh token"
+    r"(?i-u)(status|error|code|http)\W{0,3}401\b|unauthori[sz]ed|unauthenticated|authentication.(failed|error|required)|failed to authenticate|no auth(entication| type)|set an auth method|(invalid|incorrect|missing).(x-)?api.key|api key (is )?not valid|not (logged|signed) in|/login\b|(log|sign) in again|token (has |was )?(expired|revoked)|refresh token"
 );
 static LASTING: Pattern =
     pattern!(r"(?i-u)insufficient_quota|daily|per.?day|usage.limit|credit balance|out of credits");

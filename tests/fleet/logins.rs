@@ -87,3 +87,11 @@ async fn the_real_claude_and_codex_sign_in_with_a_lent_file() {
         );
     }
 }
+
+for_each_cli!(with_no_login_and_no_key_the_outcome_is_login);
+
+async fn with_no_login_and_no_key_the_outcome_is_login(cli: &str) {
+    let program = tools::installed(&format!("clis/{cli}"));
+    let gateway = Gateway::start(&format!("[agents.a]\nlauncher = {cli:?}\nprogram = {program:?}\n")).await;
+    assert_failed(&gateway.agent("a").send("hello").await, "login", &format!("Log in with `{cli}"));
+}

@@ -60,12 +60,7 @@ async fn denied_tools_show_in_the_task_and_in_the_thread() {
 }
 
 #[tokio::test]
-async fn a_missing_program_or_login_is_named_with_its_remedy() {
-    let program = fake_cli("claude", &succeeds("ran"));
-    let config = format!(
-        "[agents.absent]\nlauncher = \"codex\"\n[agents.stranger]\nlauncher = \"claude\"\nprogram = {program:?}\n"
-    );
-    let gateway = Gateway::start(&config).await;
+async fn a_missing_program_is_named_with_its_remedy() {
+    let gateway = Gateway::start("[agents.absent]\nlauncher = \"codex\"\n").await;
     assert_failed(&gateway.agent("absent").send("go").await, "error", "Install `codex`");
-    assert_failed(&gateway.agent("stranger").send("go").await, "login", "claude auth login");
 }

@@ -49,9 +49,9 @@ async fn payment(subject: &str, spec: &AgentSpec) -> Finding {
             Finding::warning(subject, format!("{paid}, which could not be checked: {}", failure.reason))
         }
         (Err(failure), _) => Finding::of(subject, failure),
-        (Ok(_), Payer::Login(_)) => Finding::warning(
+        (Ok(_), Payer::Login(_) | Payer::Environment(_)) => Finding::warning(
             subject,
-            format!("{paid}; the agent can read that file, whereas an `api_key` stays in the gateway"),
+            format!("{paid}; the agent can read it, whereas an `api_key` stays in the gateway"),
         ),
         (Ok(_), Payer::Nobody) => Finding::ok(subject, "it needs no key"),
         (Ok(true), _) => Finding::ok(subject, format!("{paid}, which the model's server accepts")),

@@ -46,6 +46,8 @@ struct State {
     /// What the host's file and the copy last had in common.
     lent: Option<Vec<u8>>,
     right_to_refresh: Option<OwnedMutexGuard<()>>,
+    /// Keeps a straggler of the turn from lending the file again.
+    over: bool,
 }
 
 /// Also held while a login file is compared and replaced, which makes that one step.
@@ -120,6 +122,9 @@ impl Loan {
     pub(super) fn sync(&self) -> io::Result<()> {
         let _one_step = turnstiles();
         let mut state = self.state();
+        if state.over {
+            return Ok(());
+        }
         let current = fs::read(&self.file)?;
         if state.lent.as_ref() != Some(&current) {
             folder::write(&self.home, &self.inside, &current)?;
@@ -144,9 +149,10 @@ impl Loan {
     pub(super) fn end(&self) {
         if self.state().lent.is_some() {
             self.sync_or_log();
+        }
+        if std::mem::replace(&mut *self.state(), State { over: true, ..State::default() }).lent.is_some() {
             folder::remove(&self.home, &self.inside);
         }
-        *self.state() = State::default();
     }
 }
 

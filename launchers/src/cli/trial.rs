@@ -44,7 +44,7 @@ impl AgentSpec {
             (Payer::Login(file), _) if std::fs::read(&file).unwrap_or_default().is_empty() => {
                 return Err(no_login("its login file is empty or cannot be read"));
             }
-            (Payer::Login(_), _) | (_, None) => return Ok(false),
+            (Payer::Login(_) | Payer::Environment(_), _) | (_, None) => return Ok(false),
             (_, Some(endpoint)) => endpoint,
         };
         let Some(request) = endpoint.list_models(self.row().and_then(|row| row.key_check.as_ref())) else {

@@ -34,14 +34,25 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// Different hosts in one turn. Only a wildcard makes so many possible.
 const MAX_HOSTS: usize = 1024;
 
+const NO_LOGIN: &str = "the agent has no login and no key";
+
 type Decision = Arc<OnceCell<Verdict>>;
 
 pub(crate) struct Egress {
     allowed: HostList,
-    /// The vendor's own, for a CLI that runs on its login. Reaching one's model needs no decision.
-    vendor: HostList,
+    vendor: Vendor,
     /// One decision per host and turn, however many connections follow.
     decisions: Mutex<HashMap<(String, u16), Decision>>,
+}
+
+/// What becomes of connections to the CLI's own vendor.
+pub(crate) enum Vendor {
+    /// They are like any other, since the model is reached through the key proxy.
+    Closed,
+    /// They pass with no decision: that is how a CLI on its own login reaches its model.
+    Open(HostList),
+    /// They end the turn, which could only retry in vain.
+    NoLogin(HostList),
 }
 
 enum Route {
@@ -51,7 +62,7 @@ enum Route {
 }
 
 impl Egress {
-    pub(crate) fn new(allowed: HostList, vendor: HostList) -> Self {
+    pub(crate) fn new(allowed: HostList, vendor: Vendor) -> Self {
         Self { allowed, vendor, decisions: Mutex::default() }
     }
 
@@ -82,7 +93,14 @@ impl Egress {
 
     async fn route(&self, host: &str, port: u16, tunnel: bool, asker: &Asker) -> Result<Route, String> {
         let outer = outer_proxy(host, port, tunnel);
-        let is_vendor = port == 443 && self.vendor.lists(host, None);
+        let is_vendor = match &self.vendor {
+            Vendor::Open(hosts) => port == 443 && hosts.lists(host, None),
+            Vendor::NoLogin(hosts) if hosts.lists(host, None) && !self.allowed.lists(host, Some(port)) => {
+                asker.report.fail(Some(401), NO_LOGIN);
+                return Err(NO_LOGIN.into());
+            }
+            _ => false,
+        };
         if let Some(outer) = outer.clone().filter(|_| is_vendor) {
             return Ok(Route::Through(Box::new(outer)));
         }

@@ -19,7 +19,7 @@ use std::{convert::Infallible, error::Error, net::SocketAddr, sync::Arc, time::D
 
 pub(crate) use asker::Asker;
 use bytes::Bytes;
-pub(crate) use egress::Egress;
+pub(crate) use egress::{Egress, Vendor};
 use http::{HeaderMap, Method, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Full, Limited, combinators::UnsyncBoxBody};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
@@ -78,11 +78,12 @@ impl Proxy {
         });
     }
 
-    fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
+    /// Runs work until the turn is over.
+    pub(crate) fn spawn(&self, work: impl Future<Output: Send> + Send + 'static) {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(work));
     }
 
-    fn converse(
+    pub(crate) fn converse(
         self: Arc<Self>,
         stream: impl hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
         seat: Seat,

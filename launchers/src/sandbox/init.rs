@@ -31,8 +31,8 @@ pub(crate) const ARGUMENT: &str = "__sandbox-init";
 /// Below the range that the kernel hands out, and no well-known service's.
 const PORT: u16 = 18_700;
 const WATCH_EVERY: Duration = Duration::from_millis(200);
-/// Runtimes reserve far more than they touch, so the per-process ceiling only stops a runaway.
-const RESERVE: u64 = 64 << 30;
+/// Runtimes reserve far more than they touch (Claude Code 6 GiB), so the per-process ceiling only stops a runaway.
+const RESERVE: u64 = 16 << 30;
 /// Lets the watch see the limit passed, and name it, before `fork` begins to fail.
 const SPARE_PROCESSES: u64 = 64;
 

@@ -13,7 +13,7 @@ use super::{Layout, Mount};
 const PROGRAMS: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
 const SETTINGS: [&str; 8] = [
     "/etc/alternatives",
-    "/etc/ca-certificates",
+    "/etc/ca-certificates/extracted",
     "/etc/ld.so.cache",
     "/etc/pki/ca-trust",
     "/etc/pki/tls/certs",
