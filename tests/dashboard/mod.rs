@@ -108,7 +108,7 @@ async fn agent_text_is_inert_and_another_site_can_do_nothing() {
     let markup = "<img src=x onerror=alert(1)><script>alert(2)</script> [link](javascript:alert(3)) \
                   ![image](/healthz) **<b>bold</b>** \u{202e}txt.exe";
     let answered = gateway.agent("echo").send(Message::new(markup).with("contextId", "<i>context</i>")).await;
-    gateway.agent("echo").send(format!("risky {markup}")).await;
+    gateway.agent("echo").send(format!("risky {markup}{}far below", "\n".repeat(40))).await;
     play("safety", &gateway, json!({ "task": answered.id() })).await;
 }
 

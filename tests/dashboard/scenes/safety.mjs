@@ -5,6 +5,7 @@ export default async function ({ url, task, signedIn, sees, serve, faults }) {
   const smuggled = page.locator("#view").locator("img, script, b, a:not([href^='#'])");
   await sees(page.part("Waiting for a person").locator("pre"), "<script>alert(2)</script>");
   await sees(page.part("Waiting for a person").locator("pre"), "<U+202E>txt.exe");
+  await sees(page.part("Waiting for a person"), "Read it to its end.");
   assert.equal(await smuggled.count(), 0);
   await page.open(task);
   await sees(page.locator(".answer"), "<img src=x onerror=alert(1)>");

@@ -18,7 +18,7 @@ export function compose({ agent: preferred, to = () => ({}) } = {}) {
   const text = h("textarea", { "aria-label": "Request", placeholder, rows: 2, required: true });
   const agent = h("select", { "aria-label": "Agent" }, me.agents.map(({ name }) => option(name)));
   const skill = h("select", { "aria-label": "Skill" });
-  const repo = h("input", { "aria-label": "Repository", placeholder: "owner/repo (optional)", spellcheck: "false" });
+  const repo = h("input", { "aria-label": "Repository", title: "Optional", placeholder: "owner/repo", spellcheck: "false" });
   const send = h("button", { class: "primary", title: "Ctrl+Enter" }, "Send");
   const problem = h("p", { class: "problem", role: "alert" });
   // It changes only with the draft, so sending again after a lost answer finds the first task.

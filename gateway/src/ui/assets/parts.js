@@ -2,7 +2,7 @@
 
 import { may, me, post } from "./api.js";
 import { h, show } from "./dom.js";
-import { duration } from "./format.js";
+import { duration, plural } from "./format.js";
 
 const COLOURS = 8;
 
@@ -82,12 +82,16 @@ export function waitingFor(task, now) {
   const buttons = (...all) => h("div", { class: "buttons" }, all);
   if (approval) {
     const answer = (word) => () => post(`admin/approvals/${approval.id}/${word}`);
+    // Blank lines could push the part that matters out of the box's sight.
+    const lines = approval.summary.split("\n").length;
+    const isLong = lines > 8 || approval.summary.length > 400;
     const expiry = Number.isSafeInteger(approval.expiresAt) && `Expires in ${duration(approval.expiresAt - now)}.`;
     return h(
       "div",
       { class: "waiting", "data-key": approval.id },
       approval.reason && h("p", {}, approval.reason),
       h("pre", { tabindex: 0 }, approval.summary),
+      isLong && h("p", { class: "notice warn" }, `This has ${plural(lines, "line")}. Read it to its end.`),
       h(
         "details",
         {},

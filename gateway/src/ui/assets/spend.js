@@ -64,7 +64,7 @@ function card({ today, days, rows }) {
       h("p", {}, h("strong", { class: "figure" }, format(sum(rows))), h("small", {}, `${format(todays)} of it today`)),
       choice("measure", measure, Object.entries(MEASURES).map(([key, [word]]) => [key, word])),
     ),
-    h("small", { class: "peak" }, peak > 0 ? `${format(peak)} a day` : "Nothing in these days"),
+    h("small", { class: "peak" }, peak > 0 ? `Peak ${format(peak)}` : "Nothing in these days"),
     svg("svg", { class: "chart", viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label }, bars),
     h("small", { class: "spread" }, h("span", {}, day(first)), h("span", {}, `${day(today)} (UTC)`)),
     h("ul", { class: "legend" }, legend),
