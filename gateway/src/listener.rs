@@ -9,13 +9,21 @@ use std::{
 };
 
 use axum::Router;
-use hyper::server::conn::http1;
+use hyper::{
+    Request,
+    body::Incoming,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
 use rustix::process::{Resource, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    sync::watch,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 const BACKLOG: u32 = 4096;
@@ -48,7 +56,11 @@ pub(crate) fn reachable(mut address: SocketAddr) -> SocketAddr {
 }
 
 /// Serves until `closing`, then waits for the answers that are under way.
-pub(crate) async fn serve(mut listener: TcpListener, routes: Router, closing: CancellationToken) {
+pub(crate) async fn serve(
+    mut listener: TcpListener,
+    routes: watch::Receiver<Router>,
+    closing: CancellationToken,
+) {
     let connections = TaskTracker::new();
     // Axum's `accept` waits out errors such as too many open files.
     while let Some((stream, _)) =
@@ -61,15 +73,19 @@ pub(crate) async fn serve(mut listener: TcpListener, routes: Router, closing: Ca
     connections.wait().await;
 }
 
-async fn converse(stream: TcpStream, routes: Router, closing: CancellationToken) {
+async fn converse(stream: TcpStream, routes: watch::Receiver<Router>, closing: CancellationToken) {
     // Events are small, and Nagle's algorithm would hold each back for the last one's acknowledgement.
     let _ = stream.set_nodelay(true);
     let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, STALL_MILLISECONDS);
+    // Looked up for each request, so that a reload reaches open connections too.
+    let service = service_fn(move |request: Request<Incoming>| {
+        TowerToHyperService::new(routes.borrow().clone()).call(request)
+    });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEAD_TIMEOUT)
         .max_buf_size(BUFFER_SIZE)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+        .serve_connection(TokioIo::new(stream), service);
     if closing.run_until_cancelled(&mut connection).await.is_none() {
         std::pin::Pin::new(&mut connection).graceful_shutdown();
         let _ = connection.await;

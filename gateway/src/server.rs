@@ -119,7 +119,7 @@ pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
     let built_in = BuiltIn::new(&data_folder.signing_key()?, url.clone(), config.token_lifetime)?;
     let signer = built_in.card_signer();
     clients.push(ClientConfig::admin(token, &clients));
-    let auth = Authenticator::new(clients, config.issuers, built_in, config.streams_per_client)?;
+    let auth = Authenticator::new(clients, config.issuers, built_in, config.streams_per_client, None)?;
     let directory = Directory::new(&config.agents, config.default_agent, &url, &auth.security(), signer)?;
     let closing = CancellationToken::new();
     let gateway = Arc::new(Gateway {
@@ -133,7 +133,11 @@ pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
     });
 
     let prefix = config.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'));
-    let server = tokio::spawn(listener::serve(listener, router(&gateway, prefix), closing));
+    let server = tokio::spawn(listener::serve(
+        listener,
+        tokio::sync::watch::channel(router(&gateway, prefix)).1,
+        closing,
+    ));
     Ok(Running {
         gateway,
         address,

@@ -4,6 +4,11 @@
 //! An [`AgentSpec`] makes the runner for a CLI, for `echo` or for `chat`. A program that runs CLIs must
 //! call [`run_helper_if_asked`] first in its `main`.
 
+#[cfg(not(target_os = "linux"))]
+compile_error!(
+    "hopgate runs only on Linux, because its sandbox is made of Linux namespaces. On Windows, use WSL 2. On macOS, use a Linux virtual machine."
+);
+
 pub mod address;
 mod agent;
 mod chat;

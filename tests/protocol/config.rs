@@ -145,3 +145,26 @@ async fn an_error_never_shows_a_secret() {
         assert!(refused.code == 2 && !refused.stderr.contains("hunter"), "{line}: {refused:?}");
     }
 }
+
+#[tokio::test]
+async fn the_published_schema_is_current_and_knows_every_key_of_the_examples() {
+    let schema = Gateway::stopped().cli(&["config", "schema"]).await.json();
+    let published = std::fs::read_to_string(tools::project("docs/config.schema.json")).unwrap();
+    assert!(
+        serde_json::from_str::<serde_json::Value>(&published).unwrap() == schema,
+        "run `hopgate config schema >docs/config.schema.json`"
+    );
+
+    assert_eq!(schema["additionalProperties"], false);
+    let team: toml::Table =
+        std::fs::read_to_string(tools::project("examples/configs/team.toml")).unwrap().parse().unwrap();
+    let definitions = &schema["definitions"];
+    for (table, described) in [
+        (&team, &schema),
+        (team["agents"]["claude"].as_table().unwrap(), &definitions["AgentTable"]),
+        (team["clients"]["ci"].as_table().unwrap(), &definitions["ClientTable"]),
+        (team["forge"].as_table().unwrap(), &definitions["ForgeTable"]),
+    ] {
+        assert!(table.keys().all(|key| described["properties"].get(key).is_some()), "{table}");
+    }
+}

@@ -64,23 +64,17 @@ impl Call<'_> {
         let mut opening = split(StreamResponse::Task(wire::task(snapshot, history_length)));
         opening.extend(farewell.filter(|_| !matches!(opening.last(), Some(StreamResponse::StatusUpdate(_)))));
 
-        let (closing, time_left) = (self.gateway.closing.clone(), self.identity.time_left());
-        let cut_off = Box::pin(async move {
-            match time_left {
-                Some(time) if tokio::time::timeout(time, closing.cancelled()).await.is_err() => EXPIRED,
-                _ => {
-                    closing.cancelled().await;
-                    STOPPING
-                }
-            }
-        });
+        let (closing, ended) = (self.gateway.closing.clone(), self.identity.ended());
+        let cut_off =
+            Box::pin(async move { closing.run_until_cancelled(ended).await.map_or(STOPPING, |()| EXPIRED) });
         let following = (!over).then_some(Following { updates, narrator, reader, cut_off, _slot: slot });
         let rest = futures::stream::unfold(following, async |following| Some(following?.next().await));
         futures::stream::iter([marked(opening, over)]).chain(rest).flat_map(futures::stream::iter).boxed()
     }
 }
 
-const EXPIRED: &str = "the token has expired; the task goes on, so subscribe to it with a new token";
+const EXPIRED: &str =
+    "the token has expired, or its client has changed; the task goes on, so subscribe to it again";
 const STOPPING: &str =
     "the gateway is stopping; the task is stored, so subscribe to it when the gateway is back";
 

@@ -25,8 +25,15 @@ pub(super) struct Issuer {
 }
 
 impl Issuer {
-    pub(super) fn new(config: IssuerConfig) -> reqwest::Result<Self> {
-        Ok(Self { keys: Arc::new(KeyCache::new(config.url.clone(), config.jwks_url.clone())?), config })
+    pub(super) fn new(config: IssuerConfig, known: &[Self]) -> reqwest::Result<Self> {
+        let keys = match known
+            .iter()
+            .find(|old| (&old.config.url, &old.config.jwks_url) == (&config.url, &config.jwks_url))
+        {
+            Some(old) => Arc::clone(&old.keys),
+            None => Arc::new(KeyCache::new(config.url.clone(), config.jwks_url.clone())?),
+        };
+        Ok(Self { config, keys })
     }
 }
 

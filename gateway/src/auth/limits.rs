@@ -28,6 +28,11 @@ impl Limits {
         Self { rate, most_streams, streams: Arc::default() }
     }
 
+    /// Requests per minute, and streams.
+    pub(super) fn sizes(&self) -> (Option<NonZeroU32>, usize) {
+        (self.rate.as_ref().map(|(rate, _)| *rate), self.most_streams)
+    }
+
     pub(super) fn count_request(&self, caller: &String) -> Result<(), ApiError> {
         let Some((rate, limiter)) = &self.rate else { return Ok(()) };
         if limiter.len() > REMEMBERED {

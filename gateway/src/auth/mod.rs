@@ -25,6 +25,7 @@ pub(crate) use limits::StreamSlot;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::{ClientConfig, Holder, IssuerConfig},
@@ -44,10 +45,21 @@ const RESOURCE_PATH: &str = "/.well-known/oauth-protected-resource";
 /// A configured client.
 struct Client {
     caller: Arc<Caller>,
-    /// The digest of its secret for the built-in issuer.
+    /// The digests of its fixed token, and of its secret for the built-in issuer.
+    token: Option<[u8; 32]>,
     secret: Option<[u8; 32]>,
     holder: Holder,
     limits: limits::Limits,
+    /// Set when a reload has changed or removed it.
+    retired: CancellationToken,
+}
+
+impl Client {
+    fn is_like(&self, other: &Self) -> bool {
+        (&self.caller, self.token, self.secret, &self.holder)
+            == (&other.caller, other.token, other.secret, &other.holder)
+            && self.limits.sizes() == other.limits.sizes()
+    }
 }
 
 /// An authenticated caller.
@@ -62,6 +74,17 @@ impl Identity {
     /// How long the token still lasts, if it ends at all.
     pub(crate) fn time_left(&self) -> Option<Duration> {
         self.expires.map(|end| end.duration_since(SystemTime::now()).unwrap_or_default())
+    }
+
+    /// Resolves when the token expires, or when a reload changes its client.
+    pub(crate) fn ended(&self) -> impl Future<Output = ()> + use<> {
+        let (retired, time_left) = (self.client.retired.clone().cancelled_owned(), self.time_left());
+        async move {
+            match time_left {
+                Some(time) => drop(tokio::time::timeout(time, retired).await),
+                None => retired.await,
+            }
+        }
     }
 
     pub(crate) fn open_stream(&self) -> Result<StreamSlot, ApiError> {
@@ -88,28 +111,45 @@ pub(crate) struct Authenticator {
 }
 
 impl Authenticator {
+    /// What has not changed since `before` is taken over, with its counts and its cached keys.
     pub(crate) fn new(
         clients: Vec<ClientConfig>,
         issuers: Vec<IssuerConfig>,
         built_in: BuiltIn,
         streams_per_client: usize,
+        before: Option<&Self>,
     ) -> reqwest::Result<Self> {
-        let issuers = issuers.into_iter().map(jwt::Issuer::new).collect::<Result<_, _>>()?;
+        let known = before.map_or([].as_slice(), |before| &before.issuers);
+        let same_issuers = known.iter().map(|issuer| &issuer.config).eq(&issuers);
+        let issuers =
+            issuers.into_iter().map(|config| jwt::Issuer::new(config, known)).collect::<Result<_, _>>()?;
         let mut this =
             Self { clients: HashMap::new(), ranked: Vec::new(), tokens: HashMap::new(), issuers, built_in };
         for config in clients {
-            let client = Arc::new(Client {
+            let client = Client {
                 caller: config.caller.into(),
+                token: config.token.map(|token| digest(token.expose_secret())),
                 secret: config.secret.map(|secret| digest(secret.expose_secret())),
                 holder: config.holder,
                 limits: limits::Limits::new(config.requests_per_minute, streams_per_client),
-            });
-            this.tokens
-                .extend(config.token.map(|token| (digest(token.expose_secret()), Arc::clone(&client))));
+                retired: CancellationToken::new(),
+            };
+            let needs_no_issuer =
+                client.holder.issuer.is_none() && (client.token.is_some() || client.secret.is_some());
+            let kept = before.and_then(|before| before.clients.get(&config.name));
+            let kept = kept.filter(|kept| kept.is_like(&client) && (same_issuers || needs_no_issuer));
+            let client = kept.cloned().unwrap_or_else(|| client.into());
+            this.tokens.extend(client.token.map(|token| (token, Arc::clone(&client))));
             this.clients.insert(config.name, Arc::clone(&client));
             this.ranked.push(client);
         }
         Ok(this)
+    }
+
+    /// Ends the streams of each client that `next` did not take over.
+    pub(crate) fn retire_for(&self, next: &Self) {
+        let gone = self.ranked.iter().filter(|old| !next.ranked.iter().any(|new| Arc::ptr_eq(old, new)));
+        gone.for_each(|client| client.retired.cancel());
     }
 
     /// Checks the request's token and counts the request against its client's rate.

@@ -96,7 +96,7 @@ enum Command {
     Doctor,
     /// Write a config for the installed CLIs, and set Gitea up for it. Safe to repeat
     Init(Box<crate::init::Init>),
-    /// Check the config
+    /// Check the config, or print its schema
     #[command(subcommand)]
     Config(ConfigCommand),
     /// Print a shell's completion script
@@ -109,6 +109,8 @@ enum Command {
 enum ConfigCommand {
     /// Read the config, its secrets and its policy, and start nothing
     Check,
+    /// Print the JSON Schema of the config, for editors
+    Schema,
 }
 
 impl Cli {
@@ -139,6 +141,9 @@ impl Cli {
                 init.run(global.config.as_deref(), global.data_dir.as_deref(), global.json).await
             }
             Command::Doctor => crate::doctor::run(&global.load()?, global.json).await,
+            Command::Config(ConfigCommand::Schema) => {
+                print_json(&crate::config::schema()).map(|()| ExitCode::SUCCESS)
+            }
             Command::Config(ConfigCommand::Check) => check(&global.load()?, global.json),
         }
     }

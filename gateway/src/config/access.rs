@@ -2,59 +2,84 @@
 
 use hopgate_dispatch::{Caller, CallerKind, Scope};
 use jsonwebtoken::{Algorithm, AlgorithmFamily};
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::{
     Address, AgentConfig, ConfigError, Named, Resolver,
     limits::BudgetTable,
     suggestion,
-    values::{List, Name, Secret, Word},
+    values::{List, Name, Secret, Spanned, Word},
 };
 use crate::auth::SCOPES;
 
 /// The client that mentions run as. It has no credentials.
 pub(super) const FORGE: &str = "forge";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ClientTable {
+    /// A fixed bearer token.
     token: Option<Secret>,
+    /// For `/oauth/token`, with the client's name as its id.
     secret: Option<Secret>,
+    /// Whose tokens from an outside issuer stand for this client.
     subject: Option<String>,
+    /// Whose tokens from an outside issuer stand for this client.
     #[serde(default)]
     groups: List<String>,
+    /// Whose tokens from an outside issuer stand for this client.
     #[serde(default)]
     roles: List<String>,
+    /// Which issuer's, when there are several. Default: the only one.
     issuer: Option<Spanned<Address>>,
+    /// A `person`'s message resets a thread's hop count. An `agent`'s is a hop. Default: `"service"`.
     #[serde(default)]
     kind: Word<CallerKind>,
+    /// `agent:admin` adds pause, hops, approvals, the audit and every client's tasks. Default:
+    /// `agent:read`, `agent:execute`, `agent:write`.
     scopes: Option<Spanned<List<String>>>,
+    /// Names, or patterns with `*`. A client with `skills` cannot go without one. Default: all.
     agents: Option<Spanned<List<String>>>,
+    /// Names, or patterns with `*`. A client with `skills` cannot go without one. Default: all.
     skills: Option<Spanned<List<String>>>,
+    /// Such as `"acme/*"`. Default: none.
     repos: Option<List<String>>,
+    /// A minute's worth may come at once. Default: 0, no limit.
     #[serde(default)]
     requests_per_minute: u32,
+    /// Its other tasks queue. Default: 0, no limit.
     #[serde(default)]
     max_concurrent: u32,
+    /// Per day. Default: none.
     #[serde(default)]
     budget: BudgetTable,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct IssuerTable {
+    /// The tokens' `iss`. HTTPS, or plain HTTP on loopback.
     url: Spanned<String>,
+    /// One, or a list.
     audience: Spanned<List<String>>,
+    /// More values of `iss` that the same keys sign. Default: none.
     #[serde(default)]
     aliases: List<String>,
+    /// Default: found by discovery.
     jwks_url: Option<Spanned<Address>>,
+    /// Never HMAC or `none`. Default: RS, PS and ES ones, and EdDSA.
     algorithms: Option<Spanned<List<String>>>,
+    /// Default: `"sub"`.
     subject_claim: Option<String>,
+    /// Claim paths may be dotted. Default: `scope`, `scp`, `permissions`, `roles`.
     scope_claims: Option<List<String>>,
+    /// A group's leading `/` does not count. Default: `groups`.
     group_claims: Option<List<String>>,
+    /// Default: `roles`, `realm_access.roles`.
     role_claims: Option<List<String>>,
+    /// The client for tokens that fit no other. Default: none.
     default_client: Option<Spanned<Name>>,
 }
 
@@ -68,7 +93,7 @@ pub(crate) struct ClientConfig {
 }
 
 /// Whose tokens from an outside issuer stand for a client.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub(crate) struct Holder {
     pub(crate) issuer: Option<String>,
     pub(crate) subject: Option<String>,
@@ -76,6 +101,7 @@ pub(crate) struct Holder {
     pub(crate) roles: Vec<String>,
 }
 
+#[derive(PartialEq)]
 pub(crate) struct IssuerConfig {
     pub(crate) url: Address,
     /// The URL as the operator wrote it. Clients compare issuers letter by letter.

@@ -8,53 +8,80 @@ use hopgate_launchers::{
     address::HostList,
     remote::{Credentials, OAuthClient, Remote, RemoteSettings},
 };
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::{
     Address, ConfigError, Named, Resolver,
     limits::{BudgetTable, TurnLimits},
-    values::{Dollars, List, Name, Secret, SizeLimit, Time, Word},
+    values::{Dollars, List, Name, Secret, SizeLimit, Spanned, Time, Word},
 };
 
 const REMOTE: &str = "remote";
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct AgentTable {
+    /// `claude`, `codex`, `copilot`, `gemini`, `opencode`, `qwen`, `grok`, `antigravity`, `chat`, `remote`,
+    /// `echo`, or one of your own. Default: the agent's name.
     launcher: Option<Spanned<Name>>,
+    /// Shown on the card.
     description: Option<String>,
+    /// Default: found on PATH.
     program: Option<String>,
+    /// Default: the CLI's.
     model: Option<String>,
+    /// Default: the CLI's.
     effort: Option<String>,
+    /// A secret. It never enters the sandbox. Default: the CLI's own login.
     api_key: Option<Secret>,
+    /// Where model calls go. Default: the vendor's.
     base_url: Option<Address>,
+    /// Another login file. Default: the CLI's usual file.
     login: Option<PathBuf>,
+    /// The secret of its own Gitea account. Default: the system account posts for it.
     forge_token: Option<Secret>,
+    /// Hosts that it may reach besides its model. Default: none.
+    #[schemars(with = "Option<Vec<String>>")]
     allow_hosts: Option<HostList>,
+    /// More read-only mounts. Default: none.
     read_paths: Option<List<PathBuf>>,
+    /// Variables for the CLI. The agent can read them. Default: none.
     env: Option<BTreeMap<String, String>>,
     sandbox: Option<Word<Sandbox>>,
+    /// Default: as in the limits table.
     turn_timeout: Option<Time>,
+    /// Default: as in the limits table.
     idle_timeout: Option<Time>,
     memory: Option<SizeLimit>,
     processes: Option<u64>,
     skills: Named<SkillTable>,
+    /// No turn may change the workspace. Default: `false`.
     read_only: bool,
+    /// Whether summonses in its replies count. Default: `true`; for `remote`, `false`.
     may_summon: Option<bool>,
+    /// The longest that a task waits for a used-up quota to return. Default: `"0"`.
     wait_for_quota: Option<Time>,
+    /// The agent that takes a task when this one's quota or login fails.
     fallback: Option<Spanned<Name>>,
+    /// Per day. Default: none.
     budget: BudgetTable,
+    /// `{ input = 3, cached = 0.3, output = 15 }`: dollars per million tokens, where the CLI reports no
+    /// cost.
     prices: Option<PricesTable>,
     mcp_servers: Named<McpTable>,
+    /// The agent's URL, or its card's.
     url: Option<Address>,
+    /// A fixed bearer token.
     token: Option<Secret>,
+    /// `token_url`, `client_id`, `client_secret`, and optionally `scopes`, `audience`, `resource`.
     oauth: Option<OAuthTable>,
+    /// Send the thread along with the request. Default: `false`.
     briefing: Option<bool>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct SkillTable {
     description: Option<String>,
@@ -63,7 +90,7 @@ struct SkillTable {
     tags: List<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct PricesTable {
     input: Dollars,
@@ -71,7 +98,7 @@ struct PricesTable {
     output: Dollars,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct McpTable {
     command: List<String>,
@@ -80,7 +107,7 @@ struct McpTable {
     token: Option<Secret>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct OAuthTable {
     token_url: Address,

@@ -1,6 +1,7 @@
 //! `[forge]`.
 
 use hopgate_dispatch::ForgeSettings;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
@@ -8,20 +9,28 @@ use super::{
     values::{List, Secret, Time},
 };
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ForgeTable {
     url: Address,
+    /// The system account's.
     token: Secret,
+    /// Without it, only the poller hears the forge.
     webhook_secret: Option<Secret>,
+    /// Where threads without a repository get their issues.
     audit_repo: String,
+    /// Where mentions count: `owner/name` or `owner/*`. Default: none.
     #[serde(default)]
     repos: List<String>,
+    /// Who may summon: users, and teams as `organisation/team`. Default: none.
     #[serde(default)]
     people: List<String>,
+    /// `"0"` is never. Default: `"30s"`.
     poll_interval: Option<Time>,
+    /// Default: `false`.
     #[serde(default)]
     summon_in_quotes: bool,
+    /// A task waits for its issue before it launches. Default: `false`.
     #[serde(default)]
     require_mirror: bool,
 }

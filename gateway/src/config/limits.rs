@@ -3,29 +3,47 @@
 use std::time::Duration;
 
 use hopgate_dispatch::Budget;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{Dollars, Size, SizeLimit, Time};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct LimitsTable {
+    /// Hops that run before a person is needed. Default: 3.
     hop_cap: Option<u32>,
+    /// Tasks at once. Default: 8.
     max_running: Option<u32>,
+    /// Queued tasks per client. Default: 10000.
     max_queued: Option<u32>,
+    /// Default: `"1h"`.
     turn_timeout: Option<Time>,
+    /// How long a turn may be silent. Default: `"20m"`.
     idle_timeout: Option<Time>,
+    /// Default: `"24h"`.
     approval_timeout: Option<Time>,
+    /// How long a repeated message returns its first task. Default: `"7d"`.
     dedupe_window: Option<Time>,
+    /// Of the built-in issuer's tokens. Held between 2 s and 24 h. Default: `"15m"`.
     token_lifetime: Time,
+    /// A request's body, and the files fetched for one message. Default: `"16MiB"`.
     request_size: Size,
+    /// What a turn prints. Default: `"64MiB"`.
     output_size: Option<Size>,
+    /// One line of a CLI's output. Default: `"8MiB"`.
     line_size: Option<Size>,
+    /// How much of the thread a turn is told. Default: `"64KiB"`.
     briefing_size: Option<Size>,
+    /// A turn's output files, and its patch. Default: `"16MiB"`.
     artifact_size: Option<Size>,
+    /// Per turn. `"0"` is no limit. Default: `"8GiB"`.
     memory: Option<SizeLimit>,
+    /// Per turn. 0 is no limit. Default: 4096.
     processes: Option<u64>,
+    /// 0 is no limit. Default: 1000.
     pub(super) streams_per_client: usize,
+    /// What a first task and all its hops may spend. Default: none.
     chain_budget: BudgetTable,
 }
 
@@ -106,7 +124,7 @@ impl TurnLimits {
     }
 }
 
-#[derive(Clone, Copy, Default, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct BudgetTable {
     turns: Option<u64>,

@@ -3,18 +3,18 @@
 use std::path::PathBuf;
 
 use hopgate_dispatch::{EmbeddingSource, MemorySettings};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use toml::Spanned;
 
 use super::{
     Address, ConfigError, Resolver,
-    values::{Secret, Size},
+    values::{Secret, Size, Spanned},
 };
 
 const LARGEST_NOTE: usize = 64 << 10;
 const MOST_RECALLED: usize = 20;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct MemoryTable {
     embeddings: Option<bool>,

@@ -8,6 +8,7 @@ mod agents;
 mod forge;
 mod limits;
 mod memory;
+mod schema;
 mod source;
 mod values;
 
@@ -22,13 +23,14 @@ pub(crate) use access::{ClientConfig, Holder, IssuerConfig};
 pub(crate) use agents::AgentConfig;
 use hopgate_dispatch::{Policy, Settings};
 use hopgate_launchers::{LauncherSpec, Sandbox, address::HostList};
+pub(crate) use schema::schema;
+use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 use source::Source;
 pub(crate) use source::{ConfigError, expand_home, read_text, suggestion};
-use toml::Spanned;
 pub(crate) use values::{Address, Listen};
-use values::{List, Name, Secret, Word};
+use values::{List, Name, Secret, Spanned, Word};
 
 use crate::data_folder::DataFolder;
 
@@ -37,16 +39,26 @@ const DEFAULT_PORT: u16 = 8700;
 /// Tables by name, such as all of `[agents.NAME]`.
 type Named<T> = BTreeMap<Spanned<String>, T>;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "hopgate config")]
 struct Root {
+    /// Port 0 takes a free one. Default: `"127.0.0.1:8700"`.
     listen: Option<Listen>,
+    /// What cards and tokens advertise. It may have a path prefix. Default: the listening address.
     public_url: Option<Spanned<Address>>,
+    /// `--data-dir` wins. One gateway runs per folder. Default: `$XDG_DATA_HOME/hopgate`, else
+    /// `~/.local/share/hopgate`.
     data_dir: Option<PathBuf>,
+    #[schemars(skip)]
     database_url: Option<Spanned<toml::Value>>,
+    /// A Rego file. Default: the built-in one.
     policy: Option<Spanned<PathBuf>>,
+    /// Whose card is at `/.well-known/agent-card.json`. Default: the first.
     default_agent: Option<Spanned<Name>>,
+    /// `"off"` runs agents and git with all of the gateway user's rights. Default: `"on"`.
     sandbox: Word<Sandbox>,
+    /// A command, as a list. It gets each new approval as JSON on standard input.
     approval_notifier: List<String>,
     limits: limits::LimitsTable,
     agents: Named<agents::AgentTable>,
@@ -58,9 +70,10 @@ struct Root {
     forge: Option<forge::ForgeTable>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct PushTable {
+    #[schemars(with = "Option<Vec<String>>")]
     allow_hosts: HostList,
 }
 

@@ -15,7 +15,7 @@ use serde::{
         value::{MapAccessDeserializer, SeqAccessDeserializer},
     },
 };
-use toml::Spanned;
+
 use url::{Host, Url};
 
 use super::source::{ConfigError, Source, read_text};
@@ -28,6 +28,39 @@ fn text<'de, D: Deserializer<'de>>(deserializer: D, expected: &str) -> Result<St
         toml::Value::String(text) => Ok(text.trim().to_owned()),
         toml::Value::Integer(number) => Ok(number.to_string()),
         other => Err(Error::custom(format!("expected {expected}, found a {}", other.type_str()))),
+    }
+}
+
+/// A value with its place in the file. It wraps TOML's own so that it can have a schema.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct Spanned<T>(toml::Spanned<T>);
+
+impl<T> Spanned<T> {
+    pub(super) fn new(span: std::ops::Range<usize>, value: T) -> Self {
+        Self(toml::Spanned::new(span, value))
+    }
+
+    pub(super) fn span(&self) -> std::ops::Range<usize> {
+        self.0.span()
+    }
+
+    pub(super) fn get_ref(&self) -> &T {
+        self.0.get_ref()
+    }
+
+    pub(super) fn get_mut(&mut self) -> &mut T {
+        self.0.get_mut()
+    }
+
+    pub(super) fn into_inner(self) -> T {
+        self.0.into_inner()
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for Spanned<T> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.get_ref().fmt(formatter)
     }
 }
 
@@ -198,7 +231,7 @@ impl<'de> Deserialize<'de> for Listen {
 }
 
 /// An HTTP or HTTPS address.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Address(pub(crate) Url);
 
