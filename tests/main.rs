@@ -7,6 +7,7 @@ mod fleet;
 mod forge;
 mod main_job;
 mod memory;
+mod operations;
 mod protocol;
 mod support;
 mod workflows;

@@ -24,6 +24,8 @@ pub(crate) fn start_log(format: LogFormat, level: &str) {
     let filter = EnvFilter::try_from_env("HOPGATE_LOG").unwrap_or_else(|_| level.into());
     let log =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    // Reporting that the log's disk is full would panic on that same disk.
+    let log = log.log_internal_errors(false);
     match format {
         LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).init(),
         LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),

@@ -61,6 +61,8 @@ pub(crate) struct Running {
 /// `hopgate serve`: runs until SIGTERM or Ctrl-C.
 pub(crate) async fn serve(config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // A file that may grow no more is a full disk, and no reason to die.
+    let _too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     for agent in &config.agents {
         match &agent.spec {
@@ -89,7 +91,11 @@ pub(crate) async fn serve(config: Config) -> anyhow::Result<()> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    tracing::info!("stopping");
+    tracing::info!("stopping once the running turns are done; a second Ctrl-C ends them now");
+    tokio::select! {
+        () = running.gateway.dispatcher.drain() => {}
+        _ = interrupt.recv() => {}
+    }
     running.stop().await;
     Ok(())
 }

@@ -64,7 +64,13 @@ impl Gateway {
 
     /// Writes the config, which applies at the next start. `listen` goes in front unless it is there, and
     /// so does `database_url` when [`Self::database`] is set.
+    /// A stop does not wait for running turns unless the config has a `drain_timeout`.
     pub fn configure(&mut self, config: &str) -> &mut Self {
+        let config = &match (config.contains("drain_timeout"), config.contains("[limits]\n")) {
+            (true, _) => config.to_owned(),
+            (_, true) => config.replacen("[limits]\n", "[limits]\ndrain_timeout = \"0\"\n", 1),
+            _ => format!("{config}\n[limits]\ndrain_timeout = \"0\"\n"),
+        };
         let listen = Some(self.url.trim_start_matches("http://").to_owned());
         let mut front = String::new();
         for (key, value) in [("listen", listen), ("database_url", self.database.as_ref().map(Postgres::url))]

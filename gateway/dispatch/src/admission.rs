@@ -53,7 +53,7 @@ impl Origin {
 /// gets a rejected task, which its thread shows.
 pub(crate) fn admit(core: &Core, tx: &mut Tx, checked: Checked, mut origin: Origin) -> Result<Task> {
     let Checked { mut request, digest } = checked;
-    let agent = core.agent(&request.agent)?;
+    let agent = &core.agent(&request.agent)?;
     let skill = match rights::skill_for(&origin.caller, agent, request.skill.as_deref()) {
         Err(refusal) if matches!(request.door, Door::A2a | Door::Mcp) => return Err(refusal),
         skill => skill,
@@ -190,6 +190,10 @@ fn answer(core: &Core, tx: &mut Tx, mut task: Task, request: Request, origin: &O
     }
     match (task.outcome, &task.approval) {
         (Some(Outcome::Question), _) => {}
+        // The caller at that door is a model, whoever's token it holds.
+        (Some(Outcome::Approval), _) if request.door == Door::Mcp => {
+            return Err(Error::Forbidden("a person answers an approval, with `hopgate approvals`".into()));
+        }
         (Some(Outcome::Approval), Some(approval)) => {
             approvals::answer_as(core, tx, &origin.caller, approval, approvals::read_answer(&request.text)?)?;
             return load_task(tx, &task.id);

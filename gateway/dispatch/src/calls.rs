@@ -28,7 +28,7 @@ impl Dispatcher {
     /// Admits a request, and returns its task as it stood at that commit. A repeat returns the first task.
     pub async fn submit(&self, caller: &Caller, request: Request) -> Result<Snapshot> {
         require(caller, Scope::Execute)?;
-        if self.core.stopping.is_cancelled() {
+        if self.core.draining.is_cancelled() {
             return Err(hopgate_ledger::Error::Closed.into());
         }
         let checked = request.checked(&self.core.masker)?;

@@ -1,6 +1,10 @@
 //! The state that all of dispatch shares.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use hopgate_ledger::{Ledger, Tx};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -13,7 +17,10 @@ use crate::{
 pub(crate) struct Core {
     pub(crate) data_dir: PathBuf,
     pub(crate) limits: Limits,
-    pub(crate) agents: Vec<Agent>,
+    /// A reload replaces these. A turn keeps the agent that it began with.
+    pub(crate) agents: Mutex<Arc<[Arc<Agent>]>>,
+    pub(crate) node: crate::node::Node,
+    pub(crate) branches: crate::changes::Taken,
     pub(crate) ledger: Ledger,
     pub(crate) masker: Masker,
     pub(crate) policy: Policy,
@@ -28,7 +35,9 @@ pub(crate) struct Core {
     pub(crate) exhausted: Exhausted,
     /// Wakes the timer that expires approvals.
     pub(crate) new_approval: tokio::sync::Notify,
-    /// Set first at shutdown: nothing more is launched, and turns end.
+    /// Set first at shutdown: nothing more is admitted or launched.
+    pub(crate) draining: CancellationToken,
+    /// Set when the drain is over: turns end.
     pub(crate) stopping: CancellationToken,
     /// Set last at shutdown: streams and background work end.
     pub(crate) stopped: CancellationToken,
@@ -37,8 +46,12 @@ pub(crate) struct Core {
 }
 
 impl Core {
-    pub(crate) fn agent(&self, name: &str) -> Result<&Agent> {
-        let found = self.agents.iter().find(|agent| agent.name.eq_ignore_ascii_case(name));
+    pub(crate) fn agents(&self) -> Arc<[Arc<Agent>]> {
+        Arc::clone(&lock(&self.agents))
+    }
+
+    pub(crate) fn agent(&self, name: &str) -> Result<Arc<Agent>> {
+        let found = lock(&self.agents).iter().find(|agent| agent.name.eq_ignore_ascii_case(name)).cloned();
         found.ok_or_else(|| Error::UnknownAgent(crate::text::line(name, 80)))
     }
 
@@ -107,6 +120,6 @@ pub(crate) fn millis(duration: Duration) -> i64 {
 }
 
 /// Locks state that stays sound even if a holder panicked.
-pub(crate) fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

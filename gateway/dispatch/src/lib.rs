@@ -6,9 +6,11 @@ mod admin;
 mod admission;
 mod approvals;
 mod audit;
+mod backup;
 mod budget;
 mod calls;
 mod changes;
+mod cleanup;
 mod control;
 mod core;
 mod dispatcher;
@@ -19,6 +21,7 @@ mod lifecycle;
 mod mask;
 mod memory;
 mod metrics;
+mod node;
 mod outbox;
 mod overview;
 mod policy;
@@ -38,7 +41,9 @@ mod workflow;
 
 pub use admin::Hops;
 pub use audit::{AuditReport, Finding};
+pub use backup::{back_up, copy_ledger};
 pub use calls::Page;
+pub use cleanup::Cleanup;
 pub use dispatcher::Dispatcher;
 pub use error::{Error, StartError};
 pub use forge::*;
@@ -47,6 +52,7 @@ pub use hopgate_ledger::{
     PushConfig, Scope, Spent, State, Status, Task, TaskFilter, Thread, ToolCall, ToolState, Update,
 };
 pub use memory::*;
+pub use node::NodeSettings;
 pub use outbox::Undelivered;
 pub use overview::View;
 pub use policy::Policy;

@@ -14,6 +14,7 @@ use crate::{
     core::{Core, load_thread},
     error::Result,
     forge::{self, Change},
+    node,
     policy::Proposal,
     push, text,
 };
@@ -81,7 +82,7 @@ pub(crate) fn requeue(core: &Core, tx: &mut Tx, task: &mut Task, note: &str) -> 
 
 /// Marks a queued task as the gateway's to run.
 pub(crate) fn launch(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
-    task.live = true;
+    (task.live, task.node) = (true, tx.node().map(Into::into));
     change(core, tx, task, State::Working, None, "").map(drop)
 }
 
@@ -138,6 +139,7 @@ pub(crate) fn settle(
     crate::metrics::settled(task, outcome);
     let traceparent = task.terms.traceparent.as_deref();
     tracing::info!(task = task.id, agent = task.worker, %outcome, traceparent, "task settled");
+    node::placement::vacated(core, tx, task)?;
     match outcome {
         Outcome::Ok => summon(core, tx, task, seq),
         _ if outcome == Outcome::Canceled
@@ -201,14 +203,17 @@ fn summon(core: &Core, tx: &mut Tx, task: &Task, through: u64) -> Result<()> {
     Ok(())
 }
 
-/// Deals with a task whose run was cut short by the gateway's own end.
+/// Deals with a task whose run was cut short by its node's end.
 pub(crate) fn abandon(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
+    // Files that are not committed yet are on one node's disk, where no other node could take them up.
+    let is_stranded = task.next.stage == Stage::Commit && core.node.is_shared();
     if task.canceling {
         settle(core, tx, task, Outcome::Canceled, String::new())
     } else if task.state.is_waiting() {
         task.live = false;
         Ok(tx.update_task(task)?)
-    } else if task.next.stage != Stage::Turn || core.agent(&task.worker).is_ok_and(|agent| agent.is_workflow)
+    } else if (task.next.stage != Stage::Turn && !is_stranded)
+        || core.agent(&task.worker).is_ok_and(|agent| agent.is_workflow)
     {
         requeue(core, tx, task, "")
     } else {
@@ -220,14 +225,9 @@ pub(crate) fn abandon(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
 
 /// Takes up what the last run left. No turn runs again.
 pub(crate) fn recover(core: &Core, tx: &mut Tx) -> Result<()> {
-    for open in tx.open_tasks()? {
-        // Settling one task can cancel its children.
-        let mut task = crate::core::load_task(tx, &open.id)?;
-        if task.live {
-            abandon(core, tx, &mut task)?;
-        } else if is_queued(&task) {
-            tx.notify(Notice::Queued(Box::new(task)));
-        }
+    node::reap(core, tx)?;
+    for task in tx.open_tasks()?.into_iter().filter(is_queued) {
+        tx.notify(Notice::Queued(Box::new(task)));
     }
     for lane in tx.busy_lanes()? {
         tx.notify(Notice::Outbox(lane));

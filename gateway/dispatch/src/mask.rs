@@ -1,10 +1,12 @@
 //! Masks configured secrets and well-known token shapes, in whole texts and in streams.
 
+use std::sync::{Arc, Mutex};
+
 use regex::{Regex, RegexBuilder, escape};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use crate::{File, StartError};
+use crate::{File, StartError, core::lock};
 
 const MASK: &str = "[masked]";
 /// Masking anything shorter would mangle ordinary text.
@@ -35,17 +37,22 @@ const SHAPES: [(&str, &str, usize); 17] = [
     ("PRIVATE KEY-----", r"[A-Za-z0-9+/=\\\r\n]", 60),
 ];
 
-pub(crate) struct Masker {
+pub(crate) struct Masker(Mutex<Arc<Patterns>>);
+
+struct Patterns {
     secrets: Vec<String>,
     whole: Regex,
     /// Matches the end of a text that more text could make, or keep, a token shape.
     unfinished: Regex,
 }
 
-impl Masker {
-    pub(crate) fn new(secrets: &[SecretString]) -> Result<Self, StartError> {
+impl Patterns {
+    fn new(secrets: &[SecretString], earlier: &[String]) -> Result<Self, StartError> {
         let mut secrets: Vec<String> =
             secrets.iter().map(|secret| secret.expose_secret().trim().to_owned()).collect();
+        secrets.extend_from_slice(earlier);
+        secrets.sort();
+        secrets.dedup();
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
         // The first alternative that matches wins, and one secret may begin with another.
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
@@ -65,8 +72,35 @@ impl Masker {
         Ok(Self { whole: build(whole.join("|"))?, unfinished, secrets })
     }
 
+    /// Where the part of `text` begins that the next chunk could turn into a secret.
+    fn undecided(&self, text: &str, from: usize) -> usize {
+        let shape = self.unfinished.find_at(text, from).map(|found| found.start());
+        let secret = self.secrets.iter().filter_map(|secret| {
+            let earliest = text.len().saturating_sub(secret.len() - 1).max(from);
+            (earliest..text.len()).find(|start| text.get(*start..).is_some_and(|end| secret.starts_with(end)))
+        });
+        secret.chain(shape).min().filter(|start| text.len() - start <= LONGEST_HELD).unwrap_or(text.len())
+    }
+}
+
+impl Masker {
+    pub(crate) fn new(secrets: &[SecretString]) -> Result<Self, StartError> {
+        Ok(Self(Mutex::new(Arc::new(Patterns::new(secrets, &[])?))))
+    }
+
+    /// A secret that has been replaced stays masked, as it may still be valid.
+    pub(crate) fn add(&self, secrets: &[SecretString]) -> Result<(), StartError> {
+        let patterns = Patterns::new(secrets, &self.patterns().secrets)?;
+        *lock(&self.0) = Arc::new(patterns);
+        Ok(())
+    }
+
+    fn patterns(&self) -> Arc<Patterns> {
+        Arc::clone(&lock(&self.0))
+    }
+
     pub(crate) fn mask(&self, text: &str) -> String {
-        self.whole.replace_all(text, MASK).into_owned()
+        self.patterns().whole.replace_all(text, MASK).into_owned()
     }
 
     pub(crate) fn mask_json(&self, value: &mut Value) {
@@ -80,22 +114,13 @@ impl Masker {
 
     /// Masks the stretches of a file that are text.
     pub(crate) fn mask_file(&self, file: &mut File) {
+        let patterns = self.patterns();
         let mut masked = Vec::with_capacity(file.content.len());
         for chunk in file.content.utf8_chunks() {
-            masked.extend_from_slice(self.whole.replace_all(chunk.valid(), MASK).as_bytes());
+            masked.extend_from_slice(patterns.whole.replace_all(chunk.valid(), MASK).as_bytes());
             masked.extend_from_slice(chunk.invalid());
         }
         file.content = masked;
-    }
-
-    /// Where the part of `text` begins that the next chunk could turn into a secret.
-    fn undecided(&self, text: &str, from: usize) -> usize {
-        let shape = self.unfinished.find_at(text, from).map(|found| found.start());
-        let secret = self.secrets.iter().filter_map(|secret| {
-            let earliest = text.len().saturating_sub(secret.len() - 1).max(from);
-            (earliest..text.len()).find(|start| text.get(*start..).is_some_and(|end| secret.starts_with(end)))
-        });
-        secret.chain(shape).min().filter(|start| text.len() - start <= LONGEST_HELD).unwrap_or(text.len())
     }
 }
 
@@ -120,6 +145,7 @@ impl MaskedStream {
     }
 
     fn release(&mut self, masker: &Masker, all: bool) -> String {
+        let masker = masker.patterns();
         let undecided = |from| if all { self.text.len() } else { masker.undecided(&self.text, from) };
         let (mut out, mut at) = (String::new(), self.held_from);
         let mut end = undecided(at);

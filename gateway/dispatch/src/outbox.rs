@@ -21,6 +21,7 @@ use crate::{
 const MOST_AT_ONCE: usize = 64;
 const MOST_GIT_PUSHES: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
+const LEDGER_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// Why a letter did not arrive.
@@ -67,9 +68,17 @@ impl Default for Couriers {
     }
 }
 
+impl Couriers {
+    /// Their term has ended, and they with it.
+    pub(crate) fn forget(&self) {
+        lock(&self.lanes).clear();
+    }
+}
+
 pub(crate) fn wake(core: &Arc<Core>, lane: String) {
-    if lock(&core.couriers.lanes).insert(lane.clone(), true).is_none() {
-        core.spawn(serve(Arc::clone(core), lane));
+    let term = core.node.term();
+    if !term.ended.is_cancelled() && lock(&core.couriers.lanes).insert(lane.clone(), true).is_none() {
+        core.spawn(term.within(serve(Arc::clone(core), lane)));
     }
 }
 
@@ -94,7 +103,8 @@ async fn until_tried(core: &Core, lane: Option<&str>) {
         if !core.read(untried).await.unwrap_or(false) {
             return;
         }
-        moved.await;
+        // Another node may be the one that delivers.
+        let _ = tokio::time::timeout(FIRST_PAUSE, moved).await;
     }
 }
 
@@ -115,16 +125,15 @@ async fn serve(core: Arc<Core>, lane: String) {
             }
             Err(error) => {
                 tracing::error!(%error, lane, "cannot read or update the outbox");
-                tokio::time::sleep(LONGEST_PAUSE).await;
+                tokio::time::sleep(LEDGER_PAUSE).await;
             }
         }
     }
 }
 
-/// Returns how long to pause before the next try, or `None` if the lane is empty.
+/// Returns how long to pause before the next try, or `None` if the lane is empty or another node's.
 async fn deliver_next(core: &Arc<Core>, lane: &str) -> Result<Option<Duration>> {
-    let name = lane.to_owned();
-    let Some(letter) = core.read(move |tx| Ok(tx.next_letter(&name)?)).await? else { return Ok(None) };
+    let Some(letter) = take_next(core, lane.to_owned()).await? else { return Ok(None) };
     let id = letter.id;
     let Err(failure) = deliver(core, &letter).await else {
         core.write(move |_, tx| Ok(tx.delivered(id)?)).await?;
@@ -140,6 +149,18 @@ async fn deliver_next(core: &Arc<Core>, lane: &str) -> Result<Option<Duration>> 
     tracing::warn!(lane, error, given_up = pause.is_zero(), "a delivery failed");
     core.write(move |_, tx| Ok(tx.delivery_failed(id, &error, pause.is_zero())?)).await?;
     Ok(Some(pause))
+}
+
+/// On a shared ledger one node holds a lane until it is empty, so a letter that another node adds is not missed.
+async fn take_next(core: &Arc<Core>, lane: String) -> Result<Option<Letter>> {
+    if !core.node.is_shared() {
+        return core.read(move |tx| Ok(tx.next_letter(&lane)?)).await;
+    }
+    let taken = core.write(move |_, tx| match tx.next_letter(&lane)? {
+        Some(letter) => Ok(tx.hold(&lane)?.then_some(letter)),
+        None => Ok(tx.release(&lane).map(|()| None)?),
+    });
+    taken.await
 }
 
 async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Undelivered> {

@@ -49,7 +49,7 @@ impl Dispatcher {
     pub async fn overview(&self, caller: &Caller, recent: u32) -> Result<View> {
         require(caller, Scope::Read)?;
         let member = (!rights::is_admin(caller)).then(|| caller.id.clone());
-        let mut agents = Vec::from_iter(self.core.agents.iter().map(|agent| agent.name.clone()));
+        let mut agents = Vec::from_iter(self.core.agents().iter().map(|agent| agent.name.clone()));
         agents.retain(|agent| rights::may_use_agent(caller, agent));
         let view = move |tx: &Tx| {
             let open = tx.open_task_states(member.as_deref())?;
@@ -121,7 +121,7 @@ impl Dispatcher {
     pub async fn spend_view(&self, caller: &Caller, days: u32) -> Result<View> {
         require(caller, Scope::Read)?;
         let (kind, names) = if rights::is_admin(caller) {
-            ("agent", self.core.agents.iter().map(|agent| agent.name.clone()).collect())
+            ("agent", self.core.agents().iter().map(|agent| agent.name.clone()).collect())
         } else {
             ("client", vec![caller.client.clone()])
         };

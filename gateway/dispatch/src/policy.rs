@@ -1,6 +1,13 @@
 //! Evaluates the Rego policy. An error or no decision is a denial.
 
-use std::{num::NonZeroU32, sync::Mutex, time::Duration};
+use std::{
+    num::NonZeroU32,
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use hopgate_ledger::Tx;
 use regorus::{Engine, utils::limits::ExecutionTimerConfig};
@@ -15,7 +22,7 @@ const LONGEST_EVALUATION: Duration = Duration::from_secs(1);
 /// A loaded Rego module.
 pub struct Policy {
     engine: Mutex<Engine>,
-    pub(crate) is_built_in: bool,
+    is_built_in: AtomicBool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
@@ -86,18 +93,27 @@ impl Policy {
         engine.compile_with_entrypoint(&"data.hopgate.decision".into()).map_err(|error| {
             wrong(format!("{error}\nIt must define `decision` as \"allow\", \"deny\" or \"ask\"."))
         })?;
-        Ok(Self { engine: Mutex::new(engine), is_built_in: false })
+        Ok(Self { engine: Mutex::new(engine), is_built_in: false.into() })
     }
 
     /// The policy in `examples/policy.rego`.
     pub fn built_in() -> Result<Self, StartError> {
-        Ok(Self { is_built_in: true, ..Self::new("built into hopgate", BUILT_IN)? })
+        Ok(Self { is_built_in: true.into(), ..Self::new("built into hopgate", BUILT_IN)? })
     }
 
     /// `"allow"`, `"deny"` or `"ask"` for an `input`, and the reason for any but the first.
     pub fn evaluate(&self, input: &Value) -> (String, String) {
         let (decision, reason) = self.decide(input);
         (decision.to_string(), reason)
+    }
+
+    pub(crate) fn is_built_in(&self) -> bool {
+        self.is_built_in.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn replace(&self, new: Self) {
+        self.is_built_in.store(new.is_built_in(), Ordering::Relaxed);
+        std::mem::swap(&mut *lock(&self.engine), &mut *lock(&new.engine));
     }
 
     pub(crate) fn decide(&self, input: &Value) -> (Decision, String) {

@@ -52,6 +52,8 @@ struct Client {
     running: u32,
     queued: u32,
     served: u64,
+    /// Whether what other nodes run has used up its limit.
+    blocked: bool,
     returning: VecDeque<RunId>,
     /// The heads of lanes in which nothing runs.
     ready: VecDeque<Entry>,
@@ -60,7 +62,11 @@ struct Client {
 #[derive(Default)]
 pub(crate) struct Queue {
     pub(crate) paused: bool,
+    /// Runs may take their places again, and nothing starts.
+    pub(crate) draining: bool,
     free: u32,
+    /// The tasks that are ready or wait in a lane.
+    waiting: HashSet<String>,
     clock: u64,
     clients: BTreeMap<String, Client>,
     /// A lane is here while it has a task ready or running, with those that wait behind that one.
@@ -74,6 +80,9 @@ impl Queue {
     }
 
     pub(crate) fn add(&mut self, entry: Entry) {
+        if !self.waiting.insert(entry.task.clone()) {
+            return;
+        }
         let client = self.clients.entry(entry.client.clone()).or_default();
         client.max_concurrent = entry.max_concurrent;
         client.queued += 1;
@@ -88,6 +97,9 @@ impl Queue {
 
     /// Takes a canceled task out, if it waits here.
     pub(crate) fn remove(&mut self, task: &str) {
+        if !self.waiting.remove(task) {
+            return;
+        }
         let take = |entries: &mut VecDeque<Entry>| {
             entries.remove(entries.iter().position(|entry| entry.task == task)?)
         };
@@ -110,7 +122,8 @@ impl Queue {
         }
         let may_run = |client: &&mut Client| {
             (client.max_concurrent == 0 || client.running < client.max_concurrent)
-                && !(client.returning.is_empty() && client.ready.is_empty())
+                && !(client.returning.is_empty()
+                    && (client.ready.is_empty() || client.blocked || self.draining))
         };
         let client =
             self.clients.values_mut().filter(may_run).min_by_key(|client| (client.running, client.served))?;
@@ -123,16 +136,32 @@ impl Queue {
         }
         let entry = client.ready.pop_front()?;
         client.queued -= 1;
+        self.waiting.remove(&entry.task);
         let grant = Grant::Start(self.clock, entry.task.clone());
         self.runs.insert(self.clock, Run { entry, placed: true, waits: Vec::new() });
         Some(grant)
+    }
+
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.clients.values().all(|client| client.running == 0)
+    }
+
+    /// Starts nothing more for a run's client until [`Queue::unblock`].
+    pub(crate) fn block(&mut self, id: RunId) {
+        if let Some(client) = self.runs.get(&id).and_then(|run| self.clients.get_mut(&run.entry.client)) {
+            client.blocked = true;
+        }
+    }
+
+    pub(crate) fn unblock(&mut self) {
+        self.clients.values_mut().for_each(|client| client.blocked = false);
     }
 
     /// Ends a run. With `again`, it never began, and its task is first in line once more.
     pub(crate) fn finish(&mut self, id: RunId, again: bool) {
         self.vacate(id);
         let Some(Run { entry, .. }) = self.runs.remove(&id) else { return };
-        if again {
+        if again && self.waiting.insert(entry.task.clone()) {
             let client = self.client(&entry.client);
             client.queued += 1;
             client.ready.push_front(entry);

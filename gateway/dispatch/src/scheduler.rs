@@ -32,8 +32,37 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn add(&self, task: &Task) {
-        lock(&self.queue).add(task.into());
+    /// Returns when `holds` does, asking whenever the queue may have changed.
+    pub(crate) async fn until(&self, holds: impl Fn(&Self) -> bool) {
+        loop {
+            let moved = self.moved.notified();
+            if holds(self) {
+                return;
+            }
+            moved.await;
+        }
+    }
+
+    /// Whether there is no run at all.
+    pub(crate) fn is_empty(&self) -> bool {
+        lock(&self.runs).is_empty()
+    }
+
+    /// Whether no run holds a place.
+    pub(crate) fn is_quiet(&self) -> bool {
+        lock(&self.queue).is_quiet()
+    }
+
+    pub(crate) fn drain(&self) {
+        lock(&self.queue).draining = true;
+    }
+
+    pub(crate) fn unblock(&self) {
+        lock(&self.queue).unblock();
+    }
+
+    pub(crate) fn cancel_all(&self) {
+        lock(&self.runs).values().for_each(|run| run.cancel.cancel());
     }
 
     pub(crate) fn cancel(&self, task: &str) {
@@ -48,6 +77,7 @@ impl Scheduler {
 
     pub(crate) fn set_paused(&self, paused: bool) {
         lock(&self.queue).paused = paused;
+        self.unblock();
     }
 
     pub(crate) fn is_paused(&self) -> bool {
@@ -68,15 +98,23 @@ pub(crate) struct Run {
     id: RunId,
 }
 
+/// Queues a task, if it is this node's to launch.
+pub(crate) fn add(core: &Core, task: &Task) {
+    if core.node.launches(&task.worker) {
+        lock(&core.scheduler.queue).add(task.into());
+    }
+}
+
 pub(crate) fn launch_ready(core: &Arc<Core>) {
-    while !core.stopping.is_cancelled() {
+    let term = core.node.term().ended;
+    while !core.stopping.is_cancelled() && !term.is_cancelled() {
         let grant = lock(&core.scheduler.queue).next();
         match grant {
             None => break,
             Some(Grant::Return(_)) => {}
             Some(Grant::Start(id, task)) => {
                 let span = tracing::info_span!("task", id = task, traceparent = tracing::field::Empty);
-                let run = Run { core: Arc::clone(core), task, cancel: core.stopping.child_token(), id };
+                let run = Run { core: Arc::clone(core), task, cancel: term.child_token(), id };
                 lock(&core.scheduler.runs).insert(id, run.clone());
                 core.turns.spawn(run.drive().instrument(span));
             }
@@ -90,7 +128,13 @@ impl Run {
         let began = turn::drive(&self).await;
         self.cancel.cancel();
         lock(&self.core.scheduler.runs).remove(&self.id);
-        lock(&self.core.scheduler.queue).finish(self.id, began == turn::Began::NotWhilePaused);
+        let mut queue = lock(&self.core.scheduler.queue);
+        // What another node has done reaches this queue later than the claim, which must not spin meanwhile.
+        if began == turn::Began::NotYet && self.core.node.is_shared() {
+            queue.block(self.id);
+        }
+        queue.finish(self.id, began == turn::Began::NotYet);
+        drop(queue);
         launch_ready(&self.core);
     }
 

@@ -13,6 +13,14 @@ use crate::{Budget, ForgeSettings, MemorySettings, Policy, Pusher, Workflow};
 pub struct Settings {
     /// Holds the ledger and the threads' folders.
     pub data_dir: PathBuf,
+    /// A PostgreSQL ledger, which several nodes may share. `None` is SQLite in the data folder.
+    pub database_url: Option<SecretString>,
+    /// How this node takes part in that.
+    pub node: crate::NodeSettings,
+    /// When idle threads' folders are removed.
+    pub cleanup: crate::Cleanup,
+    /// Opens the ledger for a look or an operator's command: nothing is launched, and the forge is not polled.
+    pub passive: bool,
     /// Limits that hold for all agents.
     pub limits: Limits,
     /// The published agents.
@@ -53,6 +61,8 @@ pub struct Limits {
     pub briefing_size: usize,
     /// How many bytes of output files one turn may leave, and how large its patch may be.
     pub artifact_size: usize,
+    /// How long running turns may go on at shutdown.
+    pub drain_timeout: Duration,
     /// What one chain may spend.
     pub chain_budget: Budget,
 }
@@ -67,6 +77,7 @@ impl Default for Limits {
             approval_timeout: Duration::from_hours(24),
             briefing_size: 64 << 10,
             artifact_size: 16 << 20,
+            drain_timeout: Duration::from_secs(30),
             chain_budget: Budget::default(),
         }
     }

@@ -18,18 +18,32 @@ use crate::{
 
 /// How many events a reader may be behind before it falls back to the ledger, and how many it then reads at once.
 const WINDOW: u32 = 32;
+/// A stream outlasts a database that is away.
+const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// A task's events, in order and each once.
 pub type Updates = BoxStream<'static, Arc<Update>>;
 
+/// `None` on a channel says to look in the ledger.
 #[derive(Default)]
-pub(crate) struct Streams(Mutex<HashMap<String, broadcast::Sender<Arc<Update>>>>);
+pub(crate) struct Streams(Mutex<HashMap<String, broadcast::Sender<Option<Arc<Update>>>>>);
 
 impl Streams {
     pub(crate) fn publish(&self, task: &str, update: Arc<Update>) {
         if let Some(channel) = lock(&self.0).get(task) {
-            let _ = channel.send(update);
+            let _ = channel.send(Some(update));
         }
+    }
+
+    /// Another node has added to this task's log.
+    pub(crate) fn look(&self, task: &str) {
+        if let Some(channel) = lock(&self.0).get(task) {
+            let _ = channel.send(None);
+        }
+    }
+
+    pub(crate) fn look_all(&self) {
+        lock(&self.0).values().for_each(|channel| drop(channel.send(None)));
     }
 }
 
@@ -80,7 +94,7 @@ pub(crate) async fn settled(core: &Arc<Core>, task: &str) {
 struct Reader {
     core: Arc<Core>,
     task: String,
-    live: broadcast::Receiver<Arc<Update>>,
+    live: broadcast::Receiver<Option<Arc<Update>>>,
     seen: u64,
     behind: bool,
     backlog: VecDeque<Update>,
@@ -95,8 +109,14 @@ impl Reader {
             }
             if self.behind {
                 let (task, seen) = (self.task.clone(), self.seen);
-                self.backlog =
-                    self.core.read(move |tx| Ok(tx.events(&task, seen, WINDOW)?)).await.ok()?.into();
+                self.backlog = match self.core.read(move |tx| Ok(tx.events(&task, seen, WINDOW)?)).await {
+                    Ok(events) => events.into(),
+                    Err(crate::Error::Ledger(hopgate_ledger::Error::Database(_))) => {
+                        self.core.stopped.run_until_cancelled(tokio::time::sleep(RETRY_PAUSE)).await?;
+                        continue;
+                    }
+                    Err(_) => return None,
+                };
                 self.behind = self.backlog.len() == WINDOW as usize;
                 continue;
             }
@@ -106,12 +126,12 @@ impl Reader {
                 () = self.core.stopped.cancelled() => return None,
             };
             match received {
-                Ok(update) if update.seq == self.seen + 1 => {
+                Ok(Some(update)) if update.seq == self.seen + 1 => {
                     self.seen = update.seq;
                     return Some(update);
                 }
-                Ok(update) => self.behind = update.seq > self.seen,
-                Err(RecvError::Lagged(_)) => self.behind = true,
+                Ok(Some(update)) => self.behind = update.seq > self.seen,
+                Ok(None) | Err(RecvError::Lagged(_)) => self.behind = true,
                 Err(RecvError::Closed) => return None,
             }
         }

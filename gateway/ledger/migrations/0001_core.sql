@@ -52,7 +52,8 @@ CREATE TABLE tasks (
     audit_seq   BIGINT NOT NULL,
     created_at  BIGINT NOT NULL,
     updated_at  BIGINT NOT NULL,
-    settled_at  BIGINT
+    settled_at  BIGINT,
+    node        TEXT
 );
 CREATE INDEX tasks_by_thread ON tasks (thread, id);
 CREATE INDEX tasks_by_update ON tasks (updated_at, id);
@@ -78,6 +79,7 @@ CREATE TABLE sessions (
     seat    TEXT NOT NULL,
     body    TEXT NOT NULL,
     seen    BIGINT NOT NULL,
+    node    TEXT,
     PRIMARY KEY (thread, seat)
 ) {clustered};
 

@@ -47,4 +47,4 @@ CREATE TABLE facts (
 );
 CREATE INDEX facts_by_subject ON facts (scope, subject_key, relation_key);
 
-CREATE VIRTUAL TABLE note_words USING fts5 (words, content = '', columnsize = 0, tokenize = 'porter unicode61 remove_diacritics 2');
+{note_words}

@@ -133,6 +133,9 @@ impl Tx<'_> {
         let (last, previous) =
             head.ok_or_else(|| Error::Corrupt(format!("thread {} is gone", entry.thread)))?;
         (entry.seq, entry.at) = (last + 1, self.now());
+        // What is hashed must be what either database stores.
+        entry.actor = crate::without_nul(&entry.actor).into_owned();
+        entry.said = entry.said.map(|said| crate::without_nul(&said).into_owned());
         entry.hash = entry.hash_after(&previous);
         let AuditEntry { thread, seq, at, kind, task, actor, detail, said, hash } = entry;
         let sql = "INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 /// A ledger failure. A write that fails changes nothing.
-#[derive(Debug, Clone, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// Another process holds the data folder.
@@ -31,11 +31,22 @@ pub enum Error {
         known: u32,
     },
     /// The database refused.
-    #[error("the ledger failed: {0}; check the data folder's disk, or restore ledger.db from a backup")]
+    #[error("the ledger failed: {0}")]
     Database(String),
     /// A row is not what this version wrote.
     #[error("the ledger holds a row that cannot be read ({0}); run `hopgate audit verify`")]
     Corrupt(String),
+    /// `database_url` cannot be read.
+    #[error("`database_url` is not a PostgreSQL address; write it as postgres://USER:PASSWORD@HOST/DATABASE")]
+    Address,
+    /// This node has lost touch with the shared ledger.
+    #[error(
+        "this node has lost its lease on the database and is taking a new one; try again, or use another node"
+    )]
+    NoLease,
+    /// A ledger cannot be copied.
+    #[error("{0}")]
+    Copy(String),
     /// The ledger has shut down.
     #[error("the gateway is stopping; try again when it is back")]
     Closed,

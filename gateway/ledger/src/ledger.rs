@@ -3,9 +3,10 @@
 use std::{
     fs::{DirBuilder, File, OpenOptions, TryLockError},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, Mutex, PoisonError, mpsc},
     thread::JoinHandle,
+    time::Duration,
 };
 
 use tokio::sync::{
@@ -15,14 +16,18 @@ use tokio::sync::{
 };
 
 use crate::{
-    Error, Task, Tx, Update,
+    Error, News, Task, Tx, Update, bus,
     error::Result,
     migrate::migrate,
-    sql::Connection,
-    writer::{self, Job, Order},
+    sql::{Connection, Location, Server},
+    writer::{Job, Lease, Order, Writer},
 };
 
+pub(crate) const FILE: &str = "ledger.db";
 const MOST_READERS: usize = 4;
+/// How long PostgreSQL may take over a read, and over a migration.
+const READ_PATIENCE: Duration = Duration::from_secs(20);
+const MIGRATION_PATIENCE: Duration = Duration::from_hours(1);
 
 /// Something that a commit changed. Notices come in commit order and only wake: the ledger has the truth.
 #[derive(Debug, Clone)]
@@ -40,14 +45,20 @@ pub enum Notice {
     Outbox(String),
     /// The approval with this id waits for a person.
     Approval(String),
+    /// Something that concerns every node, or that another node has done.
+    News(News),
 }
+
+/// The notices of each commit.
+pub type Notices = UnboundedReceiver<Vec<Notice>>;
 
 /// The open database. Clones share it.
 #[derive(Clone)]
 pub struct Ledger(Arc<Shared>);
 
 struct Shared {
-    path: PathBuf,
+    location: Location,
+    lease: Lease,
     orders: mpsc::Sender<Order>,
     writer: Mutex<Option<JoinHandle<()>>>,
     idle_readers: Mutex<Vec<Connection>>,
@@ -55,42 +66,111 @@ struct Shared {
 }
 
 impl Ledger {
-    /// Opens or creates the ledger in a data folder, which no other process can then open.
-    pub fn open(folder: &Path) -> Result<(Self, UnboundedReceiver<Vec<Notice>>)> {
-        let unusable =
-            |error: std::io::Error| Error::Folder { path: folder.into(), cause: error.to_string() };
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unusable)?;
-        let lock = private_file(&folder.join("lock")).map_err(unusable)?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Error::InUse(folder.into()),
-            TryLockError::Error(error) => unusable(error),
-        })?;
-        let path = folder.join("ledger.db");
-        private_file(&path).map_err(unusable)?;
-        let connection = Connection::open(&path)?;
+    /// Opens or creates the SQLite ledger in a data folder, which no other process can then open.
+    pub fn open(folder: &Path) -> Result<(Self, Notices)> {
+        let lock = lock_folder(folder)?;
+        private_file(&folder.join(FILE)).map_err(|error| unusable(folder, &error))?;
+        let location = Location::File(folder.join(FILE));
+        let connection = location.connect(READ_PATIENCE)?;
         migrate(&connection)?;
+        Self::start(folder, lock, location, connection, READ_PATIENCE)
+    }
 
-        let (orders, order_queue) = mpsc::channel();
-        let (notify, notices) = unbounded_channel();
+    /// Opens or creates a ledger on PostgreSQL, which several nodes share. The data folder is this node's alone.
+    ///
+    /// Writes fail until [`Ledger::join`]. `patience` is how long the server may take over one of them.
+    pub async fn connect(folder: &Path, url: &str, patience: Duration) -> Result<(Self, Notices)> {
+        let (lock, location) = (lock_folder(folder)?, Location::Server(Server::new(url)?));
+        let target = location.clone();
+        let migrated = tokio::task::spawn_blocking(move || {
+            target.connect(READ_PATIENCE)?.begin_read()?;
+            migrate(&target.connect(MIGRATION_PATIENCE)?)
+        });
+        migrated.await.map_err(|_| Error::Closed)??;
+        let connection = location.connect(patience)?;
+        Self::start(folder, lock, location, connection, patience)
+    }
+
+    fn start(
+        folder: &Path,
+        lock: File,
+        location: Location,
+        connection: Connection,
+        patience: Duration,
+    ) -> Result<(Self, Notices)> {
+        let ((orders, order_queue), (notify, notices)) = (mpsc::channel(), unbounded_channel());
+        let (lease, sender) = (Lease::new(None), uuid::Uuid::new_v4().to_string());
+        if let Location::Server(server) = &location {
+            tokio::spawn(bus::listen(server.clone(), sender.clone(), patience, notify.clone()));
+        }
+        let writer = Writer { connection, notices: notify, lease: lease.clone(), sender };
         let write = move || {
-            writer::run(&connection, &order_queue, &notify);
-            drop((connection, lock));
+            writer.run(&order_queue);
+            drop(lock);
         };
-        let writer = std::thread::Builder::new().name("ledger".into()).spawn(write).map_err(unusable)?;
-        let shared = Shared {
-            path,
-            orders,
-            writer: Mutex::new(Some(writer)),
-            idle_readers: Mutex::default(),
-            reading: Arc::new(Semaphore::new(MOST_READERS)),
-        };
+        let writer = std::thread::Builder::new()
+            .name("ledger".into())
+            .spawn(write)
+            .map_err(|error| unusable(folder, &error))?;
+        let (writer, reading) = (Mutex::new(Some(writer)), Arc::new(Semaphore::new(MOST_READERS)));
+        let shared = Shared { location, lease, orders, writer, idle_readers: Mutex::default(), reading };
         Ok((Self(Arc::new(shared)), notices))
+    }
+
+    /// Whether other nodes may use this ledger too.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.0.location, Location::Server(_))
     }
 
     /// Runs `work` as one transaction and returns when it is on disk. An error undoes all of it.
     ///
     /// The work is queued at this call and is done even if the future is dropped. It must not block.
     pub fn write<T, E, F>(&self, work: F) -> impl Future<Output = Result<T, E>> + Send + use<T, E, F>
+    where
+        F: FnOnce(&mut Tx) -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let (needs_lease, lease) = (self.is_shared(), self.0.lease.borrow().clone());
+        // What was asked under one lease is never done under the next.
+        self.queue(needs_lease && lease.is_none(), move |tx| match needs_lease && tx.node != lease {
+            true => Err(Error::NoLease.into()),
+            false => work(tx),
+        })
+    }
+
+    /// The write that makes the lease `id`, with [`Tx::save_node`]. Later writes are made under it.
+    pub async fn join<E, F>(&self, id: &str, work: F) -> Result<(), E>
+    where
+        F: FnOnce(&mut Tx) -> Result<(), E> + Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let lease: Option<Arc<str>> = Some(id.into());
+        let node = lease.clone();
+        self.queue(false, move |tx| {
+            tx.node = node;
+            work(tx)
+        })
+        .await?;
+        self.0.lease.send_replace(lease);
+        Ok(())
+    }
+
+    /// Makes every write fail until the next [`Ledger::join`].
+    pub fn give_up_lease(&self) {
+        self.0.lease.send_replace(None);
+    }
+
+    /// Returns when this node has no lease.
+    pub async fn lease_lost(&self) {
+        let _ = self.0.lease.subscribe().wait_for(Option::is_none).await.map(drop);
+    }
+
+    fn queue<T, E, F>(
+        &self,
+        refused: bool,
+        work: F,
+    ) -> impl Future<Output = Result<T, E>> + Send + use<T, E, F>
     where
         F: FnOnce(&mut Tx) -> Result<T, E> + Send + 'static,
         T: Send + 'static,
@@ -104,8 +184,12 @@ impl Ledger {
                 move |committed: Result<()>| drop(answer.send(committed.map_err(E::from).and(result)));
             (keep, Box::new(reply))
         });
-        // A closed ledger drops the job, and with it the answer.
-        let _ = self.0.orders.send(Order::Write(job));
+        if refused {
+            job(Err(Error::NoLease)).1(Ok(()));
+        } else {
+            // A closed ledger drops the job, and with it the answer.
+            let _ = self.0.orders.send(Order::Write(job));
+        }
         async move { answered.await.unwrap_or_else(|_| Err(Error::Closed.into())) }
     }
 
@@ -116,20 +200,46 @@ impl Ledger {
         T: Send + 'static,
         E: From<Error> + Send + 'static,
     {
+        self.beside_the_writer(|connection| {
+            connection.begin_read()?;
+            let result = work(&connection.tx());
+            connection.run("ROLLBACK")?;
+            Ok(result)
+        })
+        .await?
+    }
+
+    /// Counts a request against a client's rate on all nodes. Returns how long to wait if it is over.
+    pub async fn count_request(&self, client: &str, per_minute: u32) -> Result<Option<Duration>> {
+        let client = client.to_owned();
+        self.beside_the_writer(move |connection| {
+            // One row of its own, so it need not wait for the writers' lock.
+            match connection {
+                Connection::Postgres(postgres) => postgres.begin("BEGIN ISOLATION LEVEL READ COMMITTED")?,
+                Connection::Sqlite(_) => connection.begin_write().map(drop)?,
+            }
+            let early = connection.tx().count_request(&client, per_minute)?;
+            connection.run("COMMIT")?;
+            Ok(early.map(|early| Duration::from_millis(early.unsigned_abs())))
+        })
+        .await
+    }
+
+    /// A connection on which `work` fails is not used again.
+    async fn beside_the_writer<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let permit = Arc::clone(&self.0.reading).acquire_owned().await.map_err(|_| Error::Closed)?;
         let shared = Arc::clone(&self.0);
-        let read = move || {
+        let blocking = move || {
             let _permit = permit;
             let idle = || shared.idle_readers.lock().unwrap_or_else(PoisonError::into_inner);
             let spare = idle().pop();
-            let connection = spare.map_or_else(|| Connection::open(&shared.path), Ok)?;
-            connection.run("BEGIN")?;
-            let result = work(&connection.tx());
-            connection.run("ROLLBACK")?;
-            idle().push(connection);
-            result
+            let connection = spare.map_or_else(|| shared.location.connect(READ_PATIENCE), Ok)?;
+            work(&connection).inspect(|_| idle().push(connection))
         };
-        tokio::task::spawn_blocking(read).await.unwrap_or_else(|_| Err(Error::Closed.into()))
+        tokio::task::spawn_blocking(blocking).await.unwrap_or(Err(Error::Closed))
     }
 
     /// Commits what is queued and gives up the data folder. Later calls get [`Error::Closed`].
@@ -142,7 +252,23 @@ impl Ledger {
     }
 }
 
-fn private_file(path: &Path) -> std::io::Result<File> {
+/// Makes a data folder if need be, and keeps other processes out of it for as long as the file is open.
+pub(crate) fn lock_folder(folder: &Path) -> Result<File> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    let lock =
+        made.and_then(|()| private_file(&folder.join("lock"))).map_err(|error| unusable(folder, &error))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => Err(Error::InUse(folder.into())),
+        Err(TryLockError::Error(error)) => Err(unusable(folder, &error)),
+    }
+}
+
+pub(crate) fn unusable(folder: &Path, error: &std::io::Error) -> Error {
+    Error::Folder { path: folder.into(), cause: error.to_string() }
+}
+
+pub(crate) fn private_file(path: &Path) -> std::io::Result<File> {
     OpenOptions::new().create(true).truncate(false).write(true).mode(0o600).open(path)
 }
 

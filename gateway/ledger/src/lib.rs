@@ -5,12 +5,15 @@
 
 mod approvals;
 mod audit;
+mod bus;
+mod copy;
 mod error;
 mod events;
 pub mod forge;
 mod ledger;
 pub mod memory;
 mod migrate;
+mod nodes;
 mod outbox;
 mod overview;
 mod push;
@@ -27,17 +30,26 @@ mod writer;
 
 pub use approvals::{Answer, Approval};
 pub use audit::{AuditEntry, AuditFault, AuditKind};
+pub use bus::News;
+pub use copy::{back_up, copy_to_postgres};
 pub use error::Error;
 pub use events::{Asked, Event, File, Status, ToolCall, ToolState, Update};
-pub use ledger::{Ledger, Notice};
+pub use ledger::{Ledger, Notice, Notices};
+pub use nodes::Node;
 pub use outbox::Letter;
 pub use push::PushConfig;
+pub use sessions::Seated;
 pub use spend::{Spent, Total};
 pub use sql::Tx;
 pub use task::{Door, Next, Outcome, Stage, State, Task};
 pub use tasks::TaskFilter;
 pub use terms::{Budget, Caller, CallerKind, Scope, Terms};
 pub use threads::Thread;
+
+/// PostgreSQL's text cannot hold a NUL.
+fn without_nul(text: &str) -> std::borrow::Cow<'_, str> {
+    if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
+}
 
 /// The ledger's clock: milliseconds since 1970.
 pub fn now() -> i64 {

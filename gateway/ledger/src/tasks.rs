@@ -10,7 +10,7 @@ macro_rules! select_tasks {
     ($rest:literal) => {
         concat!(
             "SELECT id, thread, agent, worker, author, door, chain, parent, hop, state, outcome, note, approval, \
-             live, canceling, spent, terms, next, audit_seq, created_at, updated_at FROM tasks ",
+             live, canceling, spent, terms, next, audit_seq, created_at, updated_at, node FROM tasks ",
             $rest
         )
     };
@@ -53,14 +53,14 @@ impl Tx<'_> {
     pub fn update_task(&mut self, task: &Task) -> Result<()> {
         let sql = "UPDATE tasks SET worker = $2, hop = $3, state = $4, outcome = $5, note = $6, approval = $7, \
                    live = $8, canceling = $9, spent = $10, next = $11, audit_seq = $12, updated_at = $13, \
-                   settled_at = $14 WHERE id = $1";
+                   settled_at = $14, node = $15 WHERE id = $1";
         let Task { id, worker, hop, note, approval, live, canceling, audit_seq, updated_at, .. } = task;
         let (state, outcome): (&str, Option<&str>) = (task.state.into(), task.outcome.map(Into::into));
         let (spent, next) = (serde_json::to_string(&task.spent)?, serde_json::to_string(&task.next)?);
         let settled_at = task.state.is_settled().then_some(updated_at);
         let values = params![
             id, worker, hop, state, outcome, note, approval, live, canceling, spent, next, audit_seq,
-            updated_at, settled_at
+            updated_at, settled_at, task.node
         ];
         self.execute(sql, values).map(drop)
     }
@@ -164,5 +164,6 @@ fn read(row: &mut Row) -> Result<Task> {
         audit_seq: row.count()?,
         created_at: row.get()?,
         updated_at: row.get()?,
+        node: row.get()?,
     })
 }

@@ -1,15 +1,16 @@
 //! The one thread that writes. Whatever waits while a commit runs goes into the next one.
 //!
-//! Invariant: nobody hears of a change, by result or by notice, before its commit is on disk.
+//! Invariant: nobody hears of a change, by result or by notice, before its commit is on disk. On a shared ledger
+//! no commit is made without a lease, and that is checked under the lock that ends leases.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::mpsc::Receiver,
+    sync::{Arc, mpsc::Receiver},
 };
 
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{mpsc::UnboundedSender, watch};
 
-use crate::{Error, Notice, Tx, error::Result, sql::Connection};
+use crate::{Error, Notice, Tx, bus, error::Result, sql::Connection};
 
 /// Bounds how long one commit keeps its first job waiting.
 const MOST_PER_COMMIT: usize = 256;
@@ -18,44 +19,85 @@ const MOST_PER_COMMIT: usize = 256;
 pub(crate) type Reply = Box<dyn FnOnce(Result<()>) + Send>;
 /// Does the work, or hears why it cannot. Returns whether to keep what it wrote.
 pub(crate) type Job = Box<dyn FnOnce(Result<&mut Tx>) -> (bool, Reply) + Send>;
+/// The id of this node's lease, while it has one.
+pub(crate) type Lease = watch::Sender<Option<Arc<str>>>;
 
 pub(crate) enum Order {
     Write(Job),
     Close,
 }
 
-pub(crate) fn run(connection: &Connection, orders: &Receiver<Order>, notices: &UnboundedSender<Vec<Notice>>) {
-    let mut open = true;
-    while open && let Ok(Order::Write(first)) = orders.recv() {
-        let mut group = Group { health: connection.begin_write(), replies: Vec::new(), notices: Vec::new() };
-        group.add(connection, first);
-        for order in orders.try_iter().take(MOST_PER_COMMIT) {
-            match order {
-                Order::Write(job) => group.add(connection, job),
-                Order::Close => open = false,
-            }
-        }
-        let committed = group.health.and_then(|()| connection.run("COMMIT"));
-        match &committed {
-            // Nobody listening is no fault: the ledger can be used without notices.
-            Ok(()) if !group.notices.is_empty() => drop(notices.send(group.notices)),
-            Ok(()) => {}
-            Err(error) => {
-                tracing::error!(%error, "a commit failed");
-                // This fails where the database has rolled back by itself.
-                let _ = connection.run("ROLLBACK");
-            }
-        }
-        for reply in group.replies {
-            reply(committed.clone());
-        }
-    }
+pub(crate) struct Writer {
+    pub(crate) connection: Connection,
+    pub(crate) notices: UnboundedSender<Vec<Notice>>,
+    pub(crate) lease: Lease,
+    /// Tells this process's notices from other nodes'.
+    pub(crate) sender: String,
 }
 
 struct Group {
     health: Result<()>,
+    clock_ahead: i64,
+    node: Option<Arc<str>>,
     replies: Vec<Reply>,
     notices: Vec<Notice>,
+}
+
+impl Writer {
+    pub(crate) fn run(self, orders: &Receiver<Order>) {
+        let mut open = true;
+        while open && let Ok(Order::Write(first)) = orders.recv() {
+            let mut group = self.begin();
+            group.add(&self.connection, first);
+            for order in orders.try_iter().take(MOST_PER_COMMIT) {
+                match order {
+                    Order::Write(job) => group.add(&self.connection, job),
+                    Order::Close => open = false,
+                }
+            }
+            let committed = group.health.and_then(|()| self.commit(&group.notices));
+            match &committed {
+                // Nobody listening is no fault: the ledger can be used without notices.
+                Ok(()) if !group.notices.is_empty() => drop(self.notices.send(group.notices)),
+                Ok(()) => {}
+                Err(error) => {
+                    tracing::error!(%error, "a commit failed");
+                    // This fails where the database has rolled back by itself.
+                    let _ = self.connection.run("ROLLBACK");
+                }
+            }
+            for reply in group.replies {
+                reply(committed.clone());
+            }
+        }
+    }
+
+    fn begin(&self) -> Group {
+        let mut group =
+            Group { health: Ok(()), clock_ahead: 0, node: None, replies: Vec::new(), notices: Vec::new() };
+        group.health = self.connection.begin_write().and_then(|ahead| {
+            (group.clock_ahead, group.node) = (ahead, self.lease.borrow().clone());
+            if let Some(id) = &group.node
+                && !self.connection.tx().has_lease(id)?
+            {
+                group.node = None;
+                self.lease.send_replace(None);
+            }
+            Ok(())
+        });
+        group
+    }
+
+    fn commit(&self, notices: &[Notice]) -> Result<()> {
+        let tx = self.connection.tx();
+        if !tx.is_postgres() {
+            return self.connection.run("COMMIT");
+        }
+        bus::send(&tx, &self.sender, notices)?;
+        // The commit may have been made all the same. Nothing may be tried again on that footing, so the lease
+        // goes, and the node starts afresh from what the ledger holds.
+        self.connection.run("COMMIT").inspect_err(|_| drop(self.lease.send_replace(None)))
+    }
 }
 
 impl Group {
@@ -66,16 +108,20 @@ impl Group {
             return;
         }
         let mut tx = connection.tx();
+        tx.now += self.clock_ahead;
+        tx.node.clone_from(&self.node);
         let (keep, reply) =
             catch_unwind(AssertUnwindSafe(|| job(Ok(&mut tx)))).unwrap_or((false, Box::new(drop)));
         self.replies.push(reply);
         if keep {
             self.notices.append(&mut tx.notices);
         } else {
-            // A full disk takes the whole transaction with it, and then this fails the group.
-            self.health = connection
-                .run("ROLLBACK TO job")
-                .map_err(|_| Error::Database("the transaction was rolled back; the disk may be full".into()));
+            // A full disk or a lost connection takes the whole transaction with it, and then this fails the group.
+            self.health = connection.run("ROLLBACK TO job").map_err(|_| {
+                Error::Database(
+                    "the transaction was rolled back; the disk may be full, or the database gone".into(),
+                )
+            });
         }
         self.health = self.health.clone().and_then(|()| connection.run("RELEASE job"));
     }

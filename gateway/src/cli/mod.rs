@@ -6,6 +6,7 @@ mod follow;
 mod manual;
 mod memory;
 mod send;
+mod storage;
 mod tasks;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
@@ -96,6 +97,8 @@ enum Command {
     Doctor,
     /// Write a config for the installed CLIs, and set Gitea up for it. Safe to repeat
     Init(Box<crate::init::Init>),
+    #[command(flatten)]
+    Storage(storage::Storage),
     /// Check the config, or print its schema
     #[command(subcommand)]
     Config(ConfigCommand),
@@ -144,6 +147,7 @@ impl Cli {
             Command::Config(ConfigCommand::Schema) => {
                 print_json(&crate::config::schema()).map(|()| ExitCode::SUCCESS)
             }
+            Command::Storage(storage) => storage.run(&global).await,
             Command::Config(ConfigCommand::Check) => check(&global.load()?, global.json),
         }
     }

@@ -23,6 +23,8 @@ pub(super) struct LimitsTable {
     idle_timeout: Option<Time>,
     /// Default: `"24h"`.
     approval_timeout: Option<Time>,
+    /// How long running turns may go on at shutdown. `"0"` ends them at once. Default: `"30s"`.
+    drain_timeout: Option<Time>,
     /// How long a repeated message returns its first task. Default: `"7d"`.
     dedupe_window: Option<Time>,
     /// Of the built-in issuer's tokens. Held between 2 s and 24 h. Default: `"15m"`.
@@ -60,6 +62,7 @@ impl Default for LimitsTable {
             turn_timeout: None,
             idle_timeout: None,
             approval_timeout: None,
+            drain_timeout: None,
             dedupe_window: None,
             output_size: None,
             line_size: None,
@@ -89,6 +92,7 @@ impl LimitsTable {
         limits.max_queued = self.max_queued.unwrap_or(limits.max_queued);
         limits.dedupe_window = self.dedupe_window.map_or(limits.dedupe_window, |time| time.0);
         limits.approval_timeout = self.approval_timeout.map_or(limits.approval_timeout, Time::or_longest);
+        limits.drain_timeout = self.drain_timeout.map_or(limits.drain_timeout, |time| time.0);
         limits.briefing_size = self.briefing_size.map_or(limits.briefing_size, Size::in_memory);
         limits.artifact_size = self.artifact_size.map_or(limits.artifact_size, Size::in_memory);
         limits.chain_budget = self.chain_budget.into();

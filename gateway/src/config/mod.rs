@@ -10,6 +10,7 @@ mod limits;
 mod memory;
 mod schema;
 mod source;
+mod storage;
 mod values;
 
 use std::{
@@ -50,8 +51,10 @@ struct Root {
     /// `--data-dir` wins. One gateway runs per folder. Default: `$XDG_DATA_HOME/hopgate`, else
     /// `~/.local/share/hopgate`.
     data_dir: Option<PathBuf>,
-    #[schemars(skip)]
-    database_url: Option<Spanned<toml::Value>>,
+    /// A PostgreSQL ledger, which several nodes may share. Default: SQLite in the data folder.
+    database_url: Option<Secret>,
+    node: storage::NodeTable,
+    cleanup: storage::CleanupTable,
     /// A Rego file. Default: the built-in one.
     policy: Option<Spanned<PathBuf>>,
     /// Whose card is at `/.well-known/agent-card.json`. Default: the first.
@@ -126,15 +129,15 @@ impl ConfigFile {
         self.data_folder
     }
 
+    /// The data folder and `database_url`, for commands that need no other secret.
+    pub(crate) fn storage(self) -> Result<(PathBuf, Option<SecretString>), ConfigError> {
+        Ok((self.data_folder.0, self.root.database_url.map(|url| url.read(&self.source)).transpose()?))
+    }
+
     pub(crate) fn resolve(self) -> Result<Config, ConfigError> {
         let Self { source, root, data_folder } = self;
         let hidden = [data_folder.0.clone()].into_iter().chain(source.file()).collect();
         let mut resolver = Resolver { source: &source, secrets: Vec::new(), hidden, cautions: Vec::new() };
-        if let Some(url) = &root.database_url {
-            return Err(
-                resolver.error(url, "this version keeps its ledger in SQLite only; leave `database_url` out")
-            );
-        }
         if let Some(url) = root
             .public_url
             .as_ref()
@@ -163,6 +166,8 @@ impl ConfigFile {
         let mentions = clients.extract_if(.., |client| client.name == access::FORGE).next();
         settings.forge = resolver.forge(root.forge, mentions, &agents)?;
         settings.memory = resolver.memory(root.memory)?;
+        settings.database_url = resolver.optional_secret(root.database_url)?;
+        (settings.node, settings.cleanup) = (resolver.node(root.node, &agent_names)?, root.cleanup.into());
         settings.policy = root.policy.map(|path| resolver.policy(&path)).transpose()?;
         settings.approval_notifier = resolver.command(root.approval_notifier);
         (settings.limits, settings.sandbox_off) =

@@ -10,6 +10,7 @@ mod checkout;
 mod error;
 mod git;
 mod mirror;
+mod transfer;
 
 pub use branch::{Branch, Followed, Landed};
 pub use checkout::{Author, Change, Checkout};

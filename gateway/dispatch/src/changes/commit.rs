@@ -7,7 +7,7 @@ use hopgate_launchers::Failure;
 use hopgate_ledger::Stage;
 use serde_json::json;
 
-use super::{advance, checkout, publish::Push, refresh, remote, report};
+use super::{advance, checkout, publish::Push, refresh, remote, report, with_branch};
 use crate::{Event, File, Task, Thread, core::Core, error::Result, lifecycle, scheduler::Run, text, turn};
 
 /// An answer's line that starts like this names the commit.
@@ -46,7 +46,7 @@ pub(super) async fn commit(run: &Run, task: &Task, thread: &Thread) -> Result<()
 async fn land(core: &Arc<Core>, task: &Task, thread: &Thread, message: &str) -> Result<Committed, Failure> {
     let mut done = Committed::default();
     let (branch, checkout) = (super::branch(core, &thread.id), checkout(core, &turn::workspace(core, task)));
-    let landed = match branch.landed(&task.id).await? {
+    let landed = match with_branch(core, thread, branch.landed(&task.id)).await? {
         Some(before_a_crash) => before_a_crash,
         None => {
             let (change, nested) = checkout.change().await?;
@@ -56,7 +56,8 @@ async fn land(core: &Arc<Core>, task: &Task, thread: &Thread, message: &str) -> 
             }
             let Some(change) = change else { return Ok(done) };
             done.notes.extend(refresh(core, thread).await?.1);
-            branch.land(&task.id, change, &remote::author(core, thread, &task.worker), message).await?
+            let author = remote::author(core, thread, &task.worker);
+            with_branch(core, thread, branch.land(&task.id, change, &author, message)).await?
         }
     };
     checkout.reset(&branch).await?;

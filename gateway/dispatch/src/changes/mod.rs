@@ -4,6 +4,7 @@ mod commit;
 mod merge;
 pub(crate) mod publish;
 pub(crate) mod remote;
+mod share;
 
 use std::{path::Path, sync::Arc};
 
@@ -12,6 +13,8 @@ use hopgate_launchers::{
     workspace::{Branch, Checkout, Followed, GitError},
 };
 use hopgate_ledger::{Stage, Tx};
+
+pub(crate) use share::{Taken, with_branch};
 
 use self::remote::Source;
 use crate::{
@@ -58,7 +61,7 @@ pub(crate) async fn refresh(core: &Arc<Core>, thread: &Thread) -> Result<(Branch
             )
             .await
     };
-    let note = match refreshed.await {
+    let note = match with_branch(core, thread, refreshed).await {
         Ok(Followed::Yes) => None,
         Ok(_) => Some(
             "What was pushed to the branch meanwhile conflicts with this thread's unpushed commits.".into(),

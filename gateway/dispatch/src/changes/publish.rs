@@ -187,7 +187,7 @@ pub(crate) async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Und
         }
         branch.push(&remote(core, &repo)?, &push.commit, &name).await.and(branch.base().await)
     };
-    let pushed = match pushed.await {
+    let pushed = match super::with_branch(core, &thread, pushed).await {
         Err(error @ GitError::Unreachable(_)) if !is_local(&repo) => {
             return Err(Undelivered::Later(error.to_string()));
         }

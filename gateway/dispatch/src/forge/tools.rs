@@ -148,7 +148,7 @@ async fn open_issue(host: &TurnHost, arguments: Map<String, Value>) -> Fallible<
             )));
         }
         // Refused here, a request leaves no issue behind.
-        rights::skill_for(&parent.terms.caller, core.agent(&agent)?, None)?;
+        rights::skill_for(&parent.terms.caller, &*core.agent(&agent)?, None)?;
         let home = load_thread(tx, &parent.thread)?;
         let mut place = Thread::default();
         (place.repo, place.git_ref) = (home.repo.clone(), home.git_ref.clone());

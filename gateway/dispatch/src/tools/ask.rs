@@ -10,6 +10,7 @@ use crate::{
     admission::{Origin, admit},
     core::{load_task, load_thread},
     error::Result,
+    node::placement,
     rights, streams, text,
     turn::TurnHost,
 };
@@ -28,7 +29,8 @@ pub(super) struct AskCaller {
 }
 
 pub(super) fn tools(host: &TurnHost) -> [Tool; 2] {
-    let names = host.run.core.agents.iter().filter(|agent| agent.listed).map(|agent| &*agent.name);
+    let agents = host.run.core.agents();
+    let names = agents.iter().filter(|agent| agent.listed).map(|agent| &*agent.name);
     let others: Vec<_> = names
         .filter(|name| *name != host.task.worker && rights::may_use_agent(&host.task.terms.caller, name))
         .collect();
@@ -67,14 +69,21 @@ pub(super) async fn agent(host: &TurnHost, AskAgent { agent, text }: AskAgent) -
     let lane = (host.task.thread.clone(), name.clone());
     // The wait is claimed before the task is made, so a refused ask leaves nothing behind.
     match host.run.aside(Some(lane), host.over.run_until_cancelled(ask(host, name.clone(), text))).await {
-        None => Err(format!("`{name}` is itself waiting for you in this thread, so it cannot be asked.")),
+        None => Err(waits_for_you(&name)),
         Some(None) => Err("The turn is over.".into()),
         Some(Some(asked)) => asked.map_err(|error| error.to_string())?,
     }
 }
 
+fn waits_for_you(agent: &str) -> String {
+    format!("`{agent}` is itself waiting for you in this thread, so it cannot be asked.")
+}
+
 async fn ask(host: &TurnHost, agent: String, text: String) -> Result<ToolReply> {
     let admitted = host.write(move |core, tx, task| {
+        if placement::waits_for(tx, &agent, task)? {
+            return Err(Error::WrongState(waits_for_you(&agent)));
+        }
         let mut request = Request::new(&agent, text);
         request.door = Door::Tool;
         let asks_back = |child: &Task| child.agent == agent && child.outcome == Some(Outcome::Question);

@@ -10,8 +10,8 @@ use crate::{Agent, AuditEntry, Door, Task, Thread, core::Core, error::Result, fo
 
 pub(super) async fn brief(core: &Arc<Core>, agent: &Agent, launch: &Launch, turn: &mut Turn) -> Result<()> {
     let (task, needs) = (&launch.task, agent.runner.needs());
-    let skill = task.terms.skill.as_ref().and_then(|name| core.agent(&task.agent).ok()?.skill(name));
-    let instruction = skill.map(|skill| skill.instruction.clone()).unwrap_or_default();
+    let instruction = |name: &String| Some(core.agent(&task.agent).ok()?.skill(name)?.instruction.clone());
+    let instruction = task.terms.skill.as_ref().and_then(instruction).unwrap_or_default();
     if !needs.briefing && !needs.history {
         turn.briefing = instruction;
         return Ok(());
@@ -127,10 +127,11 @@ fn introduction(core: &Core, agent: &Agent, launch: &Launch) -> String {
         }
         out += " Files that you leave in /output go to your caller.";
     }
-    let reachable = |other: &&Agent| {
+    let reachable = |other: &&Arc<Agent>| {
         other.listed && other.name != agent.name && rights::may_use_agent(&task.terms.caller, &other.name)
     };
-    let others: Vec<_> = core.agents.iter().filter(reachable).map(|other| &*other.name).collect();
+    let agents = core.agents();
+    let others: Vec<_> = agents.iter().filter(reachable).map(|other| &*other.name).collect();
     if agent.may_summon && task.door != Door::Step && !others.is_empty() {
         out += &format!(
             " To hand work to another agent, and only when that is needed, start a line of your answer with an @ sign \

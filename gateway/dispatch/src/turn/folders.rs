@@ -10,7 +10,7 @@ use std::{
 use hopgate_launchers::Turn;
 
 use super::prepare::Launch;
-use crate::{Event, File, Task, core::Core, text};
+use crate::{Event, File, Task, cleanup::remove_all, core::Core, text};
 
 const MOST_FILES: usize = 64;
 const DEEPEST: usize = 8;
@@ -39,10 +39,7 @@ pub(super) async fn make(core: &Core, launch: &Launch, turn: &mut Turn) -> io::R
     let lasting = [turn.home.clone(), turn.workspace.clone()];
     let make = move || {
         // A crash leaves the last turn's behind.
-        match fs::remove_dir_all(&scratch) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => {}
-        }
+        remove_all(&scratch)?;
         lasting.iter().chain([&output]).try_for_each(fs::create_dir_all)?;
         for file in files {
             fs::create_dir_all(&input)?;
@@ -59,7 +56,7 @@ impl Scratch {
         let core = Arc::clone(core);
         let collect = move || {
             let mut events = output_files(&core, &self.0.join("output"));
-            if let Err(error) = fs::remove_dir_all(&self.0) {
+            if let Err(error) = remove_all(&self.0) {
                 events.push(Event::Note(format!("The turn's output folder could not be removed: {error}.")));
             }
             events

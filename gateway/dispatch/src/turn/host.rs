@@ -149,7 +149,7 @@ impl Host for TurnHost {
     }
 
     fn decides_commands(&self) -> bool {
-        !self.run.core.policy.is_built_in
+        !self.run.core.policy.is_built_in()
     }
 
     async fn tools(&self) -> Vec<Tool> {

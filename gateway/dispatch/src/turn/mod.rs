@@ -26,19 +26,20 @@ use crate::{
     core::{Core, load_task},
     error::Result,
     lifecycle::{self, GATEWAY},
+    node::placement::{self, Placement},
     scheduler::Run,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Began {
     Yes,
-    /// The kill switch came first, so the task stays queued.
-    NotWhilePaused,
+    /// The kill switch or its client's limit came first, so the task stays queued.
+    NotYet,
 }
 
 enum Claim {
     Launched(Box<Launch>),
-    Paused,
+    NotYet,
     Gone,
 }
 
@@ -46,7 +47,7 @@ pub(crate) async fn drive(run: &Run) -> Began {
     let id = run.task.clone();
     let done = match run.core.persist(move |core, tx| claim(core, tx, &id)).await {
         Ok(Claim::Launched(launch)) => work(run, *launch).await,
-        Ok(Claim::Paused) => return Began::NotWhilePaused,
+        Ok(Claim::NotYet) => return Began::NotYet,
         Ok(Claim::Gone) => Ok(()),
         Err(error) => Err(error),
     };
@@ -54,6 +55,13 @@ pub(crate) async fn drive(run: &Run) -> Began {
         tracing::error!(%error, "a task could not be carried through");
         let id = run.task.clone();
         let failed = run.core.persist(move |core, tx| match load_task(tx, &id)? {
+            task if task.node.as_deref() != tx.node() => Ok(()),
+            // The ledger is back by now, and what is safe to repeat goes on.
+            mut task
+                if task.live && matches!(error, crate::Error::Ledger(hopgate_ledger::Error::Database(_))) =>
+            {
+                lifecycle::abandon(core, tx, &mut task)
+            }
             mut task if task.live => {
                 lifecycle::settle(core, tx, &mut task, Outcome::Error, error.to_string())
             }
@@ -70,12 +78,18 @@ fn claim(core: &Core, tx: &mut Tx, id: &str) -> Result<Claim> {
     let mut task = load_task(tx, id)?;
     if !lifecycle::is_queued(&task)
         || core.stopping.is_cancelled()
+        || core.node.term().ended.is_cancelled()
         || !crate::forge::may_launch(core, tx, &task)?
     {
         return Ok(Claim::Gone);
     }
     if tx.paused()? {
-        return Ok(Claim::Paused);
+        return Ok(Claim::NotYet);
+    }
+    match placement::place(core, tx, &task)? {
+        Placement::Here => {}
+        Placement::Elsewhere => return Ok(Claim::Gone),
+        Placement::ClientBusy => return Ok(Claim::NotYet),
     }
     if task.next.stage == Stage::Turn {
         let refusal = match core.agent(&task.worker) {
@@ -94,7 +108,7 @@ fn claim(core: &Core, tx: &mut Tx, id: &str) -> Result<Claim> {
     }
     let news = task.next.news.take();
     lifecycle::launch(core, tx, &mut task)?;
-    Ok(Claim::Launched(Box::new(Launch::load(tx, task, news)?)))
+    Ok(Claim::Launched(Box::new(Launch::load(core, tx, task, news)?)))
 }
 
 fn count_turn(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
@@ -119,7 +133,7 @@ async fn work(run: &Run, mut launch: Launch) -> Result<()> {
     if launch.task.next.stage != Stage::Turn {
         return changes::finish(run).await;
     }
-    let agent = run.core.agent(&launch.task.worker)?;
+    let agent = &run.core.agent(&launch.task.worker)?;
     let (ending, last) = take_turns(run, agent, &mut launch).await?;
     let commits =
         changes::has_checkout(agent, &launch.thread) && !agent.read_only && !launch.task.terms.read_only;
@@ -179,7 +193,7 @@ async fn take_turns(run: &Run, agent: &Agent, launch: &mut Launch) -> Result<(En
                 None => tx.forget_session(&task.thread, &task.seat())?,
                 Some(_) => count_turn(core, tx, &mut task).and_then(|()| Ok(tx.update_task(&task)?))?,
             }
-            Launch::load(tx, task, news.clone())
+            Launch::load(core, tx, task, news.clone())
         });
         *launch = reloaded.await?;
         if let Some(pause) = pause {

@@ -7,7 +7,12 @@ use super::{
     briefing,
     folders::{self, Scratch},
 };
-use crate::{Agent, Asked, Event, Task, Thread, changes, core::load_thread, error::Result, scheduler::Run};
+use crate::{
+    Agent, Asked, Event, Task, Thread, changes,
+    core::{Core, load_thread},
+    error::Result,
+    scheduler::Run,
+};
 
 /// A task as it stood when it was launched.
 pub(super) struct Launch {
@@ -18,15 +23,22 @@ pub(super) struct Launch {
     pub(super) news: Option<String>,
     /// With the last audit entry that it knows of.
     pub(super) session: Option<(Session, u64)>,
+    /// Whether its session is on another node's disk.
+    moved: bool,
     pub(super) chain_hops: u32,
 }
 
 impl Launch {
-    pub(super) fn load(tx: &Tx, task: Task, news: Option<String>) -> Result<Self> {
+    pub(super) fn load(core: &Core, tx: &Tx, task: Task, news: Option<String>) -> Result<Self> {
+        let mut seated = tx.session(&task.thread, &task.seat())?;
+        let moved = seated
+            .take_if(|seated| core.node.is_shared() && seated.node.is_some() && seated.node != core.node.name)
+            .is_some();
         Ok(Self {
             thread: load_thread(tx, &task.thread)?,
             requests: tx.requests(&task.id)?,
-            session: tx.session(&task.thread, &task.seat())?,
+            session: seated.map(|seated| (seated.session, seated.seen)),
+            moved,
             chain_hops: tx.chain_hops(&task.chain)?,
             task,
             news,
@@ -65,13 +77,17 @@ impl Prepared {
             let made = folders::make(&run.core, launch, &mut turn).await;
             scratch = Some(made.map_err(|error| broken("The turn's folders could not be made", &error))?);
         }
+        let mut notes = Vec::from_iter(launch.moved.then(|| {
+            "The agent's session is on another node, so it starts cold from the thread.".to_owned()
+        }));
         if changes::has_checkout(agent, &launch.thread) {
-            for note in changes::prepare(&run.core, &launch.thread, &turn.workspace).await? {
-                let id = task.id.clone();
-                let noted =
-                    run.core.write(move |core, tx| Ok(tx.append(&id, Event::Note(core.masker.mask(&note)))?));
-                noted.await.map_err(|error| broken("A note could not be stored", &error))?;
-            }
+            notes.extend(changes::prepare(&run.core, &launch.thread, &turn.workspace).await?);
+        }
+        for note in notes {
+            let id = task.id.clone();
+            let noted =
+                run.core.persist(move |core, tx| Ok(tx.append(&id, Event::Note(core.masker.mask(&note)))?));
+            noted.await.map_err(|error| broken("A note could not be stored", &error))?;
         }
         let briefed = briefing::brief(&run.core, agent, launch, &mut turn).await;
         briefed.map_err(|error| broken("The thread could not be read", &error))?;

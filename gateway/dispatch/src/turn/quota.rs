@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::Mutex,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -51,7 +51,7 @@ pub(super) fn pause(agent: &Agent, failure: &Failure) -> Option<Duration> {
 }
 
 /// The agent that takes a task over. A task is handed on once, and only within its caller's rights.
-pub(super) fn fallback<'a>(core: &'a Core, task: &Task, failure: &Failure) -> Option<&'a Agent> {
+pub(super) fn fallback(core: &Core, task: &Task, failure: &Failure) -> Option<Arc<Agent>> {
     if task.worker != task.agent || !matches!(failure.kind, FailureKind::Quota | FailureKind::Login) {
         return None;
     }

@@ -1,0 +1,91 @@
+//! Keeps a thread's branch in a shared ledger, so that any node can go on with commits that are not pushed.
+
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use hopgate_launchers::workspace::{Branch, GitError};
+
+use super::{branch, remote::Source};
+use crate::{
+    Error, Thread,
+    core::{Core, lock},
+};
+
+const RETRY_PAUSE: Duration = Duration::from_millis(100);
+
+/// The branches that something on this node has taken. A hold in the ledger is the whole node's.
+#[derive(Default)]
+pub(crate) struct Taken(Mutex<HashSet<String>>);
+
+/// Runs `work` on the thread's branch as the last node left it, while no other node does, and saves the result.
+pub(crate) async fn with_branch<T>(
+    core: &Arc<Core>,
+    thread: &Thread,
+    work: impl Future<Output = Result<T, GitError>>,
+) -> Result<T, GitError> {
+    if !core.node.is_shared() {
+        return work.await;
+    }
+    let _hold = Hold::take(core, format!("git:{}", thread.id)).await.map_err(unreachable)?;
+    let (branch, id) = (branch(core, &thread.id), thread.id.clone());
+    let saved = core.read(move |tx| Ok(tx.branch_refs(&id)?)).await.map_err(unreachable)?;
+    if let Some(refs) = &saved
+        && branch.refs().await? != saved
+    {
+        restore(core, thread, &branch, refs).await?;
+    }
+    let result = work.await;
+    if let Some(refs) = branch.refs().await?.filter(|refs| Some(refs) != saved.as_ref()) {
+        let (id, pack) = (thread.id.clone(), branch.pack().await?);
+        core.persist(move |_, tx| Ok(tx.save_branch(&id, &refs, &pack)?)).await.map_err(unreachable)?;
+    }
+    result
+}
+
+async fn restore(core: &Arc<Core>, thread: &Thread, branch: &Branch, refs: &str) -> Result<(), GitError> {
+    let (source, id) = (Source::of(core, thread).await?, thread.id.clone());
+    let pack = core.read(move |tx| Ok(tx.branch_pack(&id)?)).await.map_err(unreachable)?;
+    // The pack leaves out what the branch started from, which this node may have already.
+    let fetched = if branch.exists().await? { Ok(()) } else { source.fetch().await };
+    branch.restore(&source.mirror, refs, pack).await.map_err(|error| fetched.err().unwrap_or(error))
+}
+
+fn unreachable(error: Error) -> GitError {
+    GitError::Unreachable(error.to_string())
+}
+
+struct Hold {
+    core: Arc<Core>,
+    name: String,
+}
+
+impl Hold {
+    async fn take(core: &Arc<Core>, name: String) -> Result<Self, Error> {
+        while !lock(&core.branches.0).insert(name.clone()) {
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+        let hold = Self { core: Arc::clone(core), name };
+        loop {
+            let name = hold.name.clone();
+            if core.persist(move |_, tx| Ok(tx.hold(&name)?)).await? {
+                return Ok(hold);
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        let (core, name) = (Arc::clone(&self.core), std::mem::take(&mut self.name));
+        self.core.spawn(async move {
+            let held = name.clone();
+            // This fails only without a lease, and then the hold has gone with it.
+            let _ = core.persist(move |_, tx| Ok(tx.release(&held)?)).await;
+            lock(&core.branches.0).remove(&name);
+        });
+    }
+}

@@ -1,0 +1,129 @@
+//! Removes the homes and workspaces of idle threads. The ledger and each thread's commits stay.
+
+use std::{
+    fs,
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use crate::{
+    core::{Core, new_id},
+    error::Result,
+};
+
+const LONGEST_INTERVAL: Duration = Duration::from_hours(1);
+const SIZE_INTERVAL: Duration = Duration::from_mins(10);
+
+/// When an agent's folders in an idle thread go. Its next turn there starts cold, on a fresh checkout.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Cleanup {
+    /// How long after its last turn. `None` is never.
+    pub after: Option<Duration>,
+    /// How many bytes all such folders may take, above which the longest unused go first.
+    pub size: Option<u64>,
+}
+
+impl Default for Cleanup {
+    fn default() -> Self {
+        Self { after: Some(Duration::from_hours(30 * 24)), size: None }
+    }
+}
+
+struct Seat {
+    path: PathBuf,
+    used: SystemTime,
+    size: u64,
+}
+
+pub(crate) async fn keep_clean(core: Arc<Core>, cleanup: Cleanup) {
+    let Some(interval) = cleanup.after.into_iter().chain(cleanup.size.map(|_| SIZE_INTERVAL)).min() else {
+        return;
+    };
+    loop {
+        if let Err(error) = sweep(&core, cleanup).await {
+            tracing::warn!(%error, "cannot clean up idle workspaces");
+        }
+        tokio::time::sleep(interval.clamp(Duration::from_secs(1), LONGEST_INTERVAL)).await;
+    }
+}
+
+async fn sweep(core: &Arc<Core>, cleanup: Cleanup) -> Result<()> {
+    let (threads, trash) = (core.data_dir.join("threads"), core.data_dir.join("trash"));
+    let seats = tokio::task::spawn_blocking(move || seats(&threads, cleanup.size.is_some()))
+        .await
+        .unwrap_or_default();
+    let mut total: u64 = seats.iter().map(|seat| seat.size).sum();
+    for seat in seats {
+        let is_old = cleanup.after.is_some_and(|after| seat.used.elapsed().is_ok_and(|idle| idle > after));
+        if !is_old && cleanup.size.is_none_or(|size| total <= size) {
+            break;
+        }
+        let (size, bin) = (seat.size, trash.clone());
+        // No task can be admitted between the check and the move, as both are in one transaction.
+        let moved = core.write(move |core, tx| {
+            let name = |path: Option<&Path>| {
+                path.and_then(Path::file_name).unwrap_or_default().to_string_lossy().into_owned()
+            };
+            let (thread, name) = (name(seat.path.parent()), name(Some(&seat.path)));
+            if !tx.open_thread_tasks(&thread)?.is_empty() || last_use(&seat.path) != seat.used {
+                return Ok(false);
+            }
+            if tx
+                .session::<serde_json::Value>(&thread, &name)?
+                .is_some_and(|seated| seated.node == core.node.name)
+            {
+                tx.forget_session(&thread, &name)?;
+            }
+            Ok(fs::create_dir_all(&bin).and_then(|()| fs::rename(&seat.path, bin.join(new_id()))).is_ok())
+        });
+        total -= if moved.await? { size } else { 0 };
+    }
+    let _ = tokio::task::spawn_blocking(move || remove_all(&trash)).await;
+    Ok(())
+}
+
+/// Every seat's folder, the longest unused first.
+fn seats(threads: &Path, measure: bool) -> Vec<Seat> {
+    let folders = walkdir::WalkDir::new(threads).min_depth(2).max_depth(2).into_iter().flatten();
+    let is_seat = |entry: &walkdir::DirEntry| {
+        entry.file_name().as_encoded_bytes().first().is_some_and(u8::is_ascii_alphanumeric)
+    };
+    let seat =
+        |path: PathBuf| Seat { used: last_use(&path), size: if measure { size_of(&path) } else { 0 }, path };
+    let mut seats: Vec<_> = folders.filter(is_seat).map(|entry| seat(entry.into_path())).collect();
+    seats.sort_by_key(|seat| seat.used);
+    seats
+}
+
+/// Each turn makes and removes a folder in its seat's.
+fn last_use(seat: &Path) -> SystemTime {
+    seat.metadata().and_then(|metadata| metadata.modified()).unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+/// Files with other links, such as a checkout's objects, would free nothing.
+fn size_of(folder: &Path) -> u64 {
+    let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
+    files.filter(|file| file.is_dir() || file.nlink() == 1).map(|file| file.blocks() * 512).sum()
+}
+
+/// Removes a folder that an agent has had, also where it took away the right to write. A missing one is no fault.
+pub(crate) fn remove_all(folder: &Path) -> std::io::Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+            let mut locked = vec![folder.to_owned()];
+            while let Some(next) = locked.pop() {
+                fs::set_permissions(&next, fs::Permissions::from_mode(0o700))?;
+                let inside = fs::read_dir(next)?
+                    .flatten()
+                    .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+                locked.extend(inside.map(|entry| entry.path()));
+            }
+            fs::remove_dir_all(folder)
+        }
+        removed => removed,
+    }
+}

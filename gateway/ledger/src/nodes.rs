@@ -1,0 +1,100 @@
+//! Nodes' leases, what a node holds, and the other state that only a shared ledger has.
+
+use crate::{Tx, error::Result, sql::params};
+
+/// A gateway that holds a lease on a shared ledger.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Node {
+    /// New with each lease.
+    pub id: String,
+    /// The same for every start on one data folder.
+    pub name: String,
+    /// The agents that it launches.
+    pub agents: Vec<String>,
+    /// When others may take its work, by the database's clock.
+    pub expires_at: i64,
+}
+
+impl Tx<'_> {
+    /// The id of the lease that this write is made under, on a shared ledger.
+    pub fn node(&self) -> Option<&str> {
+        self.node.as_deref()
+    }
+
+    /// Stores or renews a lease.
+    pub fn save_node(&mut self, node: &Node) -> Result<()> {
+        let sql = "INSERT INTO nodes VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET agents = $3, expires_at = $4";
+        self.execute(sql, params![node.id, node.name, serde_json::to_string(&node.agents)?, node.expires_at])
+            .map(drop)
+    }
+
+    /// Every lease, also those that have run out and are not yet removed.
+    pub fn nodes(&self) -> Result<Vec<Node>> {
+        self.all("SELECT id, name, agents, expires_at FROM nodes", params![], |row| {
+            Ok(Node { id: row.get()?, name: row.get()?, agents: row.json()?, expires_at: row.get()? })
+        })
+    }
+
+    pub(crate) fn has_lease(&self, id: &str) -> Result<bool> {
+        Ok(self.one("SELECT 1 FROM nodes WHERE id = $1", params![id], |_| Ok(()))?.is_some())
+    }
+
+    /// Ends a lease and its holds. From this commit on, that node's writes fail.
+    pub fn remove_node(&mut self, id: &str) -> Result<()> {
+        self.execute("DELETE FROM holds WHERE node = $1", params![id])?;
+        self.execute("DELETE FROM nodes WHERE id = $1", params![id]).map(drop)
+    }
+
+    /// Takes a hold for this node. False if another has it.
+    pub fn hold(&mut self, name: &str) -> Result<bool> {
+        let Some(node) = self.node.clone() else { return Ok(true) };
+        let sql = "INSERT INTO holds VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET node = $2 WHERE holds.node = $2";
+        Ok(self.execute(sql, params![name, *node])? == 1)
+    }
+
+    /// Gives up a hold of this node's.
+    pub fn release(&mut self, name: &str) -> Result<()> {
+        let node = self.node.clone().unwrap_or_default();
+        self.execute("DELETE FROM holds WHERE name = $1 AND node = $2", params![name, *node]).map(drop)
+    }
+
+    /// The outbox lanes that have something to deliver and no node to do it.
+    pub fn unheld_lanes(&self) -> Result<Vec<String>> {
+        let sql = "SELECT lane FROM outbox WHERE given_up = 0 EXCEPT SELECT name FROM holds";
+        self.all(sql, params![], |row| row.get())
+    }
+
+    /// Counts a request against a rate that allows a minute's worth at once. Returns how many milliseconds
+    /// too early it is, if it is. Requests are spaced on a time line, of which only the end is stored.
+    pub(crate) fn count_request(&mut self, client: &str, per_minute: u32) -> Result<Option<i64>> {
+        const MINUTE: i64 = 60_000_000;
+        let (now, spacing) = (self.now() * 1000, MINUTE / i64::from(per_minute.max(1)));
+        let sql = "INSERT INTO rates VALUES ($1, $2 + $3) ON CONFLICT (client) DO UPDATE \
+                   SET due_at = CASE WHEN rates.due_at > $2 THEN rates.due_at ELSE $2 END + $3 WHERE rates.due_at + $3 <= $4";
+        if self.execute(sql, params![client, now, spacing, now + MINUTE])? == 1 {
+            return Ok(None);
+        }
+        let due =
+            self.one("SELECT due_at FROM rates WHERE client = $1", params![client], |row| row.get::<i64>())?;
+        Ok(Some((due.unwrap_or(now) + spacing - now - MINUTE) / 1000))
+    }
+
+    /// The refs of a thread's branch, as they were last saved.
+    pub fn branch_refs(&self, thread: &str) -> Result<Option<String>> {
+        self.one("SELECT refs FROM branches WHERE thread = $1", params![thread], |row| row.get())
+    }
+
+    /// The objects behind [`Tx::branch_refs`].
+    pub fn branch_pack(&self, thread: &str) -> Result<Vec<u8>> {
+        let pack =
+            self.one("SELECT pack FROM branches WHERE thread = $1", params![thread], |row| row.get())?;
+        Ok(pack.unwrap_or_default())
+    }
+
+    /// Saves a thread's branch for the other nodes.
+    pub fn save_branch(&mut self, thread: &str, refs: &str, pack: &[u8]) -> Result<()> {
+        let sql = "INSERT INTO branches VALUES ($1, $2, $3) ON CONFLICT (thread) DO UPDATE SET refs = $2, pack = $3";
+        self.execute(sql, params![thread, refs, pack]).map(drop)
+    }
+}

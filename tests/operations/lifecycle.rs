@@ -1,0 +1,119 @@
+//! The drain at shutdown, clean-up, and a disk or database that goes away and comes back.
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
+
+use super::{KEEPER, is_ready, on_database, on_sqlite};
+use crate::support::*;
+
+#[tokio::test]
+async fn sigterm_lets_a_running_turn_finish_and_starts_no_other() {
+    let gate = Gate::closed();
+    let config =
+        format!("[limits]\ndrain_timeout = \"10m\"\n{}", scripted("slow", &format!("cat; {}", gate.wait())));
+    let mut gateway = Gateway::start(&config).await;
+    let slow = gateway.agent("slow");
+    let running = slow.start("first").await;
+    slow.has_said(running.id(), "first").await;
+    let queued = slow.start(Message::new("second").after(&running)).await;
+    let stream = slow.subscribe(running.id()).await.unwrap();
+
+    gateway.signal(Signal::TERM);
+    until("the drain", async || !is_ready(&gateway).await).await;
+    assert_eq!(slow.try_send("third").await.unwrap_err().status, 503);
+    gate.open();
+    let stream = stream.finish().await;
+    assert_eq!(stream.states().last().map(String::as_str), Some("completed"));
+    assert!(gateway.stop().await.success());
+
+    gateway.cli(&["pause"]).await.ok();
+    gateway.serve().await;
+    assert_eq!(slow.get(queued.id()).await.state(), "submitted");
+}
+
+#[tokio::test]
+async fn a_turn_that_outlasts_the_drain_is_interrupted() {
+    let mut gateway = Gateway::start(&format!("[limits]\ndrain_timeout = \"1s\"\n{}", shell("shell"))).await;
+    let task = gateway.agent("shell").start("echo begun; sleep 600").await;
+    gateway.agent("shell").has_said(task.id(), "begun").await;
+    gateway.restart().await;
+    assert_eq!(gateway.agent("shell").get(task.id()).await.outcome(), "interrupted");
+}
+
+#[tokio::test]
+async fn idle_folders_go_by_age_while_busy_ones_and_the_audit_stay() {
+    let gateway = Gateway::start(&format!("[cleanup]\nafter = \"1s\"\n{}{KEEPER}", shell("shell"))).await;
+    let busy = gateway.agent("shell").start("echo begun; sleep 600").await;
+    gateway.agent("shell").has_said(busy.id(), "begun").await;
+    let idle = gateway.agent("keeper").send("mkdir locked; touch locked/file; chmod 0 locked").await;
+    let seat = |task: &Task, agent: &str| gateway.data_dir().join("threads").join(task.context()).join(agent);
+    until("the clean-up", async || {
+        !seat(&idle, "keeper").exists() && !gateway.data_dir().join("trash").exists()
+    })
+    .await;
+    assert!(seat(&busy, "shell").exists());
+    assert_eq!(gateway.agent("keeper").send(Message::new("ls").after(&idle)).await.answer(), "cold");
+    gateway.cli(&["audit", "verify"]).await.ok();
+}
+
+#[tokio::test]
+async fn over_the_size_limit_the_longest_unused_folders_go_first() {
+    let mut gateway = Gateway::start(&format!("[cleanup]\nsize = \"1500KiB\"\n{}", shell("shell"))).await;
+    let fill = "head -c 1000000 /dev/urandom > big";
+    let (older, newer) = (gateway.agent("shell").send(fill).await, gateway.agent("shell").send(fill).await);
+    gateway.restart().await;
+    let is_there =
+        |task: &Task| gateway.data_dir().join("threads").join(task.context()).join("shell").exists();
+    until("the clean-up", async || !is_there(&older) && !gateway.data_dir().join("trash").exists()).await;
+    assert!(is_there(&newer));
+}
+
+#[tokio::test]
+async fn a_disk_that_takes_no_writes_refuses_new_work_and_loses_none() {
+    let gate = Gate::closed();
+    let gateway = on_sqlite(&scripted("slow", &format!("cat; {}; echo ' done'", gate.wait()))).await;
+    let slow = gateway.agent("slow");
+    let running = slow.start("begun").await;
+    slow.has_said(running.id(), "begun").await;
+
+    // With this limit every write to a file fails, the log's too.
+    let limit_files = |current| {
+        prlimit(
+            Pid::from_raw(gateway.pid().cast_signed()),
+            Resource::Fsize,
+            Rlimit { current, maximum: None },
+        )
+        .unwrap()
+    };
+    limit_files(Some(0));
+    gate.open();
+    let refused = slow.try_send("new").await.unwrap_err();
+    assert!(refused.status == 503 && refused.message.contains("disk"), "{refused:?}");
+    assert!(!is_ready(&gateway).await);
+    assert_eq!(slow.get(running.id()).await.state(), "working");
+
+    limit_files(None);
+    assert_eq!(slow.reaches(running.id(), "completed").await.answer(), "begun done");
+    assert!(is_ready(&gateway).await);
+    assert_eq!(slow.tasks().await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_node_that_loses_its_database_ends_its_turns_and_comes_back_by_itself() {
+    let mut database = Postgres::start();
+    let cable = Cable::to(database.port).await;
+    database.port = cable.port;
+    let gateway = on_database(&database, &format!("[node]\nlease = \"5s\"\n{}", shell("shell"))).await;
+    let (agent, marker) = (gateway.agent("shell"), format!("600.{}{}", std::process::id(), unique()));
+    let running = agent.start(format!("echo begun; sleep {marker}")).await;
+    until("the turn", async || tools::is_running(&marker)).await;
+
+    cable.cut();
+    assert_eq!(agent.try_send("echo new").await.unwrap_err().status, 503);
+    assert!(!is_ready(&gateway).await);
+    until("the end of the turn", async || !tools::is_running(&marker)).await;
+
+    cable.mend();
+    until("a new lease", async || is_ready(&gateway).await).await;
+    assert_eq!(agent.get(running.id()).await.outcome(), "interrupted");
+    assert_eq!(agent.send("echo back").await.answer(), "back");
+}
