@@ -5,7 +5,7 @@ use std::{fmt::Display, path::Path};
 use candle_core::{DType, Device, Tensor};
 use candle_nn::VarBuilder;
 use candle_transformers::models::bert::{BertModel, Config};
-use tokenizers::{Encoding, Tokenizer, TruncationParams};
+use tokenizers::Tokenizer;
 
 use super::sha256;
 use crate::{Error, vectors::MOST_DIMENSIONS};
@@ -18,6 +18,7 @@ pub(super) struct Bert {
     pub(super) name: String,
     model: BertModel,
     tokenizer: Tokenizer,
+    window: usize,
 }
 
 fn unusable<E: Display>(what: &str) -> impl Fn(E) -> Error {
@@ -38,29 +39,39 @@ impl Bert {
 
         let mut tokenizer =
             Tokenizer::from_bytes(read("tokenizer.json")?).map_err(unusable("tokenizer.json"))?;
-        let window =
-            TruncationParams { max_length: WINDOW.min(config.max_position_embeddings), ..Default::default() };
-        tokenizer.with_padding(None).with_truncation(Some(window)).map_err(unusable("tokenizer.json"))?;
+        tokenizer.with_padding(None).with_truncation(None).map_err(unusable("tokenizer.json"))?;
 
         let model =
             VarBuilder::from_buffered_safetensors(read("model.safetensors")?, DType::F32, &Device::Cpu)
                 .and_then(|weights| BertModel::load(weights, &config))
                 .map_err(unusable("model.safetensors"))?;
         let sum: String = sha256(sums.as_bytes()).chars().take(16).collect();
-        Ok(Self { name: format!("bert:{sum}"), model, tokenizer })
-    }
-
-    pub(super) fn embed(&self, text: &str) -> Result<Vec<f32>, Error> {
-        let first = self.tokenizer.encode(text, true).map_err(unusable("tokenizer.json"))?;
-        self.mean_of_tokens(&first).map_err(unusable("model.safetensors"))
+        Ok(Self {
+            name: format!("bert:{sum}"),
+            model,
+            tokenizer,
+            window: WINDOW.min(config.max_position_embeddings),
+        })
     }
 
     /// Texts go through one at a time, so there is no padding to leave out of the mean.
-    fn mean_of_tokens(&self, first: &Encoding) -> candle_core::Result<Vec<f32>> {
-        let windows = std::iter::once(first).chain(first.get_overflowing()).map(|window| {
-            let ids = Tensor::new(window.get_ids(), &Device::Cpu)?.unsqueeze(0)?;
+    pub(super) fn embed(&self, text: &str) -> Result<Vec<f32>, Error> {
+        let encoded = self.tokenizer.encode(text, true).map_err(unusable("tokenizer.json"))?;
+        // The tokenizer's own truncation stops reading early, so its overflow is not the rest of the text.
+        let windows: Vec<Vec<u32>> = match encoded.get_ids() {
+            [open, words @ .., close] if !words.is_empty() => {
+                words.chunks(self.window - 2).map(|words| [&[*open], words, &[*close]].concat()).collect()
+            }
+            few => vec![few.to_vec()],
+        };
+        self.mean_of_tokens(&windows).map_err(unusable("model.safetensors"))
+    }
+
+    fn mean_of_tokens(&self, windows: &[Vec<u32>]) -> candle_core::Result<Vec<f32>> {
+        let tokens = windows.iter().map(|window| {
+            let ids = Tensor::new(window.as_slice(), &Device::Cpu)?.unsqueeze(0)?;
             self.model.forward(&ids, &ids.zeros_like()?, None)?.squeeze(0)
         });
-        Tensor::cat(&windows.collect::<Result<Vec<_>, _>>()?, 0)?.mean(0)?.to_vec1()
+        Tensor::cat(&tokens.collect::<Result<Vec<_>, _>>()?, 0)?.mean(0)?.to_vec1()
     }
 }
