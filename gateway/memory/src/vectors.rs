@@ -31,7 +31,12 @@ impl Probe {
     }
 
     fn cosine(&self, values: &[i8], step: f32) -> f32 {
-        let dot: i32 = self.values.iter().zip(values).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
+        let dot =
+            |a: &[i16], b: &[i8]| a.iter().zip(b).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum::<i32>();
+        // Blocks of this size compile to the fastest vector instructions.
+        let ((own, own_rest), (other, other_rest)) =
+            (self.values.as_chunks::<32>(), values.as_chunks::<32>());
+        let dot = own.iter().zip(other).map(|(a, b)| dot(a, b)).sum::<i32>() + dot(own_rest, other_rest);
         dot as f32 * step * self.step
     }
 }
