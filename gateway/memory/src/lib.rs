@@ -9,9 +9,11 @@ mod error;
 #[cfg(feature = "local-model")]
 mod local;
 mod search;
+mod store;
 mod vectors;
 mod words;
 
 pub use embedder::{Embedder, Embeddings, Source};
 pub use error::Error;
-pub use search::{Hit, Index, Meaning, Query, Ranking, Store};
+pub use search::{Hit, Index, Meaning, Query, Ranking};
+pub use store::{Compared, Store};

@@ -7,6 +7,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::{
+    Compared, Store,
     vectors::{Probe, Vectors},
     words::words,
 };
@@ -22,34 +23,6 @@ const COMMON_SHARE: u64 = 40;
 /// BM25's usual constants.
 const K1: f32 = 1.2;
 const B: f32 = 0.75;
-
-/// One consistent view of the stored notes. A note's id is never used again, and a newer note's is larger.
-pub trait Store {
-    /// Why a read failed.
-    type Error;
-
-    /// How many notes a scope has.
-    fn count(&self, scope: &str) -> Result<u64, Self::Error>;
-
-    /// Visits the notes and vectors that `model` added to a scope after the mark `after`, and returns the new mark.
-    /// The first mark is 0.
-    fn vectors(
-        &self,
-        scope: &str,
-        model: &str,
-        after: u64,
-        visit: &mut dyn FnMut(u64, &[f32]),
-    ) -> Result<u64, Self::Error>;
-
-    /// The `most` newest notes of a scope that have a word. Words joined by punctuation are a phrase.
-    fn with_word(&self, scope: &str, word: &str, most: u64) -> Result<Vec<u64>, Self::Error>;
-
-    /// The notes of a scope that are filed under a topic.
-    fn with_topic(&self, scope: &str, topic: &str) -> Result<Vec<u64>, Self::Error>;
-
-    /// How long a note is, if it still exists.
-    fn length(&self, note: u64) -> Result<Option<u64>, Self::Error>;
-}
 
 /// What to look for.
 #[derive(Debug, Clone, Default)]
@@ -132,42 +105,39 @@ impl Index {
         let mut shares = word_shares(store, query, &counts)?;
         shares.retain(|note, _| wanted(*note));
         let by_words = best(shares.iter().map(|(&note, &score)| Hit { note, score }).collect(), most);
-        let probe =
-            query.meaning.as_ref().map(|meaning| (Probe::new(&meaning.vector), meaning.min_similarity));
-        if let Some(meaning) = &query.meaning {
-            self.catch_up(store, &query.scopes, meaning)?;
-        }
+        let by_words = Vec::from_iter(by_words.iter().map(|hit| hit.note));
 
-        // A forgotten note may have kept another out of the nearest, so the scan is then made again.
-        let lengths = loop {
-            let mut candidates: HashSet<u64> = by_words.iter().map(|hit| hit.note).collect();
-            if let Some((probe, floor)) = &probe {
-                candidates
-                    .extend(self.of(query).flat_map(|vectors| vectors.nearest(probe, most, *floor, wanted)));
+        let (lengths, Compared { cosines, embedded }) = loop {
+            let compared = match &query.meaning {
+                None => Compared::default(),
+                Some(meaning) => match store.compare(query, meaning, most, &by_words)? {
+                    Some(compared) => compared,
+                    None => {
+                        self.catch_up(store, &query.scopes, meaning)?;
+                        self.compare(query, meaning, most, &by_words, wanted)
+                    }
+                },
+            };
+            let mut candidates: HashSet<u64> =
+                by_words.iter().chain(compared.cosines.keys()).copied().collect();
+            let lengths = store.lengths(&Vec::from_iter(candidates.iter().copied()))?;
+            for (note, _) in &lengths {
+                candidates.remove(note);
             }
-            let (mut lengths, mut stale) = (Vec::new(), false);
-            for note in candidates {
-                match store.length(note)? {
-                    Some(length) => lengths.push((note, length as f32)),
-                    None => stale |= self.forget(note),
-                }
-            }
-            if !stale {
-                break lengths;
+            // A forgotten note may have kept another out of the nearest, so the scan is then made again.
+            if candidates.into_iter().filter(|&gone| self.forget(gone)).count() == 0 {
+                break (lengths, compared);
             }
         };
 
-        let usual = (lengths.iter().map(|(_, length)| length).sum::<f32>() / lengths.len() as f32).max(1.0);
+        let usual =
+            (lengths.iter().map(|(_, length)| *length as f32).sum::<f32>() / lengths.len() as f32).max(1.0);
         let hits = lengths.into_iter().map(|(note, length)| {
-            let brevity = (K1 + 1.0) / (1.0 + K1 * (1.0 - B + B * length / usual));
+            let brevity = (K1 + 1.0) / (1.0 + K1 * (1.0 - B + B * length as f32 / usual));
             let share = shares.get(&note).map_or(0.0, |share| share * brevity);
-            let cosine = probe
-                .as_ref()
-                .and_then(|(probe, _)| self.of(query).find_map(|vectors| vectors.cosine(probe, note)));
             // A note with no vector yet has only its words to stand on.
-            Hit { note, score: cosine.map_or(share, |cosine| cosine + WORD_BONUS * share) }
+            Hit { note, score: cosines.get(&note).map_or(share, |cosine| cosine + WORD_BONUS * share) }
         });
-        let embedded = self.of(query).filter(|_| probe.is_some()).map(|vectors| vectors.len() as u64).sum();
         let unembedded = counts.iter().sum::<u64>().saturating_sub(embedded);
         Ok(Ranking { hits: best(hits.collect(), query.limit), unembedded })
     }
@@ -177,8 +147,24 @@ impl Index {
         self.scopes.values_mut().any(|(vectors, _)| vectors.remove(note))
     }
 
-    fn of(&self, query: &Query) -> impl Iterator<Item = &Vectors> {
-        query.scopes.iter().filter_map(|scope| self.scopes.get(scope)).map(|(vectors, _)| vectors)
+    /// As [`Store::compare`].
+    fn compare(
+        &self,
+        query: &Query,
+        meaning: &Meaning,
+        most: usize,
+        also: &[u64],
+        wanted: impl Fn(u64) -> bool,
+    ) -> Compared {
+        let (probe, mut compared) = (Probe::new(&meaning.vector), Compared::default());
+        for (vectors, _) in query.scopes.iter().filter_map(|scope| self.scopes.get(scope)) {
+            let nearest = vectors.nearest(&probe, most, meaning.min_similarity, &wanted);
+            let cosines =
+                nearest.iter().chain(also).filter_map(|&note| Some((note, vectors.cosine(&probe, note)?)));
+            compared.cosines.extend(cosines);
+            compared.embedded += vectors.len() as u64;
+        }
+        compared
     }
 
     fn catch_up<S: Store>(

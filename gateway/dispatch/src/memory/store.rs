@@ -32,7 +32,7 @@ impl Store for Notes<'_> {
         self.0.notes_with_topic(scope, topic)
     }
 
-    fn length(&self, note: u64) -> Result<Option<u64>, Error> {
-        self.0.note_length(note)
+    fn lengths(&self, notes: &[u64]) -> Result<Vec<(u64, u64)>, Error> {
+        self.0.note_lengths(notes)
     }
 }

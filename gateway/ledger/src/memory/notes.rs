@@ -6,7 +6,7 @@ use super::Attribution;
 use crate::{
     Error, Tx,
     error::Result,
-    sql::{Row, params},
+    sql::{Row, ToParam, params},
 };
 
 macro_rules! select_notes {
@@ -112,11 +112,17 @@ impl Tx<'_> {
         Ok(self.one("SELECT coalesce(max(id), 0) FROM notes", &[], |row| row.count())?.unwrap_or_default())
     }
 
-    /// How many characters a note has.
-    pub fn note_length(&self, id: u64) -> Result<Option<u64>> {
-        self.one("SELECT CAST(length(text) AS BIGINT) FROM notes WHERE id = $1", params![id], |row| {
-            row.count()
-        })
+    /// How many characters each of these notes has. One that does not exist is left out.
+    pub fn note_lengths(&self, ids: &[u64]) -> Result<Vec<(u64, u64)>> {
+        let sql =
+            "SELECT id, CAST(length(text) AS BIGINT) FROM notes WHERE id IN ($1, $2, $3, $4, $5, $6, $7, $8)";
+        let mut lengths = Vec::new();
+        for ids in ids.chunks(8) {
+            // No note has the id 0.
+            let ids: [_; 8] = std::array::from_fn(|place| ids.get(place).unwrap_or(&0).to_param());
+            lengths.extend(self.all(sql, &ids, |row| Ok((row.count()?, row.count()?)))?);
+        }
+        Ok(lengths)
     }
 
     /// The ids of a scope's notes under a topic.

@@ -44,9 +44,10 @@ impl Store for List {
         Ok(self.ids(scope, |text| text.starts_with(topic)))
     }
 
-    fn length(&self, note: u64) -> Result<Option<u64>, Infallible> {
-        let (scope, text, _) = self.0[note as usize - 1];
-        Ok((scope != "forgotten").then_some(text.len() as u64))
+    fn lengths(&self, notes: &[u64]) -> Result<Vec<(u64, u64)>, Infallible> {
+        let kept =
+            notes.iter().map(|&id| (id, self.0[id as usize - 1])).filter(|(_, note)| note.0 != "forgotten");
+        Ok(kept.map(|(id, note)| (id, note.1.len() as u64)).collect())
     }
 }
 
