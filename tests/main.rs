@@ -3,6 +3,7 @@
 
 mod changes;
 mod dashboard;
+mod faults;
 mod fleet;
 mod forge;
 mod main_job;
