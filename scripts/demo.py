@@ -189,7 +189,7 @@ def explain_what_runs(demo: Demo) -> None:
     print(f"""
 It is all still running.
   Gitea:    {demo.gitea.url}  (user alice, password {demo.gitea.password})
-  Gateway:  {demo.url}/agents  (token in {demo.folder}/data/admin.token)
+  Gateway:  {demo.url}/ui  (token in {demo.folder}/data/admin.token)
   Release the held hop:  comment "/hopgate continue" on {demo.gitea.url}/{REPO}/issues/2
   Send a task:           {shlex.join(demo.hopgate)} send codex 'SAY hello'
   Stop and remove it:    kill {" ".join(map(str, pids))}; rm -rf {folders}""")

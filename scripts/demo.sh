@@ -10,7 +10,5 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 command -v cargo >/dev/null || { echo "demo: cargo is not on PATH. Install Rust: https://rustup.rs" >&2 && exit 1; }
 scripts/setup.sh demo
 
-# Cargo names the binary, wherever its target folder is.
-hopgate=$(cargo build --locked --package hopgate --message-format=json-render-diagnostics |
-  sed -n 's|.*"executable":"\([^"]*/hopgate\)".*|\1|p')
+hopgate=$(scripts/build.sh)
 exec .tools/bin/python3 -B scripts/demo.py "$hopgate" "$@"

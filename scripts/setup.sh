@@ -65,6 +65,7 @@ system_packages() {
   [[ -s /etc/ssl/certs/ca-certificates.crt ]] || missing+=(ca-certificates)
   if [[ $wanted == all ]]; then
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+    have openssl || missing+=(openssl)
     have systemd-analyze || missing+=(systemd)
     have chromium || missing+=(chromium)
   fi

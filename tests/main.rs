@@ -6,6 +6,7 @@ mod dashboard;
 mod faults;
 mod fleet;
 mod forge;
+mod install;
 mod main_job;
 mod memory;
 mod operations;
