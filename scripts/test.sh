@@ -26,6 +26,8 @@ check mypy mypy --python-executable .tools/python-a2a-1/bin/python
 check clippy cargo clippy --locked --workspace --all-targets -- -D warnings
 check rustdoc env RUSTDOCFLAGS=-Dwarnings cargo doc --locked --workspace --no-deps
 check tests cargo test --locked --workspace --no-fail-fast
+check "tests on PostgreSQL" env HOPGATE_TEST_DATABASE=postgres \
+  cargo test --locked --workspace --test integration -- main_job:: forge:: changes:: workflows:: memory::
 
 if ((${#failed[@]})); then
   echo "FAILED: ${failed[*]}" >&2
