@@ -26,7 +26,7 @@ async fn cards_tokens_large_requests_and_live_events_pass_through_nginx() {
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|kind| format!("{kind}_temp_path {folder}/{kind};\n"));
     let whole = format!(
-        "daemon off;\nmaster_process off;\npid {folder}/nginx.pid;\nerror_log stderr;\nevents {{}}\n\
+        "user nobody nogroup;\ndaemon off;\nmaster_process off;\npid {folder}/nginx.pid;\nerror_log stderr;\nevents {{}}\n\
          http {{\naccess_log off;\n{}{server}}}",
         temporary.concat()
     );
