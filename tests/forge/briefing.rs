@@ -106,3 +106,22 @@ async fn on_a_pull_request_the_briefing_has_the_diff_and_the_line_comments() {
     }
     assert!(!briefing.contains("Ignore"), "{briefing}");
 }
+
+#[tokio::test]
+async fn a_resumed_session_hears_of_a_persons_edit_to_the_issue() {
+    let model = Model::start().await;
+    let World { forge, gateway: _running } =
+        World::start(&(model.agent("claude") + &forge_token("claude") + "\n[agents.echo]\n")).await;
+    let issue = forge.open_issue("alice", "Colours", "Make it red.").await;
+    issue.comment("alice", "@claude SAY first answer").await;
+    issue.hears("claude", "first answer").await;
+
+    forge.api("alice", "PATCH", &issue.path(), json!({"body": "Make it green."})).await;
+    drain(&issue).await;
+    issue.comment("alice", "@claude SAY second answer").await;
+    issue.hears("claude", "second answer").await;
+
+    let resumed = model.last_request_with("second answer");
+    assert!(resumed.earlier_answers().concat().contains("first answer"));
+    assert!(resumed.prompts().concat().contains("Make it green."));
+}

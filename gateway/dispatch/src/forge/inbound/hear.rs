@@ -1,7 +1,8 @@
 //! Acts on what was said on an issue.
 //!
 //! Invariant: one transaction marks a source as heard and does all that follows from it, so a replayed
-//! webhook or an overlapping poll does nothing twice. Strangers leave no trace.
+//! webhook or an overlapping poll does nothing twice. A stranger's summons is only marked, so that it
+//! does not run when its author is later added to `forge.people`.
 
 use std::sync::Arc;
 
@@ -26,7 +27,7 @@ use crate::{
         summonses_in,
     },
     hops::Asker,
-    lifecycle::LONGEST_SAID,
+    lifecycle::{GATEWAY, LONGEST_SAID},
     rights, text, threads,
 };
 
@@ -64,7 +65,11 @@ pub(super) struct Heard {
 
 impl Heard {
     pub(super) async fn store(mut self, core: &Arc<Core>) -> Result<()> {
-        self.news.retain(|news| !matches!(news, News::Said(said) if said.speaker.name().is_none()));
+        self.news.retain(|news| match news {
+            News::Said(said) if said.speaker == Speaker::Stranger => adds_an_order(core, "", said),
+            News::Said(said) => said.speaker != Speaker::Gateway,
+            _ => true,
+        });
         if self.news.is_empty() {
             return Ok(());
         }
@@ -74,6 +79,9 @@ impl Heard {
     fn take(&self, core: &Core, tx: &mut Tx, news: &News) -> Result<()> {
         let enter = |tx: &mut Tx| enter(core, tx, &self.roster, &self.repo, &self.issue);
         match news {
+            News::Said(said) if said.speaker == Speaker::Stranger => {
+                Ok(said.parts.iter().try_for_each(|part| tx.hear(&part.source, "").map(drop))?)
+            }
             News::Said(said) if tx.heard(&said.source)?.is_none() => {
                 let thread = enter(tx)?;
                 hear(core, tx, &thread, said)
@@ -88,10 +96,11 @@ impl Heard {
             }
             News::Revised => {
                 let thread = enter(tx)?;
-                let ours = tx.opening(&thread.id)?.is_some_and(|opening| opening.ours);
-                keep_opening(core, tx, &thread, &self.issue, ours)
+                revise(core, tx, &thread, &self.issue)
             }
-            News::Assigned { source, by, agent, at_opening } if tx.hear(source, "")? => {
+            News::Assigned { source, by, agent, at_opening }
+                if tx.hear(source, "")? && by.name().is_some() =>
+            {
                 let thread = enter(tx)?;
                 let Opening { title, body, .. } = tx.opening(&thread.id)?.unwrap_or_default();
                 let is_mentioned =
@@ -158,6 +167,20 @@ pub(in crate::forge) fn keep_opening(
     let detail = json!({ "did": "read", "issue": issue.number, "digest": text::digest([&title, &body]) });
     tx.audit(AuditEntry::new(&thread.id, AuditKind::Comment, &issue.user.login, &detail))?;
     Ok(tx.save_opening(&thread.id, &Opening::new(&issue.user.login, title, body, ours))?)
+}
+
+/// Takes over the issue's present text, and tells the sessions that were briefed with the old one.
+fn revise(core: &Core, tx: &mut Tx, thread: &Thread, issue: &Issue) -> Result<()> {
+    let before = tx.opening(&thread.id)?.unwrap_or_default();
+    keep_opening(core, tx, thread, issue, before.ours)?;
+    let now = tx.opening(&thread.id)?.unwrap_or_default();
+    if now != before && !thread.untrusted && !tx.thread_tasks(&thread.id)?.is_empty() {
+        let news =
+            text::cut(&format!("The issue's text is now:\n\n{}\n\n{}", now.title, now.body), LONGEST_SAID);
+        let entry = AuditEntry::new(&thread.id, AuditKind::Comment, GATEWAY, &json!({ "did": "revised" }));
+        tx.audit(entry.saying(Some(news)))?;
+    }
+    Ok(())
 }
 
 fn hear(core: &Core, tx: &mut Tx, thread: &Thread, said: &Said) -> Result<()> {
@@ -253,7 +276,8 @@ fn adds_an_order(core: &Core, before: &str, now: &Said) -> bool {
     let (summoned, ordered): (Vec<_>, _) = (agents(before).collect(), commands(before));
     now.parts.iter().any(|part| {
         agents(&part.text).any(|agent| !summoned.contains(&agent))
-            || (now.speaker.is_person() && commands(&part.text).iter().any(|order| !ordered.contains(order)))
+            || (now.speaker.agent().is_none()
+                && commands(&part.text).iter().any(|order| !ordered.contains(order)))
     })
 }
 

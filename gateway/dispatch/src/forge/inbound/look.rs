@@ -104,9 +104,11 @@ impl Look<'_> {
             let said = Said::comment(roster.speaker(&comment.user, &comment.body), comment);
             texts.push((comment.id, said, comment.updated_at > comment.created_at));
         }
-        texts.retain(|(_, said, _)| said.speaker.name().is_some());
+        let (texts, others): (Vec<_>, Vec<_>) =
+            texts.into_iter().partition(|(_, said, _)| said.speaker.name().is_some());
+        let others = others.into_iter().map(|(id, said, _)| (id, News::Said(said)));
         if texts.is_empty() {
-            return Ok(Vec::new());
+            return Ok(others.collect());
         }
         let history: Option<HashSet<u64>> = forge.gitea().edited_texts(repo, issue.number).await?;
         let numbered = texts.into_iter().map(|(id, said, moved)| {
@@ -117,7 +119,7 @@ impl Look<'_> {
             };
             (id, if is_edited { News::Edited { now: said, before: None } } else { News::Said(said) })
         });
-        Ok(numbered.collect())
+        Ok(numbered.chain(others).collect())
     }
 
     fn assignments_in(&self, timeline: &[TimelineEvent]) -> Numbered {
@@ -128,7 +130,7 @@ impl Look<'_> {
             let at_opening =
                 event.user == self.issue.user && event.created_at <= self.issue.created_at + OPENING_TIME * 5;
             let source = source("assignment", event.id, event.created_at);
-            (by.name().is_some() && by.agent() != Some(agent))
+            (by.agent() != Some(agent))
                 .then(|| (event.id, News::Assigned { source, by, agent: agent.to_owned(), at_opening }))
         });
         news.collect()

@@ -128,6 +128,11 @@ pub(super) async fn deliver(core: &Arc<Core>, forge: &Forge, letter: &Letter) ->
 
 async fn work_off(core: &Arc<Core>, forge: &Forge, delivery: Delivery) -> Fallible<()> {
     let Delivery { repo, sender, mut issue, change, .. } = delivery;
+    let roster = forge.roster().await?;
+    // Also from a repository that `init` has just added, and that this gateway does not know yet.
+    if roster.is_system(&sender) && doctor::is_probe(&issue) {
+        return Ok(doctor::answer_probe(&forge.gitea(), &repo.full_name, &issue).await?);
+    }
     let Some((watch, repo)) = forge.watch_of(&repo).await? else {
         tracing::info!(
             repo = repo.full_name,
@@ -135,10 +140,6 @@ async fn work_off(core: &Arc<Core>, forge: &Forge, delivery: Delivery) -> Fallib
         );
         return Ok(());
     };
-    let roster = forge.roster().await?;
-    if roster.is_system(&sender) && doctor::is_probe(&issue) {
-        return Ok(doctor::answer_probe(&forge.gitea(), &repo, &issue).await?);
-    }
     // An assignment that comes with a new issue is sent before the issue has its times.
     if issue.created_at == DateTime::UNIX_EPOCH {
         issue.created_at = forge.gitea().issue(&repo, issue.number).await?.created_at;
