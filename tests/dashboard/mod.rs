@@ -60,7 +60,9 @@ async fn gateway_that_asks(rule: &str, config: &str) -> Gateway {
 
 #[tokio::test]
 async fn a_session_holds_behind_a_path_prefix_and_across_nodes_that_share_nothing() {
-    let (one, other) = tokio::join!(Gateway::start(CLIENTS), Gateway::start(CLIENTS));
+    let config =
+        format!("public_url = \"https://gw.example/ai\"\n{CLIENTS}[clients.ci]\nsecret = \"a-long-secret\"");
+    let (one, other) = tokio::join!(Gateway::start(&config), Gateway::start(&config));
     play("sign-in", &one, json!({ "other": other.url })).await;
 }
 

@@ -2,14 +2,14 @@ import assert from "node:assert/strict";
 import { request } from "node:http";
 
 export default async function ({ url, other, tokens, visit, sees, serve }) {
-  // It strips its prefix, and takes turns between two gateways.
+  // It takes turns between two gateways, and strips its prefix for one of them.
   const strays = [];
   let [turn, isDown] = [0, false];
   const proxy = await serve((asked, answer) => {
     if (!asked.url.startsWith("/ai/")) strays.push(asked.url);
     if (isDown) return answer.writeHead(502).end();
     const { method, headers } = asked;
-    const passed = request([url, other][turn++ % 2] + asked.url.slice(3), { method, headers }, (got) =>
+    const passed = request([url, `${other}/ai`][turn++ % 2] + asked.url.slice(3), { method, headers }, (got) =>
       got.pipe(answer.writeHead(got.statusCode, got.headers)),
     );
     asked.pipe(passed);
@@ -45,4 +45,16 @@ export default async function ({ url, other, tokens, visit, sees, serve }) {
   await page.context().clearCookies();
   await sees(page, "The session has ended");
   assert.deepEqual(strays.filter((path) => path !== "/favicon.ico"), []);
+
+  const grant = { grant_type: "client_credentials", client_id: "ci", client_secret: "a-long-secret" };
+  async function signInWith(scope) {
+    const issued = await fetch(`${url}/oauth/token`, { method: "POST", body: new URLSearchParams({ ...grant, scope }) });
+    await page.signIn((await issued.json()).access_token);
+  }
+  await page.goto(`${url}/ai/ui`);
+  await signInWith("agent:execute");
+  await sees(page, "needs the scope `agent:read`");
+  await signInWith("agent:read");
+  await page.part("Agents").waitFor();
+  assert.equal(await page.part("Send a task").count(), 0);
 }
