@@ -44,7 +44,7 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Where this machine reaches a listener, which may be bound to every address.
-pub(crate) fn reachable(mut address: SocketAddr) -> SocketAddr {
+pub(crate) fn local_url(mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
@@ -52,7 +52,7 @@ pub(crate) fn reachable(mut address: SocketAddr) -> SocketAddr {
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    address
+    format!("http://{address}")
 }
 
 /// Serves until `closing`, then waits for the answers that are under way.

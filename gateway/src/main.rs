@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod data_folder;
 mod doctor;
+mod doors;
 mod error;
 mod init;
 mod listener;

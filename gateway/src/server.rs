@@ -1,34 +1,25 @@
-//! Puts the gateway together, serves it, and stops it.
+//! A gateway's life: it starts, serves, reloads and stops.
 
 use std::{fs::TryLockError, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use axum::{
-    Router,
-    extract::{Request, State},
-    http::{StatusCode, Uri},
-    routing::post,
-};
+use axum::Router;
 use hopgate_dispatch::Dispatcher;
-use hopgate_forge_mirror::webhook::{EVENT_HEADER, SIGNATURE_HEADER};
-
 use hopgate_launchers::Payer;
-use secrecy::SecretString;
 use tokio::{
     signal::unix::{SignalKind, signal},
+    sync::watch,
     task::JoinHandle,
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    a2a::{self, Directory, Pusher},
-    admin,
-    auth::{self, Authenticator, BuiltIn},
-    body,
-    config::{ClientConfig, Config},
+    a2a::Directory,
+    auth::Authenticator,
+    config::Config,
     data_folder::{Announcement, DataFolder},
-    error::ApiError,
-    listener, mcp, observe,
+    doors::Plan,
+    listener,
     outbound::Outbound,
 };
 
@@ -52,14 +43,16 @@ pub(crate) struct Gateway {
 /// A gateway that takes calls.
 pub(crate) struct Running {
     gateway: Arc<Gateway>,
+    routes: watch::Sender<Router>,
     address: SocketAddr,
     server: JoinHandle<()>,
     announcement: Option<Announcement>,
     data_folder: DataFolder,
 }
 
-/// `hopgate serve`: runs until SIGTERM or Ctrl-C.
-pub(crate) async fn serve(config: Config) -> anyhow::Result<()> {
+/// `hopgate serve`: runs until SIGTERM or Ctrl-C, and calls `load` again on SIGHUP.
+pub(crate) async fn serve(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::Result<()> {
+    let (config, mut hangup) = (load()?, signal(SignalKind::hangup())?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // A file that may grow no more is a full disk, and no reason to die.
     let _too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
@@ -78,7 +71,7 @@ pub(crate) async fn serve(config: Config) -> anyhow::Result<()> {
         tracing::warn!("tasks will fail, because {}. {}", failure.reason, failure.remedy);
     }
     let token_path = config.data_folder.admin_token_path();
-    let running = start(config).await?;
+    let mut running = start(config).await?;
     tracing::info!("the admin token is in {}", token_path.display());
     let ready = format!("hopgate is listening on http://{}", running.address);
     // Scripts wait for this line, so no log level hides it.
@@ -87,9 +80,16 @@ pub(crate) async fn serve(config: Config) -> anyhow::Result<()> {
     } else {
         eprintln!("{ready}")
     }
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+    loop {
+        tokio::select! {
+        _ = terminate.recv() => break,
+        _ = interrupt.recv() => break,
+        _ = hangup.recv() => {}
+        }
+        match async { running.reload(load()?).await }.await {
+            Ok(()) => tracing::info!("reloaded the config"),
+            Err(error) => tracing::error!("the old config stays, because of this: {error:#}"),
+        }
     }
     tracing::info!("stopping once the running turns are done; a second Ctrl-C ends them now");
     tokio::select! {
@@ -101,59 +101,42 @@ pub(crate) async fn serve(config: Config) -> anyhow::Result<()> {
 }
 
 pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
-    let Config { listen, data_folder, mut settings, mut clients, .. } = config;
-
+    let (listen, data_folder, passive) = (config.listen, config.data_folder.clone(), config.settings.passive);
     // Before dispatch starts: a gateway that cannot listen must not launch the queued tasks.
     let listener = listener::bind(listen)
         .with_context(|| format!("cannot listen on {listen}; free that address, or set another `listen`"))?;
     let address = listener.local_addr()?;
-    let local_url = format!("http://{}", listener::reachable(address));
-    let url = config.public_url.as_ref().map_or(local_url.clone(), |url| url.base().to_owned());
-
-    let kept_token = data_folder.admin_token()?;
-    let token: SecretString = kept_token
-        .clone()
-        .unwrap_or_else(|| format!("hop_{}", hex::encode(rand::random::<[u8; 32]>())).into());
-    settings.secrets.push(token.clone());
-    let outbound = Arc::new(Outbound::new(config.push_hosts));
-    settings.pusher = Some(Arc::new(Pusher(Arc::clone(&outbound))));
+    let (plan, settings) = Plan::new(config, None)?;
     let dispatcher = Dispatcher::start(settings).await?;
-    if kept_token.is_none() {
-        data_folder.keep_admin_token(secrecy::ExposeSecret::expose_secret(&token))?;
-    }
-
-    let built_in = BuiltIn::new(&data_folder.signing_key()?, url.clone(), config.token_lifetime)?;
-    let signer = built_in.card_signer();
-    clients.push(ClientConfig::admin(token, &clients));
-    let auth = Authenticator::new(clients, config.issuers, built_in, config.streams_per_client, None)?;
-    let directory = Directory::new(&config.agents, config.default_agent, &url, &auth.security(), signer)?;
-    let closing = CancellationToken::new();
-    let gateway = Arc::new(Gateway {
-        dispatcher,
-        auth,
-        directory,
-        outbound,
-        request_size: config.request_size,
-        is_local: address.ip().is_loopback() && config.public_url.is_none(),
-        closing: closing.clone(),
-    });
-
-    let prefix = config.public_url.as_ref().map_or("", |url| url.0.path().trim_end_matches('/'));
-    let server = tokio::spawn(listener::serve(
-        listener,
-        tokio::sync::watch::channel(router(&gateway, prefix)).1,
-        closing,
-    ));
-    Ok(Running {
-        gateway,
-        address,
-        server,
-        announcement: Some(data_folder.announce(&local_url)?),
-        data_folder,
-    })
+    let (gateway, routes) = plan.build(dispatcher, address, None).await?.open()?;
+    let (routes, current) = watch::channel(routes);
+    let server = tokio::spawn(listener::serve(listener, current, gateway.closing.clone()));
+    // A passive gateway runs nothing, so no other command may take it for the running one.
+    let announcement = (!passive).then(|| data_folder.announce(&listener::local_url(address))).transpose()?;
+    Ok(Running { gateway, routes, address, server, announcement, data_folder })
 }
 
 impl Running {
+    /// Everything is built and checked before anything changes.
+    async fn reload(&mut self, mut config: Config) -> anyhow::Result<()> {
+        config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+        anyhow::ensure!(config.data_folder.0 == self.data_folder.0, "another `data_dir` needs a restart");
+        let (before, push_hosts) = (Some(&*self.gateway), std::mem::take(&mut config.push_hosts));
+        let (plan, settings) = Plan::new(config, before)?;
+        let doors = plan.build(self.gateway.dispatcher.clone(), self.address, before).await?;
+        self.gateway.dispatcher.reload(settings).await?;
+        let (gateway, routes) = doors.open()?;
+        gateway.outbound.allow(push_hosts);
+        self.routes.send_replace(routes);
+        self.gateway.auth.retire_for(&gateway.auth);
+        self.gateway = gateway;
+        Ok(())
+    }
+
+    pub(crate) fn url(&self) -> String {
+        listener::local_url(self.address)
+    }
+
     pub(crate) fn is_paused(&self) -> bool {
         self.gateway.dispatcher.is_paused()
     }
@@ -179,54 +162,10 @@ impl Running {
         self.stop().await;
     }
 
-    async fn stop(self) {
+    pub(crate) async fn stop(self) {
         drop(self.announcement);
         self.gateway.dispatcher.shutdown().await;
         self.gateway.closing.cancel();
         let _ = tokio::time::timeout(FAREWELL, self.server).await;
     }
-}
-
-fn router(gateway: &Arc<Gateway>, prefix: &str) -> Router {
-    let routes = Router::new()
-        .merge(a2a::routes())
-        .merge(auth::routes())
-        .merge(admin::routes())
-        .merge(crate::memory::routes())
-        .merge(observe::routes())
-        .merge(mcp::routes(gateway))
-        .merge(crate::ui::routes())
-        .route("/forge/webhook", post(webhook))
-        .route("/forge/webhook/", post(webhook))
-        .method_not_allowed_fallback(async || {
-            ApiError::http(StatusCode::METHOD_NOT_ALLOWED, "this path does not take that HTTP method")
-        })
-        .with_state(Arc::clone(gateway));
-    // A reverse proxy may pass its path prefix on or strip it, so both are served.
-    let routes = routes.fallback(not_found);
-    if prefix.is_empty() {
-        return routes;
-    }
-    routes
-        .clone()
-        .fallback_service(Router::new().without_v07_checks().nest_service(prefix, routes).fallback(not_found))
-}
-
-async fn not_found(uri: Uri) -> ApiError {
-    ApiError::http(
-        StatusCode::NOT_FOUND,
-        format!("there is nothing at `{:.200}`; `/agents` lists the agents", uri.path()),
-    )
-}
-
-/// Gitea's deliveries carry a signature in place of a token. Dispatch checks it against the raw body.
-async fn webhook(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<StatusCode, ApiError> {
-    let (head, body) = request.into_parts();
-    let body = body::read_anonymous(&head.headers, body, gateway.request_size).await?;
-    let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let delivered = gateway.dispatcher.webhook(header(EVENT_HEADER), header(SIGNATURE_HEADER), &body).await;
-    delivered.map(|()| StatusCode::ACCEPTED).map_err(|error| match error {
-        hopgate_dispatch::Error::Forbidden(why) => ApiError::http(StatusCode::UNAUTHORIZED, why),
-        other => gateway.refusal(other),
-    })
 }

@@ -107,3 +107,23 @@ async fn send_uses_client_credentials_and_outlasts_its_token() {
     let refused = laptop.env("HOPGATE_CLIENT_SECRET", "wrong").cli(&["send", "echo", "hello"]).await;
     assert!(refused.code == 1 && refused.stderr.contains("invalid_client"), "{refused:?}");
 }
+
+#[tokio::test]
+async fn nodes_share_the_signing_key_and_each_clients_rate() {
+    let database = Postgres::start();
+    let config = format!("database_url = {:?}\n{}requests_per_minute = 1", database.url(), config());
+    let (first, second) = (Gateway::start(&config).await, Gateway::start(&config).await);
+    let token = issued(ask(&first, &[GRANT]).basic_auth("ci", Some(SECRET))).await;
+    let status = async |node: &Gateway| {
+        node.agent("echo")
+            .with_token(&token)
+            .call("ListTasks", json!({}))
+            .await
+            .map_or_else(|error| error.status, |_| 200)
+    };
+
+    let mut statuses = <[u16; 2]>::from(tokio::join!(status(&first), status(&second)));
+
+    statuses.sort_unstable();
+    assert_eq!(statuses, [200, 429]);
+}

@@ -94,3 +94,21 @@ async fn completions_and_the_manual_know_the_subcommands() {
         "{page}"
     );
 }
+
+#[tokio::test]
+async fn with_no_gateway_the_ledger_can_be_read_and_nothing_is_launched() {
+    let mut gateway = Gateway::stopped();
+    let never_ran = gateway.configure(ECHO).cli(&["audit", "verify"]).await;
+    assert!(never_ran.code == 1 && never_ran.stderr.contains("no gateway has run"), "{never_ran:?}");
+    gateway.serve().await;
+    gateway.cli(&["pause"]).await.ok();
+    let task = gateway.agent("echo").start("hello").await;
+    gateway.stop().await;
+
+    for command in [["resume"].as_slice(), &["audit", "verify"], &["tasks", "list"]] {
+        gateway.cli(command).await.ok();
+    }
+
+    assert_eq!(Task(gateway.cli(&["tasks", "show", task.id(), "--json"]).await.json()).state(), "submitted");
+    assert_eq!(gateway.cli(&["tasks", "watch", task.id()]).await.ok(), "hello\n");
+}

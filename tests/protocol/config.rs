@@ -138,7 +138,7 @@ async fn an_error_never_shows_a_secret() {
         "[agents.claude]\nANTHROPIC_API_KEY = \"hunter-two\"",
         "[agents.a]\noauth = \"hunter-two\"",
         "[agents.a]\nurl = \"https://me:hunter-two@a.example\"",
-        "database_url = \"postgres://me:hunter-two@db.example/a\"",
+        "databse_url = \"postgres://me:hunter-two@db.example/a\"",
     ] {
         gateway.write("hopgate.toml", line);
         let refused = gateway.cli(&["config", "check"]).await;

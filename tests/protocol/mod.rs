@@ -15,6 +15,7 @@ mod mcp;
 mod observing;
 mod permissions;
 mod push;
+mod reload;
 mod remote;
 mod rest;
 mod reverse_proxy;

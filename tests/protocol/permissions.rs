@@ -8,11 +8,17 @@ use crate::support::*;
 const SKILLS: &str = r#"
 [agents.sh.skills.review]
 description = "Reviews a change"
-instruction = "echo reviewing"
+instruction = "You are reviewing."
 read_only = true
 
 [agents.sh.skills.fix]
 "#;
+
+/// An agent that says whether it was told the instruction, and whether it could write.
+fn skilled() -> String {
+    let script = "grep -o reviewing; touch a && echo wrote; true";
+    scripted("sh", script).replace("briefing = false", "briefing = true") + SKILLS
+}
 
 fn skills(card: &Value) -> Vec<&str> {
     card["skills"].as_array().unwrap().iter().map(|skill| skill["id"].as_str().unwrap()).collect()
@@ -20,10 +26,8 @@ fn skills(card: &Value) -> Vec<&str> {
 
 #[tokio::test]
 async fn a_skill_brings_its_instruction_and_its_read_only_mode() {
-    let gateway = Gateway::start(&(shell("sh") + SKILLS)).await;
-    let with = async |skill| {
-        gateway.agent("sh").try_send(Message::new("touch a && echo wrote; true").meta("skill", skill)).await
-    };
+    let gateway = Gateway::start(&skilled()).await;
+    let with = async |skill| gateway.agent("sh").try_send(Message::new("go").meta("skill", skill)).await;
 
     assert_eq!(
         skills(&get(format!("{}/agents/sh/.well-known/agent-card.json", gateway.url)).await.json),
@@ -38,17 +42,17 @@ async fn a_skill_brings_its_instruction_and_its_read_only_mode() {
 #[tokio::test]
 async fn a_client_uses_and_is_shown_only_its_own_agents_skills_and_repositories() {
     let rights = "agents = [\"sh\"]\nskills = [\"review\"]\nrepos = [\"acme/*\"]\n";
-    let gateway = Gateway::start(&(shell("sh") + SKILLS + ECHO + &client("ci") + rights)).await;
+    let gateway = Gateway::start(&(skilled() + ECHO + &client("ci") + rights)).await;
     let (sh, echo) =
         (gateway.agent("sh").with_token(&token("ci")), gateway.agent("echo").with_token(&token("ci")));
-    let review = || Message::new("touch a && echo wrote; true").meta("skill", "review");
+    let review = || Message::new("go").meta("skill", "review");
 
     assert_eq!(echo.try_send("hello").await.unwrap_err().status, 403);
     for message in [review().meta("skill", "fix"), review().meta("repo", "other/widgets")] {
         assert_eq!(sh.try_send(message).await.unwrap_err().status, 403);
     }
     assert_eq!(sh.send(review()).await.answer(), "reviewing");
-    let unnamed = sh.try_send("touch a && echo wrote; true").await;
+    let unnamed = sh.try_send("go").await;
     assert!(
         !unnamed.is_ok_and(|task| task.reply().contains("wrote")),
         "naming no skill gave more than any skill"

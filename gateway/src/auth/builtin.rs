@@ -29,6 +29,8 @@ const FORM_SIZE: usize = 16 << 10;
 /// The gateway's own key, and the issuer that it makes. Issuer and audience are both the public URL.
 pub(crate) struct BuiltIn {
     pub(super) url: String,
+    /// Whether `url` is configured. If not, it is one node's address of the moment.
+    is_public: bool,
     pub(super) public_key: DecodingKey,
     private_key: EncodingKey,
     jwk: Jwk,
@@ -36,13 +38,23 @@ pub(crate) struct BuiltIn {
 }
 
 impl BuiltIn {
-    pub(crate) fn new(pkcs8: &[u8], url: String, lifetime: Duration) -> anyhow::Result<Self> {
+    pub(crate) fn new(
+        pkcs8: &[u8],
+        url: String,
+        is_public: bool,
+        lifetime: Duration,
+    ) -> anyhow::Result<Self> {
         let private_key = EncodingKey::from_ec_der(pkcs8);
         let mut jwk = Jwk::from_encoding_key(&private_key, ALGORITHM)
             .context("signing.key in the data folder is damaged; remove it to get a new one")?;
         jwk.common.key_id = Some(jwk.thumbprint(ThumbprintHash::SHA256)?);
         jwk.common.public_key_use = Some(PublicKeyUse::Signature);
-        Ok(Self { url, public_key: DecodingKey::from_jwk(&jwk)?, private_key, jwk, lifetime })
+        Ok(Self { url, is_public, public_key: DecodingKey::from_jwk(&jwk)?, private_key, jwk, lifetime })
+    }
+
+    /// Whether a token claims to be ours. With no public URL, only the key can tell.
+    pub(super) fn is_named_by(&self, issuer: &str, header: &Header) -> bool {
+        issuer == self.url || (!self.is_public && header.kid == self.jwk.common.key_id)
     }
 
     pub(crate) fn card_signer(&self) -> Signer {

@@ -47,8 +47,8 @@ impl Authenticator {
         let unverified: Claims =
             jsonwebtoken::dangerous::insecure_decode_claims(token).map_err(|_| unknown())?;
         let seen = unverified.text("iss").unwrap_or_default();
-        if seen == self.built_in.url {
-            return self.verify_own(token);
+        if self.built_in.is_named_by(seen, &header) {
+            return self.verify_own(token, seen);
         }
         let Some(Issuer { config, keys }) = self.issuers.iter().find(|issuer| issuer.config.answers_to(seen))
         else {
@@ -73,13 +73,13 @@ impl Authenticator {
         self.map(config, subject, &claims)
     }
 
-    fn verify_own(&self, token: &str) -> Result<Identity, ApiError> {
+    fn verify_own(&self, token: &str, issuer: &str) -> Result<Identity, ApiError> {
         let own = &self.built_in;
         let claims = self.decode(
             token,
             std::slice::from_ref(&own.public_key),
             builtin::ALGORITHM,
-            std::slice::from_ref(&own.url),
+            &[issuer.to_owned()],
         )?;
         let client = claims
             .text("sub")

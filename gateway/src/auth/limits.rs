@@ -8,6 +8,7 @@ use std::{
 
 use axum::http::StatusCode;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter, clock::Clock};
+use hopgate_dispatch::Dispatcher;
 
 use crate::error::ApiError;
 
@@ -33,18 +34,26 @@ impl Limits {
         (self.rate.as_ref().map(|(rate, _)| *rate), self.most_streams)
     }
 
-    pub(super) fn count_request(&self, caller: &String) -> Result<(), ApiError> {
+    /// While the shared count cannot be reached, this node's own holds.
+    pub(super) async fn count_request(
+        &self,
+        caller: &String,
+        other_nodes: Option<&Dispatcher>,
+    ) -> Result<(), ApiError> {
         let Some((rate, limiter)) = &self.rate else { return Ok(()) };
         if limiter.len() > REMEMBERED {
             limiter.retain_recent();
         }
-        limiter.check_key(caller).map_err(|refusal| {
-            let message = format!(
-                "this client may make {rate} requests a minute (`requests_per_minute`); wait and try again"
-            );
-            ApiError::http(StatusCode::TOO_MANY_REQUESTS, message)
-                .retry_after(refusal.wait_time_from(limiter.clock().now()))
-        })
+        let mut wait =
+            limiter.check_key(caller).err().map(|refusal| refusal.wait_time_from(limiter.clock().now()));
+        if let (None, Some(dispatcher)) = (wait, other_nodes) {
+            wait = Box::pin(dispatcher.count_request(caller, rate.get())).await.ok().flatten();
+        }
+        let Some(wait) = wait else { return Ok(()) };
+        let message = format!(
+            "this client may make {rate} requests a minute (`requests_per_minute`); wait and try again"
+        );
+        Err(ApiError::http(StatusCode::TOO_MANY_REQUESTS, message).retry_after(wait))
     }
 
     pub(super) fn open_stream(&self, caller: &str) -> Result<StreamSlot, ApiError> {

@@ -20,7 +20,7 @@ use axum::{
 };
 pub(crate) use builtin::BuiltIn;
 use hopgate_agent_cards::Security;
-use hopgate_dispatch::{Caller, Scope};
+use hopgate_dispatch::{Caller, Dispatcher, Scope};
 pub(crate) use limits::StreamSlot;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -108,6 +108,8 @@ pub(crate) struct Authenticator {
     tokens: HashMap<[u8; 32], Arc<Client>>,
     issuers: Vec<jwt::Issuer>,
     built_in: BuiltIn,
+    /// Counts requests on a ledger that several nodes share.
+    pub(crate) other_nodes: Option<Dispatcher>,
 }
 
 impl Authenticator {
@@ -123,8 +125,14 @@ impl Authenticator {
         let same_issuers = known.iter().map(|issuer| &issuer.config).eq(&issuers);
         let issuers =
             issuers.into_iter().map(|config| jwt::Issuer::new(config, known)).collect::<Result<_, _>>()?;
-        let mut this =
-            Self { clients: HashMap::new(), ranked: Vec::new(), tokens: HashMap::new(), issuers, built_in };
+        let mut this = Self {
+            clients: HashMap::new(),
+            ranked: Vec::new(),
+            tokens: HashMap::new(),
+            issuers,
+            built_in,
+            other_nodes: None,
+        };
         for config in clients {
             let client = Client {
                 caller: config.caller.into(),
@@ -164,7 +172,7 @@ impl Authenticator {
             }
             None => Box::pin(self.verify(token)).await?,
         };
-        identity.client.limits.count_request(&identity.caller.id)?;
+        identity.client.limits.count_request(&identity.caller.id, self.other_nodes.as_ref()).await?;
         Ok(identity)
     }
 

@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use hopgate_agent_cards::{Binding, Endpoint, Version};
 use hopgate_dispatch::StartError;
 use hopgate_launchers::remote::{Client, Connection, Credentials, OAuthClient};
@@ -12,7 +11,7 @@ use url::Url;
 
 use super::Global;
 use crate::{
-    config::{Address, ConfigError},
+    config::{Address, ConfigError, ConfigFile},
     server::{self, Running},
 };
 
@@ -23,23 +22,43 @@ const HANDOVER: Duration = Duration::from_secs(30);
 pub(super) struct Session {
     pub(super) target: Target,
     pub(super) own: Option<Running>,
+    purpose: Purpose,
+}
+
+/// What a gateway inside a command is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// It runs tasks, those that were queued too, and ends when they are done.
+    Run,
+    /// It reads and changes the ledger, and launches nothing.
+    Look,
 }
 
 impl Session {
-    pub(super) async fn open(global: &Global) -> anyhow::Result<Self> {
+    pub(super) async fn open(global: &Global, purpose: Purpose) -> anyhow::Result<Self> {
         let began = Instant::now();
         loop {
             if let Some(target) = Target::find(global)? {
-                return Ok(Self { target, own: None });
+                return Ok(Self { target, own: None, purpose });
             }
+            let folder = global.file()?.data_folder();
+            // A mistyped folder must not pass for a gateway that has nothing to show.
+            anyhow::ensure!(
+                purpose == Purpose::Run
+                    || folder.admin_token()?.is_some()
+                    || global.file()?.storage()?.1.is_some(),
+                "no gateway has run on {}; start `hopgate serve`, or name one with --url",
+                folder.0.display()
+            );
             let mut config = global.load()?;
-            config.listen = ([127, 0, 0, 1], 0).into();
+            (config.listen, config.settings.passive) = (([127, 0, 0, 1], 0).into(), purpose == Purpose::Look);
             match server::start(config).await {
                 Ok(own) => {
-                    if own.is_paused() {
+                    if own.is_paused() && purpose == Purpose::Run {
                         eprintln!("· the gateway is paused: tasks wait for `hopgate resume`");
                     }
-                    return Ok(Self { target: Target::running(global)?, own: Some(own) });
+                    let target = Target::new(global, address("listen", &own.url())?, true, None)?;
+                    return Ok(Self { target, own: Some(own), purpose });
                 }
                 Err(error) if is_in_use(&error) && began.elapsed() < HANDOVER => {
                     tokio::time::sleep(Duration::from_millis(100)).await
@@ -49,10 +68,24 @@ impl Session {
         }
     }
 
+    /// Does `work` in a session of its own.
+    pub(super) async fn run<T>(
+        global: &Global,
+        purpose: Purpose,
+        work: impl AsyncFnOnce(&Target) -> anyhow::Result<T>,
+    ) -> anyhow::Result<T> {
+        let session = Self::open(global, purpose).await?;
+        let done = work(&session.target).await;
+        session.close().await;
+        done
+    }
+
     pub(super) async fn close(self) {
         drop(self.target);
-        if let Some(own) = self.own {
-            own.finish_and_stop().await;
+        match (self.own, self.purpose) {
+            (Some(own), Purpose::Run) => own.finish_and_stop().await,
+            (Some(own), Purpose::Look) => own.stop().await,
+            (None, _) => {}
         }
     }
 }
@@ -73,25 +106,31 @@ pub(super) struct Target {
 impl Target {
     /// The gateway at `--url`, else the one that runs on the data folder, if any does.
     pub(super) fn find(global: &Global) -> anyhow::Result<Option<Self>> {
-        let (url, visit) = match given(&global.url) {
-            Some(url) => (address("--url", url)?, None),
-            None => {
-                let folder = global.file()?.data_folder();
-                let visit = folder.visit();
-                let Some(url) = folder.url() else { return Ok(None) };
-                (address("gateway.url", &url)?, visit)
-            }
-        };
-        let connection = Connection::new(&url.0, credentials(global, &url)?)?;
-        Ok(Some(Self { url: url.0, connection, json: global.json, _visit: visit }))
+        let folder = global.file().map(ConfigFile::data_folder);
+        if let Some(url) = given(&global.url) {
+            let url = address("--url", url)?;
+            let own = folder.ok().and_then(|folder| folder.url());
+            let is_own = own == Some(url.base().replacen("//localhost:", "//127.0.0.1:", 1));
+            return Self::new(global, url, is_own, None).map(Some);
+        }
+        let folder = folder?;
+        let visit = folder.visit();
+        folder.url().map(|url| Self::new(global, address("gateway.url", &url)?, true, visit)).transpose()
     }
 
-    pub(super) fn running(global: &Global) -> anyhow::Result<Self> {
-        let folder =
-            || global.file().map(|file| file.data_folder().0.display().to_string()).unwrap_or_default();
-        Self::find(global)?.with_context(|| {
-            format!("no gateway runs on {}; start `hopgate serve`, or name one with --url", folder())
-        })
+    /// `is_own` says that it is the data folder's gateway. The admin token goes to no other.
+    fn new(
+        global: &Global,
+        url: Address,
+        is_own: bool,
+        visit: Option<std::fs::File>,
+    ) -> anyhow::Result<Self> {
+        let credentials = match credentials(global, &url)? {
+            None if is_own => global.file()?.data_folder().admin_token()?.map(Credentials::Token),
+            given => given,
+        };
+        let connection = Connection::new(&url.0, credentials.unwrap_or_default())?;
+        Ok(Self { url: url.0, connection, json: global.json, _visit: visit })
     }
 
     /// A client of one agent, or of the tasks of all.
@@ -133,7 +172,8 @@ fn address(name: &str, text: &str) -> Result<Address, ConfigError> {
     Address::try_from(text).map_err(|problem| ConfigError(format!("{name}: {problem}")))
 }
 
-fn credentials(global: &Global, url: &Address) -> anyhow::Result<Credentials> {
+/// The credentials that the flags give.
+fn credentials(global: &Global, url: &Address) -> anyhow::Result<Option<Credentials>> {
     if let Some(id) = given(&global.client_id) {
         let missing = || ConfigError("--client-id needs --client-secret or HOPGATE_CLIENT_SECRET".into());
         let secret = given(&global.client_secret).ok_or_else(missing)?;
@@ -144,17 +184,7 @@ fn credentials(global: &Global, url: &Address) -> anyhow::Result<Credentials> {
         let mut client = OAuthClient::new(token_url.0, id.to_owned(), secret.into());
         client.scopes =
             given(&global.scope).unwrap_or_default().split_whitespace().map(str::to_owned).collect();
-        return Ok(Credentials::OAuth(client.into()));
+        return Ok(Some(Credentials::OAuth(client.into())));
     }
-    if let Some(token) = given(&global.token) {
-        return Ok(Credentials::Token(token.into()));
-    }
-    // The admin token goes to the gateway that wrote it, and to no other.
-    let folder = global.file()?.data_folder();
-    let own = folder.url().is_some_and(|own| own == url.base().replacen("//localhost:", "//127.0.0.1:", 1));
-    Ok(if own {
-        folder.admin_token()?.map_or(Credentials::None, Credentials::Token)
-    } else {
-        Credentials::None
-    })
+    Ok(given(&global.token).map(|token| Credentials::Token(token.into())))
 }

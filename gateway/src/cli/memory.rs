@@ -13,8 +13,13 @@ use reqwest::{Method, RequestBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Global, Target, inert, print, print_json, send::repository};
-use crate::{config::ConfigError, server};
+use super::{
+    Global, Target,
+    connect::{Purpose, Session},
+    inert, print, print_json,
+    send::repository,
+};
+use crate::config::ConfigError;
 
 const WHILE_FETCHING: Duration = Duration::from_millis(200);
 /// More than any note may have, so that the gateway names the limit.
@@ -154,14 +159,9 @@ impl Memory {
             let read = std::io::stdin().take(LONGEST_INPUT).read_to_string(text);
             read.map_err(|error| ConfigError(format!("cannot read a note from standard input: {error}")))?;
         }
-        if let Some(target) = Target::find(global)? {
-            return self.call(&target, false).await;
-        }
-        let mut config = global.load()?;
-        config.listen = ([127, 0, 0, 1], 0).into();
-        let gateway = server::start(config).await?;
-        let called = async { self.call(&Target::running(global)?, true).await }.await;
-        gateway.finish_and_stop().await;
+        let session = Session::open(global, Purpose::Run).await?;
+        let called = self.call(&session.target, session.own.is_some()).await;
+        session.close().await;
         called
     }
 

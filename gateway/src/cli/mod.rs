@@ -12,7 +12,7 @@ mod tasks;
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use clap::{Args, Parser, Subcommand};
-use connect::Target;
+use connect::{Purpose, Session, Target};
 
 use crate::{
     config::{Config, ConfigFile, Listen},
@@ -129,16 +129,24 @@ impl Cli {
         let Self { command, global } = self;
         match command {
             Command::Serve { listen, .. } => {
-                let mut config = global.load()?;
-                config.listen = listen.map_or(config.listen, |listen| listen.0);
-                server::serve(config).await.map(|()| ExitCode::SUCCESS)
+                let load = || {
+                    global.load().map(|mut config| {
+                        config.listen = listen.map_or(config.listen, |listen| listen.0);
+                        config
+                    })
+                };
+                server::serve(load).await.map(|()| ExitCode::SUCCESS)
             }
             Command::Send(send) => send.run(&global).await,
             Command::Completions { shell } => manual::completions(shell),
             Command::Man => manual::page(),
             Command::Agents => tasks::agents(&global).await,
-            Command::Tasks(tasks) => tasks.run(&Target::running(&global)?).await,
-            Command::Admin(admin) => admin.run(&Target::running(&global)?).await,
+            Command::Tasks(tasks) => {
+                Session::run(&global, tasks.purpose(), async |target| tasks.run(target).await).await
+            }
+            Command::Admin(admin) => {
+                Session::run(&global, Purpose::Look, async |target| admin.run(target).await).await
+            }
             Command::Memory(memory) => memory.run(&global).await,
             Command::Init(init) => {
                 init.run(global.config.as_deref(), global.data_dir.as_deref(), global.json).await

@@ -16,7 +16,7 @@ use hopgate_launchers::remote::Follower;
 
 use super::{
     Global, Target,
-    connect::Session,
+    connect::{Purpose, Session},
     follow::{self, OnInterrupt},
 };
 use crate::config::{ConfigError, expand_home};
@@ -62,10 +62,7 @@ pub(super) struct Send {
 impl Send {
     pub(super) async fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
         let message = self.message()?;
-        let session = Session::open(global).await?;
-        let sent = self.send(&session.target, message).await;
-        session.close().await;
-        sent
+        Session::run(global, Purpose::Run, async |target| self.send(target, message).await).await
     }
 
     async fn send(&self, target: &Target, message: Message) -> anyhow::Result<ExitCode> {

@@ -9,7 +9,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
-    Global, Target,
+    Global, Purpose, Target,
     follow::{self, OnInterrupt, meta_text, plain, state_name},
     print, print_json, print_table,
 };
@@ -54,6 +54,10 @@ pub(super) enum Tasks {
 }
 
 impl Tasks {
+    pub(super) fn purpose(&self) -> Purpose {
+        if matches!(self, Self::Watch { .. } | Self::Retry { .. }) { Purpose::Run } else { Purpose::Look }
+    }
+
     pub(super) async fn run(self, target: &Target) -> anyhow::Result<ExitCode> {
         match self {
             Self::List { agent, context, state, limit } => {
