@@ -256,3 +256,30 @@ async fn an_answer_to_a_line_comment_summons_with_that_file_and_line() {
     drain(&pull).await;
     gateway.cli(&["audit", "verify"]).await.ok();
 }
+
+#[tokio::test]
+async fn a_reload_takes_new_people_repositories_and_accounts() {
+    let forge = Forge::start().await;
+    let added = Forge { repo: forge.create_repo("added", json!({})).await, ..forge.clone() };
+    let mut gateway =
+        Gateway::start(&(parrots().replace(&forge_token("claude"), "") + &forge.config())).await;
+    forge.connect(&gateway).await;
+    let issue = forge.open_issue("carol", "Too early", "@claude before the reload").await;
+    drain(&issue).await;
+
+    let wider = forge
+        .config()
+        .replace("people = [", "people = [\"carol\", ")
+        .replace("repos = [", &format!("repos = [{:?}, ", added.repo));
+    gateway
+        .configure(&(parrots() + &wider + "poll_interval = \"1s\"\n"))
+        .signal(rustix::process::Signal::HUP);
+    until("the reload", async || gateway.log().contains("reloaded the config")).await;
+
+    added
+        .open_issue("carol", "In time", "@claude after the reload")
+        .await
+        .hears("claude", "after the reload")
+        .await;
+    assert_eq!(answers(&gateway, "claude").await, ["after the reload"]);
+}
