@@ -10,7 +10,7 @@ async fn a_task_is_sent_on_one_node_streamed_on_a_second_and_canceled_on_a_third
     let database = Postgres::start();
     let mut nodes = Vec::new();
     for _ in 0..3 {
-        nodes.push(node(Some(&database), &shell("sh")).await);
+        nodes.push(node(Some(&database), 60, &shell("sh")).await);
     }
     let [first, second, third] = [0, 1, 2].map(|number| through(&nodes[number], "sh"));
     let (gate, sleep) = (Gate::closed(), format!("87{}.{}", unique(), std::process::id()));
@@ -33,8 +33,8 @@ async fn a_task_is_sent_on_one_node_streamed_on_a_second_and_canceled_on_a_third
 async fn a_node_that_wakes_after_its_lease_has_run_out_cannot_finish_its_turn() {
     let database = Postgres::start();
     let agents = shell("sh") + "[agents.echo]\nlauncher = \"echo\"\n";
-    let worker = node(Some(&database), &agents).await;
-    let door = node(Some(&database), &format!("agents = [\"echo\"]\n{agents}")).await;
+    let worker = node(Some(&database), 8, &agents).await;
+    let door = node(Some(&database), 8, &format!("agents = [\"echo\"]\n{agents}")).await;
     let (sh, gate) = (through(&door, "sh"), Gate::closed());
     let task = sh.start(format!("echo started; {}; echo '@echo too late'", gate.wait())).await;
     sh.has_said(task.id(), "started").await;

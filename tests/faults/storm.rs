@@ -11,15 +11,15 @@ use serde_json::json;
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
-    LEASE_SECONDS,
     audit::{self, Promises},
-    node, through,
+    node, supervise, through,
     witness::Witness,
 };
 use crate::support::*;
 
 /// Rounds after which the load moves on to new threads.
 const ROUNDS_PER_THREAD: u64 = 8;
+const LEASE_SECONDS: u64 = 3;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
@@ -50,7 +50,7 @@ impl Storm {
         let mut nodes = Vec::new();
         for number in 0..node_count {
             let config = witness.agents(number) + &forge_config + "poll_interval = \"2s\"\n";
-            nodes.push(node(database.as_ref(), &config).await);
+            nodes.push(node(database.as_ref(), LEASE_SECONDS, &config).await);
         }
         // With two hooks, most mentions arrive twice, besides being found by the poller.
         for node in nodes.iter().take(2) {
@@ -79,7 +79,7 @@ impl Storm {
         }
         let victim = self.random.random_range(0..self.nodes.len());
         self.nodes[victim].kill().await;
-        self.nodes[victim].serve().await;
+        supervise(&mut self.nodes[victim]).await;
     }
 
     /// Sends as a careful client does: again and again, to any node, until one answers. Then once more.

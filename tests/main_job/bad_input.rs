@@ -129,11 +129,10 @@ async fn a_wrong_config_is_refused_with_its_cause() {
         ("[clients.ci]\ntoken = { env = \"NOT_SET_ANYWHERE\" }\n", &["NOT_SET_ANYWHERE"]),
         ("[clients.ci]\ntoken = { file = \"missing.token\" }\n", &["missing.token"]),
     ] {
-        // The config then has one line in front of ours, on either database.
-        let mut gateway = Gateway::stopped();
-        gateway.database = None;
+        let gateway = Gateway::stopped();
+        gateway.write("hopgate.toml", format!("listen = \"127.0.0.1:0\"\n{config}"));
         for command in [["config", "check"].as_slice(), &["serve"]] {
-            let refused = gateway.configure(config).cli(command).await;
+            let refused = gateway.cli(command).await;
             assert_eq!(refused.code, 2, "{config}: {refused:?}");
             assert!(causes.iter().all(|cause| refused.stderr.contains(cause)), "{config}: {refused:?}");
         }

@@ -114,6 +114,10 @@ impl Gateway {
     }
 
     pub async fn serve_with(&mut self, flags: &[&str]) {
+        self.try_serve(flags).await.expect("the gateway exited at its start");
+    }
+
+    pub async fn try_serve(&mut self, flags: &[&str]) -> Result<(), ExitStatus> {
         assert!(self.process.is_none(), "the gateway is already running");
         let starts = self.log().matches("listening on http://").count();
         let log =
@@ -121,17 +125,20 @@ impl Gateway {
         let mut command = self.command(&[&["serve"], flags].concat());
         let mut process = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
         self.url = eventually("the gateway to listen", async || {
-            assert_eq!(process.try_wait().unwrap(), None, "the gateway exited at its start");
+            if let Some(status) = process.try_wait().unwrap() {
+                return Some(Err(status));
+            }
             let log = self.log();
             let (line, _) = log.split("listening on http://").nth(starts + 1)?.split_once('\n')?;
             let address: String =
                 line.chars().take_while(|c| c.is_ascii_digit() || ".:[]".contains(*c)).collect();
             let written =
                 ["gateway.url", "admin.token"].iter().all(|name| self.data_dir().join(name).exists());
-            written.then(|| format!("http://{address}"))
+            written.then(|| Ok(format!("http://{address}")))
         })
-        .await;
+        .await?;
         self.process = Some(process);
+        Ok(())
     }
 
     /// SIGTERM, and the wait for the exit.
