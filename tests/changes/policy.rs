@@ -104,3 +104,12 @@ async fn the_real_opa_gives_the_same_decisions_on_every_example_policy() {
         assert!(["allow", "ask"].iter().all(|decision| ours.iter().any(|(ours, _)| ours == decision)));
     }
 }
+
+#[tokio::test]
+async fn a_fallback_agent_is_no_way_round_the_policy() {
+    let model = Model::start().await;
+    let agents = model.agent("codex") + "fallback = \"spare\"\n" + &scripted("spare", "echo ran");
+    let gateway = gateway_with_policy(r#"decision := "deny" if input.agent == "spare""#, &agents).await;
+    let task = gateway.agent("codex").send("FAIL 429").await;
+    assert_eq!((task.outcome(), &*task.reply()), ("denied", ""));
+}

@@ -260,7 +260,9 @@ fn conclude(
                 tx.append(&task.id, Event::Note(core.masker.mask(&note)))?;
                 task.next.news = news.map(Into::into);
                 task.worker.clone_from(&fallback.name);
-                lifecycle::requeue(core, tx, task, &note)
+                lifecycle::requeue(core, tx, task, &note)?;
+                // Policy has allowed the task only for the agent that was asked.
+                lifecycle::offer(core, tx, task)
             }
             None => lifecycle::fail(core, tx, task, failure),
         },
