@@ -1,5 +1,6 @@
 //! Backups, the move to PostgreSQL, shutdown, clean-up, and how nodes share threads.
 
+mod formats;
 mod lifecycle;
 mod nodes;
 mod storage;
