@@ -1,1 +1,11 @@
-//! Workflows and the review loop.
+//! Workflows as agents, and the review loop.
+
+mod crew;
+mod examples;
+mod general;
+mod loop_crash;
+mod loop_forge;
+mod loop_github;
+mod loop_guards;
+mod loop_start;
+mod project;

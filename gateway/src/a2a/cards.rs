@@ -72,6 +72,8 @@ pub(crate) struct Published {
 
 pub(crate) struct Directory {
     agents: Vec<Published>,
+    /// It has its routes and its card, but is not listed.
+    built_in_loop: Published,
     listing: Document,
     default_agent: String,
     signer: Signer,
@@ -86,23 +88,39 @@ impl Directory {
         signer: Signer,
     ) -> Result<Self, SigningError> {
         let (mut published, mut current, mut both) = (Vec::new(), Vec::new(), Vec::new());
-        for agent in agents {
+        let publish = |agent| {
             let card = describe(agent, url, security);
             let rendered = (card.render(Version::V1, &signer)?, card.render(Version::V03, &signer)?);
             let document = Document::new(&rendered.0, &rendered.1);
-            published.push(Published { card, has_skills: !agent.skills.is_empty(), document });
+            Ok::<_, SigningError>((
+                Published { card, has_skills: !agent.skills.is_empty(), document },
+                rendered,
+            ))
+        };
+        let unlisted = AgentConfig::built_in_loop();
+        let (built_in_loop, _) = publish(&unlisted)?;
+        for agent in agents {
+            let (agent, rendered) = publish(agent)?;
+            published.push(agent);
             current.push(rendered.0);
             both.push(rendered.1);
         }
         let listing = Document::new(&json!({ "agents": current }), &json!({ "agents": both }));
-        Ok(Self { agents: published, listing, default_agent, signer })
+        Ok(Self { agents: published, built_in_loop, listing, default_agent, signer })
     }
 
     pub(crate) fn find(&self, name: &str) -> Result<&Published, ApiError> {
-        self.agents.iter().find(|agent| agent.card.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
-            let nearest = suggestion(name, self.agents.iter().map(|agent| agent.card.name.as_str()));
-            ApiError::http(StatusCode::NOT_FOUND, format!("there is no agent named `{name:.80}`; {nearest}"))
-        })
+        self.agents
+            .iter()
+            .chain([&self.built_in_loop])
+            .find(|agent| agent.card.name.eq_ignore_ascii_case(name))
+            .ok_or_else(|| {
+                let nearest = suggestion(name, self.agents.iter().map(|agent| agent.card.name.as_str()));
+                ApiError::http(
+                    StatusCode::NOT_FOUND,
+                    format!("there is no agent named `{name:.80}`; {nearest}"),
+                )
+            })
     }
 
     /// The cards of the agents that `caller` may use, each with only the skills that it may use.

@@ -7,7 +7,7 @@ use std::{
 
 use hopgate_agent_cards::{
     EXTENSION_KEY,
-    v1::{Task, TaskState, TaskStatus},
+    v1::{Artifact, Task, TaskState, TaskStatus},
 };
 use hopgate_launchers::remote::{Follower, Progress, RemoteError, text_of};
 use serde_json::Value;
@@ -24,8 +24,21 @@ pub(super) enum OnInterrupt {
 /// Follows the task until it ends or asks its caller, and returns it whole.
 pub(super) async fn show(
     target: &Target,
+    follower: Follower,
+    on_interrupt: OnInterrupt,
+) -> anyhow::Result<Task> {
+    let announce = |artifact: &Artifact| {
+        Some(format!("artifact {}", artifact.name.as_ref().unwrap_or(&artifact.artifact_id)))
+    };
+    show_with(target, follower, on_interrupt, announce).await
+}
+
+/// Like [`show`], with what to do and say about each file as it comes.
+pub(super) async fn show_with(
+    target: &Target,
     mut follower: Follower,
     on_interrupt: OnInterrupt,
+    mut on_file: impl FnMut(&Artifact) -> Option<String>,
 ) -> anyhow::Result<Task> {
     let mut screen =
         Screen { quiet: target.json, terminal: std::io::stdout().is_terminal(), mid_line: false };
@@ -48,7 +61,7 @@ pub(super) async fn show(
         match progress {
             Progress::Text(text) => screen.answer(&text)?,
             Progress::Attachment(artifact, false) => {
-                screen.note(&format!("artifact {}", artifact.name.unwrap_or(artifact.artifact_id)))?;
+                on_file(&artifact).iter().try_for_each(|line| screen.note(line))?;
             }
             Progress::Status(status) => {
                 if let Some(line) = describe(&status) {

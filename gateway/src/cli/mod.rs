@@ -5,6 +5,7 @@ mod connect;
 mod follow;
 mod manual;
 mod memory;
+mod review_loop;
 mod send;
 mod storage;
 mod tasks;
@@ -84,6 +85,8 @@ enum Command {
     },
     /// Send a task and stream its answer. With no gateway running, run one for this task
     Send(send::Send),
+    /// Plan, implement and review a change to this checkout, up to its pull request
+    Loop(Box<review_loop::Flags>),
     /// List the agents
     Agents,
     /// List, show, watch, cancel and retry tasks
@@ -140,6 +143,7 @@ impl Cli {
             Command::Send(send) => send.run(&global).await,
             Command::Completions { shell } => manual::completions(shell),
             Command::Man => manual::page(),
+            Command::Loop(flags) => flags.run(&global).await,
             Command::Agents => tasks::agents(&global).await,
             Command::Tasks(tasks) => {
                 Session::run(&global, tasks.purpose(), async |target| tasks.run(target).await).await

@@ -12,6 +12,7 @@ mod schema;
 mod source;
 mod storage;
 mod values;
+mod workflows;
 
 use std::{
     collections::BTreeMap,
@@ -32,6 +33,7 @@ use source::Source;
 pub(crate) use source::{ConfigError, expand_home, read_text, suggestion};
 pub(crate) use values::{Address, Listen};
 use values::{List, Name, Secret, Spanned, Word};
+pub(crate) use workflows::BUILT_IN_LOOP;
 
 use crate::data_folder::DataFolder;
 
@@ -71,6 +73,7 @@ struct Root {
     push: PushTable,
     memory: memory::MemoryTable,
     forge: Option<forge::ForgeTable>,
+    workflows: Named<workflows::WorkflowTable>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -151,8 +154,9 @@ impl ConfigFile {
             None => resolver.discovered(defaults)?,
         };
         let mut settings = Settings::default();
-        let (agents, runnable): (Vec<AgentConfig>, Vec<_>) = agents.into_iter().unzip();
+        let (mut agents, runnable): (Vec<AgentConfig>, Vec<_>) = agents.into_iter().unzip();
         settings.agents = runnable;
+        settings.workflows = resolver.workflows(root.workflows, &mut agents)?;
 
         let agent_names = Vec::from_iter(agents.iter().map(|agent| agent.name.as_str()));
         let default_agent = match &root.default_agent {
@@ -176,6 +180,9 @@ impl ConfigFile {
 
         // Only now are all secrets' files known, which no sandbox may show.
         let agents = resolver.hide_secrets(agents, &mut settings.agents)?;
+        for workflow in &mut settings.workflows {
+            workflow.specs = agents.iter().filter_map(|agent| agent.spec.clone()).collect();
+        }
         settings.secrets = resolver.secrets;
         settings.check().map_err(|error| source.error(0..0, error.to_string()))?;
         Ok(Config {

@@ -11,9 +11,9 @@ use super::{
 /// The branch's tip.
 pub(super) const HEAD: &str = "refs/hopgate/head";
 /// Where it started.
-const START: &str = "refs/hopgate/start";
+pub(super) const START: &str = "refs/hopgate/start";
 /// The latest commit that the remote's branch is known to have had.
-const PUBLISHED: &str = "refs/hopgate/published";
+pub(super) const PUBLISHED: &str = "refs/hopgate/published";
 
 /// A thread's line of commits.
 #[derive(Debug, Clone)]
@@ -178,11 +178,16 @@ impl Branch {
         Ok(self.git(["merge-base", "--is-ancestor", ancestor, commit]).answer().await?.is_some())
     }
 
+    /// Whether the remote's branch is known to have this commit.
+    pub async fn is_published(&self, commit: &str) -> Result<bool, GitError> {
+        let published = self.commit(PUBLISHED).await?;
+        Ok(published != self.first().await? && self.contains(&published, commit).await?)
+    }
+
     /// Pushes a commit as the thread's branch, never by force. A commit that the remote has already is no fault.
     pub async fn publish(&self, remote: &Remote, commit: &str, name: &str) -> Result<(), GitError> {
         let _lock = git::lock(&self.path).await;
-        let published = self.commit(PUBLISHED).await?;
-        if published != self.first().await? && self.contains(&published, commit).await? {
+        if self.is_published(commit).await? {
             return Ok(());
         }
         self.push(remote, commit, name).await?;
@@ -192,8 +197,8 @@ impl Branch {
     /// Pushes a commit under any name, never by force.
     pub async fn push(&self, remote: &Remote, commit: &str, name: &str) -> Result<(), GitError> {
         let target = format!("{commit}:refs/heads/{name}");
-        let output =
-            self.git(["push", "--porcelain", "--", &remote.url, &target]).reaching(remote).output().await?;
+        let url = remote.push_url.as_ref().unwrap_or(&remote.url);
+        let output = self.git(["push", "--porcelain", "--", url, &target]).reaching(remote).output().await?;
         let (listing, complaint) = (git::trimmed(&output.stdout), complaint(&output, &self.path));
         match output.status.success() {
             true => Ok(()),
@@ -219,12 +224,12 @@ impl Branch {
         git::resolve(&self.path, name).await?.ok_or_else(|| GitError::UnknownRef(name.into()))
     }
 
-    async fn set_refs(&self, refs: &[(&str, &str)]) -> Result<(), GitError> {
+    pub(super) async fn set_refs(&self, refs: &[(&str, &str)]) -> Result<(), GitError> {
         let updates: String = refs.iter().map(|(name, commit)| format!("update {name} {commit}\n")).collect();
         self.git(["update-ref", "--stdin"]).input(updates).text().await.map(drop)
     }
 
-    fn git<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Git {
+    pub(super) fn git<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Git {
         Git::new(&self.path, args)
     }
 }

@@ -36,12 +36,16 @@ pub struct Remote {
     pub url: String,
     /// Sent over HTTP. Without one, git uses the operator's own settings and credentials.
     pub token: Option<SecretString>,
+    /// Where pushes go, if not to `url`.
+    pub(super) push_url: Option<String>,
+    /// More git settings, which count where there is no token.
+    pub(super) settings: Vec<(String, SecretString)>,
 }
 
 impl Remote {
     /// A remote with all its parts.
     pub fn new(url: impl Into<String>, token: Option<SecretString>) -> Self {
-        Self { url: url.into(), token }
+        Self { url: url.into(), token, push_url: None, settings: Vec::new() }
     }
 }
 
@@ -68,6 +72,13 @@ impl Git {
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         Self { command, repo: repo.into(), input: Vec::new() }
+    }
+
+    /// A command that reads a person's checkout as their own git would.
+    pub(super) fn in_checkout(checkout: &Path, args: &[&str]) -> Self {
+        let mut git = Self::new(checkout, args).reaching(&Remote::new("", None));
+        git.command.env_remove("GIT_DIR").current_dir(checkout);
+        git
     }
 
     /// Makes `to` a new repository with hard links to the objects of `from`. It appears whole or not at all.
@@ -100,6 +111,11 @@ impl Git {
                 Some(own) => self.command.env("GIT_CONFIG_GLOBAL", own),
                 None => self.command.env_remove("GIT_CONFIG_GLOBAL"),
             };
+            for ((key, value), count) in remote.settings.iter().zip(1..) {
+                self.command.env(format!("GIT_CONFIG_KEY_{}", count - 1), key);
+                self.command.env(format!("GIT_CONFIG_VALUE_{}", count - 1), value.expose_secret());
+                self.command.env("GIT_CONFIG_COUNT", format!("{count}"));
+            }
             return self;
         };
         let header =

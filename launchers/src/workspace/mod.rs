@@ -10,6 +10,7 @@ mod checkout;
 mod error;
 mod git;
 mod mirror;
+mod origin;
 mod transfer;
 
 pub use branch::{Branch, Followed, Landed};
@@ -17,6 +18,7 @@ pub use checkout::{Author, Change, Checkout};
 pub use error::GitError;
 pub use git::Remote;
 pub use mirror::Mirror;
+pub use origin::Upstream;
 
 #[cfg(test)]
 mod tests;

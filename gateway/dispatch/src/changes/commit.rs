@@ -80,7 +80,7 @@ async fn land(core: &Arc<Core>, task: &Task, thread: &Thread, message: &str) -> 
         done.notes
             .push("This change conflicts with another in the thread, so it goes to a side branch.".into());
     }
-    if !task.terms.keep_local {
+    if !task.terms.keep_local && !remote::follows_origin(thread) {
         done.push = Some(Push::plan(core, task, &landed.commit, landed.aside).await?);
     }
     Ok(done)
@@ -92,5 +92,5 @@ fn subject(request: &str, reply: &str) -> String {
         let (label, subject) = line.trim().split_at_checked(SUBJECT.len())?;
         Some(subject.trim()).filter(|subject| label.eq_ignore_ascii_case(SUBJECT) && !subject.is_empty())
     });
-    render::title(suggested.unwrap_or(request))
+    render::title(hopgate_workflows::commit_subject(reply).as_deref().or(suggested).unwrap_or(request))
 }

@@ -2,6 +2,7 @@
 
 mod commit;
 mod merge;
+pub(crate) mod origin;
 pub(crate) mod publish;
 pub(crate) mod remote;
 mod share;

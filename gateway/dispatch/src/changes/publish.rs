@@ -85,6 +85,11 @@ impl Push {
         Ok(push)
     }
 
+    /// The same push, to a repository that is not the thread's own.
+    pub(crate) fn onto(self, repo: &str, branch: &str) -> Self {
+        Self { target: Some((repo.into(), branch.into())), ..self }
+    }
+
     pub(crate) fn proposal(&self) -> Proposal {
         let (repo, branch) = self.target.clone().unzip();
         let onto = self

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use hopgate_launchers::workspace::{Author, GitError, Mirror, Remote};
 
+use super::origin::Origin;
 use crate::{Thread, core::Core, request::is_local, text};
 
 pub(crate) struct Source {
     pub(crate) mirror: Mirror,
-    remote: Remote,
+    pub(crate) remote: Remote,
     /// The branch's name on the remote, once that is known.
     name: Option<String>,
     /// For a thread on a pull request: the ref of its head, and its base.
@@ -18,7 +19,10 @@ pub(crate) struct Source {
 impl Source {
     pub(crate) async fn of(core: &Arc<Core>, thread: &Thread) -> Result<Self, GitError> {
         let repo = thread.repo.as_deref().unwrap_or_default();
-        let remote = remote(core, repo)?;
+        let remote = match follows_origin(thread) {
+            true => Origin::of(core, repo).await?.remote,
+            false => remote(core, repo)?,
+        };
         let mirror = Mirror::at(core.data_dir.join("mirrors").join(text::digest([&remote.url])));
         let mut source = Self { mirror, remote, name: usual_name(thread), pull: None };
         if let Some(forge) = core.forge.as_ref().filter(|_| thread.is_pull) {
@@ -61,6 +65,12 @@ impl Source {
         };
         Ok((self.mirror.resolve(&name).await?.ok_or(GitError::UnknownRef(name))?, base))
     }
+}
+
+/// Whether a local repository only stands for its origin, as it does once the review loop has named the branch.
+/// Nothing but the loop pushes there.
+pub(crate) fn follows_origin(thread: &Thread) -> bool {
+    thread.branch.is_some() && thread.repo.as_deref().is_some_and(is_local)
 }
 
 pub(crate) fn remote(core: &Core, repo: &str) -> Result<Remote, GitError> {

@@ -145,7 +145,8 @@ pub(crate) fn summonses(core: &Core, reply: &str, speaker: &str) -> Vec<(String,
 }
 
 fn summonses_in(core: &Core, text: &str, author: Option<&str>) -> Vec<Summons> {
-    let agents: Vec<_> = core.agents().iter().map(|agent| agent.name.clone()).collect();
     let in_quotes = core.forge.as_ref().is_some_and(|forge| forge.settings().summon_in_quotes);
+    let agents: Vec<_> =
+        core.agents().iter().filter(|agent| agent.listed).map(|agent| agent.name.clone()).collect();
     hopgate_forge_mirror::summonses(text, &agents, SummonsRules { author, in_quotes })
 }

@@ -235,8 +235,8 @@ impl Loop {
             self.awaited.take_if(|_| self.phase == Phase::Review);
             self.review_again();
         }
-        if self.phase == Phase::Done && self.settings.merge == Some(true) {
-            self.phase = Phase::Merge;
+        if matches!(self.phase, Phase::Merge | Phase::Done) {
+            self.phase = if self.settings.merge == Some(true) { Phase::Merge } else { Phase::Done };
         }
         self.prepare(out);
     }

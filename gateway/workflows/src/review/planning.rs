@@ -27,7 +27,10 @@ impl Loop {
 
     /// A person's plan replaces whatever there was, with its constraints.
     pub(super) fn take_plan(&mut self, plan: Option<String>, out: &mut Vec<Command>) {
-        let Some(plan) = plan.map(|plan| normalize(&plan)).filter(|plan| *plan != self.plan) else { return };
+        let Some(plan) = plan.map(|plan| normalize(&plan)) else { return };
+        if plan == self.plan {
+            return self.store_plan(plan, out);
+        }
         out.push(Command::Log("A person gave the plan.".into()));
         self.pinned = plan::constraints(&plan);
         self.store_plan(plan, out);

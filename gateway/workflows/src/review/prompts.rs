@@ -7,11 +7,11 @@ use super::{
     plan::{CLOSE, OPEN},
     verdict::{CHANGE_APPROVED, CHANGE_REJECTED, PLAN_APPROVED, PLAN_REJECTED, SUBJECT},
 };
-use crate::markdown::fenced;
+use crate::markdown::{fenced, first_line};
 
 impl Loop {
     pub(super) fn prompt(&self) -> String {
-        let mut parts = vec![self.opening().to_owned(), format!("The goal:\n{}", fenced(&self.goal))];
+        let mut parts = vec![self.opening(), format!("The goal:\n{}", fenced(&self.goal))];
         let mut add = |title: &str, text: &str| {
             parts.extend((!text.is_empty()).then(|| format!("{title}:\n{}", fenced(text))));
         };
@@ -49,15 +49,22 @@ impl Loop {
         parts.join("\n\n")
     }
 
-    fn opening(&self) -> &'static str {
-        match self.phase {
+    /// The first line of an implementer's prompt is the commit's subject where it suggests none.
+    fn opening(&self) -> String {
+        let opening = match self.phase {
             Phase::Plan => "You are the planner. Write the plan for a change to this repository.",
             Phase::ImprovePlan => "You are the implementer. Review and improve the plan before you build it.",
             Phase::ReviewPlan => "You are the reviewer. Judge the plan.",
-            Phase::Implement if self.rounds.done == 0 => "You are the implementer. Implement the plan.",
-            Phase::Implement => "You are the implementer. Fix what the review found.",
+            Phase::Implement if self.rounds.done == 0 => {
+                return format!(
+                    "Implement: {}\n\nYou are the implementer. Build what the plan says.",
+                    first_line(&self.goal, 60)
+                );
+            }
+            Phase::Implement => "Fix what the review found\n\nYou are the implementer.",
             _ => "You are the reviewer. Judge the change.",
-        }
+        };
+        opening.into()
     }
 
     fn evidence(&self) -> Option<String> {

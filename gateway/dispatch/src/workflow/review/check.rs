@@ -1,0 +1,92 @@
+//! Runs the check as if the implementer did: with its sandbox, mounts, hosts and limits, but no key or login.
+//!
+//! The check runs code that an agent wrote, in a checkout of its own from which nothing is ever committed.
+
+use std::{path::Path, sync::Arc};
+
+use futures::StreamExt;
+use hopgate_launchers::{self as launchers, AgentSpec, Ending, FailureKind, Launcher, Sandbox, Turn};
+use hopgate_workflows::{Event, Evidence, Role};
+use serde_json::json;
+
+use super::{Attempt, Setback, Work, stop};
+use crate::{changes, policy::Proposal, turn::TurnHost};
+
+/// How much of the output's start, and how much of its end, is kept.
+const KEPT_OUTPUT: usize = 256 << 10;
+
+impl Work<'_> {
+    pub(super) async fn check(&self, command: &str, head: &str) -> Attempt<Event> {
+        let (driver, core) = (&*self.driver, &self.driver.run.core);
+        let summary = format!("Run this check:\n{command}");
+        self.permit(Proposal::new("command", json!({ "command": command }), summary), None).await?;
+
+        // No seat has this name, as an agent's starts with a letter or digit.
+        let folder = core.data_dir.join("threads").join(&self.thread.id).join("_check");
+        let mut turn = Turn::default();
+        (turn.home, turn.workspace) = (folder.join("home"), folder.join("workspace"));
+        (turn.task, turn.request, turn.cancel) =
+            (driver.task.id.clone(), command.into(), driver.over.child_token());
+        for path in [&turn.home, &turn.workspace] {
+            tokio::fs::create_dir_all(path).await.map_err(launchers::workspace::GitError::from)?;
+        }
+        let branch = changes::branch(core, &self.thread.id);
+        let checked_out = async {
+            changes::checkout(core, &turn.workspace).reset(&branch).await?;
+            branch.head().await
+        };
+        if changes::with_branch(core, &self.thread, checked_out).await? != head {
+            return stop("The branch moved before the check could run. Resume to review it anew.");
+        }
+
+        let runner =
+            self.shell().map_err(|error| Setback::Stop(format!("The check cannot run: {error}.")))?;
+        let mut events =
+            runner.run(turn, Arc::new(TurnHost::new(&driver.run, &driver.task, driver.over.clone())));
+        let (mut start, mut end, mut left_out) = (String::new(), String::new(), 0);
+        let ending = loop {
+            let text = match events.next().await {
+                Some(launchers::Event::Text(text)) => text,
+                Some(launchers::Event::Refused(what)) => format!("\n[refused: {what}]\n"),
+                Some(launchers::Event::Result(ending)) => break ending,
+                Some(_) => continue,
+                None => break Ending::Canceled,
+            };
+            if start.len() < KEPT_OUTPUT { &mut start } else { &mut end }.push_str(&text);
+            if end.len() > 2 * KEPT_OUTPUT {
+                left_out += end.drain(..end.floor_char_boundary(end.len() - KEPT_OUTPUT)).as_str().len();
+            }
+        };
+        let gap = if left_out > 0 {
+            format!("\n[… {left_out} bytes are left out here …]\n")
+        } else {
+            String::new()
+        };
+        let mut output = format!("{start}{gap}{end}");
+        let passed = match ending {
+            Ending::Done => true,
+            Ending::Failed(failure) if failure.kind == FailureKind::Sandbox => return Err(failure.into()),
+            Ending::Failed(failure) => {
+                output += &format!("\n[{}]\n", failure.reason.replace("the CLI", "the check"));
+                false
+            }
+            _ => return stop("The check was cut short."),
+        };
+        Ok(Event::Checked(Evidence { passed, output: core.masker.mask(&output) }))
+    }
+
+    fn shell(&self) -> Result<Arc<dyn launchers::Runner>, Box<dyn std::error::Error>> {
+        let row = json!({ "command": ["sh", "-c", "exec 2>&1; eval \"$(cat)\""], "briefing": false });
+        let mut shell = AgentSpec::new(
+            "check",
+            Launcher::custom("check", &serde_json::from_value(row)?, Path::new("/"))?,
+        );
+        shell.sandbox = if self.driver.run.core.sandbox_off { Sandbox::Off } else { Sandbox::On };
+        if let Some(own) = self.driver.workflow.spec(self.state.settings().agent(Role::Implementer)).cloned()
+        {
+            (shell.read_paths, shell.hidden, shell.env) = (own.read_paths, own.hidden, own.env);
+            (shell.allow_hosts, shell.limits) = (own.allow_hosts, own.limits);
+        }
+        Ok(shell.runner()?)
+    }
+}

@@ -1,0 +1,195 @@
+//! Pull requests on GitHub, through the `gh` command with the gateway user's own login, outside any sandbox.
+//!
+//! Invariant: an agent's text reaches `gh` on standard input, or as the value after a flag.
+
+use std::{process::Stdio, time::Duration};
+
+use hopgate_forge_mirror::NewPull;
+use hopgate_workflows::{Checks, Pull, Standing};
+use serde::{Deserialize, de::DeserializeOwned};
+use tokio::{io::AsyncWriteExt, process::Command};
+
+use super::{Attempt, Setback, stop};
+use crate::text;
+
+const TIME_LIMIT: Duration = Duration::from_mins(2);
+/// GitHub takes 65,536 characters.
+const LONGEST_BODY: usize = 64_000;
+
+/// A repository as `HOST/owner/name`.
+pub(super) struct GitHub<'a>(pub(super) &'a str);
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PullView {
+    number: u64,
+    url: String,
+    state: String,
+    is_cross_repository: bool,
+    head_ref_oid: String,
+    base_ref_name: String,
+    status_check_rollup: Option<Vec<Check>>,
+    comments: Vec<Comment>,
+}
+
+/// A check run has `name`, `status` and `conclusion`; a commit status has `context` and `state`.
+#[derive(Deserialize)]
+struct Check {
+    #[serde(alias = "context")]
+    name: Option<String>,
+    status: Option<String>,
+    #[serde(alias = "state")]
+    conclusion: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Comment {
+    body: String,
+}
+
+impl GitHub<'_> {
+    pub(super) async fn check_login(&self) -> Attempt<()> {
+        run(&["auth", "status", "--hostname", self.0.split('/').next().unwrap_or_default()], "")
+            .await
+            .map(drop)
+    }
+
+    pub(super) async fn publish(&self, pull: NewPull<'_>) -> Attempt<Pull> {
+        let (text, body) = (["--title", pull.title, "--body-file", "-"], text::cut(pull.body, LONGEST_BODY));
+        let list = ["list", "--head", pull.head, "--state", "open", "--json", "number,url,isCrossRepository"];
+        if let Some(open) =
+            self.read::<Vec<PullView>>(&list).await?.into_iter().find(|it| !it.is_cross_repository)
+        {
+            self.pr(&[&["edit", &open.number.to_string()][..], &text].concat(), &body).await?;
+            return Ok(Pull { number: open.number, url: open.url });
+        }
+        let said = self
+            .pr(&[&["create", "--head", pull.head, "--base", pull.base][..], &text].concat(), &body)
+            .await?;
+        let url = said.lines().last().unwrap_or_default().trim();
+        match url.rsplit_once("/pull/").and_then(|(_, number)| number.parse().ok()) {
+            Some(number) => Ok(Pull { number, url: url.into() }),
+            None => stop("`gh pr create` did not name the pull request. Resume to look for it."),
+        }
+    }
+
+    pub(super) async fn comment(&self, number: u64, key: &str, text: &str) -> Attempt<()> {
+        let (number, marker) = (number.to_string(), format!("<!-- hopgate {key} -->"));
+        let view: PullView = self.read(&["view", &number, "--json", "comments"]).await?;
+        if !view.comments.iter().any(|comment| comment.body.starts_with(&marker)) {
+            let body = text::cut(&format!("{marker}\n{text}"), LONGEST_BODY);
+            self.pr(&["comment", &number, "--body-file", "-"], &body).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn standing(&self, number: u64) -> Attempt<(Standing, String)> {
+        let fields = "state,headRefOid,baseRefName,statusCheckRollup";
+        let view: PullView = self.read(&["view", &number.to_string(), "--json", fields]).await?;
+        if view.state == "CLOSED" {
+            return stop("The merge is refused: the pull request is closed. Reopen it, then resume.");
+        }
+        let checks = summarize(&view.status_check_rollup.unwrap_or_default());
+        Ok((Standing { head: view.head_ref_oid, checks, merged: view.state == "MERGED" }, view.base_ref_name))
+    }
+
+    pub(super) async fn squash(&self, number: u64, head: &str, title: &str) -> Attempt<()> {
+        let merge =
+            ["merge", &number.to_string(), "--squash", "--match-head-commit", head, "--subject", title];
+        self.pr(&merge, "").await?;
+        // With a merge queue, `gh` succeeds once the pull request is in line.
+        match self.standing(number).await?.0.merged {
+            true => Ok(()),
+            false => stop("GitHub has taken the merge but not made it yet. Resume to see whether it has."),
+        }
+    }
+
+    async fn pr(&self, args: &[&str], input: &str) -> Attempt<String> {
+        run(&[&["pr"], args, &["--repo", self.0]].concat(), input).await
+    }
+
+    async fn read<T: DeserializeOwned>(&self, args: &[&str]) -> Attempt<T> {
+        serde_json::from_str(&self.pr(args, "").await?).map_err(|error| {
+            Setback::Stop(format!("The answer of `gh` cannot be read: {error}. Update `gh`."))
+        })
+    }
+}
+
+/// Whatever is not known to pass or to be under way has failed.
+fn summarize(checks: &[Check]) -> Checks {
+    let (mut failing, mut pending) = (Vec::new(), Vec::new());
+    for check in checks {
+        let name = text::line(check.name.as_deref().unwrap_or_default(), 100);
+        match (
+            check.status.as_deref().unwrap_or("COMPLETED"),
+            check.conclusion.as_deref().unwrap_or_default(),
+        ) {
+            ("COMPLETED", "SUCCESS" | "NEUTRAL" | "SKIPPED") => {}
+            ("COMPLETED", conclusion) if !matches!(conclusion, "PENDING" | "EXPECTED") => failing.push(name),
+            _ => pending.push(name),
+        }
+    }
+    match (checks, failing.is_empty(), pending.is_empty()) {
+        ([], ..) => Checks::Absent,
+        (_, false, _) => Checks::Failing(failing),
+        (_, _, false) => Checks::Pending(pending),
+        _ => Checks::Passing,
+    }
+}
+
+async fn run(args: &[&str], input: &str) -> Attempt<String> {
+    let mut command = Command::new("gh");
+    // In no checkout, `gh` has no local branch to switch or delete.
+    command.args(args).current_dir("/").env("GH_PROMPT_DISABLED", "1").env("NO_COLOR", "1");
+    command.env_remove("GH_FORCE_TTY").env_remove("CLICOLOR_FORCE");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    let name = format!("gh {}", args.get(..2).unwrap_or_default().join(" "));
+    let Ok(mut child) = command.spawn() else {
+        return stop(
+            "The origin is on GitHub, which needs the `gh` command. Install it, and run `gh auth login`.",
+        );
+    };
+    let stdin = child.stdin.take();
+    let feed = async {
+        if let Some(mut stdin) = stdin {
+            // The exit status tells why it stopped reading.
+            let _ = stdin.write_all(input.as_bytes()).await;
+        }
+    };
+    match tokio::time::timeout(TIME_LIMIT, async { tokio::join!(feed, child.wait_with_output()).1 }).await {
+        Ok(Ok(output)) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        Ok(Ok(output)) => {
+            let said = text::line(&String::from_utf8_lossy(&output.stderr), 600);
+            stop(format!("`{name}` failed: {said} Check `gh auth status` and your rights in the repository."))
+        }
+        Ok(Err(error)) => stop(format!("`{name}` failed: {error}.")),
+        Err(_) => stop(format!("`{name}` did not end within two minutes. Check the network.")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn check_runs_and_statuses_pass_only_when_each_is_known_to() {
+        let run = |status: &str, conclusion: &str| json!({ "name": "ci", "status": status, "conclusion": conclusion });
+        let status = |state: &str| json!({ "context": "ci", "state": state });
+        let (failing, pending) = (Checks::Failing(vec!["ci".into()]), Checks::Pending(vec!["ci".into()]));
+        for (rollup, expected) in [
+            (json!([]), Checks::Absent),
+            (
+                json!([run("COMPLETED", "SUCCESS"), run("COMPLETED", "SKIPPED"), status("SUCCESS")]),
+                Checks::Passing,
+            ),
+            (json!([run("IN_PROGRESS", ""), status("SUCCESS")]), pending.clone()),
+            (json!([status("EXPECTED")]), pending),
+            (json!([run("QUEUED", ""), run("COMPLETED", "CANCELLED")]), failing.clone()),
+            (json!([status("SOMETHING_NEW")]), failing),
+        ] {
+            assert_eq!(summarize(&serde_json::from_value::<Vec<Check>>(rollup).unwrap()), expected);
+        }
+    }
+}

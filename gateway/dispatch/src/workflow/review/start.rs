@@ -1,0 +1,167 @@
+//! Gets a loop's branch ready: from the freshly fetched base, or as it stands if it exists. None is ever reset.
+
+use std::path::Path;
+
+use hopgate_launchers::workspace::Branch;
+use hopgate_workflows::{Event, Phase, branch_name};
+
+use super::{Attempt, Work, github::GitHub, stop};
+use crate::{
+    Thread,
+    changes::{
+        self,
+        origin::{Host, Origin},
+        remote::{self, Source},
+    },
+    core::load_thread,
+    lifecycle::GATEWAY,
+    request::is_local,
+};
+
+impl Work<'_> {
+    pub(super) async fn prepare(&mut self) -> Attempt<Event> {
+        let (core, summary) = (self.driver.run.core.clone(), self.state.summary());
+        for line in
+            self.driver.workflow.describe_roles(self.state.settings(), &self.driver.record.options.settings)
+        {
+            self.log(line).await?;
+        }
+        let origin = self.check_origin().await?;
+        if !matches!(summary.phase, Phase::Publish | Phase::Merge | Phase::Done) {
+            self.check_crew().await?;
+        }
+        let (branch, name) = match summary.branch {
+            Some(name) => match changes::refresh(&core, &self.thread).await? {
+                (branch, None) => (branch, name),
+                (_, Some(problem)) => return stop(format!("{problem} Mend that, then resume.")),
+            },
+            None => self.start(&origin).await?,
+        };
+        Ok(Event::Prepared { branch: name, base: branch.base().await?, head: branch.head().await? })
+    }
+
+    async fn check_origin(&mut self) -> Attempt<Origin> {
+        let origin = self.origin().await?;
+        let way = match (origin.host, &self.driver.run.core.forge) {
+            (Host::Forge, Some(forge)) => {
+                forge.locate(&self.driver.run.core, &origin.name, None).await?;
+                "pull requests open on the forge"
+            }
+            (Host::GitHub, _) => {
+                GitHub(&origin.name).check_login().await?;
+                "pull requests open through `gh`"
+            }
+            _ => "hopgate opens no pull requests there, so the loop ends at the pushed branch",
+        };
+        self.log(format!("The origin is {}: {way}.", origin.name)).await?;
+        Ok(origin)
+    }
+
+    /// No turn has run yet, so this can be done again from its beginning.
+    async fn start(&mut self, origin: &Origin) -> Attempt<(Branch, String)> {
+        let core = self.driver.run.core.clone();
+        let (branch, settings) = (changes::branch(&core, &self.thread.id), self.state.settings().clone());
+        let repo = self.thread.repo.clone().unwrap_or_default();
+        if let Some(name) = self.name_to_keep(&branch).await? {
+            let (branch, _) = changes::refresh(&core, &self.thread).await?;
+            let base = branch.base().await?;
+            if settings.branch.is_some_and(|named| named != name)
+                || settings.base.is_some_and(|named| named != base)
+            {
+                return stop(format!(
+                    "This thread works on `{name}`, for `{base}`. Start a new thread to use others."
+                ));
+            }
+            return Ok((branch, name));
+        }
+
+        // With any branch named, a checkout stands for its origin.
+        let mut probe = self.thread.clone();
+        probe.branch = Some(String::new());
+        let source = Source::of(&core, &probe).await?;
+        source.fetch().await?;
+        let tip = async |name: &str| source.mirror.resolve(&format!("refs/heads/{name}")).await;
+        let default = source.mirror.default_branch(&source.remote).await;
+        let base = match (settings.base.or(self.thread.git_ref.clone()), &default) {
+            (Some(base), _) if tip(&base).await?.is_some() => base,
+            (Some(base), _) => base.strip_prefix("origin/").unwrap_or(&base).to_owned(),
+            (None, default) => default.clone()?,
+        };
+        let Some(base_tip) = tip(&base).await? else {
+            return stop(format!(
+                "{} has no branch `{base}`. Push it, or name another with `--base`.",
+                origin.name
+            ));
+        };
+        let name = match &settings.branch {
+            Some(name) if *name == base || default.as_ref().is_ok_and(|default| default == name) => {
+                return stop(format!(
+                    "The loop does not push to `{name}` itself. Name another with `--branch`."
+                ));
+            }
+            Some(name) => name.clone(),
+            None => {
+                let date =
+                    chrono::DateTime::from_timestamp_millis(self.driver.task.created_at).unwrap_or_default();
+                let usual = branch_name(self.state.goal(), &date.format("%Y%m%d").to_string());
+                let (mut name, mut number) = (usual.clone(), 1);
+                while tip(&name).await?.is_some() || self.is_taken(&name).await? {
+                    number += 1;
+                    name = format!("{usual}-{number}");
+                }
+                name
+            }
+        };
+        let shared = tip(&name).await?;
+        let commit = shared.as_ref().unwrap_or(&base_tip);
+        let started = async {
+            branch.start(&source.mirror, commit, &base).await?;
+            branch.follow(&source.mirror, None, &remote::author(&core, &self.thread, GATEWAY)).await?;
+            branch.restart(commit, &base).await?;
+            match settings.branch.is_some() && is_local(&repo) {
+                true => branch.take_up(Path::new(&repo), &name, shared.is_some()).await,
+                false => Ok(true),
+            }
+        };
+        if !changes::with_branch(&core, &probe, started).await? {
+            return stop(format!("Your `{name}` and the origin's have diverged. Pull or push, then resume."));
+        }
+        let (id, named) = (self.thread.id.clone(), name.clone());
+        let saved = core.persist(move |_, tx| {
+            let mut thread: Thread = load_thread(tx, &id)?;
+            (thread.branch, thread.git_ref) = (Some(named.clone()), Some(base.clone()));
+            Ok(tx.save_thread(&thread)?)
+        });
+        saved.await?;
+        Ok((branch, name))
+    }
+
+    /// Whether another thread's loop has this name, though it may have pushed nothing yet.
+    async fn is_taken(&self, name: &str) -> Attempt<bool> {
+        let (thread, name) = (self.thread.clone(), name.to_owned());
+        Ok(self.driver.run.core.read(move |tx| Ok(tx.is_branch_taken(&thread, &name)?)).await?)
+    }
+
+    /// A thread has one branch, so on a pull request, or where agents have made commits, the loop goes on with that.
+    async fn name_to_keep(&self, branch: &Branch) -> Attempt<Option<String>> {
+        let (core, thread) = (&self.driver.run.core, &self.thread);
+        if let Some(forge) = core.forge.as_ref().filter(|_| thread.is_pull) {
+            return match forge.pull_head(core, thread).await? {
+                Some(pull) if pull.open && Some(&pull.repo) == thread.repo.as_ref() => Ok(Some(pull.branch)),
+                _ => stop("This pull request is closed or comes from a fork. Ask for the loop in an issue."),
+            };
+        }
+        let has_commits =
+            async { Ok(branch.exists().await? && branch.head().await? != branch.first().await?) };
+        if self.driver.record.follows_merge || !changes::with_branch(core, thread, has_commits).await? {
+            return Ok(None);
+        }
+        match (&thread.branch, thread.repo.as_deref().is_some_and(is_local)) {
+            (None, true) if self.state.settings().branch.is_some() => Ok(None),
+            (None, true) => {
+                stop("This thread has commits that do not come from the origin. Start a new thread.")
+            }
+            _ => Ok(remote::usual_name(thread)),
+        }
+    }
+}

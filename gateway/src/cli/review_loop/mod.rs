@@ -1,0 +1,214 @@
+//! `hopgate loop`: the review loop, on the running gateway or on one that lives for this loop.
+
+mod dry_run;
+mod flags;
+mod plan_file;
+
+use std::{path::Path, process::ExitCode};
+
+use anyhow::bail;
+pub(super) use flags::Flags;
+use hopgate_agent_cards::{
+    TaskOptions,
+    v1::{Artifact, ListTasksResponse, Message, Part, PartContent, Role, Task, TaskState},
+};
+use hopgate_launchers::remote::Follower;
+use hopgate_workflows::LoopSettings;
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use self::plan_file::PlanFile;
+use super::{
+    Global, Target,
+    follow::{self, OnInterrupt, meta_text},
+    inert,
+};
+use crate::{
+    config::{BUILT_IN_LOOP, ConfigError},
+    server,
+};
+
+/// A loop that is to start, or to go on.
+struct Order {
+    agent: String,
+    message: Message,
+    settings: LoopSettings,
+    repo: Option<String>,
+    plan: Option<PlanFile>,
+}
+
+impl Flags {
+    pub(super) async fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
+        let data_dir = global.file()?.data_folder().0;
+        let new = self.resume.is_none().then(|| self.new_loop(&data_dir)).transpose()?;
+        if let Some(Order { message, settings, repo, .. }) = new.as_ref().filter(|_| self.dry_run) {
+            let goal = hopgate_launchers::remote::text_of(&message.parts);
+            dry_run::show(
+                &global.load()?,
+                settings.clone(),
+                &goal,
+                repo.as_deref().unwrap_or_default(),
+                global.json,
+            )?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        if let Some(target) = Target::find(global)? {
+            return self.drive(&target, new, &data_dir, false).await;
+        }
+        let mut config = global.load()?;
+        config.listen = ([127, 0, 0, 1], 0).into();
+        let gateway = server::start(config).await?;
+        let driven = async { self.drive(&Target::running(global)?, new, &data_dir, true).await }.await;
+        gateway.finish_and_stop().await;
+        driven
+    }
+
+    fn new_loop(&self, data_dir: &Path) -> Result<Order, ConfigError> {
+        let context = uuid::Uuid::now_v7().to_string();
+        let (mut settings, plan) =
+            (self.settings(), PlanFile::open(self.plan.as_deref(), data_dir, &context)?);
+        settings.plan = plan.as_ref().and_then(PlanFile::news);
+        settings.validate().map_err(|error| ConfigError(error.to_string()))?;
+        let lines = settings
+            .plan
+            .iter()
+            .flat_map(|plan| plan.lines())
+            .map(|line| line.trim_start_matches('#').trim());
+        let mut goals = self.goal.as_deref().map(str::trim).into_iter().chain(lines);
+        let goal = goals.find(|goal| goal.contains(char::is_alphanumeric));
+        let goal =
+            goal.ok_or_else(|| ConfigError("--goal is empty; say what the change is to achieve".into()))?;
+        let mut message = Message::new(Role::User, vec![Part::text(goal)]);
+        message.context_id = Some(context);
+        Ok(Order { agent: BUILT_IN_LOOP.into(), message, repo: Some(self.repository()?), settings, plan })
+    }
+
+    fn resumed_loop(&self, latest: &Task, data_dir: &Path) -> Result<Order, ConfigError> {
+        let (mut settings, plan) =
+            (self.settings(), PlanFile::open(self.plan.as_deref(), data_dir, &latest.context_id)?);
+        settings.plan = plan.as_ref().and_then(PlanFile::news);
+        let text = self.note.as_ref().map_or("resume".into(), |note| format!("resume: {note}"));
+        let mut message = Message::new(Role::User, vec![Part::text(text)]);
+        message.context_id = Some(latest.context_id.clone());
+        if self.goal.is_some() {
+            eprintln!("· a loop keeps its goal, so --goal is not read; tell the agents more with --note");
+        }
+        Ok(Order { agent: meta_text(latest, "agent"), message, repo: None, settings, plan })
+    }
+
+    async fn drive(
+        &self,
+        target: &Target,
+        new: Option<Order>,
+        data_dir: &Path,
+        is_own_gateway: bool,
+    ) -> anyhow::Result<ExitCode> {
+        let (mut order, latest) = match new {
+            Some(order) => (order, None),
+            None => {
+                let latest = self.latest_task(target).await?;
+                (self.resumed_loop(&latest, data_dir)?, Some(latest))
+            }
+        };
+        let (client, overrides) =
+            (target.client(Some(&order.agent)), order.settings != LoopSettings::default());
+        let open = latest.filter(|task| !task.status.state.is_terminal());
+        let follower = match open.as_ref().map(|task| (&task.id, &task.status.state)) {
+            Some((id, TaskState::InputRequired)) if !overrides && !is_own_gateway => {
+                order.message.task_id = Some(id.clone());
+                order.message.parts = vec![Part::text(self.note.as_deref().unwrap_or("resume"))];
+                Follower::send(client, order.message).await?
+            }
+            Some((id, TaskState::Submitted | TaskState::Working))
+                if !is_own_gateway && (overrides || self.note.is_some()) =>
+            {
+                bail!("the loop is still running; to change it, first run `hopgate tasks cancel {id}`")
+            }
+            Some((id, _)) if !is_own_gateway && !overrides && self.note.is_none() => {
+                Follower::watch(client, id).await?
+            }
+            open => {
+                // A task that waits for a person would keep the new one queued.
+                if let Some((id, TaskState::InputRequired | TaskState::AuthRequired)) = open {
+                    client.cancel(id).await?;
+                }
+                let mut fields = serde_json::Map::from_iter(
+                    [
+                        ("resume", self.resume.is_some()),
+                        ("verbose", self.verbose),
+                        ("foreground", is_own_gateway),
+                    ]
+                    .map(|(key, is_set)| (key.to_owned(), json!(is_set))),
+                );
+                fields.extend(serde_json::from_value::<serde_json::Map<_, _>>(json!(order.settings))?);
+                let mut options = TaskOptions::default();
+                (options.repo, options.options) = (order.repo, Some(fields.into()));
+                options.attach(&mut order.message);
+                Follower::send(client, order.message).await?
+            }
+        };
+        let mut sync = |artifact: &Artifact| order.plan.as_mut()?.sync(text_of(artifact, "plan.md")?);
+        let task = follow::show_with(target, follower, OnInterrupt::Cancel, &mut sync).await?;
+        let summary = task.artifacts.iter().flatten().find_map(|artifact| text_of(artifact, "loop.json"));
+        let summary: Value = summary.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+        if let Some(id) = summary.get("id").and_then(Value::as_str) {
+            let folder = data_dir.join("loops").join(id);
+            if folder.is_dir() {
+                eprintln!(
+                    "· the plan, the reviews and the logs are in {}",
+                    inert(&folder.display().to_string())
+                );
+            }
+            match task.status.state {
+                TaskState::InputRequired => {
+                    eprintln!("· or: hopgate loop --resume {} --note TEXT", inert(id))
+                }
+                TaskState::Canceled => eprintln!("· to go on: hopgate loop --resume {}", inert(id)),
+                _ => {}
+            }
+        }
+        Ok(follow::exit_code(&task))
+    }
+
+    /// The latest task of the loop that `--resume` means. Any of its tasks' ids names it, and so does its context.
+    async fn latest_task(&self, target: &Target) -> anyhow::Result<Task> {
+        let id = self.resume.as_deref().unwrap_or_default().trim();
+        let (repo, named) = if id.is_empty() {
+            (Some(self.repository()?), None)
+        } else {
+            (None, target.client(None).task(id).await.ok())
+        };
+        let (agent, context) = match &named {
+            Some(task) => (meta_text(task, "agent"), task.context_id.as_str()),
+            None => (BUILT_IN_LOOP.into(), id),
+        };
+        let (mut token, mut latest) = (String::new(), None::<Task>);
+        loop {
+            let query = [("contextId", context), ("pageSize", "100"), ("pageToken", &token)];
+            let page: ListTasksResponse = serde_json::from_value(
+                target.call(Method::GET, &["agents", &agent, "tasks"], &query).await?,
+            )?;
+            let fitting = page
+                .tasks
+                .into_iter()
+                .filter(|task| repo.as_ref().is_none_or(|repo| meta_text(task, "repo") == *repo));
+            // Ids sort in the order of admission.
+            latest = fitting.chain(latest).max_by(|one, other| one.id.cmp(&other.id));
+            token = page.next_page_token;
+            if token.is_empty() {
+                let what = repo.map_or(format!("with the id `{id}`"), |repo| format!("in {repo}"));
+                let missing =
+                    format!("there is no loop {what} to resume; `hopgate tasks list` shows the tasks");
+                return Ok(latest.ok_or(ConfigError(missing))?);
+            }
+        }
+    }
+}
+
+/// The content of the file `name`, if that is what the artifact is.
+fn text_of<'a>(artifact: &'a Artifact, name: &str) -> Option<&'a str> {
+    match &artifact.parts.first().filter(|_| artifact.name.as_deref() == Some(name))?.content {
+        PartContent::Raw(bytes) => str::from_utf8(bytes).ok(),
+        _ => None,
+    }
+}
