@@ -21,10 +21,10 @@ struct Behaviour {
     heard: Vec<String>,
 }
 
-struct Endpoint(String, Arc<Mutex<Behaviour>>);
+pub(super) struct Endpoint(String, Arc<Mutex<Behaviour>>);
 
 impl Endpoint {
-    async fn start() -> Self {
+    pub(super) async fn start() -> Self {
         let behaviour = Arc::<Mutex<Behaviour>>::default();
         let shared = Arc::clone(&behaviour);
         let answer = async move |headers: HeaderMap, Json(request): Json<Value>| {
@@ -50,7 +50,7 @@ impl Endpoint {
         Self(serve(Router::new().route("/v1/embeddings", axum::routing::post(answer))).await, behaviour)
     }
 
-    fn config(&self, model: &str) -> String {
+    pub(super) fn config(&self, model: &str) -> String {
         format!(
             "\n[agents.echo]\nlauncher = \"echo\"\n[memory]\nbase_url = \"{}/v1/\"\nmodel = {model:?}\napi_key = {KEY:?}\n",
             self.0
@@ -62,7 +62,7 @@ impl Endpoint {
     }
 }
 
-async fn search(gateway: &Gateway, query: &str) -> Value {
+pub(super) async fn search(gateway: &Gateway, query: &str) -> Value {
     post(gateway, "search", json!({ "query": query, "limit": 50 })).await
 }
 

@@ -6,6 +6,7 @@ mod facts;
 #[cfg(feature = "local-model")]
 mod model;
 mod notes;
+mod postgres;
 #[cfg(feature = "local-model")]
 mod recall;
 mod scopes;

@@ -77,7 +77,9 @@ async fn a_query_is_text_and_never_syntax() {
 
 #[tokio::test]
 async fn writes_are_audited_and_no_secret_reaches_the_disk() {
-    let mut gateway = Gateway::start(&(client("ci") + WORDS_ONLY)).await;
+    let mut gateway = Gateway::stopped();
+    gateway.database = None;
+    gateway.configure(&(client("ci") + WORDS_ONLY)).serve().await;
     let (configured, shaped) = (token("ci"), format!("ghp_{}", "q7".repeat(18)));
     memory(&gateway, &["add", &format!("Log in with {configured} or {shaped}"), "--topic", &shaped])
         .await

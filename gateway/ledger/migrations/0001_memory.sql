@@ -48,3 +48,4 @@ CREATE TABLE facts (
 CREATE INDEX facts_by_subject ON facts (scope, subject_key, relation_key);
 
 {note_words}
+{note_pgvectors}

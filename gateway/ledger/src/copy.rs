@@ -98,6 +98,8 @@ fn copy(source: &Connection, target: &Connection, finish: impl FnOnce(&mut Tx) -
         })?;
     }
     carry_counters(&from, &mut to)?;
+    to.index_copied_words()?;
+    to.mirror_copied_vectors()?;
     finish(&mut to)?;
     target.run("COMMIT").map(|()| rows)
 }

@@ -4,12 +4,15 @@
 
 mod facts;
 mod notes;
+mod pgvector;
 mod vectors;
 mod words;
 
 pub use facts::{Fact, FactFilter};
 pub use notes::Note;
+pub(crate) use pgvector::PGVECTOR;
 use serde::{Deserialize, Serialize};
+pub(crate) use words::{POSTGRES_WORDS, SQLITE_WORDS};
 
 /// Who wrote something to memory.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

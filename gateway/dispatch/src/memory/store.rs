@@ -3,7 +3,7 @@
 //! The benchmark compiles this file too, so it uses nothing of dispatch.
 
 use hopgate_ledger::{Error, Tx};
-use hopgate_memory::Store;
+use hopgate_memory::{Compared, Meaning, Query, Store};
 
 pub(super) struct Notes<'a>(pub(super) &'a Tx<'a>);
 
@@ -34,5 +34,29 @@ impl Store for Notes<'_> {
 
     fn lengths(&self, notes: &[u64]) -> Result<Vec<(u64, u64)>, Error> {
         self.0.note_lengths(notes)
+    }
+
+    fn compare(
+        &self,
+        query: &Query,
+        meaning: &Meaning,
+        most: usize,
+        also: &[u64],
+    ) -> Result<Option<Compared>, Error> {
+        if !self.0.has_pgvector()? {
+            return Ok(None);
+        }
+        let (Meaning { model, vector, min_similarity, .. }, mut compared) = (meaning, Compared::default());
+        let mut notes = also.to_vec();
+        for scope in &query.scopes {
+            let (nearest, embedded) =
+                self.0.nearest_notes(scope, query.topic.as_deref(), model, vector, most as u64)?;
+            notes.extend(nearest);
+            compared.embedded += embedded;
+        }
+        let cosines = self.0.cosines(&notes, model, vector)?.into_iter();
+        compared.cosines =
+            cosines.filter(|(note, cosine)| cosine >= min_similarity || also.contains(note)).collect();
+        Ok(Some(compared))
     }
 }

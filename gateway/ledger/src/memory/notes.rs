@@ -73,7 +73,7 @@ impl Tx<'_> {
     pub fn delete_note(&mut self, scope: &str, id: u64) -> Result<Option<Note>> {
         let Some(note) = self.note(id)?.filter(|note| note.scope == scope) else { return Ok(None) };
         self.execute("DELETE FROM notes WHERE id = $1", params![id])?;
-        self.execute("DELETE FROM note_vectors WHERE note = $1", params![id])?;
+        self.delete_vector(id)?;
         let scope = self.count_notes_by(scope, -1)?;
         self.unindex_words(scope, &note)?;
         Ok(Some(note))

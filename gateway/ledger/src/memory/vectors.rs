@@ -2,15 +2,24 @@
 
 use crate::{Tx, error::Result, sql::params};
 
+pub(super) fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
+    bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes))
+}
+
 impl Tx<'_> {
     /// Replaces a note's vector. Nothing is stored for a note that was deleted meanwhile.
     pub fn set_vector(&mut self, note: u64, model: &str, vector: &[f32]) -> Result<()> {
         let bytes: Vec<u8> = vector.iter().flat_map(|x| x.to_le_bytes()).collect();
         // A new row gets a new `seq`, which is how readers learn of it.
-        self.execute("DELETE FROM note_vectors WHERE note = $1", params![note])?;
+        self.delete_vector(note)?;
         let sql = "INSERT INTO note_vectors (note, scope, model, vector) \
                    SELECT id, scope, $2, $3 FROM notes WHERE id = $1";
-        self.execute(sql, params![note, model, *bytes]).map(drop)
+        self.execute(sql, params![note, model, *bytes])?;
+        if self.has_pgvector()? { self.mirror_vector(note, vector) } else { Ok(()) }
+    }
+
+    pub(super) fn delete_vector(&mut self, note: u64) -> Result<()> {
+        self.execute("DELETE FROM note_vectors WHERE note = $1", params![note]).map(drop)
     }
 
     /// Visits the notes and vectors that a model added to a scope after the mark `after`, and returns the new mark.
@@ -27,7 +36,7 @@ impl Tx<'_> {
             mark = row.count()?;
             let (note, bytes) = (row.count()?, row.get::<Vec<u8>>()?);
             vector.clear();
-            vector.extend(bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)));
+            vector.extend(floats(&bytes));
             visit(note, &vector);
             Ok(true)
         })?;

@@ -16,14 +16,11 @@ use self::Param::{Bytes, Int, Null, Real, Text};
 use crate::{Error, Notice, error::Result};
 
 /// The holes that migrations leave for a dialect, and what SQLite and PostgreSQL put there.
-const HOLES: [(&str, &str, &str); 5] = [
+const HOLES: [(&str, &str, &str); 6] = [
     ("{bytes}", "BLOB", "BYTEA"),
     ("{clustered}", "WITHOUT ROWID", ""),
-    (
-        "{note_words}",
-        "CREATE VIRTUAL TABLE note_words USING fts5 (words, content = '', columnsize = 0, tokenize = 'porter unicode61 remove_diacritics 2');",
-        "",
-    ),
+    ("{note_pgvectors}", "", crate::memory::PGVECTOR),
+    ("{note_words}", crate::memory::SQLITE_WORDS, crate::memory::POSTGRES_WORDS),
     (
         "{serial_key}",
         "INTEGER PRIMARY KEY AUTOINCREMENT",
