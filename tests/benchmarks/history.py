@@ -18,7 +18,7 @@ from servers import Bench, Gateway
 
 SEED_TASKS, SHORT_HISTORY = 1000, 10_000
 ROUNDS, STARTS = 5, 21
-COPIED = ["threads", "members", "tasks", "events", "audit", "repeats"]
+COPIED = ["threads", "members", "tasks", "events", "audit", "repeats", "listings"]
 IDS = {"id", "context", "thread", "task", "chain"}
 # The first eight digits of an id count steps of 65.5 s. The copies span a year.
 STEP_MS, YEAR_STEPS = 1 << 16, 480_000
@@ -54,6 +54,7 @@ async def fill(bench: Bench, folder: Path, count: int) -> list[str]:
             for statement in statements:
                 ledger.execute(statement, {"prefix": prefix, "age": steps * STEP_MS})
             sample += [prefix + each[8:] for each in random.sample(ids, max(SHORT_HISTORY // copies, 1))]
+        ledger.execute("UPDATE listing_totals SET tasks = tasks * ?", [copies])
         ledger.executescript("COMMIT; PRAGMA journal_mode = WAL")
     return sample
 

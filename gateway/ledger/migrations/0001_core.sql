@@ -56,8 +56,25 @@ CREATE TABLE tasks (
     node        TEXT
 );
 CREATE INDEX tasks_by_thread ON tasks (thread, id);
-CREATE INDEX tasks_by_update ON tasks (updated_at, id);
 CREATE INDEX tasks_open ON tasks (id) WHERE settled_at IS NULL;
+
+-- Each settled task, once for everyone who may list it.
+CREATE TABLE listings (
+    reader  TEXT NOT NULL,
+    agent   TEXT NOT NULL,
+    state   TEXT NOT NULL,
+    at      BIGINT NOT NULL,
+    task    TEXT NOT NULL,
+    PRIMARY KEY (reader, agent, state, at, task)
+) {clustered};
+
+CREATE TABLE listing_totals (
+    reader  TEXT NOT NULL,
+    agent   TEXT NOT NULL,
+    state   TEXT NOT NULL,
+    tasks   BIGINT NOT NULL,
+    PRIMARY KEY (reader, agent, state)
+) {clustered};
 
 CREATE TABLE events (
     task  TEXT NOT NULL,

@@ -1,4 +1,3 @@
 -- What keeps the dashboard's reads short in a large ledger.
 
-CREATE INDEX members_by_caller ON members (caller, thread);
 CREATE INDEX tasks_by_worker ON tasks (worker, settled_at) WHERE settled_at IS NOT NULL;

@@ -3,7 +3,7 @@
 //! Invariant: no query here costs more as settled tasks pile up. Each walks an index for a fixed number
 //! of rows, or visits only the tasks that are still open.
 
-use crate::{Event, Outcome, State, Total, Tx, error::Result, sql::params};
+use crate::{Event, Outcome, State, TaskFilter, Total, Tx, error::Result, sql::params};
 
 /// A larger request is not loaded just to show its first line.
 const LARGEST_PREVIEWED: u32 = 128 << 10;
@@ -13,18 +13,6 @@ const OPEN: &str =
 const OPEN_OF_MEMBER: &str = "SELECT id, worker, state FROM tasks WHERE settled_at IS NULL \
     AND EXISTS (SELECT 1 FROM members WHERE members.thread = tasks.thread AND caller = $1) \
     ORDER BY approval IS NULL, id";
-const LATEST: &str = "SELECT id FROM tasks ORDER BY updated_at DESC, id DESC LIMIT $2";
-/// A busy member is found among everyone's latest changes, and a quiet one through its newest threads.
-const LATEST_OF_MEMBER: &str = "SELECT id FROM ( \
-        SELECT id, updated_at \
-        FROM (SELECT id, thread, updated_at FROM tasks ORDER BY updated_at DESC, id DESC LIMIT 2000) AS latest \
-        WHERE EXISTS (SELECT 1 FROM members WHERE members.thread = latest.thread AND caller = $1) \
-    UNION \
-        SELECT id, updated_at FROM ( \
-            SELECT tasks.id, updated_at FROM members CROSS JOIN tasks \
-            WHERE caller = $1 AND tasks.thread = members.thread \
-            ORDER BY members.thread DESC, tasks.id DESC LIMIT 2000) AS own \
-    ) AS found ORDER BY updated_at DESC, id DESC LIMIT $2";
 const LATEST_OF_THREAD: &str = "SELECT id FROM tasks WHERE thread = $1 ORDER BY id DESC LIMIT $2";
 const LATEST_OUTCOMES: &str = "SELECT id, outcome FROM tasks WHERE worker = $1 AND settled_at IS NOT NULL ORDER BY settled_at DESC LIMIT $2";
 const DAILY: &str =
@@ -40,8 +28,7 @@ impl Tx<'_> {
 
     /// The ids of the tasks that changed last, latest first.
     pub fn latest_task_ids(&self, member: Option<&str>, limit: u32) -> Result<Vec<String>> {
-        let sql = if member.is_some() { LATEST_OF_MEMBER } else { LATEST };
-        self.all(sql, params![member, limit], |row| row.get())
+        Ok(self.list_task_ids(member, &TaskFilter { limit, ..TaskFilter::default() })?.0)
     }
 
     /// The ids of a thread's newest tasks, newest first.
@@ -85,8 +72,6 @@ mod tests {
             for (sql, index) in [
                 (OPEN, "tasks_open"),
                 (OPEN_OF_MEMBER, "tasks_open"),
-                (LATEST, "tasks_by_update"),
-                (LATEST_OF_MEMBER, "members_by_caller"),
                 (LATEST_OF_THREAD, "tasks_by_thread"),
                 (LATEST_OUTCOMES, "tasks_by_worker"),
                 (DAILY, "account=? AND day>?"),

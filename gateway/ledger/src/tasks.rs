@@ -1,7 +1,7 @@
 //! Stores and finds tasks, and remembers which requests were seen.
 
 use crate::{
-    State, Task, Tx,
+    Task, Tx,
     error::Result,
     sql::{Row, params},
 };
@@ -14,24 +14,6 @@ macro_rules! select_tasks {
             $rest
         )
     };
-}
-
-/// Which tasks to list.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct TaskFilter {
-    /// Only those of this agent.
-    pub agent: Option<String>,
-    /// Only those of this A2A context.
-    pub context: Option<String>,
-    /// Only those in this state.
-    pub state: Option<State>,
-    /// Only those whose state changed at this time or later.
-    pub updated_since: Option<i64>,
-    /// Continue after the task with this `updated_at` and id.
-    pub after: Option<(i64, String)>,
-    /// How many at most.
-    pub limit: u32,
 }
 
 impl Tx<'_> {
@@ -62,7 +44,8 @@ impl Tx<'_> {
             id, worker, hop, state, outcome, note, approval, live, canceling, spent, next, audit_seq,
             updated_at, settled_at, task.node
         ];
-        self.execute(sql, values).map(drop)
+        self.execute(sql, values)?;
+        if task.state.is_settled() { self.file_task(task) } else { Ok(()) }
     }
 
     /// The task with this id.
@@ -88,42 +71,6 @@ impl Tx<'_> {
     /// The tasks that this one asked for and that have not settled.
     pub fn open_children(&self, parent: &str) -> Result<Vec<Task>> {
         self.all(select_tasks!("WHERE settled_at IS NULL AND parent = $1 ORDER BY id"), params![parent], read)
-    }
-
-    /// One page of tasks, latest change first, and how many match in all.
-    /// With a `member`, only the tasks of that caller's threads.
-    pub fn list_tasks(&self, member: Option<&str>, filter: &TaskFilter) -> Result<(Vec<Task>, u64)> {
-        let state: Option<&str> = filter.state.map(Into::into);
-        let conditions = [
-            (
-                member.is_some(),
-                "EXISTS (SELECT 1 FROM members WHERE members.thread = tasks.thread AND caller = $1)",
-            ),
-            (filter.agent.is_some(), "agent = $2"),
-            (filter.context.is_some(), "thread = (SELECT id FROM threads WHERE context = $3)"),
-            (state.is_some(), "state = $4"),
-            (filter.updated_since.is_some(), "updated_at >= $5"),
-        ];
-        let matching: String =
-            conditions.iter().filter(|(set, _)| *set).map(|(_, sql)| format!(" AND {sql}")).collect();
-        let (after_time, after_id) = filter.after.clone().unwrap_or((i64::MAX, String::new()));
-        let values = params![
-            member,
-            filter.agent,
-            filter.context,
-            state,
-            filter.updated_since,
-            after_time,
-            after_id,
-            filter.limit
-        ];
-        let page = format!(
-            "{}{matching} ORDER BY updated_at DESC, id DESC LIMIT $8",
-            select_tasks!("WHERE (updated_at, id) < ($6, $7)")
-        );
-        let total =
-            self.one(&format!("SELECT COUNT(*) FROM tasks WHERE TRUE{matching}"), values, |row| row.count())?;
-        Ok((self.all(&page, values, read)?, total.unwrap_or(0)))
     }
 
     /// The task that a request with this digest made at `since` or later.
