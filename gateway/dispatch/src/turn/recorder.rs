@@ -25,6 +25,8 @@ const MOST_PER_COMMIT: usize = 256;
 /// Keeps an event small enough for every client, even with each character escaped.
 const LONGEST_CHUNK: usize = 256 << 10;
 const LONGEST_PROGRESS: usize = 8 << 10;
+/// Text that follows a commit this closely waits for more, so that a fast model does not cost a commit a word.
+const TEXT_INTERVAL: Duration = Duration::from_millis(25);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 /// Usage often comes just before the result, and work that is paid for should not be thrown away.
 const BUDGET_GRACE: Duration = Duration::from_millis(300);
@@ -44,8 +46,7 @@ impl Records {
         for event in &self.events {
             tx.append(id, event.clone())?;
         }
-        let only_text = self.events.iter().all(|event| matches!(event, Event::Text(_)));
-        if only_text && !self.show_progress && self.used.is_empty() && self.session.is_none() {
+        if self.is_only_text() {
             return Ok(None);
         }
         let mut task = load_task(tx, id)?;
@@ -72,6 +73,13 @@ impl Records {
         self.used.iter().try_for_each(|more| budget::book(core, tx, &mut task, more))?;
         tx.update_task(&task)?;
         budget::exceeded(core, tx, &task, budget::Check::DuringTurn)
+    }
+
+    fn is_only_text(&self) -> bool {
+        self.events.iter().all(|event| matches!(event, Event::Text(_)))
+            && !self.show_progress
+            && self.used.is_empty()
+            && self.session.is_none()
     }
 
     fn add_text(&mut self, mut text: &str) {
@@ -117,6 +125,7 @@ impl<'a> Recorder<'a> {
         let mut batches = events.ready_chunks(MOST_PER_COMMIT);
         let (mut progress_due, mut progress_changed) = (Instant::now() + PROGRESS_INTERVAL, true);
         let mut over_budget: Option<(String, Instant)> = None;
+        let mut text_due = Instant::now();
         let ending = loop {
             let stop_at = over_budget.as_ref().map_or(progress_due, |(_, at)| *at);
             let batch = tokio::select! {
@@ -131,6 +140,7 @@ impl<'a> Recorder<'a> {
                     Some(Vec::new())
                 }
                 batch = batches.next() => batch,
+                () = sleep_until(text_due), if !self.records.events.is_empty() => Some(Vec::new()),
             };
             let Some(batch) = batch else {
                 let remedy = "Try again, and report it if it happens again.";
@@ -142,6 +152,13 @@ impl<'a> Recorder<'a> {
             };
             if let Some(ending) = batch.into_iter().find_map(|event| self.add(event)) {
                 break ending;
+            }
+            let (now, chunks) = (Instant::now(), self.records.events.len());
+            if self.records.is_only_text() && (chunks == 0 || (chunks == 1 && now < text_due)) {
+                continue;
+            }
+            if chunks > 0 {
+                text_due = now + TEXT_INTERVAL;
             }
             let (records, id) = (std::mem::take(&mut self.records), self.run.task.clone());
             progress_changed |= records.events.iter().any(|event| !matches!(event, Event::Text(_)));
