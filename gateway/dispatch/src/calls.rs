@@ -1,15 +1,18 @@
 //! What any client can do with tasks.
 
+use std::sync::Arc;
+
 use futures::StreamExt;
 
 use crate::{
     Caller, Dispatcher, Door, Error, Request, Scope, Snapshot, State, TaskFilter, Updates,
     admission::{Origin, admit},
     control,
-    core::{load_task, load_thread},
+    core::load_thread,
     error::Result,
     rights::{self, require, visible_task},
-    streams, threads,
+    streams::{self, HeadStart},
+    threads,
 };
 
 /// One page of tasks.
@@ -34,9 +37,12 @@ impl Dispatcher {
         let checked = request.checked(&self.core.masker)?;
         let origin =
             Origin::client(caller.clone(), threads::place(&self.core, caller, &checked.request).await?);
+        let shared = Arc::clone(&self.core);
         let admitted = self.core.write(move |core, tx| {
             let task = admit(core, tx, checked, origin)?;
-            Snapshot::whole(tx, task)
+            let mut snapshot = Snapshot::whole(tx, task)?;
+            snapshot.head_start = HeadStart::new(&shared, &snapshot);
+            Ok(snapshot)
         });
         admitted.await
     }
@@ -54,7 +60,7 @@ impl Dispatcher {
         if snapshot.task.state.is_settled() {
             return futures::stream::empty().boxed();
         }
-        streams::follow(&self.core, &snapshot.task.id, snapshot.seq)
+        streams::follow_from(&self.core, snapshot)
     }
 
     /// Waits until a task has settled or waits for someone, as a blocking send does.
@@ -66,13 +72,12 @@ impl Dispatcher {
         if reached(snapshot.task.state) {
             return Ok(snapshot);
         }
-        let id = snapshot.task.id;
-        if streams::until(&self.core, &id, snapshot.seq, |status| reached(status.state)).await {
-            return self.core.read(move |tx| Snapshot::whole(tx, load_task(tx, &id)?)).await;
-        }
-        Err(Error::Unavailable(format!(
-            "the gateway is stopping; task {id} is stored, so ask for it when the gateway is back"
-        )))
+        let id = snapshot.task.id.clone();
+        streams::snapshot_at(&self.core, snapshot, reached).await?.ok_or_else(|| {
+            Error::Unavailable(format!(
+                "the gateway is stopping; task {id} is stored, so ask for it when the gateway is back"
+            ))
+        })
     }
 
     /// The tasks that the caller may see. Without `artifacts`, their replies and files are left out.

@@ -59,8 +59,14 @@ pub(crate) fn offer(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
     if let Some(exceeded) = budget::exceeded(core, tx, task, budget::Check::BeforeTurn)? {
         return settle(core, tx, task, Outcome::Budget, exceeded);
     }
-    let proposal = Proposal::task(tx, task)?;
-    match approvals::gate(core, tx, task, &proposal)? {
+    // The built-in policy has no rule about tasks.
+    let gate = if core.policy.is_built_in() {
+        Gate::Open
+    } else {
+        let proposal = Proposal::task(tx, task)?;
+        approvals::gate(core, tx, task, &proposal)?
+    };
+    match gate {
         Gate::Waiting => Ok(()),
         Gate::Closed(reason) => settle(core, tx, task, Outcome::Denied, reason),
         Gate::Open if is_queued(task) => {
@@ -136,6 +142,7 @@ pub(crate) fn settle(
         speak(core, tx, task, seq)?;
     }
     mirror(core, tx, task, Change::Settled)?;
+    core.streams.offer_ending(tx, task)?;
     crate::metrics::settled(task, outcome);
     let traceparent = task.terms.traceparent.as_deref();
     tracing::info!(task = task.id, agent = task.worker, %outcome, traceparent, "task settled");

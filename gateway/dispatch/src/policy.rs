@@ -169,6 +169,17 @@ mod tests {
         );
     }
 
+    /// Admission relies on this, and does not ask.
+    #[test]
+    fn the_built_in_policy_allows_every_task() {
+        assert!(!BUILT_IN.contains("\"task\""));
+        for untrusted in [false, true] {
+            let input =
+                json!({ "action": Proposal::TASK, "untrusted": untrusted, "detail": { "text": "merge" } });
+            assert_eq!(Policy::built_in().unwrap().decide(&input).0, Decision::Allow);
+        }
+    }
+
     #[test]
     fn a_module_that_could_never_decide_is_refused_at_start() {
         for rego in

@@ -2,7 +2,9 @@
 
 use hopgate_ledger::Tx;
 
-use crate::{Event, File, Outcome, Task, Thread, Update, core::load_thread, error::Result};
+use crate::{
+    Event, File, Outcome, Task, Thread, Update, core::load_thread, error::Result, streams::HeadStart,
+};
 
 /// A task at one moment.
 #[derive(Debug, Clone)]
@@ -20,20 +22,31 @@ pub struct Snapshot {
     pub artifacts: Vec<File>,
     /// The number of the last event in this snapshot.
     pub seq: u64,
+    pub(crate) head_start: HeadStart,
 }
 
 impl Snapshot {
     pub(crate) fn whole(tx: &Tx, task: Task) -> Result<Self> {
-        let mut snapshot = Self::without_artifacts(tx, task)?;
-        snapshot.reply = tx.reply(&snapshot.task.id, 0, snapshot.seq)?;
-        snapshot.artifacts = tx.artifacts(&snapshot.task.id)?;
-        Ok(snapshot)
+        Self::load(tx, task, true)
     }
 
     pub(crate) fn without_artifacts(tx: &Tx, task: Task) -> Result<Self> {
-        let mut history = tx.dialogue(&task.id)?;
-        history.retain(|update| !matches!(&update.event, Event::Status(status) if status.outcome != Some(Outcome::Question)));
+        Self::load(tx, task, false)
+    }
+
+    fn load(tx: &Tx, task: Task, output: bool) -> Result<Self> {
+        let (mut history, mut reply, mut artifacts) = (Vec::new(), String::new(), Vec::<File>::new());
+        tx.each_event(&task.id, output, |update| match update.event {
+            Event::Text(text) => reply.push_str(&text),
+            // A later file replaces an earlier one of its name.
+            Event::Artifact(file) => {
+                artifacts.retain(|earlier| earlier.name != file.name);
+                artifacts.push(file);
+            }
+            Event::Status(ref status) if status.outcome != Some(Outcome::Question) => {}
+            _ => history.push(update),
+        })?;
         let (thread, seq) = (load_thread(tx, &task.thread)?, tx.last_event(&task.id)?);
-        Ok(Self { task, thread, history, reply: String::new(), artifacts: Vec::new(), seq })
+        Ok(Self { task, thread, history, reply, artifacts, seq, head_start: HeadStart::default() })
     }
 }

@@ -189,24 +189,15 @@ impl Tx<'_> {
             .collect())
     }
 
-    /// A task's [`Event::Asked`] and [`Event::Status`] events.
-    pub fn dialogue(&self, task: &str) -> Result<Vec<Update>> {
-        let sql =
-            "SELECT seq, at, body FROM events WHERE task = $1 AND kind IN ('asked', 'status') ORDER BY seq";
-        self.all(sql, params![task], read)
-    }
-
-    /// The files that a task made. A later one replaces an earlier one of its name.
-    pub fn artifacts(&self, task: &str) -> Result<Vec<File>> {
-        let sql = "SELECT body FROM events WHERE task = $1 AND kind = 'artifact' ORDER BY seq";
-        let mut files: Vec<File> = Vec::new();
-        for event in self.all(sql, params![task], |row| row.json())? {
-            if let Event::Artifact(file) = event {
-                files.retain(|earlier| earlier.name != file.name);
-                files.push(file);
-            }
-        }
-        Ok(files)
+    /// Visits a task's events in order, but for its progress. Without `output`, also but for its text and files.
+    pub fn each_event(&self, task: &str, output: bool, mut visit: impl FnMut(Update)) -> Result<()> {
+        let sql = if output {
+            "SELECT seq, at, body FROM events WHERE task = $1 \
+             AND kind <> 'tool' AND kind <> 'note' AND kind <> 'refused' ORDER BY seq"
+        } else {
+            "SELECT seq, at, body FROM events WHERE task = $1 AND (kind = 'asked' OR kind = 'status') ORDER BY seq"
+        };
+        self.each(sql, params![task], |row| read(row).map(&mut visit).map(|()| true))
     }
 
     /// The reply's text in the events after `after`, up to and with `through`.

@@ -70,15 +70,20 @@ impl Tx<'_> {
         Ok((ids.iter().filter_map(|id| self.task(id).transpose()).collect::<Result<_>>()?, total))
     }
 
-    pub(crate) fn list_task_ids(&self, member: Option<&str>, filter: &TaskFilter) -> Result<(Vec<String>, u64)> {
+    pub(crate) fn list_task_ids(
+        &self,
+        member: Option<&str>,
+        filter: &TaskFilter,
+    ) -> Result<(Vec<String>, u64)> {
         let since = filter.updated_since.unwrap_or(i64::MIN);
         let after = filter.after.clone().unwrap_or((i64::MAX, String::new()));
         let unfiled = match &filter.context {
             Some(context) => self.entries_of_context(member, context)?,
             None => self.all(member.map_or(OPEN, |_| OPEN_OF_MEMBER), params![member], entry)?,
         };
-        let matching =
-            unfiled.into_iter().filter(|each| filter.admits(&each.agent, each.state) && each.place.0 >= since);
+        let matching = unfiled
+            .into_iter()
+            .filter(|each| filter.admits(&each.agent, each.state) && each.place.0 >= since);
         let mut places: Vec<Place> = matching.map(|each| each.place).collect();
         let mut total = places.len() as u64;
         places.retain(|place| *place < after);
@@ -93,7 +98,9 @@ impl Tx<'_> {
             let values = params![reader, agent, state, since, after.0, after.1, filter.limit];
             places.append(&mut self.all(PAGE, values, |row| Ok((row.get()?, row.get()?)))?);
             total += match filter.updated_since {
-                Some(_) => self.one(COUNT_SINCE, params![reader, agent, state, since], |row| row.count())?.unwrap_or(0),
+                Some(_) => self
+                    .one(COUNT_SINCE, params![reader, agent, state, since], |row| row.count())?
+                    .unwrap_or(0),
                 None => tasks,
             };
         }
@@ -122,7 +129,10 @@ impl Tx<'_> {
     /// Files what had settled in a thread before this member joined.
     pub(crate) fn file_thread(&mut self, thread: &str, member: &str) -> Result<()> {
         let entries = self.all(OF_THREAD, params![thread], entry)?;
-        entries.iter().filter(|each| each.state.is_settled()).try_for_each(|each| self.file(Some(member), each))
+        entries
+            .iter()
+            .filter(|each| each.state.is_settled())
+            .try_for_each(|each| self.file(Some(member), each))
     }
 
     fn file(&mut self, member: Option<&str>, Entry { agent, state, place }: &Entry) -> Result<()> {
@@ -181,7 +191,8 @@ mod tests {
                     agent: (choice & 1 > 0).then(|| "1".into()),
                     context: (choice & 2 > 0).then(|| "2".into()),
                     updated_since: (choice & 4 > 0).then_some(3),
-                    state: [None, Some(State::Completed), Some(State::Working), Some(State::Canceled)][choice >> 3],
+                    state: [None, Some(State::Completed), Some(State::Working), Some(State::Canceled)]
+                        [choice >> 3],
                     after: None,
                     limit: 4,
                 };

@@ -100,7 +100,11 @@ impl Tx<'_> {
     /// Lets a caller see a thread.
     pub fn add_member(&mut self, thread: &str, caller: &str) -> Result<()> {
         let sql = "INSERT INTO members VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        if self.execute(sql, params![thread, caller])? > 0 { self.file_thread(thread, caller) } else { Ok(()) }
+        if self.execute(sql, params![thread, caller])? > 0 {
+            self.file_thread(thread, caller)
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether a caller opened or joined a thread.
