@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Duration};
 
-use rusqlite::types::ValueRef;
+use rusqlite::{config::DbConfig, types::ValueRef};
 
 use super::{Cells, Param, Visit};
 use crate::{Error, error::Result};
@@ -20,6 +20,8 @@ impl Sqlite {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let connection = rusqlite::Connection::open(path).map_err(failed)?;
         connection.busy_timeout(Duration::from_secs(10)).map_err(failed)?;
+        // Otherwise SQLite plans a statement again each time its limit is bound.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map_err(failed)?;
         connection.set_prepared_statement_cache_capacity(128);
         Ok(Self(connection))
     }
