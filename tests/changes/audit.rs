@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::*;
+use crate::{operations::on_sqlite, support::*};
 
 async fn run_sql(gateway: &Gateway, sql: &str) {
     let mut python = tools::command(tools::installed("bin/python3"));
@@ -12,7 +12,7 @@ async fn run_sql(gateway: &Gateway, sql: &str) {
 
 #[tokio::test]
 async fn the_export_numbers_each_threads_entries_and_verify_names_each_tampered_row() {
-    let mut gateway = Gateway::start(&shell("coder")).await;
+    let mut gateway = on_sqlite(&shell("coder")).await;
     let mut tasks = Vec::new();
     for word in ["one", "two", "three", "four", "five"] {
         tasks.push(
@@ -60,7 +60,7 @@ async fn a_secret_that_comes_in_pieces_is_masked_before_it_is_stored() {
     let script =
         format!("cat; printf ' then ci-token-012'; {}; echo 3456789abcdef | tee /output/rest", gate.wait());
     let mut gateway =
-        Gateway::start(&format!("{}\n[clients.ci]\ntoken = {secret:?}\n", scripted("leaky", &script))).await;
+        on_sqlite(&format!("{}\n[clients.ci]\ntoken = {secret:?}\n", scripted("leaky", &script))).await;
     let (leaky, key) = (gateway.agent("leaky"), format!("ghp_{}", "a1B2".repeat(9)));
     let task = leaky.start(format!("use {key}")).await;
     leaky.has_said(task.id(), "then").await;

@@ -29,7 +29,7 @@ async fn on_database(database: &Postgres, config: &str) -> Gateway {
     gateway
 }
 
-async fn on_sqlite(config: &str) -> Gateway {
+pub async fn on_sqlite(config: &str) -> Gateway {
     let mut gateway = Gateway::stopped();
     gateway.database = None;
     gateway.configure(config).serve().await;

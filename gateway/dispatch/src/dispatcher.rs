@@ -25,6 +25,7 @@ use crate::{
 
 /// How long shutdown waits for turns to end, and then for the outbox.
 const STOP_GRACE: Duration = Duration::from_secs(10);
+const START_ATTEMPTS: u32 = 30;
 const READY_WITHIN: Duration = Duration::from_secs(3);
 
 /// The running gateway behind the doors. Clones share it.
@@ -85,12 +86,12 @@ impl Dispatcher {
             node::join(&core).await?;
             core.spawn(node::keep(Arc::clone(&core)));
         }
-        core.write(lifecycle::recover).await?;
+        with_a_lease(|| async { Ok(core.write(lifecycle::recover).await?) }).await?;
         core.spawn(route(Arc::clone(&core), notices));
         core.spawn(approvals::expire(Arc::clone(&core)));
         if !settings.passive {
             core.spawn(cleanup::keep_clean(Arc::clone(&core), settings.cleanup));
-            forge::start(&core).await?;
+            with_a_lease(|| forge::start(&core)).await?;
             memory::start(&core);
         }
         Ok(Self { core })
@@ -245,6 +246,18 @@ impl Settings {
         }
         workflow::check(self)
     }
+}
+
+/// A busy node can lose its first lease while it starts, and takes the next by itself.
+async fn with_a_lease<F: Future<Output = Result<(), StartError>>>(step: impl Fn() -> F) -> Result<(), StartError> {
+    use hopgate_ledger::Error::NoLease;
+    for _ in 0..START_ATTEMPTS {
+        match step().await {
+            Err(StartError::Ledger(NoLease) | StartError::Recovery(Error::Ledger(NoLease))) => tokio::time::sleep(Duration::from_secs(1)).await,
+            done => return done,
+        }
+    }
+    Err(NoLease.into())
 }
 
 fn published(agents: Vec<Agent>, workflows: Vec<Workflow>, core: &Weak<Core>) -> Arc<[Arc<Agent>]> {
