@@ -40,6 +40,15 @@ async fn a_mention_ends_in_a_reviewed_pull_request_whose_merge_waits_for_a_perso
 
     issue.comment("alice", "@claude CALL request_merge {}").await;
     let (task, approval) = open_approval(&gateway, "claude").await;
+    let (repo, pull) = (format!("/repos/{}", forge.repo), review.number);
+    forge.api("alice", "POST", &format!("{repo}/branches"), json!({ "new_branch_name": "release" })).await;
+    forge.api("alice", "PATCH", &format!("{repo}/pulls/{pull}"), json!({ "base": "release" })).await;
+    gateway.cli(&["approvals", "approve", &approval]).await.ok();
+    assert!(gateway.agent("claude").reaches(task.id(), "rejected").await.status_text().contains("base has changed"));
+    forge.api("alice", "PATCH", &format!("{repo}/pulls/{pull}"), json!({ "base": "main" })).await;
+
+    issue.comment("alice", "@claude CALL request_merge {}").await;
+    let (task, approval) = open_approval(&gateway, "claude").await;
     gateway.cli(&["approvals", "approve", &approval]).await.ok();
     gateway.agent("claude").reaches(task.id(), "completed").await;
     assert!(has_file(&forge, "main", "greeting").await && has_file(&forge, "main", "late").await);

@@ -86,7 +86,7 @@ impl Dispatcher {
             node::join(&core).await?;
             core.spawn(node::keep(Arc::clone(&core)));
         }
-        with_a_lease(|| async { Ok(core.write(lifecycle::recover).await?) }).await?;
+        with_a_lease(|| core.write(lifecycle::recover)).await?;
         core.spawn(route(Arc::clone(&core), notices));
         core.spawn(approvals::expire(Arc::clone(&core)));
         if !settings.passive {
@@ -249,11 +249,11 @@ impl Settings {
 }
 
 /// A busy node can lose its first lease while it starts, and takes the next by itself.
-async fn with_a_lease<F: Future<Output = Result<(), StartError>>>(step: impl Fn() -> F) -> Result<(), StartError> {
+async fn with_a_lease<F: Future<Output = Result<(), Error>>>(step: impl Fn() -> F) -> Result<(), Error> {
     use hopgate_ledger::Error::NoLease;
     for _ in 0..START_ATTEMPTS {
         match step().await {
-            Err(StartError::Ledger(NoLease) | StartError::Recovery(Error::Ledger(NoLease))) => tokio::time::sleep(Duration::from_secs(1)).await,
+            Err(Error::Ledger(NoLease)) => tokio::time::sleep(Duration::from_secs(1)).await,
             done => return done,
         }
     }

@@ -17,8 +17,13 @@ const LONGEST_HELD: usize = 16 << 10;
 const WORD: &str = "[A-Za-z0-9_-]";
 const PLAIN: &str = "[A-Za-z0-9]";
 /// A prefix, the characters that follow it, and how many of them at least.
-const SHAPES: [(&str, &str, usize); 17] = [
-    ("sk-", WORD, 24),
+const SHAPES: [(&str, &str, usize); 22] = [
+    ("sk-", PLAIN, 32),
+    ("sk-admin-", WORD, 24),
+    ("sk-ant-", WORD, 24),
+    ("sk-or-v1-", WORD, 24),
+    ("sk-proj-", WORD, 24),
+    ("sk-svcacct-", WORD, 24),
     ("xai-", PLAIN, 24),
     ("AIza", WORD, 30),
     ("AKIA", "[A-Z0-9]", 16),
@@ -177,8 +182,8 @@ mod tests {
     #[test]
     fn secrets_and_shapes_go_and_lookalikes_stay() {
         let key = format!("sk-ant-{}", "a1".repeat(20));
-        let text = format!("x hunter-two-b pä$$wörd key={key}. task-{} sk-short", "a".repeat(30));
-        let expected = format!("x [masked] [masked] key=[masked]. task-{} sk-short", "a".repeat(30));
+        let text = format!("x hunter-two-b pä$$wörd key={key}. task-{} sk-fading-circle-container-large", "a".repeat(30));
+        let expected = format!("x [masked] [masked] key=[masked]. task-{} sk-fading-circle-container-large", "a".repeat(30));
         assert_eq!(MASKER.mask(&text), expected);
     }
 
@@ -192,7 +197,7 @@ mod tests {
 
         #[test]
         fn chunk_boundaries_make_no_difference(
-            pieces in prop::collection::vec("hunter-two|-b|hunt|pä\\$\\$wörd|sk-|ghp_|ta|[a-z0-9]{15}| |é|\n", 0..20),
+            pieces in prop::collection::vec("hunter-two|-b|hunt|pä\\$\\$wörd|sk-|sk-ant-|ghp_|ta|[a-z0-9]{15}| |é|\n", 0..20),
             size in 1..9usize,
         ) {
             let text: Vec<char> = pieces.concat().chars().collect();

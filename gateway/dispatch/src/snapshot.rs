@@ -50,3 +50,8 @@ impl Snapshot {
         Ok(Self { task, thread, history, reply, artifacts, seq, head_start: HeadStart::default() })
     }
 }
+
+/// The files that a task has made so far.
+pub(crate) fn artifacts(tx: &Tx, task: &str) -> Result<Vec<File>> {
+    Ok(Snapshot::whole(tx, crate::core::load_task(tx, task)?)?.artifacts)
+}

@@ -26,6 +26,7 @@ pub(super) struct Send {
     /// The agent's name
     agent: String,
     /// The request. `-` reads standard input
+    #[arg(allow_hyphen_values = true)]
     text: String,
     /// Continue this thread
     #[arg(long, value_name = "ID")]

@@ -249,6 +249,10 @@ impl Resolver<'_> {
                 (table.input.0, table.cached.map(|price| price.0), table.output.0);
             prices
         });
+        // Of the built-in CLIs only these report what a turn has cost.
+        if agent.budget.cost_usd.is_some() && agent.prices.is_none() && !["claude", "opencode"].contains(&&*config.launcher) {
+            self.cautions.push(format!("the `cost_usd` budget of `{name}` counts nothing unless its CLI reports a cost; set its `prices`"));
+        }
         for (name, table) in self.named(table.skills)? {
             let name = name.into_inner();
             let description =

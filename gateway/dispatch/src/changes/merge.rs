@@ -1,6 +1,6 @@
 //! Merges the thread's pull request when its agent has asked and policy, usually a person, agrees.
 //!
-//! What is approved is one head commit. If the head has moved by then, nothing is merged.
+//! What is approved is one head commit and one base. If either has changed by then, nothing is merged.
 
 use hopgate_ledger::{AuditKind, Stage};
 use serde::{Deserialize, Serialize};
@@ -44,7 +44,7 @@ pub(super) async fn merge(run: &Run, task: &Task, thread: &Thread) -> Result<()>
         })
         .await;
     }
-    let news = match forge.merge(&run.core, thread, &merge.head).await {
+    let news = match forge.merge(&run.core, thread, &merge.head, &merge.base).await {
         Ok(news) => news,
         Err(why) => return refuse(run, Outcome::Denied, why).await,
     };

@@ -121,12 +121,13 @@ impl Forge {
         promptly(async { Ok(Some(self.gitea().pull(repo, number).await?)) }).await
     }
 
-    /// Squashes the thread's pull request if its head is still `head`. Either way, says what happened.
+    /// Squashes the thread's pull request if its head is still `head` and its base `base`. Either way, says what happened.
     pub(crate) async fn merge(
         &self,
         core: &Arc<Core>,
         thread: &Thread,
         head: &str,
+        base: &str,
     ) -> Result<String, String> {
         let repo = thread.repo.as_deref().unwrap_or_default();
         let merged = async {
@@ -134,6 +135,9 @@ impl Forge {
             let Some(pull) = self.pull_of(core, thread).await? else {
                 return refused("the thread has no pull request".into());
             };
+            if pull.base.name != base {
+                return refused(format!("its base has changed to {}", render::code(&pull.base.name)));
+            }
             // Without a branch rule, Gitea merges over a failed check.
             if let (Checks::Failing(names), false) = (self.gitea().checks(repo, head).await?, pull.merged) {
                 return refused(format!("these checks have failed: {}", render::code(&names.join(", "))));

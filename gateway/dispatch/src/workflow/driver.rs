@@ -66,7 +66,7 @@ impl Driver {
             };
             let mut advanced = advance.store()?;
             // A crash may have come between a commit and its files.
-            advanced.entries.files = tx.artifacts(&id)?;
+            advanced.entries.files = crate::snapshot::artifacts(tx, &id)?;
             Ok((advanced, is_left_over))
         });
         let (Advanced { task, record, entries, seen }, is_left_over) = launched.await?;
