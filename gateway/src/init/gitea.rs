@@ -23,7 +23,6 @@ struct Member {
     /// `None` in a dry run, if its token is still to be made.
     gitea: Option<Gitea>,
     /// Only the system account pushes, merges and labels.
-    may_write: bool,
 }
 
 struct Setup<'a> {
@@ -53,7 +52,7 @@ pub(super) async fn set_up(
     let has_audit_repo = setup.has_audit_repo(&wanted.audit_repo).await?;
 
     let mut members = vec![
-        setup.member(&[system.to_owned()], &draft.slot(&["forge"], "token", "forge.token")?, true).await?,
+        setup.member(&[system.to_owned()], &draft.slot(&["forge"], "token", "forge.token")?).await?,
     ];
     for (agent, _) in draft.agents().iter().filter(|(_, launcher)| launcher != "echo") {
         let slot = draft.slot(
@@ -61,7 +60,7 @@ pub(super) async fn set_up(
             "forge_token",
             &format!("agent-{}.token", agent.to_lowercase()),
         )?;
-        members.push(setup.member(&[agent.clone(), format!("{system}-{agent}")], &slot, false).await?);
+        members.push(setup.member(&[agent.clone(), format!("{system}-{agent}")], &slot).await?);
     }
     let audit_repo = &wanted.audit_repo;
     if !has_audit_repo {
@@ -144,12 +143,12 @@ impl Setup<'_> {
     }
 
     /// The account whose token is in `slot`, or else the first of `names` that is free or ours, with a new token.
-    async fn member(&mut self, names: &[String], slot: &Slot, may_write: bool) -> anyhow::Result<Member> {
+    async fn member(&mut self, names: &[String], slot: &Slot) -> anyhow::Result<Member> {
         if let Some(gitea) = slot.value.clone().map(|token| self.server.with_token(token)) {
             match gitea.whoami().await {
                 Ok(user) => {
                     self.steps.found(format!("the account {} and its token", user.login))?;
-                    return Ok(Member { login: user.login, gitea: Some(gitea), may_write });
+                    return Ok(Member { login: user.login, gitea: Some(gitea) });
                 }
                 Err(ForgeError::Unauthorized) => {}
                 Err(error) => return Err(explained(error)),
@@ -164,7 +163,7 @@ impl Setup<'_> {
             slot.keep(&token).map(|()| token)
         };
         let token = self.steps.take(format!("make a token for {login}, in {}", file.display()), made).await?;
-        Ok(Member { login, gitea: token.map(|token| self.server.with_token(token)), may_write })
+        Ok(Member { login, gitea: token.map(|token| self.server.with_token(token)) })
     }
 
     async fn account(&mut self, names: &[String]) -> anyhow::Result<String> {
@@ -189,21 +188,16 @@ impl Setup<'_> {
     }
 
     async fn grant(&mut self, repo: &str, member: &Member) -> anyhow::Result<()> {
-        let Member { login, gitea, may_write } = member;
-        let right = format!("{login} {} access to {repo}", if *may_write { "write" } else { "read" });
+        let Member { login, gitea } = member;
+        let right = format!("{login} write access to {repo}");
         let seen = match gitea {
             Some(gitea) => or_none(gitea.repo(repo).await)?,
             None => None,
         };
-        // Reading a public repository is not enough to open a pull request there.
-        let has_it = match seen {
-            Some(seen) if seen.permissions.push => true,
-            Some(_) if !may_write => self.admin.is_collaborator(repo, login).await.map_err(explained)?,
-            _ => false,
-        };
-        if !has_it {
+        // With less, Gitea lets an account attach no file to its own comment.
+        if !seen.is_some_and(|seen| seen.permissions.push) {
             self.steps
-                .take(format!("give {right}"), told(self.admin.add_collaborator(repo, login, *may_write)))
+                .take(format!("give {right}"), told(self.admin.add_collaborator(repo, login, true)))
                 .await?;
         }
         Ok(())

@@ -29,7 +29,6 @@ const OPENING_PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Debug, Clone)]
 pub(crate) struct PullHead {
     pub(crate) number: u64,
-    pub(crate) url: String,
     /// Where its branch lives. For a fork that is not the thread's repository.
     pub(crate) repo: String,
     pub(crate) branch: String,
@@ -106,7 +105,6 @@ impl Forge {
                 repo: if pull.is_from_fork() { fork() } else { repo.to_owned() },
                 open: pull.state == "open",
                 number: pull.number,
-                url: pull.html_url,
                 branch: pull.head.name,
                 sha: pull.head.sha,
                 base: pull.base.name,

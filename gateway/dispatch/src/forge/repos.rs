@@ -129,7 +129,4 @@ impl Forge {
         (self.gitea().clone_url(repo), self.settings().token.clone())
     }
 
-    pub(crate) async fn default_branch(&self, repo: &str) -> Result<String> {
-        Ok(self.repo(repo).await.map_err(|fault| fault.for_caller(repo))?.default_branch)
-    }
 }

@@ -25,7 +25,6 @@ use super::{
 };
 use crate::{
     config::{BUILT_IN_LOOP, ConfigError},
-    server,
 };
 
 /// A loop that is to start, or to go on.
@@ -52,14 +51,9 @@ impl Flags {
             )?;
             return Ok(ExitCode::SUCCESS);
         }
-        if let Some(target) = Target::find(global)? {
-            return self.drive(&target, new, &data_dir, false).await;
-        }
-        let mut config = global.load()?;
-        config.listen = ([127, 0, 0, 1], 0).into();
-        let gateway = server::start(config).await?;
-        let driven = async { self.drive(&Target::running(global)?, new, &data_dir, true).await }.await;
-        gateway.finish_and_stop().await;
+        let session = Session::open(global, Purpose::Run).await?;
+        let driven = self.drive(&session.target, new, &data_dir, session.own.is_some()).await;
+        session.close().await;
         driven
     }
 
