@@ -127,7 +127,7 @@ impl Running {
         self.gateway.dispatcher.reload(settings).await?;
         let (gateway, routes) = doors.open()?;
         gateway.outbound.allow(push_hosts);
-        self.routes.send_replace(routes);
+        drop(self.routes.send_replace(routes));
         self.gateway.auth.retire_for(&gateway.auth);
         self.gateway = gateway;
         Ok(())

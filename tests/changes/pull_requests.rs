@@ -44,7 +44,14 @@ async fn a_mention_ends_in_a_reviewed_pull_request_whose_merge_waits_for_a_perso
     forge.api("alice", "POST", &format!("{repo}/branches"), json!({ "new_branch_name": "release" })).await;
     forge.api("alice", "PATCH", &format!("{repo}/pulls/{pull}"), json!({ "base": "release" })).await;
     gateway.cli(&["approvals", "approve", &approval]).await.ok();
-    assert!(gateway.agent("claude").reaches(task.id(), "rejected").await.status_text().contains("base has changed"));
+    assert!(
+        gateway
+            .agent("claude")
+            .reaches(task.id(), "rejected")
+            .await
+            .status_text()
+            .contains("base has changed")
+    );
     forge.api("alice", "PATCH", &format!("{repo}/pulls/{pull}"), json!({ "base": "main" })).await;
 
     issue.comment("alice", "@claude CALL request_merge {}").await;

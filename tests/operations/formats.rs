@@ -26,7 +26,8 @@ async fn holds_everything(gateway: &Gateway) {
     assert_eq!(echo.send(repeat).await.id(), task("echo", "repeat").await.id());
     assert!(gateway.cli(&["memory", "search", "deploys"]).await.ok().contains("Deploys happen on Tuesdays"));
 
-    let (queued, held, asking) = (task("echo", "queued").await, task("shell", "held").await, task("echo", "approval").await);
+    let (queued, held, asking) =
+        (task("echo", "queued").await, task("shell", "held").await, task("echo", "approval").await);
     assert_eq!((&*queued.state(), held.outcome(), asking.outcome()), ("submitted", "hop-cap", "approval"));
     gateway.cli(&["resume"]).await.ok();
     gateway.cli(&["hops", "reset", "held"]).await.ok();

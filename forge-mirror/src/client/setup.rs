@@ -61,18 +61,6 @@ impl Gitea {
         self.call(Method::PUT, url, |request| request.json(&right)).await.map(drop)
     }
 
-    /// Whether a user is a collaborator. Rights through a team do not count.
-    pub async fn is_collaborator(&self, repo: &str, login: &str) -> Result<bool> {
-        let (owner, name) = split_repo(repo)?;
-        match self
-            .call(Method::GET, self.api(&["repos", owner, name, "collaborators", login]), |request| request)
-            .await
-        {
-            Err(ForgeError::NotFound) => Ok(false),
-            found => found.map(|_| true),
-        }
-    }
-
     /// Adds a webhook for all issue and pull request events.
     pub async fn create_hook(&self, repo: &str, url: &str, secret: &SecretString) -> Result<()> {
         let config = json!({ "url": url, "content_type": "json", "secret": secret.expose_secret() });

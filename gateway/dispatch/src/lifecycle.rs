@@ -169,7 +169,13 @@ pub(crate) fn fail(core: &Core, tx: &mut Tx, task: &mut Task, failure: &Failure)
         FailureKind::Sandbox => Outcome::Sandbox,
         _ => Outcome::Error,
     };
-    settle(core, tx, task, outcome, format!("{}. {}", failure.reason.trim_end_matches(['.', ' ']), failure.remedy))
+    settle(
+        core,
+        tx,
+        task,
+        outcome,
+        format!("{}. {}", failure.reason.trim_end_matches(['.', ' ']), failure.remedy),
+    )
 }
 
 /// Puts what the agent has said since its last reply into the thread.

@@ -182,8 +182,14 @@ mod tests {
     #[test]
     fn secrets_and_shapes_go_and_lookalikes_stay() {
         let key = format!("sk-ant-{}", "a1".repeat(20));
-        let text = format!("x hunter-two-b pä$$wörd key={key}. task-{} sk-fading-circle-container-large", "a".repeat(30));
-        let expected = format!("x [masked] [masked] key=[masked]. task-{} sk-fading-circle-container-large", "a".repeat(30));
+        let text = format!(
+            "x hunter-two-b pä$$wörd key={key}. task-{} sk-fading-circle-container-large",
+            "a".repeat(30)
+        );
+        let expected = format!(
+            "x [masked] [masked] key=[masked]. task-{} sk-fading-circle-container-large",
+            "a".repeat(30)
+        );
         assert_eq!(MASKER.mask(&text), expected);
     }
 

@@ -250,7 +250,10 @@ impl Resolver<'_> {
             prices
         });
         // Of the built-in CLIs only these report what a turn has cost.
-        if agent.budget.cost_usd.is_some() && agent.prices.is_none() && !["claude", "opencode"].contains(&&*config.launcher) {
+        if agent.budget.cost_usd.is_some()
+            && agent.prices.is_none()
+            && !["claude", "opencode"].contains(&&*config.launcher)
+        {
             self.cautions.push(format!("the `cost_usd` budget of `{name}` counts nothing unless its CLI reports a cost; set its `prices`"));
         }
         for (name, table) in self.named(table.skills)? {

@@ -22,7 +22,6 @@ struct Member {
     login: String,
     /// `None` in a dry run, if its token is still to be made.
     gitea: Option<Gitea>,
-    /// Only the system account pushes, merges and labels.
 }
 
 struct Setup<'a> {
@@ -51,9 +50,8 @@ pub(super) async fn set_up(
     }
     let has_audit_repo = setup.has_audit_repo(&wanted.audit_repo).await?;
 
-    let mut members = vec![
-        setup.member(&[system.to_owned()], &draft.slot(&["forge"], "token", "forge.token")?).await?,
-    ];
+    let mut members =
+        vec![setup.member(&[system.to_owned()], &draft.slot(&["forge"], "token", "forge.token")?).await?];
     for (agent, _) in draft.agents().iter().filter(|(_, launcher)| launcher != "echo") {
         let slot = draft.slot(
             &["agents", agent],

@@ -1,6 +1,6 @@
 //! One agent's working folder. Every git command here runs in a sandbox, as the agent chose the files.
 
-use std::{path::PathBuf, process::Output, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use super::{
     Branch, GitError,
@@ -107,19 +107,6 @@ impl Checkout {
         let pack =
             self.run(self.git(["pack-objects", "--quiet", "--revs", "--stdout"]).stdin(wanted)).await?;
         Ok((Some(Change { parent: parent.into(), tree, pack }), nested))
-    }
-
-    /// Runs a shell command in it, with no network and a read-only `.git`.
-    pub async fn run_check(
-        &self,
-        command: &str,
-        read_paths: &[PathBuf],
-        time_limit: Duration,
-    ) -> Result<Output, GitError> {
-        let git = self.path.join(".git");
-        let shell = Confined::new("sh").args(["-c", command]).write(&self.path, &self.path).read(&git, &git);
-        let shell = read_paths.iter().fold(shell, |shell, path| shell.read(path, path));
-        Ok(shell.current_dir(&self.path).time_limit(time_limit).sandbox(self.sandbox).run().await?)
     }
 
     async fn fetch(&self, branch: &Branch) -> Result<impl Sized + use<>, GitError> {

@@ -128,5 +128,4 @@ impl Forge {
     pub(crate) fn git_remote(&self, repo: &str) -> (String, SecretString) {
         (self.gitea().clone_url(repo), self.settings().token.clone())
     }
-
 }

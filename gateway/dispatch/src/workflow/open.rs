@@ -97,7 +97,9 @@ fn review_loop(
             Event::Start,
         ));
     };
-    for file in record.tasks.last().map(|id| crate::snapshot::artifacts(tx, id)).transpose()?.unwrap_or_default() {
+    for file in
+        record.tasks.last().map(|id| crate::snapshot::artifacts(tx, id)).transpose()?.unwrap_or_default()
+    {
         // Whoever keeps a file in step with the plan must not get the old one back.
         if file.name != "plan.md" || given.plan.is_none() {
             tx.append(&task.id, crate::Event::Artifact(file))?;

@@ -20,12 +20,11 @@ use serde_json::{Value, json};
 use self::plan_file::PlanFile;
 use super::{
     Global, Target,
+    connect::{Purpose, Session},
     follow::{self, OnInterrupt, meta_text},
     inert,
 };
-use crate::{
-    config::{BUILT_IN_LOOP, ConfigError},
-};
+use crate::config::{BUILT_IN_LOOP, ConfigError};
 
 /// A loop that is to start, or to go on.
 struct Order {

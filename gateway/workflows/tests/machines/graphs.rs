@@ -164,7 +164,7 @@ proptest! {
         let steps = (0..needs.len()).rev().map(|at| json!({ "name": format!("s{at}"), "agent": "x", "needs": needs_of(at) }));
         let (mut answers, mut picks, mut ended) = (dice.iter(), dice.iter().rev(), HashMap::new());
         let answer = |ask: &Ask| {
-            assert!(needs_of(ask.name[1..].parse().unwrap()).iter().all(|need| ended[need]));
+            assert!(needs_of(ask.name.split_at(1).1.parse().unwrap()).iter().all(|need| ended[need]));
             match answers.next().unwrap() {
                 0 | 1 => Answer::CutShort,
                 &die => {
