@@ -55,7 +55,8 @@ class Counter:
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         answers, requests = await asyncio.open_connection("127.0.0.1", self.port)
-        await asyncio.gather(self.copy(reader, requests), self.copy(answers, writer), return_exceptions=True)
+        with contextlib.suppress(OSError, asyncio.CancelledError):
+            await asyncio.gather(self.copy(reader, requests), self.copy(answers, writer))
 
     async def copy(self, source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
         with contextlib.closing(sink):

@@ -55,7 +55,8 @@ async def fill(bench: Bench, folder: Path, count: int) -> list[str]:
                 ledger.execute(statement, {"prefix": prefix, "age": steps * STEP_MS})
             sample += [prefix + each[8:] for each in random.sample(ids, max(SHORT_HISTORY // copies, 1))]
         ledger.execute("UPDATE listing_totals SET tasks = tasks * ?", [copies])
-        ledger.executescript("COMMIT; PRAGMA journal_mode = WAL")
+        ledger.execute("COMMIT")
+        ledger.execute("PRAGMA journal_mode = WAL")
     return sample
 
 
