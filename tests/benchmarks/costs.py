@@ -7,7 +7,7 @@ import json
 from collections.abc import AsyncIterator
 from statistics import median
 
-from client import Connection, Json, check, read_to_end
+from load import Connection, Json, check, read_to_end
 from results import Results, Target
 from servers import HOPGATE, JS, PYTHON, PYTHON_SQLITE, RUST, Bench, Gateway, Server
 

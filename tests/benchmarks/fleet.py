@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from client import Connection, check
+from load import Connection, check
 from results import Results, number
 from servers import PATH, Bench, Gateway, cpu_seconds, free_port
 from throwaway_gitea import TOOLS

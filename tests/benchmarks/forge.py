@@ -8,7 +8,7 @@ import json
 import re
 import time
 
-from client import Connection, check
+from load import Connection, check
 from results import Results, Target
 from servers import NOWHERE, Bench, free_port
 from throwaway_gitea import Gitea

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from statistics import median
 
-from client import Connection, check, reply_of, text_of
+from load import Connection, check, reply_of, text_of
 from results import Results
 from servers import Bench, Gateway
 

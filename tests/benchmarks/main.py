@@ -11,10 +11,10 @@ from pathlib import Path
 
 import costs
 import turns
-from client import Wrong
 from fleet import fleet
 from forge import forge
 from history import SHORT_HISTORY, history
+from load import Wrong
 from results import Results
 from servers import JS, PYTHON, PYTHON_SQLITE, RUST, Bench
 

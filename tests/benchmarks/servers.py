@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from client import Agent, check
+from load import Agent, check
 from throwaway_gitea import DIE_WITH_PARENT, TOOLS, request_json
 
 HERE = Path(__file__).resolve().parent

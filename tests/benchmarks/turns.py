@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from statistics import median
 
-from client import Agent, check
+from load import Agent, check
 from results import Results
 from servers import HERE, PATH, Bench, Server
 from throwaway_gitea import TOOLS
