@@ -80,3 +80,12 @@ async fn a_repeated_or_impossible_fact_changes_nothing() {
     assert_eq!(objects(&gateway, &["--timeline"]).await, "alice");
     assert_eq!(objects(&gateway, &[]).await, "alice");
 }
+
+#[tokio::test]
+async fn a_backdated_replacement_does_not_wipe_a_later_fact() {
+    let gateway = Gateway::start(WORDS_ONLY).await;
+    owner(&gateway, &["alice", "--from", "2021-01-01"]).await.ok();
+    let refused = owner(&gateway, &["bob", "--from", "2020-01-01", "--replace"]).await;
+    assert!(refused.stderr.contains("f1 begins later"), "{}", refused.stderr);
+    assert_eq!(objects(&gateway, &["billing"]).await, "alice");
+}

@@ -278,7 +278,7 @@ mod tests {
     #[test]
     fn retry_after_is_seconds_or_a_date() {
         assert_eq!(wait(" 7"), Some(Duration::from_secs(7)));
-        assert!(wait("Fri, 31 Dec 2999 23:59:59 GMT") > Some(Duration::from_hours(1)));
+        assert!(wait("Tue, 31 Dec 2999 23:59:59 GMT") > Some(Duration::from_hours(1)));
         assert_eq!((wait("Thu, 01 Jan 1970 00:00:00 GMT"), wait("soon")), (None, None));
     }
 }

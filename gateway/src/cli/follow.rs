@@ -9,7 +9,7 @@ use hopgate_agent_cards::{
     EXTENSION_KEY,
     v1::{Artifact, Task, TaskState, TaskStatus},
 };
-use hopgate_launchers::remote::{Follower, Progress, RemoteError, text_of};
+use hopgate_launchers::remote::{Follower, Progress, text_of};
 use serde_json::Value;
 
 use super::{Target, inert, print_json};
@@ -76,8 +76,8 @@ pub(super) async fn show_with(
     }
     screen.end_line()?;
     let task = match (target.client(None).task(&id).await, follower.task()) {
-        // A client may have the right to send and not to read. It has seen how the task ended.
-        (Err(RemoteError::Refused { status: 403, .. }), Some(seen)) => seen.clone(),
+        // A client may lack the right to read, or the gateway may have stopped. It has seen how the task ended.
+        (Err(_), Some(seen)) => seen.clone(),
         (read, _) => read?,
     };
     if let Some(url) = meta(&task, "issueUrl").and_then(Value::as_str) {

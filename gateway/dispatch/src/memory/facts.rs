@@ -105,6 +105,12 @@ fn store(tx: &mut Tx, writer: &Writer, fact: Fact, replace: bool) -> Result<Memo
     let (mut same, others): (Vec<_>, Vec<_>) = related
         .filter(|other| other.valid_from.max(from) < end_of(other).min(until))
         .partition(|other| other.object.to_lowercase() == fact.object.to_lowercase());
+    if let Some(later) = others.iter().find(|other| replace && other.valid_from > from) {
+        let id = Id::Fact(later.id);
+        return Err(Error::WrongState(format!(
+            "{id} begins later and would never have held; give an `until` before it, or forget it first"
+        )));
+    }
 
     let (verb, entry) = match same.pop() {
         Some(same) if same.valid_from <= from && until <= end_of(&same) => ("Already stored", same.into()),

@@ -13,7 +13,7 @@ use crate::config::{ConfigError, expand_home};
 #[derive(Args)]
 pub(in crate::cli) struct Flags {
     /// What the change is to achieve [default: the first line of --plan]
-    #[arg(long, value_name = "TEXT", required_unless_present_any = ["plan", "resume"])]
+    #[arg(long, allow_hyphen_values = true, value_name = "TEXT", required_unless_present_any = ["plan", "resume"])]
     pub(super) goal: Option<String>,
     /// Start from this plan. Updates are written back to it
     #[arg(long, value_name = "FILE")]
@@ -76,7 +76,7 @@ pub(in crate::cli) struct Flags {
     #[arg(long, value_name = "ID", num_args = 0..=1, default_missing_value = "")]
     pub(super) resume: Option<String>,
     /// With --resume: tell the agents this, or answer the loop's question
-    #[arg(long, value_name = "TEXT", requires = "resume")]
+    #[arg(long, allow_hyphen_values = true, value_name = "TEXT", requires = "resume")]
     pub(super) note: Option<String>,
 }
 

@@ -227,6 +227,11 @@ impl Loop {
         if !note.trim().is_empty() {
             out.push(Command::Log(format!("A person says: {}", first_line(note, 300))));
             self.notes.push(abridged(&normalize(note), LONGEST_TEXT));
+            // No agent would read it otherwise, and it may be an objection to the merge.
+            let is_approved = matches!(self.phase, Phase::Publish | Phase::Merge | Phase::Done);
+            if is_approved && self.review_again() {
+                self.phase = Phase::Implement;
+            }
         }
         // A person has looked, so the next round is judged even if it changes nothing.
         (self.rejected, self.restarts) = (None, 0);

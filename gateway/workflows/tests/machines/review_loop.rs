@@ -245,3 +245,14 @@ fn a_rehearsal_shows_every_step() {
         ["plan", "improve-plan-1", "plan-review-1", "implement", "review-1", "fix-2", "review-2"]
     );
 }
+
+#[test]
+fn a_note_after_the_approval_goes_to_the_implementer_before_anything_is_merged() {
+    let mut talk = Talk::planned(json!({ "merge": true, "max_rounds": 1 }));
+    talk.says("implement", CLOSEOUT)
+        .at("c1")
+        .says("review-1", APPROVE)
+        .opened()
+        .tell(Event::Failed("no checks".into()));
+    talk.resume(json!({}), "Rename it first.", "c1").shows("Rename it first.").ask("fix-2");
+}
