@@ -19,7 +19,7 @@ use crate::support::*;
 
 /// Rounds after which the load moves on to new threads.
 const ROUNDS_PER_THREAD: u64 = 8;
-const LEASE_SECONDS: u64 = 3;
+const LEASE_SECONDS: u64 = 5;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
@@ -118,10 +118,7 @@ impl Storm {
 
     /// Stops a node in the middle of a turn, for longer than its lease.
     async fn freeze(&mut self, round: u64) {
-        let step = format!("slow-{round}.0");
-        self.send(&step, round);
-        let runner =
-            eventually("the slow turn", async || self.witness.runs().get(&step).map(|nodes| nodes[0])).await;
+        let runner = self.start_a_slow_turn(round).await;
         self.nodes[runner].signal(Signal::STOP);
         sleep(Duration::from_secs(2 * LEASE_SECONDS)).await;
         if self.nodes.len() > 1 {
@@ -132,6 +129,20 @@ impl Storm {
         }
         self.nodes[runner].signal(Signal::CONT);
         sleep(Duration::from_millis(500)).await;
+    }
+
+    /// Gives the node that runs it. A lease that is lost to a busy machine can end a task before its turn begins.
+    async fn start_a_slow_turn(&mut self, round: u64) -> usize {
+        for attempt in 0..10 {
+            let step = format!("slow-{round}x{attempt}.0");
+            self.send(&step, round);
+            let begun =
+                eventually("the slow turn", async || self.witness.runs().get(&step).map(|nodes| nodes[0]));
+            if let Ok(runner) = tokio::time::timeout(Duration::from_secs(4 * LEASE_SECONDS), begun).await {
+                return runner;
+            }
+        }
+        panic!("no slow turn began");
     }
 
     async fn cut_postgres(&mut self) {

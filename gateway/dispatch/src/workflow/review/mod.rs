@@ -177,6 +177,8 @@ impl Work<'_> {
                         it.answer == Some(Answer::Approved)
                             && it.action == proposal.action
                             && it.detail == detail
+                            // A merge that was approved and then refused is asked for anew.
+                            && (it.action != "merge" || it.task == task.id)
                     });
                     Ok(agreed_by.or_else(|| approval?.answered_by))
                 })
