@@ -89,8 +89,11 @@ async fn nothing_is_spent_until_the_agents_and_the_origin_are_known_to_work() {
          [agents.stranger]\nlauncher = 'codex'\nprogram = {:?}\n[agents.echo]\n",
         fake_cli("codex", "echo 1.0")
     );
-    let mut project = Project::local(&(Crew::usual().config() + &others)).await;
-    project.gateway.serve().await;
+    let config = Crew::usual().config() + &others;
+    let mut project = Project::local(&config).await;
+    // On a shared ledger, a task whose CLI is missing waits for a node that has it.
+    project.gateway.database = None;
+    project.gateway.configure(&config).serve().await;
     for (flags, code, reason) in [
         (["--reviewer", "absent"], 1, "no-such-cli"),
         (["--implementer", "stranger"], 1, "`stranger` has no login"),
