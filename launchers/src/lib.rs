@@ -18,6 +18,8 @@ mod echo;
 mod endpoint;
 mod event;
 mod events;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod helper;
 mod host;
 mod proxy;
