@@ -59,3 +59,67 @@ async fn a_lane_and_a_clients_limit_hold_across_nodes() {
     assert_eq!(two.agent("slow").reaches(same_lane.id(), "completed").await.answer(), "second");
     assert_eq!(two.agent("quick").reaches(same_client.id(), "completed").await.answer(), "third");
 }
+
+#[tokio::test]
+async fn a_queued_task_whose_row_is_locked_is_skipped_and_holds_up_no_other() {
+    let database = Postgres::start();
+    let node = on_database(&database, &format!("[limits]\nmax_running = 1\n{}", shell("sh"))).await;
+    let sh = node.agent("sh");
+    node.cli(&["pause"]).await.ok();
+    let (locked, free) = (sh.start("echo first").await, sh.start("echo second").await);
+    let rival = database
+        .open_transaction(&format!("SELECT id FROM tasks WHERE id = '{}' FOR UPDATE", locked.id()))
+        .await;
+
+    node.cli(&["resume"]).await.ok();
+    assert_eq!(sh.settled(free.id()).await.answer(), "second");
+    assert_eq!(sh.get(locked.id()).await.state(), "submitted");
+    drop(rival);
+    assert_eq!(sh.settled(locked.id()).await.answer(), "first");
+}
+
+#[tokio::test]
+async fn tls_to_the_database_needs_a_certificate_that_the_host_trusts() {
+    let (database, mut node) = (Postgres::start(), Gateway::stopped());
+    node.configure(&format!("database_url = \"{}?sslmode=require\"\n[agents.echo]\n", database.url()));
+    assert!(node.try_serve(&[]).await.is_err() && node.log().contains("certificate"), "{}", node.log());
+
+    node.env("SSL_CERT_FILE", Postgres::certificate().to_str().unwrap()).serve().await;
+    assert_eq!(node.agent("echo").send("hello").await.answer(), "hello");
+    let encrypted = "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) \
+                     WHERE datname = current_database() AND application_name = 'hopgate'";
+    assert_eq!(database.sql(encrypted), "t");
+}
+
+#[tokio::test]
+async fn a_turn_that_cannot_read_its_thread_waits_for_the_database() {
+    let database = Postgres::start();
+    let node = on_database(&database, KEEPER).await;
+    node.cli(&["pause"]).await.ok();
+    let task = node.agent("keeper").start("echo briefed").await;
+    // Of all that a launch does, only the briefing names this column.
+    database.sql("ALTER TABLE audit RENAME said TO hidden");
+
+    node.cli(&["resume"]).await.ok();
+    until("the read to fail", async || node.log().contains("a task waits for the ledger")).await;
+    assert_eq!(node.agent("keeper").get(task.id()).await.state(), "working");
+    database.sql("ALTER TABLE audit RENAME hidden TO said");
+    assert_eq!(node.agent("keeper").settled(task.id()).await.answer(), "cold briefed");
+}
+
+#[tokio::test]
+async fn a_statement_that_fails_undoes_its_own_request_and_no_other() {
+    let database = Postgres::start();
+    let node = on_database(&database, "[agents.echo]\n").await;
+    database.sql("ALTER TABLE events ADD CHECK (body NOT LIKE '%poison%')");
+    let echo = node.agent("echo");
+
+    let texts = (0..40).map(|number| if number % 2 == 0 { "poison" } else { "fine" });
+    let answers = futures::future::join_all(texts.map(|text| echo.try_send(text))).await;
+
+    for (number, answer) in answers.iter().enumerate() {
+        assert_eq!(answer.as_ref().ok().map(Task::answer), (number % 2 == 1).then(|| "fine".into()));
+    }
+    assert_eq!(database.sql("SELECT count(*) FROM threads"), "20");
+    node.cli(&["audit", "verify"]).await.ok();
+}

@@ -2,26 +2,30 @@
 
 use std::{
     io::{BufRead, BufReader},
+    path::PathBuf,
     process::{Child, Command, Stdio},
     sync::LazyLock,
 };
 
-use super::{free_port, tools, unique};
+use super::{Server, free_port, tools, unique};
 
 /// Serves until standard input closes. Nothing here kills the server, so it need not wait for the disk.
 const SERVE: &str = r#"
 set -e
 "$0/initdb" --pgdata=/data/db --username=hopgate --auth=trust --encoding=UTF8 --no-locale --no-sync >/dev/null
+openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=postgres \
+    -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
+    -keyout /data/db/server.key -out /data/db/server.crt 2>/dev/null
 "$0/pg_ctl" start --silent --timeout=180 --pgdata=/data/db --log=/data/log --options="-p $1 -h 127.0.0.1 \
-    -c unix_socket_directories= -c fsync=off -c max_connections=500" >&2 || { cat /data/log >&2; exit 1; }
+    -c unix_socket_directories= -c ssl=on -c fsync=off -c max_connections=500" >&2 || { cat /data/log >&2; exit 1; }
 echo ready
 read -r _
 "#;
 
 /// PostgreSQL refuses root, and another user may be unable to reach this checkout. So it runs in a sandbox
 /// that holds only its install and its data, and whose end takes all its processes along.
-static SERVER: LazyLock<(u16, Child)> = LazyLock::new(|| {
-    let (install, port) = (tools::installed("postgres"), free_port());
+static SERVER: LazyLock<(u16, PathBuf, Child)> = LazyLock::new(|| {
+    let (install, data, port) = (tools::installed("postgres"), tools::scratch("postgres"), free_port());
     let mut command = Command::new(tools::installed("bin/bwrap"));
     command.env_clear().env("PATH", "/usr/bin:/bin");
     command.args(["--unshare-all", "--share-net", "--unshare-user", "--uid", "65534", "--gid", "65534"]);
@@ -29,13 +33,13 @@ static SERVER: LazyLock<(u16, Child)> = LazyLock::new(|| {
     for folder in ["/usr", "/bin", "/lib", "/lib64", "/etc", install.to_str().unwrap()] {
         command.args(["--ro-bind-try", folder, folder]);
     }
-    command.arg("--bind").arg(tools::scratch("postgres")).arg("/data");
+    command.arg("--bind").arg(&data).arg("/data");
     command.args(["sh", "-c", SERVE]).arg(install.join("bin")).arg(port.to_string());
     let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut line = String::new();
     BufReader::new(server.stdout.take().unwrap()).read_line(&mut line).unwrap();
     assert_eq!(line, "ready\n", "PostgreSQL did not start");
-    (port, server)
+    (port, data, server)
 });
 
 /// A database whose user may do everything, `CREATE EXTENSION vector` included.
@@ -56,6 +60,19 @@ impl Postgres {
 
     pub fn url(&self) -> String {
         format!("postgres://hopgate@127.0.0.1:{}/{}", self.port, self.name)
+    }
+
+    /// The server's own certificate, which nobody trusts unasked.
+    pub fn certificate() -> PathBuf {
+        SERVER.1.join("db/server.crt")
+    }
+
+    /// A transaction that has run `sql`, and stays open until it is dropped.
+    pub async fn open_transaction(&self, sql: &str) -> Server {
+        let mut psql = tools::command(tools::installed("postgres/bin/psql"));
+        psql.args(["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--command", "BEGIN"]);
+        psql.args(["--command", sql, "--file", "-", &self.url()]).stdin(Stdio::piped());
+        Server::start(&mut psql).await
     }
 
     /// Runs SQL, and gives one line a row with `|` between the columns.

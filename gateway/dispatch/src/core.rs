@@ -72,13 +72,28 @@ impl Core {
         T: Send + 'static,
     {
         let work = Arc::new(work);
+        let attempt = || {
+            let work = Arc::clone(&work);
+            self.write(move |core, tx| work(core, tx))
+        };
+        self.outwait(attempt).await
+    }
+
+    /// A read that a running task depends on, so it outwaits a database that is away.
+    pub(crate) async fn consult<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Tx) -> Result<T> + Clone + Send + Sync + 'static,
+    ) -> Result<T> {
+        self.outwait(|| self.read(work.clone())).await
+    }
+
+    async fn outwait<T, F: Future<Output = Result<T>>>(&self, attempt: impl Fn() -> F) -> Result<T> {
         loop {
-            let attempt = Arc::clone(&work);
-            match self.write(move |core, tx| attempt(core, tx)).await {
+            match attempt().await {
                 Err(Error::Ledger(error @ hopgate_ledger::Error::Database(_)))
                     if !self.stopping.is_cancelled() =>
                 {
-                    tracing::error!(%error, "cannot store a task's progress; trying again");
+                    tracing::error!(%error, "a task waits for the ledger");
                     tokio::time::sleep(Duration::from_secs(1)).await;
                 }
                 result => return result,

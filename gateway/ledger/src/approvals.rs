@@ -86,7 +86,6 @@ impl Tx<'_> {
             "UPDATE approvals SET answer = $2, answered_by = $3 WHERE id = $1",
             params![id, answer, by],
         )
-        .map(drop)
     }
 
     /// The approval with this id.

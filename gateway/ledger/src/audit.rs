@@ -128,10 +128,9 @@ pub enum AuditFault {
 impl Tx<'_> {
     /// Adds an entry to its thread's chain, and returns its number.
     pub fn audit(&mut self, mut entry: AuditEntry) -> Result<u64> {
-        let sql = "SELECT audit_seq, audit_head FROM threads WHERE id = $1";
-        let head = self.one(sql, params![entry.thread], |row| Ok((row.count()?, row.get::<String>()?)))?;
-        let (last, previous) =
-            head.ok_or_else(|| Error::Corrupt(format!("thread {} is gone", entry.thread)))?;
+        let Thread { audit_seq: last, audit_head: previous, .. } = self
+            .thread(&entry.thread)?
+            .ok_or_else(|| Error::Corrupt(format!("thread {} is gone", entry.thread)))?;
         (entry.seq, entry.at) = (last + 1, self.now());
         // What is hashed must be what either database stores.
         entry.actor = crate::without_nul(&entry.actor).into_owned();
@@ -144,6 +143,11 @@ impl Tx<'_> {
             "UPDATE threads SET audit_seq = $2, audit_head = $3 WHERE id = $1",
             params![thread, seq, hash],
         )?;
+        self.amend(
+            |recent| &mut recent.threads,
+            &thread,
+            |row| (row.audit_seq, row.audit_head) = (seq, hash),
+        );
         Ok(seq)
     }
 
@@ -226,10 +230,12 @@ mod tests {
             for n in 1..=4 {
                 tx.audit(AuditEntry::new("t", AuditKind::Tool, "claude", &json!({ "n": n })))?;
             }
-            tx.execute(tampering, params![])?;
-            Ok(tx.thread("t")?.unwrap().audit_faults(&tx.audit_entries("t")?))
+            tx.execute(tampering, params![])
         };
-        ledger.write(work).await.unwrap()
+        ledger.write(work).await.unwrap();
+        let faults =
+            |tx: &Tx| -> Result<_> { Ok(tx.thread("t")?.unwrap().audit_faults(&tx.audit_entries("t")?)) };
+        ledger.read(faults).await.unwrap()
     }
 
     #[tokio::test]

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use futures::FutureExt;
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::mpsc::{UnboundedSender, unbounded_channel},
@@ -39,7 +40,7 @@ pub enum News {
 }
 
 /// Sends a commit's notices with it.
-pub(crate) fn send(tx: &Tx, sender: &str, notices: &[Notice]) -> Result<()> {
+pub(crate) fn send(tx: &mut Tx, sender: &str, notices: &[Notice]) -> Result<()> {
     let mut seen = BTreeSet::new();
     let news = notices.iter().filter_map(|notice| match notice {
         Notice::Event(task, _) => seen.insert(task).then(|| News::Events(task.clone())),
@@ -52,7 +53,7 @@ pub(crate) fn send(tx: &Tx, sender: &str, notices: &[Notice]) -> Result<()> {
     });
     news.collect::<Vec<_>>().chunks(MOST_PER_MESSAGE).try_for_each(|news| {
         let message = serde_json::to_string(&(sender, news))?;
-        tx.each("SELECT pg_notify('hopgate', $1)", params![message], |_| Ok(true))
+        tx.execute("SELECT pg_notify('hopgate', $1)", params![message])
     })
 }
 
@@ -65,16 +66,16 @@ pub(crate) async fn listen(
 ) {
     let relay = async || {
         let (heard, mut messages) = unbounded_channel();
-        let session = timeout(patience, server.session(Some(heard))).await.ok()?.ok()?;
+        let mut session = timeout(patience, server.session(Some(heard))).await.ok()?.ok()?;
         timeout(patience, session.script("LISTEN hopgate")).await.ok()?.ok()?;
         notices.send(vec![Notice::News(News::Gap)]).ok()?;
         while !notices.is_closed() {
-            let Ok(message) = timeout(patience, messages.recv()).await else {
+            let Ok(message) = timeout(patience, session.attend(messages.recv().map(Ok))).await else {
                 // Silence may be a cut line.
                 timeout(patience, session.script("SELECT 1")).await.ok()?.ok()?;
                 continue;
             };
-            match serde_json::from_str::<(String, Vec<News>)>(&message?) {
+            match serde_json::from_str::<(String, Vec<News>)>(&message.ok()??) {
                 Ok((sender, _)) if sender == own => {}
                 Ok((_, news)) => notices.send(news.into_iter().map(Notice::News).collect()).ok()?,
                 // A later version may send news that this one does not know.

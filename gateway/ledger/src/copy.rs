@@ -44,9 +44,7 @@ pub async fn copy_to_postgres(folder: &Path, database_url: &str, node: &str) -> 
         let _lock = lock;
         let source = from.connect(PATIENCE)?;
         migrate(&source)?;
-        copy(&source, &to.connect(PATIENCE)?, |tx| {
-            tx.execute("UPDATE sessions SET node = $1", params![node]).map(drop)
-        })
+        copy(&source, &to.connect(PATIENCE)?, |tx| tx.execute("UPDATE sessions SET node = $1", params![node]))
     })
     .await
 }
@@ -92,8 +90,8 @@ fn copy(source: &Connection, target: &Connection, finish: impl FnOnce(&mut Tx) -
             format!("INSERT INTO {table} ({names}) VALUES ({})", slots.collect::<Vec<_>>().join(", "));
         to.execute(&format!("DELETE FROM {table}"), params![])?;
         from.each(&format!("SELECT {names} FROM {table}"), params![], |row| {
-            rows +=
-                to.execute(&insert, &columns.iter().map(|_| row.cell()).collect::<Result<Vec<_>>>()?)? as u64;
+            to.execute(&insert, &columns.iter().map(|_| row.cell()).collect::<Result<Vec<_>>>()?)?;
+            rows += 1;
             Ok(true)
         })?;
     }

@@ -157,6 +157,7 @@ impl Tx<'_> {
         let (seq, at) = (self.last_event(task)? + 1, self.now());
         let (kind, body): (&str, _) = ((&event).into(), serde_json::to_string(&event)?);
         self.execute("INSERT INTO events VALUES ($1, $2, $3, $4, $5)", params![task, seq, at, kind, body])?;
+        self.amend(|recent| &mut recent.last_events, task, |last| *last = seq);
         self.notify(Notice::Event(task.into(), Arc::new(Update { seq, at, event })));
         Ok(seq)
     }
@@ -164,7 +165,8 @@ impl Tx<'_> {
     /// The number of a task's latest event.
     pub fn last_event(&self, task: &str) -> Result<u64> {
         let sql = "SELECT seq FROM events WHERE task = $1 ORDER BY seq DESC LIMIT 1";
-        Ok(self.one(sql, params![task], |row| row.count())?.unwrap_or(0))
+        let load = || Ok(self.one(sql, params![task], |row| row.count())?.or(Some(0)));
+        Ok(self.recall(|recent| &mut recent.last_events, task, load)?.unwrap_or(0))
     }
 
     /// A task's next `limit` events after the one numbered `after`.

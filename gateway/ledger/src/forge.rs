@@ -63,14 +63,14 @@ impl Tx<'_> {
         let mut added = 0;
         for name in names {
             let sql = "INSERT INTO forge_watches VALUES ($1, $2, $2) ON CONFLICT DO NOTHING";
-            added += self.execute(sql, params![name, since])?;
+            added += self.count_changes(sql, params![name, since])?;
         }
         Ok(added > 0)
     }
 
     /// Records a whole poll that began `at`.
     pub fn set_polled(&mut self, name: &str, at: i64) -> Result<()> {
-        self.execute("UPDATE forge_watches SET polled = $2 WHERE name = $1", params![name, at]).map(drop)
+        self.execute("UPDATE forge_watches SET polled = $2 WHERE name = $1", params![name, at])
     }
 
     /// A thread's opening.
@@ -86,7 +86,7 @@ impl Tx<'_> {
         let sql = "INSERT INTO forge_openings VALUES ($1, $2, $3, $4, $5) \
                    ON CONFLICT (thread) DO UPDATE SET author = $2, title = $3, body = $4, ours = $5";
         let Opening { author, title, body, ours } = opening;
-        self.execute(sql, params![thread, author, title, body, ours]).map(drop)
+        self.execute(sql, params![thread, author, title, body, ours])
     }
 
     /// The text of a comment, review or other source, as it was when it was dealt with.
@@ -96,7 +96,7 @@ impl Tx<'_> {
 
     /// Marks a source as dealt with. Returns false, and changes nothing, if it was before.
     pub fn hear(&mut self, source: &str, body: &str) -> Result<bool> {
-        Ok(self.execute(
+        Ok(self.count_changes(
             "INSERT INTO forge_heard VALUES ($1, $2) ON CONFLICT DO NOTHING",
             params![source, body],
         )? > 0)
@@ -124,13 +124,12 @@ impl Tx<'_> {
     ) -> Result<()> {
         let sql = "INSERT INTO forge_posts VALUES ($1, $2, $3, $4, $5) \
                    ON CONFLICT (thread, marker) DO UPDATE SET comment = $3, digest = $4, at = $5";
-        self.execute(sql, params![thread, marker, comment, digest, self.now()]).map(drop)
+        self.execute(sql, params![thread, marker, comment, digest, self.now()])
     }
 
     /// Forgets a write that is known not to be on the forge.
     pub fn forget_forge_post(&mut self, thread: &str, marker: &str) -> Result<()> {
         self.execute("DELETE FROM forge_posts WHERE thread = $1 AND marker = $2", params![thread, marker])
-            .map(drop)
     }
 
     /// The number of the latest pull request that was opened for a thread.
@@ -141,7 +140,7 @@ impl Tx<'_> {
     /// Records a thread's pull request.
     pub fn set_pull(&mut self, thread: &str, number: u64) -> Result<()> {
         let sql = "INSERT INTO forge_pulls VALUES ($1, $2) ON CONFLICT (thread) DO UPDATE SET number = $2";
-        self.execute(sql, params![thread, number]).map(drop)
+        self.execute(sql, params![thread, number])
     }
 
     /// The bodies of the letters that still wait in a lane, in order.

@@ -16,11 +16,11 @@ use tokio::sync::{
 };
 
 use crate::{
-    Error, News, Task, Tx, Update, bus,
+    Error, News, Taken, Task, Tx, Update, bus,
     error::Result,
     migrate::migrate,
     sql::{Connection, Location, Server},
-    writer::{Job, Lease, Order, Writer},
+    writer::{self, Job, Lease, Order, Writer},
 };
 
 pub(crate) const FILE: &str = "ledger.db";
@@ -103,7 +103,8 @@ impl Ledger {
         if let Location::Server(server) = &location {
             tokio::spawn(bus::listen(server.clone(), sender.clone(), patience, notify.clone()));
         }
-        let writer = Writer { connection, notices: notify, lease: lease.clone(), sender };
+        let writer =
+            Writer { connection, notices: notify, lease: lease.clone(), sender, recent: Default::default() };
         let write = move || {
             writer.run(&order_queue);
             drop(lock);
@@ -178,7 +179,10 @@ impl Ledger {
     {
         let (answer, answered) = oneshot::channel();
         let job: Job = Box::new(move |tx| {
-            let result = tx.map_err(E::from).and_then(work);
+            let result = tx.map_err(E::from).and_then(|tx| {
+                let done = work(tx)?;
+                Ok(writer::keep(tx).map(|()| done)?)
+            });
             let keep = result.is_ok();
             let reply =
                 move |committed: Result<()>| drop(answer.send(committed.map_err(E::from).and(result)));
@@ -223,6 +227,31 @@ impl Ledger {
             Ok(early.map(|early| Duration::from_millis(early.unsigned_abs())))
         })
         .await
+    }
+
+    /// Takes a queued task from a shared ledger's queue for this node, unless `obstacle` finds one. It waits for no
+    /// lock, so nodes that want the same task do not line up for the writers'.
+    ///
+    /// This only sorts out who tries: a write must still check and record the launch.
+    pub async fn take_queued<T, E, F>(&self, task: &str, obstacle: F) -> Result<Taken<T>, E>
+    where
+        F: FnOnce(&Tx) -> Result<Option<T>, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let (task, node) = (task.to_owned(), self.0.lease.borrow().clone().ok_or(Error::NoLease)?);
+        // No transaction: a node that froze inside one would keep the row from the writers.
+        self.beside_the_writer(move |connection| {
+            connection.reach()?;
+            let mut tx = connection.tx();
+            Ok(match obstacle(&tx) {
+                Ok(None) if tx.take_queued(&task, &node)? => Ok(Taken::Yes),
+                Ok(None) => Ok(Taken::ByAnother),
+                Ok(Some(obstacle)) => Ok(Taken::No(obstacle)),
+                Err(error) => Err(error),
+            })
+        })
+        .await?
     }
 
     /// A connection on which `work` fails is not used again.

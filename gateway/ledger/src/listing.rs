@@ -138,7 +138,7 @@ impl Tx<'_> {
     fn file(&mut self, member: Option<&str>, Entry { agent, state, place }: &Entry) -> Result<()> {
         let (reader, state): (_, &str) = (reader(member), (*state).into());
         let sql = "INSERT INTO listings VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
-        if self.execute(sql, params![reader, agent, state, place.0, place.1])? > 0 {
+        if self.count_changes(sql, params![reader, agent, state, place.0, place.1])? > 0 {
             let sql = "INSERT INTO listing_totals VALUES ($1, $2, $3, 1) \
                        ON CONFLICT (reader, agent, state) DO UPDATE SET tasks = listing_totals.tasks + 1";
             self.execute(sql, params![reader, agent, state])?;

@@ -16,6 +16,17 @@ pub struct Node {
     pub expires_at: i64,
 }
 
+/// Whether this node got a task from the queue.
+#[derive(Debug)]
+pub enum Taken<T> {
+    /// No other node will try to launch it, for as long as this one's lease lasts.
+    Yes,
+    /// Another node has it, or is just taking it.
+    ByAnother,
+    /// This stood in the way.
+    No(T),
+}
+
 impl Tx<'_> {
     /// The id of the lease that this write is made under, on a shared ledger.
     pub fn node(&self) -> Option<&str> {
@@ -26,7 +37,6 @@ impl Tx<'_> {
     pub fn save_node(&mut self, node: &Node) -> Result<()> {
         let sql = "INSERT INTO nodes VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET agents = $3, expires_at = $4";
         self.execute(sql, params![node.id, node.name, serde_json::to_string(&node.agents)?, node.expires_at])
-            .map(drop)
     }
 
     /// Every lease, also those that have run out and are not yet removed.
@@ -43,20 +53,42 @@ impl Tx<'_> {
     /// Ends a lease and its holds. From this commit on, that node's writes fail.
     pub fn remove_node(&mut self, id: &str) -> Result<()> {
         self.execute("DELETE FROM holds WHERE node = $1", params![id])?;
-        self.execute("DELETE FROM nodes WHERE id = $1", params![id]).map(drop)
+        self.execute("DELETE FROM nodes WHERE id = $1", params![id])
+    }
+
+    /// A crash of the server may undo this, which costs at most a needless try. So it does not wait for the disk.
+    pub(crate) fn take_queued(&mut self, task: &str, node: &str) -> Result<bool> {
+        if !self.is_postgres() {
+            return Ok(true);
+        }
+        let sql = "UPDATE tasks SET node = $2 WHERE id = (\
+                       SELECT id FROM tasks WHERE id = $1 AND live = 0 AND settled_at IS NULL \
+                       AND (node IS NULL OR node = $2 OR node NOT IN (SELECT id FROM nodes)) FOR UPDATE SKIP LOCKED) \
+                   RETURNING set_config('synchronous_commit', 'off', true)";
+        Ok(self.count_changes(sql, params![task, node])? == 1)
+    }
+
+    /// Lets other nodes have a task that this one took from the queue and does not launch.
+    pub fn put_back(&mut self, task: &str) -> Result<()> {
+        let Some(node) = self.node.clone() else { return Ok(()) };
+        self.forget(|recent| &mut recent.tasks, task);
+        self.execute(
+            "UPDATE tasks SET node = NULL WHERE id = $1 AND live = 0 AND node = $2",
+            params![task, *node],
+        )
     }
 
     /// Takes a hold for this node. False if another has it.
     pub fn hold(&mut self, name: &str) -> Result<bool> {
         let Some(node) = self.node.clone() else { return Ok(true) };
         let sql = "INSERT INTO holds VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET node = $2 WHERE holds.node = $2";
-        Ok(self.execute(sql, params![name, *node])? == 1)
+        Ok(self.count_changes(sql, params![name, *node])? == 1)
     }
 
     /// Gives up a hold of this node's.
     pub fn release(&mut self, name: &str) -> Result<()> {
         let node = self.node.clone().unwrap_or_default();
-        self.execute("DELETE FROM holds WHERE name = $1 AND node = $2", params![name, *node]).map(drop)
+        self.execute("DELETE FROM holds WHERE name = $1 AND node = $2", params![name, *node])
     }
 
     /// The outbox lanes that have something to deliver and no node to do it.
@@ -72,7 +104,7 @@ impl Tx<'_> {
         let (now, spacing) = (self.now() * 1000, MINUTE / i64::from(per_minute.max(1)));
         let sql = "INSERT INTO rates VALUES ($1, $2 + $3) ON CONFLICT (client) DO UPDATE \
                    SET due_at = CASE WHEN rates.due_at > $2 THEN rates.due_at ELSE $2 END + $3 WHERE rates.due_at + $3 <= $4";
-        if self.execute(sql, params![client, now, spacing, now + MINUTE])? == 1 {
+        if self.count_changes(sql, params![client, now, spacing, now + MINUTE])? == 1 {
             return Ok(None);
         }
         let due =
@@ -95,6 +127,6 @@ impl Tx<'_> {
     /// Saves a thread's branch for the other nodes.
     pub fn save_branch(&mut self, thread: &str, refs: &str, pack: &[u8]) -> Result<()> {
         let sql = "INSERT INTO branches VALUES ($1, $2, $3) ON CONFLICT (thread) DO UPDATE SET refs = $2, pack = $3";
-        self.execute(sql, params![thread, refs, pack]).map(drop)
+        self.execute(sql, params![thread, refs, pack])
     }
 }

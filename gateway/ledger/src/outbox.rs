@@ -68,18 +68,18 @@ impl Tx<'_> {
 
     /// Removes a letter that has arrived.
     pub fn delivered(&mut self, id: i64) -> Result<()> {
-        self.execute("DELETE FROM outbox WHERE id = $1", params![id]).map(drop)
+        self.execute("DELETE FROM outbox WHERE id = $1", params![id])
     }
 
     /// Records a failed delivery. A letter that is given up stays, and no longer holds up its lane.
     pub fn delivery_failed(&mut self, id: i64, error: &str, give_up: bool) -> Result<()> {
         let sql = "UPDATE outbox SET attempts = attempts + 1, error = $2, given_up = $3 WHERE id = $1";
-        self.execute(sql, params![id, error, give_up]).map(drop)
+        self.execute(sql, params![id, error, give_up])
     }
 
     /// Tries every letter that was given up again, and returns how many there are.
     pub fn revive_letters(&mut self) -> Result<usize> {
-        let revived = self.execute("UPDATE outbox SET given_up = 0 WHERE given_up = 1", params![])?;
+        let revived = self.count_changes("UPDATE outbox SET given_up = 0 WHERE given_up = 1", params![])?;
         for lane in self.busy_lanes()? {
             self.notify(Notice::Outbox(lane));
         }

@@ -37,7 +37,7 @@ impl Tx<'_> {
     pub fn save_push_config(&mut self, task: &str, config: &PushConfig) -> Result<()> {
         let sql = "INSERT INTO push_configs VALUES ($1, $2, $3, $4) \
                    ON CONFLICT (task, id) DO UPDATE SET body = excluded.body";
-        self.execute(sql, params![task, config.id, config.body.to_string(), config.sent]).map(drop)
+        self.execute(sql, params![task, config.id, config.body.to_string(), config.sent])
     }
 
     /// A task's receivers.
@@ -52,11 +52,10 @@ impl Tx<'_> {
     /// Records how far a receiver has been told.
     pub fn pushed(&mut self, task: &str, id: &str, seq: u64) -> Result<()> {
         self.execute("UPDATE push_configs SET sent = $3 WHERE task = $1 AND id = $2", params![task, id, seq])
-            .map(drop)
     }
 
     /// Removes a receiver, if it is there.
     pub fn delete_push_config(&mut self, task: &str, id: &str) -> Result<()> {
-        self.execute("DELETE FROM push_configs WHERE task = $1 AND id = $2", params![task, id]).map(drop)
+        self.execute("DELETE FROM push_configs WHERE task = $1 AND id = $2", params![task, id])
     }
 }

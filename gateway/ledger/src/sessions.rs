@@ -32,11 +32,10 @@ impl Tx<'_> {
             sql,
             params![thread, seat, serde_json::to_string(&seated.session)?, seated.seen, seated.node],
         )
-        .map(drop)
     }
 
     /// Makes a seat's next turn a cold one.
     pub fn forget_session(&mut self, thread: &str, seat: &str) -> Result<()> {
-        self.execute("DELETE FROM sessions WHERE thread = $1 AND seat = $2", params![thread, seat]).map(drop)
+        self.execute("DELETE FROM sessions WHERE thread = $1 AND seat = $2", params![thread, seat])
     }
 }

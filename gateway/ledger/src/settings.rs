@@ -12,7 +12,7 @@ impl Tx<'_> {
     pub fn set_setting(&mut self, name: &str, value: &str) -> Result<()> {
         let sql =
             "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
-        self.execute(sql, params![name, value]).map(drop)
+        self.execute(sql, params![name, value])
     }
 
     /// Whether the kill switch is on.

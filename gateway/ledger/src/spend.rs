@@ -40,7 +40,7 @@ impl Tx<'_> {
                    turns = spend.turns + $3, tokens = spend.tokens + $4, cost_usd = spend.cost_usd + $5";
         // A CLI may report any number, and the sum must stay an integer.
         let tokens = more.input_tokens.saturating_add(more.output_tokens).min(1 << 40);
-        self.execute(sql, params![account, day, more.turns, tokens, more.cost_usd.unwrap_or(0.0)]).map(drop)
+        self.execute(sql, params![account, day, more.turns, tokens, more.cost_usd.unwrap_or(0.0)])
     }
 
     /// An account's total.

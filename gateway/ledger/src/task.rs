@@ -37,7 +37,7 @@ pub struct Task {
     pub approval: Option<String>,
     /// Whether the gateway is running it, which may be while it waits for a person.
     pub live: bool,
-    /// The lease under which it was last launched, on a shared ledger.
+    /// On a shared ledger, the lease that runs it or has taken it from the queue.
     pub node: Option<String>,
     /// Whether its turn is being ended for a cancel.
     pub canceling: bool,

@@ -28,10 +28,10 @@ impl Tx<'_> {
         let values = params![
             id, thread, agent, worker, author, door, chain, parent, hop, state, terms, audit_seq, created_at
         ];
-        self.execute(sql, values).map(drop)
+        self.execute(sql, values)
     }
 
-    /// Stores the parts of a task that change.
+    /// Stores the parts of a task that change. The others must be as they were read.
     pub fn update_task(&mut self, task: &Task) -> Result<()> {
         let sql = "UPDATE tasks SET worker = $2, hop = $3, state = $4, outcome = $5, note = $6, approval = $7, \
                    live = $8, canceling = $9, spent = $10, next = $11, audit_seq = $12, updated_at = $13, \
@@ -39,18 +39,28 @@ impl Tx<'_> {
         let Task { id, worker, hop, note, approval, live, canceling, audit_seq, updated_at, .. } = task;
         let (state, outcome): (&str, Option<&str>) = (task.state.into(), task.outcome.map(Into::into));
         let (spent, next) = (serde_json::to_string(&task.spent)?, serde_json::to_string(&task.next)?);
+        let node = task.node.clone().filter(|_| *live);
         let settled_at = task.state.is_settled().then_some(updated_at);
         let values = params![
             id, worker, hop, state, outcome, note, approval, live, canceling, spent, next, audit_seq,
-            updated_at, settled_at, task.node
+            updated_at, settled_at, node
         ];
         self.execute(sql, values)?;
-        if task.state.is_settled() { self.file_task(task) } else { Ok(()) }
+        if task.state.is_settled() {
+            self.forget(|recent| &mut recent.tasks, id);
+            return self.file_task(task);
+        }
+        self.amend(|recent| &mut recent.tasks, id, |row| *row = Task { node, ..task.clone() });
+        Ok(())
     }
 
     /// The task with this id.
     pub fn task(&self, id: &str) -> Result<Option<Task>> {
-        self.one(select_tasks!("WHERE id = $1"), params![id], read)
+        self.recall(
+            |recent| &mut recent.tasks,
+            id,
+            || self.one(select_tasks!("WHERE id = $1"), params![id], read),
+        )
     }
 
     /// A thread's tasks, oldest first.
@@ -84,7 +94,7 @@ impl Tx<'_> {
     pub fn remember_request(&mut self, digest: &str, task: &str) -> Result<()> {
         let sql = "INSERT INTO repeats VALUES ($1, $2, $3) \
                    ON CONFLICT (digest) DO UPDATE SET task = excluded.task, at = excluded.at";
-        self.execute(sql, params![digest, task, self.now()]).map(drop)
+        self.execute(sql, params![digest, task, self.now()])
     }
 }
 

@@ -70,12 +70,17 @@ impl Tx<'_> {
             now,
             thread.branch
         ];
-        self.execute(sql, values).map(drop)
+        self.forget(|recent| &mut recent.threads, id);
+        self.execute(sql, values)
     }
 
     /// The thread with this id.
     pub fn thread(&self, id: &str) -> Result<Option<Thread>> {
-        self.one(select_threads!("WHERE id = $1"), params![id], read)
+        self.recall(
+            |recent| &mut recent.threads,
+            id,
+            || self.one(select_threads!("WHERE id = $1"), params![id], read),
+        )
     }
 
     /// The thread with this A2A context.
@@ -100,7 +105,7 @@ impl Tx<'_> {
     /// Lets a caller see a thread.
     pub fn add_member(&mut self, thread: &str, caller: &str) -> Result<()> {
         let sql = "INSERT INTO members VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        if self.execute(sql, params![thread, caller])? > 0 {
+        if self.count_changes(sql, params![thread, caller])? > 0 {
             self.file_thread(thread, caller)
         } else {
             Ok(())
@@ -115,7 +120,8 @@ impl Tx<'_> {
 
     /// Sets a thread's hop count.
     pub fn set_thread_hops(&mut self, thread: &str, hops: u32) -> Result<()> {
-        self.execute("UPDATE threads SET hops = $2 WHERE id = $1", params![thread, hops]).map(drop)
+        self.amend(|recent| &mut recent.threads, thread, |row| row.hops = hops);
+        self.execute("UPDATE threads SET hops = $2 WHERE id = $1", params![thread, hops])
     }
 
     /// A chain's hop count.
@@ -126,7 +132,7 @@ impl Tx<'_> {
     /// Sets a chain's hop count.
     pub fn set_chain_hops(&mut self, chain: &str, hops: u32) -> Result<()> {
         let sql = "INSERT INTO chains VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET hops = excluded.hops";
-        self.execute(sql, params![chain, hops]).map(drop)
+        self.execute(sql, params![chain, hops])
     }
 }
 

@@ -10,7 +10,6 @@ impl Tx<'_> {
         let sql = "INSERT INTO workflow_runs VALUES ($1, $2, $3, $4, $5) \
                    ON CONFLICT (id) DO UPDATE SET task = excluded.task, body = excluded.body";
         self.execute(sql, params![id, task.thread, task.worker, task.id, serde_json::to_string(body)?])
-            .map(drop)
     }
 
     /// The run that a task drives.

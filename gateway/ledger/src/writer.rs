@@ -4,20 +4,21 @@
 //! no commit is made without a lease, and that is checked under the lock that ends leases.
 
 use std::{
+    cell::RefCell,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, mpsc::Receiver},
 };
 
 use tokio::sync::{mpsc::UnboundedSender, watch};
 
-use crate::{Error, Notice, Tx, bus, error::Result, sql::Connection};
+use crate::{Error, Notice, Tx, bus, error::Result, recent::Recent, sql::Connection};
 
 /// Bounds how long one commit keeps its first job waiting.
 const MOST_PER_COMMIT: usize = 256;
 
 /// Gives a job's caller its result, once the commit's own is known.
 pub(crate) type Reply = Box<dyn FnOnce(Result<()>) + Send>;
-/// Does the work, or hears why it cannot. Returns whether to keep what it wrote.
+/// Does the work, or hears why it cannot. Returns whether it has ended with [`keep`].
 pub(crate) type Job = Box<dyn FnOnce(Result<&mut Tx>) -> (bool, Reply) + Send>;
 /// The id of this node's lease, while it has one.
 pub(crate) type Lease = watch::Sender<Option<Arc<str>>>;
@@ -33,6 +34,7 @@ pub(crate) struct Writer {
     pub(crate) lease: Lease,
     /// Tells this process's notices from other nodes'.
     pub(crate) sender: String,
+    pub(crate) recent: RefCell<Recent>,
 }
 
 struct Group {
@@ -48,10 +50,10 @@ impl Writer {
         let mut open = true;
         while open && let Ok(Order::Write(first)) = orders.recv() {
             let mut group = self.begin();
-            group.add(&self.connection, first);
+            group.add(&self, first);
             for order in orders.try_iter().take(MOST_PER_COMMIT) {
                 match order {
-                    Order::Write(job) => group.add(&self.connection, job),
+                    Order::Write(job) => group.add(&self, job),
                     Order::Close => open = false,
                 }
             }
@@ -63,7 +65,8 @@ impl Writer {
                 Err(error) => {
                     tracing::error!(%error, "a commit failed");
                     // This fails where the database has rolled back by itself.
-                    let _ = self.connection.run("ROLLBACK");
+                    let _ = self.connection.undo("ROLLBACK");
+                    self.recent.take();
                 }
             }
             for reply in group.replies {
@@ -73,6 +76,9 @@ impl Writer {
     }
 
     fn begin(&self) -> Group {
+        if self.connection.tx().is_postgres() {
+            self.recent.take();
+        }
         let mut group =
             Group { health: Ok(()), clock_ahead: 0, node: None, replies: Vec::new(), notices: Vec::new() };
         group.health = self.connection.begin_write().and_then(|ahead| {
@@ -89,11 +95,11 @@ impl Writer {
     }
 
     fn commit(&self, notices: &[Notice]) -> Result<()> {
-        let tx = self.connection.tx();
+        let mut tx = self.connection.tx();
         if !tx.is_postgres() {
             return self.connection.run("COMMIT");
         }
-        bus::send(&tx, &self.sender, notices)?;
+        bus::send(&mut tx, &self.sender, notices)?;
         // The commit may have been made all the same. Nothing may be tried again on that footing, so the lease
         // goes, and the node starts afresh from what the ledger holds.
         self.connection.run("COMMIT").inspect_err(|_| drop(self.lease.send_replace(None)))
@@ -101,13 +107,14 @@ impl Writer {
 }
 
 impl Group {
-    fn add(&mut self, connection: &Connection, job: Job) {
-        if let Err(error) = self.health.clone().and_then(|()| connection.run("SAVEPOINT job")) {
+    fn add(&mut self, Writer { connection, recent, .. }: &Writer, job: Job) {
+        let mut tx = connection.tx();
+        if let Err(error) = self.health.clone().and_then(|()| tx.execute("SAVEPOINT job", &[])) {
             self.replies.push(job(Err(error.clone())).1);
             self.health = Err(error);
             return;
         }
-        let mut tx = connection.tx();
+        tx.recent = Some(recent);
         tx.now += self.clock_ahead;
         tx.node.clone_from(&self.node);
         let (keep, reply) =
@@ -116,13 +123,18 @@ impl Group {
         if keep {
             self.notices.append(&mut tx.notices);
         } else {
+            recent.take();
             // A full disk or a lost connection takes the whole transaction with it, and then this fails the group.
-            self.health = connection.run("ROLLBACK TO job").map_err(|_| {
+            self.health = connection.undo("ROLLBACK TO job").and_then(|()| self::keep(&tx)).map_err(|_| {
                 Error::Database(
                     "the transaction was rolled back; the disk may be full, or the database gone".into(),
                 )
             });
         }
-        self.health = self.health.clone().and_then(|()| connection.run("RELEASE job"));
     }
+}
+
+/// Ends a job whose work has succeeded. By now every statement of it has had its answer.
+pub(crate) fn keep(tx: &Tx) -> Result<()> {
+    tx.connection.run("RELEASE job")
 }

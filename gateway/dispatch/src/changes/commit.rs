@@ -10,9 +10,6 @@ use serde_json::json;
 use super::{advance, checkout, publish::Push, refresh, remote, report, with_branch};
 use crate::{Event, File, Task, Thread, core::Core, error::Result, lifecycle, scheduler::Run, text, turn};
 
-/// An answer's line that starts like this names the commit.
-const SUBJECT: &str = "commit subject:";
-
 #[derive(Default)]
 struct Committed {
     notes: Vec<String>,
@@ -23,7 +20,7 @@ struct Committed {
 pub(super) async fn commit(run: &Run, task: &Task, thread: &Thread) -> Result<()> {
     let id = task.id.clone();
     let words =
-        run.core.read(move |tx| Ok((tx.requests(&id)?.into_iter().next(), tx.reply(&id, 0, u64::MAX)?)));
+        run.core.consult(move |tx| Ok((tx.requests(&id)?.into_iter().next(), tx.reply(&id, 0, u64::MAX)?)));
     let (request, reply) = words.await?;
     let message =
         format!("{}\n\nHopgate-Task: {}\n", subject(&request.unwrap_or_default().text, &reply), task.id);
@@ -88,9 +85,5 @@ async fn land(core: &Arc<Core>, task: &Task, thread: &Thread, message: &str) -> 
 
 /// One line that closes no issue: the agent's suggestion, or else the start of the request.
 fn subject(request: &str, reply: &str) -> String {
-    let suggested = reply.lines().rev().find_map(|line| {
-        let (label, subject) = line.trim().split_at_checked(SUBJECT.len())?;
-        Some(subject.trim()).filter(|subject| label.eq_ignore_ascii_case(SUBJECT) && !subject.is_empty())
-    });
-    render::title(hopgate_workflows::commit_subject(reply).as_deref().or(suggested).unwrap_or(request))
+    render::title(hopgate_workflows::commit_subject(reply).as_deref().unwrap_or(request))
 }

@@ -93,8 +93,9 @@ pub(crate) async fn finish(run: &Run) -> Result<()> {
     let core = &run.core;
     loop {
         let id = run.task.clone();
-        let loaded = core
-            .read(move |tx| load_task(tx, &id).and_then(|task| Ok((load_thread(tx, &task.thread)?, task))));
+        let loaded = core.consult(move |tx| {
+            load_task(tx, &id).and_then(|task| Ok((load_thread(tx, &task.thread)?, task)))
+        });
         let (thread, task) = loaded.await?;
         match task.next.stage {
             _ if !task.live => return Ok(()),

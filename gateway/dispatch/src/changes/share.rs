@@ -31,7 +31,7 @@ pub(crate) async fn with_branch<T>(
     }
     let _hold = Hold::take(core, format!("git:{}", thread.id)).await.map_err(unreachable)?;
     let (branch, id) = (branch(core, &thread.id), thread.id.clone());
-    let saved = core.read(move |tx| Ok(tx.branch_refs(&id)?)).await.map_err(unreachable)?;
+    let saved = core.consult(move |tx| Ok(tx.branch_refs(&id)?)).await.map_err(unreachable)?;
     if let Some(refs) = &saved
         && branch.refs().await? != saved
     {
@@ -47,7 +47,7 @@ pub(crate) async fn with_branch<T>(
 
 async fn restore(core: &Arc<Core>, thread: &Thread, branch: &Branch, refs: &str) -> Result<(), GitError> {
     let (source, id) = (Source::of(core, thread).await?, thread.id.clone());
-    let pack = core.read(move |tx| Ok(tx.branch_pack(&id)?)).await.map_err(unreachable)?;
+    let pack = core.consult(move |tx| Ok(tx.branch_pack(&id)?)).await.map_err(unreachable)?;
     // The pack leaves out what the branch started from, which this node may have already.
     let fetched = if branch.exists().await? { Ok(()) } else { source.fetch().await };
     branch.restore(&source.mirror, refs, pack).await.map_err(|error| fetched.err().unwrap_or(error))

@@ -12,7 +12,7 @@ use std::sync::Arc;
 pub(crate) use briefing::read_thread;
 pub(crate) use folders::workspace;
 use hopgate_launchers::{Ending, FailureKind};
-use hopgate_ledger::{AuditKind, Stage, Tx};
+use hopgate_ledger::{AuditKind, Stage, Taken, Tx};
 pub(crate) use host::TurnHost;
 pub(crate) use quota::Exhausted;
 use serde_json::json;
@@ -44,8 +44,7 @@ enum Claim {
 }
 
 pub(crate) async fn drive(run: &Run) -> Began {
-    let id = run.task.clone();
-    let done = match run.core.persist(move |core, tx| claim(core, tx, &id)).await {
+    let done = match take(run).await {
         Ok(Claim::Launched(launch)) => work(run, *launch).await,
         Ok(Claim::NotYet) => return Began::NotYet,
         Ok(Claim::Gone) => Ok(()),
@@ -73,23 +72,47 @@ pub(crate) async fn drive(run: &Run) -> Began {
     Began::Yes
 }
 
+/// On a shared ledger every node with room comes here for the same task, and only one goes on to claim it.
+async fn take(run: &Run) -> Result<Claim> {
+    if run.core.node.is_shared() {
+        let (core, id) = (Arc::clone(&run.core), run.task.clone());
+        let look = move |tx: &Tx| obstacle(&core, tx, &load_task(tx, &id)?);
+        match run.core.ledger.take_queued(&run.task, look).await {
+            Ok(Taken::ByAnother) => return Ok(Claim::Gone),
+            Ok(Taken::No(obstacle)) => return Ok(obstacle),
+            // The claim checks everything again, and outwaits a database that is away.
+            Ok(Taken::Yes) | Err(_) => {}
+        }
+    }
+    let id = run.task.clone();
+    run.core.persist(move |core, tx| claim(core, tx, &id)).await
+}
+
+/// Why this node may not launch a task now.
+fn obstacle(core: &Core, tx: &Tx, task: &Task) -> Result<Option<Claim>> {
+    if !lifecycle::is_queued(task)
+        || core.stopping.is_cancelled()
+        || core.node.term().ended.is_cancelled()
+        || !crate::forge::may_launch(core, tx, task)?
+    {
+        return Ok(Some(Claim::Gone));
+    }
+    if tx.paused()? {
+        return Ok(Some(Claim::NotYet));
+    }
+    Ok(match placement::place(core, tx, task)? {
+        Placement::Here => None,
+        Placement::Elsewhere => Some(Claim::Gone),
+        Placement::ClientBusy => Some(Claim::NotYet),
+    })
+}
+
 /// Records the launch before anything runs, which is why no turn can run twice.
 fn claim(core: &Core, tx: &mut Tx, id: &str) -> Result<Claim> {
     let mut task = load_task(tx, id)?;
-    if !lifecycle::is_queued(&task)
-        || core.stopping.is_cancelled()
-        || core.node.term().ended.is_cancelled()
-        || !crate::forge::may_launch(core, tx, &task)?
-    {
-        return Ok(Claim::Gone);
-    }
-    if tx.paused()? {
-        return Ok(Claim::NotYet);
-    }
-    match placement::place(core, tx, &task)? {
-        Placement::Here => {}
-        Placement::Elsewhere => return Ok(Claim::Gone),
-        Placement::ClientBusy => return Ok(Claim::NotYet),
+    if let Some(obstacle) = obstacle(core, tx, &task)? {
+        tx.put_back(id)?;
+        return Ok(obstacle);
     }
     if task.next.stage == Stage::Turn {
         let refusal = match core.agent(&task.worker) {

@@ -93,7 +93,7 @@ impl Driver {
     async fn wind_down(&mut self) -> Result<Ending> {
         for Step { task, .. } in &self.record.steps {
             let id = task.clone();
-            if !self.run.core.read(move |tx| load_task(tx, &id)).await?.state.is_waiting() {
+            if !self.run.core.consult(move |tx| load_task(tx, &id)).await?.state.is_waiting() {
                 self.run.aside(None, streams::settled(&self.run.core, task)).await;
             }
         }
@@ -144,7 +144,7 @@ impl Driver {
     async fn log_rest(&self, step: &Step, after: u64) -> Result<()> {
         if self.record.review_loop().is_some() {
             let id = step.task.clone();
-            let rest = self.run.core.read(move |tx| Ok(tx.events(&id, after, u32::MAX)?)).await?;
+            let rest = self.run.core.consult(move |tx| Ok(tx.events(&id, after, u32::MAX)?)).await?;
             self.journal
                 .append(&rest.iter().map(|update| logged_as(&update.event)).collect::<String>())
                 .await;
@@ -154,7 +154,7 @@ impl Driver {
 
     pub(super) async fn thread(&self) -> Result<crate::Thread> {
         let id = self.task.thread.clone();
-        self.run.core.read(move |tx| load_thread(tx, &id)).await
+        self.run.core.consult(move |tx| load_thread(tx, &id)).await
     }
 
     /// Waits, without a place in the scheduler, until a step or the task itself changes its state.

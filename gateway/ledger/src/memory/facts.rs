@@ -108,7 +108,7 @@ impl Tx<'_> {
     pub fn end_fact(&mut self, fact: &Fact) -> Result<()> {
         let sql = "UPDATE facts SET valid_until = $2, ended_by = $3 WHERE id = $1";
         let ended_by = serde_json::to_string(&fact.ended_by)?;
-        self.execute(sql, params![fact.id, fact.valid_until, ended_by]).map(drop)
+        self.execute(sql, params![fact.id, fact.valid_until, ended_by])
     }
 
     /// Removes a fact, and returns it. A fact of another scope is not found.

@@ -81,9 +81,10 @@ impl Tx<'_> {
 
     /// Changes a scope's count, and returns the scope's number.
     fn count_notes_by(&mut self, scope: &str, change: i64) -> Result<u64> {
-        if self
-            .execute("UPDATE note_scopes SET notes = notes + $2 WHERE name = $1", params![scope, change])?
-            == 0
+        if self.count_changes(
+            "UPDATE note_scopes SET notes = notes + $2 WHERE name = $1",
+            params![scope, change],
+        )? == 0
         {
             self.execute("INSERT INTO note_scopes (name, notes) VALUES ($1, $2)", params![scope, change])?;
         }

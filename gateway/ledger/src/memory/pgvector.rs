@@ -28,7 +28,7 @@ impl Tx<'_> {
 
     pub(super) fn mirror_vector(&mut self, note: u64, vector: &[f32]) -> Result<()> {
         let sql = "INSERT INTO note_pgvectors SELECT note, scope, model, CAST($2 AS vector) FROM note_vectors WHERE note = $1";
-        self.execute(sql, params![note, format!("[{}]", list(vector))]).map(drop)
+        self.execute(sql, params![note, format!("[{}]", list(vector))])
     }
 
     /// For a new ledger whose vectors were copied in as rows.

@@ -19,7 +19,7 @@ impl Tx<'_> {
     }
 
     pub(super) fn delete_vector(&mut self, note: u64) -> Result<()> {
-        self.execute("DELETE FROM note_vectors WHERE note = $1", params![note]).map(drop)
+        self.execute("DELETE FROM note_vectors WHERE note = $1", params![note])
     }
 
     /// Visits the notes and vectors that a model added to a scope after the mark `after`, and returns the new mark.

@@ -30,7 +30,7 @@ impl Tx<'_> {
             return Ok(());
         }
         let sql = "INSERT INTO note_words (rowid, words) VALUES ($1, $2)";
-        self.execute(sql, params![row_number(scope, note.id), words(note)]).map(drop)
+        self.execute(sql, params![row_number(scope, note.id), words(note)])
     }
 
     pub(super) fn unindex_words(&mut self, scope: u64, note: &Note) -> Result<()> {
@@ -38,7 +38,7 @@ impl Tx<'_> {
             return Ok(());
         }
         let sql = "INSERT INTO note_words (note_words, rowid, words) VALUES ('delete', $1, $2)";
-        self.execute(sql, params![row_number(scope, note.id), words(note)]).map(drop)
+        self.execute(sql, params![row_number(scope, note.id), words(note)])
     }
 
     /// For a new ledger whose notes were copied in as rows.
@@ -49,7 +49,7 @@ impl Tx<'_> {
         let sql = "INSERT INTO note_words (rowid, words) \
                    SELECT note_scopes.id << $1 | notes.id, coalesce(topic, '') || char(10) || text \
                    FROM notes JOIN note_scopes ON name = scope ORDER BY 1";
-        self.execute(sql, params![NOTE_BITS]).map(drop)
+        self.execute(sql, params![NOTE_BITS])
     }
 
     /// The ids of a scope's `most` newest notes that have a word in any of its English forms.

@@ -6,14 +6,14 @@
 mod postgres;
 mod sqlite;
 
-use std::{path::PathBuf, str::FromStr, sync::Arc, time::Duration};
+use std::{cell::RefCell, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
 
 pub(crate) use postgres::{Postgres, Server};
 use rusqlite::types::{FromSql, ValueRef};
 use serde::de::DeserializeOwned;
 
 use self::Param::{Bytes, Int, Null, Real, Text};
-use crate::{Error, Notice, error::Result};
+use crate::{Error, Notice, error::Result, recent::Recent};
 
 /// The holes that migrations leave for a dialect, and what SQLite and PostgreSQL put there.
 const HOLES: [(&str, &str, &str); 6] = [
@@ -41,7 +41,7 @@ impl Location {
     pub(crate) fn connect(&self, patience: Duration) -> Result<Connection> {
         Ok(match self {
             Self::File(path) => Connection::Sqlite(sqlite::Sqlite::open(path)?),
-            Self::Server(server) => Connection::Postgres(Box::new(Postgres::new(server.clone(), patience))),
+            Self::Server(server) => Connection::Postgres(Box::new(Postgres::new(server.clone(), patience)?)),
         })
     }
 }
@@ -72,11 +72,27 @@ impl Connection {
         }
     }
 
+    /// Like [`Connection::run`], whatever has become of the statements before it.
+    pub(crate) fn undo(&self, sql: &str) -> Result<()> {
+        if let Self::Postgres(postgres) = self {
+            let _ = postgres.flush();
+        }
+        self.run(sql)
+    }
+
     /// Waits until no other connection writes. Returns how far the database's clock is ahead of ours.
     pub(crate) fn begin_write(&self) -> Result<i64> {
         match self {
             Self::Sqlite(_) => self.run("BEGIN IMMEDIATE").map(|()| 0),
             Self::Postgres(postgres) => postgres.begin_write(),
+        }
+    }
+
+    /// Gets ready for statements that each commit by themselves.
+    pub(crate) fn reach(&self) -> Result<()> {
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(postgres) => postgres.begin(""),
         }
     }
 
@@ -88,7 +104,7 @@ impl Connection {
     }
 
     pub(crate) fn tx(&self) -> Tx<'_> {
-        Tx { connection: self, notices: Vec::new(), now: crate::now(), node: None }
+        Tx { connection: self, notices: Vec::new(), now: crate::now(), node: None, recent: None }
     }
 }
 
@@ -99,6 +115,8 @@ pub struct Tx<'a> {
     pub(crate) now: i64,
     /// The lease that a write on a shared ledger is made under.
     pub(crate) node: Option<Arc<str>>,
+    /// Only the writer has them.
+    pub(crate) recent: Option<&'a RefCell<Recent>>,
 }
 
 impl Tx<'_> {
@@ -131,11 +149,19 @@ impl Tx<'_> {
         })
     }
 
-    /// Returns how many rows changed.
-    pub(crate) fn execute(&mut self, sql: &str, params: &[Param]) -> Result<usize> {
+    /// A failure may show only at a later statement, and at the commit at the latest.
+    pub(crate) fn execute(&mut self, sql: &str, params: &[Param]) -> Result<()> {
+        match self.connection {
+            Connection::Sqlite(sqlite) => sqlite.execute(sql, params).map(drop),
+            Connection::Postgres(postgres) => postgres.execute(sql, params),
+        }
+    }
+
+    /// Executes a statement, and waits to hear how many rows it changed.
+    pub(crate) fn count_changes(&mut self, sql: &str, params: &[Param]) -> Result<usize> {
         match self.connection {
             Connection::Sqlite(sqlite) => sqlite.execute(sql, params),
-            Connection::Postgres(postgres) => postgres.execute(sql, params),
+            Connection::Postgres(postgres) => postgres.count_changes(sql, params),
         }
     }
 

@@ -165,7 +165,7 @@ impl Work<'_> {
             let (core, mut detail) = (run.core.clone(), proposal.detail.clone());
             core.masker.mask_json(&mut detail);
             run.core
-                .read(move |tx| {
+                .consult(move |tx| {
                     if core.policy.decide(&proposal.input(&task, &load_thread(tx, &task.thread)?)).0
                         == Decision::Deny
                     {

@@ -139,7 +139,7 @@ impl Work<'_> {
     /// Whether another thread's loop has this name, though it may have pushed nothing yet.
     async fn is_taken(&self, name: &str) -> Attempt<bool> {
         let (thread, name) = (self.thread.clone(), name.to_owned());
-        Ok(self.driver.run.core.read(move |tx| Ok(tx.is_branch_taken(&thread, &name)?)).await?)
+        Ok(self.driver.run.core.consult(move |tx| Ok(tx.is_branch_taken(&thread, &name)?)).await?)
     }
 
     /// A thread has one branch, so on a pull request, or where agents have made commits, the loop goes on with that.

@@ -1,0 +1,128 @@
+//! The PostgreSQL dialect, as blocking calls. Use it from threads that are not the runtime's own.
+//!
+//! Every write transaction of every node takes one lock, so that they run one after another as on SQLite. To hold it
+//! briefly, a statement whose result nobody needs is sent ahead, and its failure shows at the next one that waits.
+
+mod session;
+mod values;
+
+use std::{cell::RefCell, pin::pin, time::Duration};
+
+use futures::TryStreamExt;
+use tokio::runtime::{Builder, Runtime};
+
+pub(crate) use self::session::Server;
+use self::session::{Session, failed};
+use super::{Param, Visit};
+use crate::{Error, error::Result};
+
+pub(super) const TABLES: &str =
+    "SELECT CAST(table_name AS TEXT) FROM information_schema.tables WHERE table_schema = current_schema()";
+pub(super) const COLUMNS: &str = "SELECT CAST(column_name AS TEXT) FROM information_schema.columns \
+                                  WHERE table_schema = current_schema() AND table_name = $1 ORDER BY ordinal_position";
+const MOST_SENT_AHEAD: usize = 64;
+
+/// A connection that is made anew for the next transaction when it has been lost.
+pub(crate) struct Postgres {
+    server: Server,
+    patience: Duration,
+    session: RefCell<Option<Session>>,
+    /// Runs on the calling thread, so that an answer wakes no other. It is taken only when this is dropped.
+    runtime: Option<Runtime>,
+}
+
+impl Postgres {
+    pub(super) fn new(server: Server, patience: Duration) -> Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| Error::Database(error.to_string()))?;
+        Ok(Self { server, patience, session: RefCell::new(None), runtime: Some(runtime) })
+    }
+
+    pub(crate) fn begin(&self, sql: &str) -> Result<()> {
+        // A connection that has been idle may turn out to be dead.
+        if self.session.borrow().is_some() && self.script(sql).is_ok() {
+            return Ok(());
+        }
+        let session = self.wait(self.server.session(None))?;
+        self.session.replace(Some(session));
+        self.script(sql)
+    }
+
+    pub(super) fn begin_write(&self) -> Result<i64> {
+        // A frozen node must not keep the lock for as long as the others' leases last.
+        self.begin(&format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; \
+             SET LOCAL idle_in_transaction_session_timeout = {}; SET LOCAL lock_timeout = {}",
+            self.patience.as_millis() / 3,
+            self.patience.as_millis(),
+        ))?;
+        let sql = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT) \
+                   FROM pg_advisory_xact_lock(hashtext('hopgate.' || current_schema()))";
+        let mut ahead = 0;
+        self.each(sql, &[], &mut |row| {
+            if let Param::Int(theirs) = row.cell(0)? {
+                ahead = theirs - crate::now();
+            }
+            Ok(true)
+        })?;
+        Ok(ahead)
+    }
+
+    pub(super) fn script(&self, sql: &str) -> Result<()> {
+        self.with_session(|session| self.wait(session.script(sql)))
+    }
+
+    /// Waits for what was sent ahead.
+    pub(super) fn flush(&self) -> Result<()> {
+        self.with_session(|session| self.wait(session.attend(async { Ok(()) })))
+    }
+
+    pub(super) fn execute(&self, sql: &str, params: &[Param]) -> Result<()> {
+        let unanswered = self.with_session(|session| {
+            self.wait(session.send_ahead(sql, params)).map(|()| session.unanswered())
+        })?;
+        if unanswered < MOST_SENT_AHEAD { Ok(()) } else { self.flush() }
+    }
+
+    pub(super) fn count_changes(&self, sql: &str, params: &[Param]) -> Result<usize> {
+        let changed = self.with_session(|session| self.wait(session.count_changes(sql, params)))?;
+        Ok(usize::try_from(changed).unwrap_or(usize::MAX))
+    }
+
+    pub(super) fn each(&self, sql: &str, params: &[Param], visit: Visit) -> Result<()> {
+        self.with_session(|session| {
+            let mut rows = pin!(self.wait(session.query(sql, params))?.map_err(failed));
+            while let Some(row) = self.wait(session.attend(rows.try_next()))?
+                && visit(&row)?
+            {}
+            Ok(())
+        })
+    }
+
+    fn with_session<T>(&self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        let mut session = self.session.take().ok_or_else(silent)?;
+        let result = work(&mut session);
+        if !session.is_closed() && !matches!(&result, Err(error) if *error == silent()) {
+            self.session.replace(Some(session));
+        }
+        result
+    }
+
+    fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.runtime.as_ref().ok_or(Error::Closed)?.block_on(async {
+            tokio::time::timeout(self.patience, work).await.unwrap_or_else(|_| Err(silent()))
+        })
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.session.take();
+        // A plain drop would panic on a thread of another runtime.
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+fn silent() -> Error {
+    Error::Database("PostgreSQL does not answer; check it and the network".into())
+}
