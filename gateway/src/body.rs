@@ -12,9 +12,8 @@ use axum::{
 use hopgate_agent_cards::v1::A2AError;
 use http_body_util::BodyExt;
 
-use crate::error::ApiError;
+use crate::{config::ConnectionLimits, error::ApiError};
 
-const READ_TIMEOUT: Duration = Duration::from_secs(120);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// What all unfinished bodies may hold together, not counting the start of each.
 const ARRIVING_AT_ONCE: usize = 64 << 20;
@@ -24,22 +23,30 @@ const JSON_DEPTH: usize = 64;
 const JSON_VALUES: usize = 200_000;
 
 /// The whole body of a request whose token was accepted.
-pub(crate) async fn read(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, ApiError> {
+pub(crate) async fn read(
+    headers: &HeaderMap,
+    body: Body,
+    limits: ConnectionLimits,
+) -> Result<Bytes, ApiError> {
     static ARRIVING: AtomicUsize = AtomicUsize::new(0);
-    read_within(headers, body, limit, &ARRIVING).await
+    read_within(headers, body, limits, &ARRIVING).await
 }
 
 /// The whole body of a request that anyone can make. Such bodies cannot crowd out those of clients.
-pub(crate) async fn read_anonymous(headers: &HeaderMap, body: Body, limit: usize) -> Result<Bytes, ApiError> {
+pub(crate) async fn read_anonymous(
+    headers: &HeaderMap,
+    body: Body,
+    limits: ConnectionLimits,
+) -> Result<Bytes, ApiError> {
     static ARRIVING: AtomicUsize = AtomicUsize::new(0);
-    read_within(headers, body, limit, &ARRIVING).await
+    read_within(headers, body, limits, &ARRIVING).await
 }
 
 /// A body that announces more than `limit` is refused unread.
 async fn read_within(
     headers: &HeaderMap,
     mut body: Body,
-    limit: usize,
+    ConnectionLimits { request_size: limit, slow_sender, .. }: ConnectionLimits,
     arriving: &AtomicUsize,
 ) -> Result<Bytes, ApiError> {
     let announced =
@@ -47,13 +54,13 @@ async fn read_within(
     let too_large_unread = announced.is_some_and(|length| length > limit as u64);
     let refusal = match too_large_unread {
         true => too_large(limit),
-        false => match tokio::time::timeout(READ_TIMEOUT, collect(&mut body, limit, arriving)).await {
+        false => match tokio::time::timeout(slow_sender, collect(&mut body, limit, arriving)).await {
             Ok(Ok(whole)) => return Ok(whole),
             Ok(Err(refusal)) => refusal,
             Err(_) => {
                 return Err(ApiError::http(
                     StatusCode::REQUEST_TIMEOUT,
-                    "the request's body took over 2 minutes",
+                    "the request's body came too slowly; send it again, or raise `limits.slow_sender_timeout`",
                 ));
             }
         },

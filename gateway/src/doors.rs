@@ -78,7 +78,7 @@ impl Plan {
             dispatcher,
             auth,
             outbound,
-            request_size: config.request_size,
+            limits: config.limits,
             is_local: address.ip().is_loopback() && public_url.is_none(),
             closing: before.map(|before| before.closing.clone()).unwrap_or_default(),
         });
@@ -139,7 +139,7 @@ async fn not_found(uri: Uri) -> ApiError {
 /// Gitea's deliveries carry a signature in place of a token. Dispatch checks it against the raw body.
 async fn webhook(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<StatusCode, ApiError> {
     let (head, body) = request.into_parts();
-    let body = body::read_anonymous(&head.headers, body, gateway.request_size).await?;
+    let body = body::read_anonymous(&head.headers, body, gateway.limits).await?;
     let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let delivered = gateway.dispatcher.webhook(header(EVENT_HEADER), header(SIGNATURE_HEADER), &body).await;
     delivered.map(|()| StatusCode::ACCEPTED).map_err(|error| match error {

@@ -5,7 +5,6 @@
 use std::{
     io,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    time::Duration,
 };
 
 use axum::Router;
@@ -26,12 +25,10 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+use crate::config::ConnectionLimits;
+
 const BACKLOG: u32 = 4096;
 const OPEN_FILES: u64 = 65_536;
-/// Longer than clients and proxies keep an idle connection, so that they close it first.
-const HEAD_TIMEOUT: Duration = Duration::from_mins(2);
-/// A reader that takes nothing for this long is dropped, which frees its stream.
-const STALL_MILLISECONDS: u32 = 10 * 60 * 1000;
 /// Also the most that a request's headers can take.
 const BUFFER_SIZE: usize = 128 << 10;
 
@@ -59,6 +56,7 @@ pub(crate) fn local_url(mut address: SocketAddr) -> String {
 pub(crate) async fn serve(
     mut listener: TcpListener,
     routes: watch::Receiver<Router>,
+    limits: ConnectionLimits,
     closing: CancellationToken,
 ) {
     let connections = TaskTracker::new();
@@ -66,24 +64,31 @@ pub(crate) async fn serve(
     while let Some((stream, _)) =
         closing.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await
     {
-        connections.spawn(converse(stream, routes.clone(), closing.clone()));
+        connections.spawn(converse(stream, routes.clone(), limits, closing.clone()));
     }
     drop(listener);
     connections.close();
     connections.wait().await;
 }
 
-async fn converse(stream: TcpStream, routes: watch::Receiver<Router>, closing: CancellationToken) {
+async fn converse(
+    stream: TcpStream,
+    routes: watch::Receiver<Router>,
+    limits: ConnectionLimits,
+    closing: CancellationToken,
+) {
     // Events are small, and Nagle's algorithm would hold each back for the last one's acknowledgement.
     let _ = stream.set_nodelay(true);
-    let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, STALL_MILLISECONDS);
+    // The kernel then drops a reader that takes nothing, which frees its stream.
+    let stall = i32::try_from(limits.slow_reader.as_millis()).unwrap_or(i32::MAX);
+    let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, stall.unsigned_abs());
     // Looked up for each request, so that a reload reaches open connections too.
     let service = service_fn(move |request: Request<Incoming>| {
         TowerToHyperService::new(routes.borrow().clone()).call(request)
     });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(HEAD_TIMEOUT)
+        .header_read_timeout(limits.slow_sender)
         .max_buf_size(BUFFER_SIZE)
         .serve_connection(TokioIo::new(stream), service);
     if closing.run_until_cancelled(&mut connection).await.is_none() {

@@ -28,6 +28,7 @@ use rmcp::{
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use tokio::time::{Instant, timeout_at};
 
 use crate::{a2a, auth::Identity, body, error::ApiError, observe, server::Gateway};
 
@@ -43,9 +44,9 @@ pub(crate) fn routes(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         .disable_allowed_hosts()
         .with_legacy_session_mode(false)
         .with_sse_keep_alive(Some(a2a::KEEP_ALIVE))
-        .with_max_request_body_bytes(gateway.request_size)
+        .with_max_request_body_bytes(gateway.limits.request_size)
         .with_cancellation_token(gateway.closing.child_token());
-    let (tools, limit) = (Tools(Arc::clone(gateway)), gateway.request_size);
+    let (tools, limits) = (Tools(Arc::clone(gateway)), gateway.limits);
     let service = StreamableHttpService::new(
         move || Ok(tools.clone()),
         Arc::new(NeverSessionManager::default()),
@@ -53,7 +54,7 @@ pub(crate) fn routes(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
     );
     let handle = async move |who: Identity, request: HttpRequest| -> Result<Response, ApiError> {
         let (mut head, body) = request.into_parts();
-        let body = body::read(&head.headers, body, limit).await?;
+        let body = body::read(&head.headers, body, limits).await?;
         body::json(&body)?;
         head.extensions.insert(who);
         Ok(service.handle(HttpRequest::from_parts(head, Body::from(body))).await.into_response())
@@ -195,30 +196,30 @@ impl Tools {
         let dispatcher = &self.0.dispatcher;
         let wait = Duration::from_secs(seconds.unwrap_or(DEFAULT_WAIT).min(LONGEST_WAIT))
             .min(who.time_left().unwrap_or(Duration::MAX));
-        let report = async {
-            let mut updates = dispatcher.follow(&snapshot);
-            while let (Some(token), Some(update)) = (context.meta.get_progress_token(), updates.next().await)
-            {
+        let (deadline, token) = (Instant::now() + wait, context.meta.get_progress_token());
+        let (mut updates, mut state) = (dispatcher.follow(&snapshot), snapshot.task.state);
+        // Each notification is sent to its end, so that none can come after the result.
+        while !state.is_settled()
+            && !state.is_waiting()
+            && let Ok(Some(Some(update))) =
+                timeout_at(deadline, context.ct.run_until_cancelled(updates.next())).await
+        {
+            let message = match &update.event {
+                Event::Tool(call) => a2a::describe(call),
+                Event::Note(text) | Event::Refused(text) => text.clone(),
+                Event::Status(status) => {
+                    state = status.state;
+                    state.to_string()
+                }
+                _ => continue,
+            };
+            if let Some(token) = token.clone() {
                 let mut progress = ProgressNotificationParam::new(token, update.seq as f64);
-                progress.message = Some(match &update.event {
-                    Event::Tool(call) => a2a::describe(call),
-                    Event::Note(text) | Event::Refused(text) => text.clone(),
-                    Event::Status(status) => status.state.to_string(),
-                    _ => continue,
-                });
-                let _ = context.peer.notify_progress(progress).await;
+                progress.message = Some(message);
+                let _ = timeout_at(deadline, context.peer.notify_progress(progress)).await;
             }
-            context.ct.cancelled().await;
-        };
-        let finished = tokio::select! {
-            biased;
-            () = report => None,
-            finished = tokio::time::timeout(wait, dispatcher.finished(snapshot.clone())) => finished.ok().and_then(Result::ok),
-        };
-        summary(match finished {
-            Some(finished) => finished,
-            None => dispatcher.task(&who.caller, &snapshot.task.id).await.unwrap_or(snapshot),
-        })
+        }
+        summary(dispatcher.task(&who.caller, &snapshot.task.id).await.unwrap_or(snapshot))
     }
 }
 

@@ -41,7 +41,7 @@ async fn call(
             "send the arguments as application/json",
         ));
     }
-    let body = body::read(&head.headers, body, gateway.request_size).await?;
+    let body = body::read(&head.headers, body, gateway.limits).await?;
     let arguments = serde_json::from_slice(if body.is_empty() { b"{}" } else { body::json(&body)? })
         .map_err(|error| {
             ApiError::invalid(format!("the body must be a JSON object: {:.200}", error.to_string()))

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     a2a::Directory,
     auth::Authenticator,
-    config::Config,
+    config::{Config, ConnectionLimits},
     data_folder::{Announcement, DataFolder},
     doors::Plan,
     listener,
@@ -33,7 +33,7 @@ pub(crate) struct Gateway {
     pub(crate) auth: Authenticator,
     pub(crate) directory: Directory,
     pub(crate) outbound: Arc<Outbound>,
-    pub(crate) request_size: usize,
+    pub(crate) limits: ConnectionLimits,
     /// Whether only this machine can reach it: on loopback, with no proxy in front.
     pub(crate) is_local: bool,
     /// Ends the streams that are still open when dispatch has stopped.
@@ -110,7 +110,7 @@ pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
     let dispatcher = Dispatcher::start(settings).await?;
     let (gateway, routes) = plan.build(dispatcher, address, None).await?.open()?;
     let (routes, current) = watch::channel(routes);
-    let server = tokio::spawn(listener::serve(listener, current, gateway.closing.clone()));
+    let server = tokio::spawn(listener::serve(listener, current, gateway.limits, gateway.closing.clone()));
     // A passive gateway runs nothing, so no other command may take it for the running one.
     let announcement = (!passive).then(|| data_folder.announce(&listener::local_url(address))).transpose()?;
     Ok(Running { gateway, routes, address, server, announcement, data_folder })

@@ -1,8 +1,8 @@
-//! Oversized and deeply nested input, against a gateway that has little memory.
+//! Oversized and deeply nested input against a gateway that has little memory, and clients that stall.
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 
 use super::{Answer, ECHO};
 use crate::support::*;
@@ -93,4 +93,37 @@ async fn many_unfinished_bodies_fill_neither_the_memory_nor_the_clients_share() 
     assert!(first_answer.starts_with("HTTP/1.1 503"), "{first_answer}");
     let large = "a".repeat(MIB);
     assert!(gateway.agent("echo").send(&large).await.answer() == large);
+}
+
+#[tokio::test]
+async fn a_sender_that_stalls_in_its_headers_or_its_body_is_cut_off() {
+    let gateway = Gateway::start(&format!("[limits]\nslow_sender_timeout = \"1s\"\n{ECHO}")).await;
+    let head = "POST /forge/webhook HTTP/1.1\r\nHost: gateway\r\nContent-Length: 10\r\n";
+
+    for (sent, expected) in
+        [(head.to_owned(), ""), (format!("{head}\r\nhalf"), "HTTP/1.1 408 Request Timeout")]
+    {
+        let mut socket =
+            tokio::net::TcpStream::connect(gateway.url.trim_start_matches("http://")).await.unwrap();
+        socket.write_all(sent.as_bytes()).await.unwrap();
+        let mut answer = String::new();
+        in_time("the connection to close", socket.read_to_string(&mut answer)).await.unwrap();
+        assert_eq!(answer.lines().next().unwrap_or_default(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_reader_that_stalls_loses_its_stream_and_its_task_goes_on() {
+    let limits = "[limits]\nslow_reader_timeout = \"1s\"\nstreams_per_client = 1\n";
+    let gateway = Gateway::start(&format!("{limits}{}", shell("sh"))).await;
+    let (agent, flood, end) = (gateway.agent("sh"), Gate::closed(), Gate::closed());
+    // More than the sockets between the two can hold.
+    let mut stalled = agent.stream(format!("{}; seq 2000000; {}", flood.wait(), end.wait())).await;
+    let task = stalled.task().await;
+    assert!(agent.subscribe(task.id()).await.is_err_and(|refusal| refusal.status == 429));
+
+    flood.open();
+    eventually("the stream's place", async || agent.subscribe(task.id()).await.ok()).await;
+    end.open();
+    assert_eq!(agent.settled(task.id()).await.reply().lines().count(), 2_000_000);
 }

@@ -54,7 +54,7 @@ async fn answer(
     let identity = gateway.auth.authenticate(&head.headers).await?;
     let agent = gateway.directory.find(name)?;
     let (method, params) =
-        envelope.open(&head.headers, &body::read(&head.headers, body, gateway.request_size).await?)?;
+        envelope.open(&head.headers, &body::read(&head.headers, body, gateway.limits).await?)?;
     named_version(head)?;
     let call = Call {
         gateway,

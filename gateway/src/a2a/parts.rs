@@ -33,7 +33,7 @@ pub(super) async fn request(
     request.skill = options.skill.filter(|skill| !agent.is_general(skill));
     request.hop = options.hop.map(|hop| u32::try_from(hop).unwrap_or(u32::MAX));
 
-    let (mut texts, mut room) = (Vec::new(), gateway.request_size);
+    let (mut texts, mut room) = (Vec::new(), gateway.limits.request_size);
     let is_plain = matches!(
         message.parts.as_slice(),
         [Part { content: PartContent::Text(_), filename: None, media_type: None, metadata: None }]

@@ -53,7 +53,7 @@ async fn handle(
     let identity = gateway.auth.authenticate(&head.headers).await?;
     let agent = name.map(|name| gateway.directory.find(name)).transpose()?;
     named_version(&head)?;
-    let mut params = parameters(&head, &body::read(&head.headers, body, gateway.request_size).await?)?;
+    let mut params = parameters(&head, &body::read(&head.headers, body, gateway.limits).await?)?;
     let call = Call { gateway, identity: &identity, agent, version: Version::V1, headers: &head.headers };
     let answer = match action {
         Action::Perform(method, in_path) => {

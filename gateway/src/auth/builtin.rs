@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 use super::{Authenticator, Client, SCOPES, digest};
-use crate::{body, error::ApiError, server::Gateway};
+use crate::{body, config::ConnectionLimits, error::ApiError, server::Gateway};
 
 pub(super) const ALGORITHM: Algorithm = Algorithm::ES256;
 pub(super) const TOKEN_PATH: &str = "/oauth/token";
@@ -98,7 +98,8 @@ pub(super) async fn token(
     request: Request,
 ) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
-    let form = body::read_anonymous(&head.headers, body, FORM_SIZE).await?;
+    let limits = ConnectionLimits { request_size: FORM_SIZE, ..gateway.limits };
+    let form = body::read_anonymous(&head.headers, body, limits).await?;
     let field = |name: &str| {
         url::form_urlencoded::parse(&form).find(|(key, _)| key == name).map(|pair| pair.1.into_owned())
     };

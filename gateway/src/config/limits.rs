@@ -31,6 +31,10 @@ pub(super) struct LimitsTable {
     token_lifetime: Time,
     /// A request's body, and the files fetched for one message. Default: `"16MiB"`.
     request_size: Size,
+    /// How long a request's headers may take, and then its body. Default: `"2m"`.
+    slow_sender_timeout: Time,
+    /// How long a client may take none of its answer. Default: `"10m"`.
+    slow_reader_timeout: Time,
     /// What a turn prints. Default: `"64MiB"`.
     output_size: Option<Size>,
     /// One line of a CLI's output. Default: `"8MiB"`.
@@ -55,6 +59,8 @@ impl Default for LimitsTable {
         Self {
             token_lifetime: Time(Duration::from_mins(15)),
             request_size: Size(16 << 20),
+            slow_sender_timeout: Time(Duration::from_mins(2)),
+            slow_reader_timeout: Time(Duration::from_mins(10)),
             streams_per_client: 1000,
             hop_cap: None,
             max_running: None,
@@ -76,8 +82,12 @@ impl Default for LimitsTable {
 }
 
 impl LimitsTable {
-    pub(super) fn request_size(&self) -> usize {
-        self.request_size.in_memory()
+    pub(super) fn of_connections(&self) -> ConnectionLimits {
+        ConnectionLimits {
+            request_size: self.request_size.in_memory(),
+            slow_sender: self.slow_sender_timeout.or_longest(),
+            slow_reader: self.slow_reader_timeout.or_longest(),
+        }
     }
 
     /// A token always ends, so this limit cannot be switched off.
@@ -107,6 +117,14 @@ impl LimitsTable {
         limits.line_size = self.line_size.map_or(limits.line_size, |size| size.0);
         limits
     }
+}
+
+/// What one connection may take up.
+#[derive(Clone, Copy)]
+pub(crate) struct ConnectionLimits {
+    pub(crate) request_size: usize,
+    pub(crate) slow_sender: Duration,
+    pub(crate) slow_reader: Duration,
 }
 
 /// The limits that an agent can set for itself too.

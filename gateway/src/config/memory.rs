@@ -17,15 +17,25 @@ const MOST_RECALLED: usize = 20;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct MemoryTable {
+    /// `false` searches by words alone. Default: `true`.
     embeddings: Option<bool>,
+    /// A folder with the sentence model, in place of the download.
     model_dir: Option<Spanned<PathBuf>>,
+    /// An OpenAI-compatible embeddings endpoint, in place of the local model.
     base_url: Option<Spanned<Address>>,
+    /// The model to ask that endpoint for.
     model: Option<Spanned<String>>,
+    /// That endpoint's key.
     api_key: Option<Secret>,
+    /// The least cosine, from 0 to 1, at which a note matches by meaning.
     min_similarity: Option<Spanned<f32>>,
+    /// Adds a scope that all projects and clients share. Default: `false`.
     fleet: bool,
+    /// How many notes a cold turn is briefed with, up to 20.
     recall: Option<Spanned<usize>>,
+    /// The largest note, up to 64KiB.
     note_size: Option<Spanned<Size>>,
+    /// Notes per scope.
     max_notes: Option<u64>,
 }
 

@@ -14,6 +14,7 @@ mod storage;
 mod values;
 mod workflows;
 
+pub(crate) use limits::ConnectionLimits;
 use std::{
     collections::BTreeMap,
     net::SocketAddr,
@@ -100,7 +101,7 @@ pub(crate) struct Config {
     pub(crate) clients: Vec<ClientConfig>,
     pub(crate) issuers: Vec<IssuerConfig>,
     pub(crate) push_hosts: HostList,
-    pub(crate) request_size: usize,
+    pub(crate) limits: ConnectionLimits,
     pub(crate) streams_per_client: usize,
     pub(crate) token_lifetime: Duration,
     /// All that dispatch is started with, but for the pusher.
@@ -194,7 +195,7 @@ impl ConfigFile {
             clients,
             issuers,
             push_hosts: root.push.allow_hosts,
-            request_size: root.limits.request_size(),
+            limits: root.limits.of_connections(),
             streams_per_client: root.limits.streams_per_client,
             token_lifetime: root.limits.token_lifetime(),
             settings,

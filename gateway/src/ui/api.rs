@@ -80,7 +80,7 @@ async fn thread(State(gateway): Shared, who: Identity, Query(options): Query<Opt
 
 async fn send(State(gateway): Shared, who: Identity, posted: extract::Request) -> Answer<Value> {
     let (head, posted) = posted.into_parts();
-    let posted = body::read(&head.headers, posted, gateway.request_size).await?;
+    let posted = body::read(&head.headers, posted, gateway.limits).await?;
     let draft: Draft = serde_json::from_slice(body::json(&posted)?)
         .map_err(|error| ApiError::invalid(format!("the task is malformed: {:.300}", error.to_string())))?;
     let mut request = Request::new(draft.agent, draft.text);
