@@ -33,7 +33,7 @@ async fn a_mention_ends_in_a_reviewed_pull_request_whose_merge_waits_for_a_perso
     gateway.restart().await;
     issue.comment("codex", &format!("/hopgate approve {approval}")).await;
     person_pushes(&forge, &branch, "late").await;
-    issue.comment("alice", &format!("/hopgate approve {approval}")).await;
+    review.comment("alice", &format!("/hopgate approve {approval}")).await;
     let refused = gateway.agent("claude").reaches(task.id(), "rejected").await;
     assert!(refused.status_text().contains("moved"), "{refused:?}");
     assert!(!has_file(&forge, "main", "greeting").await);

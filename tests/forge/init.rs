@@ -58,7 +58,12 @@ async fn after_init_a_mention_ends_in_a_pull_request_and_a_second_init_changes_n
     let model = Model::start().await;
     let mut new = Newcomer::arrive(&model).await;
 
-    assert_eq!(new.init(&[]).await.ok().matches("a delivery arrived").count(), 2);
+    let org = new.forge.repo.split('/').next().unwrap().to_owned();
+    let team = json!({"name": "askers", "permission": "read", "units": ["repo.issues"]});
+    new.forge.api("alice", "POST", &format!("/orgs/{org}/teams"), team).await;
+    let with_team = ["--people", &format!("{org}/askers")];
+
+    assert_eq!(new.init(&with_team).await.ok().matches("a delivery arrived").count(), 2);
     let config = new.read("hopgate.toml");
     let secrets =
         ["forge.token", "agent-claude.token", "webhook.secret"].map(|name| format!("secrets/{name}"));
@@ -73,7 +78,7 @@ async fn after_init_a_mention_ends_in_a_pull_request_and_a_second_init_changes_n
     assert_eq!(new.forge.get(&format!("/repos/{}", new.forge.audit_repo)).await["private"], true);
 
     new.gateway.serve().await;
-    let again = new.init(&["--json"]).await.json();
+    let again = new.init(&[&with_team[..], &["--json"]].concat()).await.json();
     let steps = again["steps"].as_array().unwrap();
     assert!(steps.iter().all(|step| step["status"] == "found" || step["status"] == "ok"), "{again:#}");
     assert_eq!(new.read("hopgate.toml"), config);
@@ -89,6 +94,8 @@ async fn after_init_a_mention_ends_in_a_pull_request_and_a_second_init_changes_n
     let issue = new.forge.open_issue("alice", "First", "@claude RUN echo hi >hi.txt; echo written").await;
     issue.hears(&agent, "written").await;
     issue.hears(&new.account, "The change is in pull request").await;
+    issue.comment("alice", &format!("@{agent} once more")).await;
+    issue.hears(&new.account, "Write `@claude`").await;
     assert_eq!(new.forge.get(&format!("/repos/{}/pulls", new.forge.repo)).await[0]["user"]["login"], agent);
 }
 
@@ -135,6 +142,7 @@ async fn a_dry_run_and_each_mistake_leave_nothing_behind() {
         (new.init(&["--repo", "acme/no-such"]).await, "no repository acme/no-such"),
         (new.init(&["--repo", "widgets"]).await, "owner/name"),
         (new.init(&["--people", "alcie"]).await, "no user `alcie`"),
+        (new.init(&["--people", "acme/nobody"]).await, "no team `acme/nobody`"),
         (new.init(&["--audit-repo", &public]).await, "is public"),
         (new.init(&["--account", "bob"]).await, "belongs to somebody else"),
     ] {

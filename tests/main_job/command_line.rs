@@ -33,6 +33,31 @@ async fn send_prints_the_answer_as_it_arrives() {
 }
 
 #[tokio::test]
+async fn progress_starts_a_line_of_its_own_where_both_outputs_go_to_one_file() {
+    let gateway = Gateway::start(&shell("sh")).await;
+    let path = gateway.folder.join("both");
+    let file = std::fs::File::create(&path).unwrap();
+    let mut send = gateway.command(&["send", "sh", "printf half; exit 3"]);
+    in_time("the exit", send.stdout(file.try_clone().unwrap()).stderr(file).status()).await.unwrap();
+
+    let both = std::fs::read_to_string(path).unwrap();
+    assert!(both.contains("\nhalf\n· failed"), "{both}");
+}
+
+#[tokio::test]
+async fn a_command_that_asks_no_agent_launches_nothing_that_is_queued() {
+    let mut gateway = Gateway::start(ECHO).await;
+    gateway.cli(&["pause"]).await.ok();
+    let queued = gateway.agent("echo").start("later").await;
+    gateway.stop().await;
+
+    gateway.cli(&["resume"]).await.ok();
+    gateway.cli(&["memory", "fact", "add", "api", "owner", "alice"]).await.ok();
+    let shown = Task(gateway.cli(&["tasks", "show", queued.id(), "--json"]).await.json());
+    assert_eq!(shown.state(), "submitted");
+}
+
+#[tokio::test]
 async fn send_needs_no_gateway_and_no_config() {
     assert_eq!(Gateway::stopped().cli(&["send", "echo", "hello"]).await.ok(), "hello\n");
 }

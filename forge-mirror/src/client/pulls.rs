@@ -27,12 +27,11 @@ pub struct NewPull<'a> {
 
 /// What a review concludes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Verdict {
-    /// The change is good.
-    Approve,
     /// The change needs work.
     RequestChanges,
-    /// Neither.
+    /// Remarks that block nothing.
     Comment,
 }
 
@@ -99,7 +98,6 @@ impl Gitea {
         lines: &[(String, u64, String)],
     ) -> Result<Review> {
         let event = match verdict {
-            Verdict::Approve => "APPROVED",
             Verdict::RequestChanges => "REQUEST_CHANGES",
             Verdict::Comment => "COMMENT",
         };

@@ -34,15 +34,18 @@ impl Gitea {
 
     /// The members of a team. Gitea tells only the team's own members and the organisation's owners.
     pub async fn team_members(&self, org: &str, team: &str) -> Result<Vec<User>> {
+        self.list(self.api(&["teams", &self.team_id(org, team).await?, "members"])).await
+    }
+
+    pub(super) async fn team_id(&self, org: &str, team: &str) -> Result<String> {
         #[derive(Deserialize)]
         struct Team {
             id: u64,
             name: String,
         }
         let teams = self.list::<Team>(self.api(&["orgs", org, "teams"])).await?;
-        let found =
-            teams.iter().find(|found| found.name.eq_ignore_ascii_case(team)).ok_or(ForgeError::NotFound)?;
-        self.list(self.api(&["teams", &found.id.to_string(), "members"])).await
+        let found = teams.iter().find(|found| found.name.eq_ignore_ascii_case(team));
+        found.map(|found| found.id.to_string()).ok_or(ForgeError::NotFound)
     }
 
     /// A repository's own webhooks. Gitea tells only its admins.

@@ -53,12 +53,18 @@ impl Gitea {
             .map(drop)
     }
 
-    /// Makes a user a collaborator who may read, or also write. It replaces what the user had as one.
-    pub async fn add_collaborator(&self, repo: &str, login: &str, may_write: bool) -> Result<()> {
+    /// Makes a user a collaborator who may write. It replaces what the user had as one.
+    pub async fn add_collaborator(&self, repo: &str, login: &str) -> Result<()> {
         let (owner, name) = split_repo(repo)?;
         let url = self.api(&["repos", owner, name, "collaborators", login]);
-        let right = json!({ "permission": if may_write { "write" } else { "read" } });
+        let right = json!({ "permission": "write" });
         self.call(Method::PUT, url, |request| request.json(&right)).await.map(drop)
+    }
+
+    /// Adds a user to an organisation's team.
+    pub async fn add_team_member(&self, org: &str, team: &str, login: &str) -> Result<()> {
+        let url = self.api(&["teams", &self.team_id(org, team).await?, "members", login]);
+        self.call(Method::PUT, url, |request| request).await.map(drop)
     }
 
     /// Adds a webhook for all issue and pull request events.

@@ -89,10 +89,10 @@ impl Dispatcher {
         with_a_lease(|| core.write(lifecycle::recover)).await?;
         core.spawn(route(Arc::clone(&core), notices));
         core.spawn(approvals::expire(Arc::clone(&core)));
+        memory::start(&core);
         if !settings.passive {
             core.spawn(cleanup::keep_clean(Arc::clone(&core), settings.cleanup));
             with_a_lease(|| forge::start(&core)).await?;
-            memory::start(&core);
         }
         Ok(Self { core })
     }

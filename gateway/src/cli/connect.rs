@@ -32,6 +32,8 @@ pub(super) enum Purpose {
     Run,
     /// It reads and changes the ledger, and launches nothing.
     Look,
+    /// Like `Look`, and it may be the data folder's first use.
+    Store,
 }
 
 impl Session {
@@ -44,14 +46,14 @@ impl Session {
             let folder = global.file()?.data_folder();
             // A mistyped folder must not pass for a gateway that has nothing to show.
             anyhow::ensure!(
-                purpose == Purpose::Run
+                purpose != Purpose::Look
                     || folder.admin_token()?.is_some()
                     || global.file()?.storage()?.1.is_some(),
                 "no gateway has run on {}; start `hopgate serve`, or name one with --url",
                 folder.0.display()
             );
             let mut config = global.load()?;
-            (config.listen, config.settings.passive) = (([127, 0, 0, 1], 0).into(), purpose == Purpose::Look);
+            (config.listen, config.settings.passive) = (([127, 0, 0, 1], 0).into(), purpose != Purpose::Run);
             match server::start(config).await {
                 Ok(own) => {
                     if own.is_paused() && purpose == Purpose::Run {
@@ -84,7 +86,7 @@ impl Session {
         drop(self.target);
         match (self.own, self.purpose) {
             (Some(own), Purpose::Run) => own.finish_and_stop().await,
-            (Some(own), Purpose::Look) => own.stop().await,
+            (Some(own), Purpose::Look | Purpose::Store) => own.stop().await,
             (None, _) => {}
         }
     }

@@ -10,6 +10,7 @@ use hopgate_agent_cards::{
     v1::{Artifact, Task, TaskState, TaskStatus},
 };
 use hopgate_launchers::remote::{Follower, Progress, text_of};
+use rustix::fs::{Stat, fstat};
 use serde_json::Value;
 
 use super::{Target, inert, print_json};
@@ -40,8 +41,7 @@ pub(super) async fn show_with(
     on_interrupt: OnInterrupt,
     mut on_file: impl FnMut(&Artifact) -> Option<String>,
 ) -> anyhow::Result<Task> {
-    let mut screen =
-        Screen { quiet: target.json, terminal: std::io::stdout().is_terminal(), mid_line: false };
+    let mut screen = Screen::new(target.json);
     let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
     let (mut id, mut cancelable) = (String::new(), on_interrupt == OnInterrupt::Cancel);
     loop {
@@ -133,10 +133,18 @@ struct Screen {
     /// Whether standard output is kept for JSON.
     quiet: bool,
     terminal: bool,
+    /// Whether the answer and the notes go to one place, as with `2>&1`.
+    is_shared: bool,
     mid_line: bool,
 }
 
 impl Screen {
+    fn new(quiet: bool) -> Self {
+        let file = |stat: rustix::io::Result<Stat>| stat.map(|stat| (stat.st_dev, stat.st_ino));
+        let is_shared = file(fstat(std::io::stdout())) == file(fstat(std::io::stderr()));
+        Self { quiet, terminal: std::io::stdout().is_terminal(), is_shared, mid_line: false }
+    }
+
     /// A pipe gets the answer byte for byte.
     fn answer(&mut self, text: &str) -> std::io::Result<()> {
         if self.quiet || text.is_empty() {
@@ -149,7 +157,7 @@ impl Screen {
     }
 
     fn note(&mut self, line: &str) -> std::io::Result<()> {
-        if self.terminal {
+        if self.is_shared {
             self.end_line()?;
         }
         writeln!(std::io::stderr(), "· {}", inert(line))

@@ -159,7 +159,7 @@ impl Memory {
             let read = std::io::stdin().take(LONGEST_INPUT).read_to_string(text);
             read.map_err(|error| ConfigError(format!("cannot read a note from standard input: {error}")))?;
         }
-        let session = Session::open(global, Purpose::Run).await?;
+        let session = Session::open(global, Purpose::Store).await?;
         let called = self.call(&session.target, session.own.is_some()).await;
         session.close().await;
         called

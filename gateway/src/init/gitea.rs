@@ -43,15 +43,15 @@ pub(super) async fn set_up(
     setup.sign_in(admin).await?;
     // What the user may have mistyped is checked before anything is made.
     let mut repos = setup.existing_repos(&wanted.repos).await?;
-    for person in wanted.people.iter().filter(|name| !name.contains('/')) {
-        if setup.admin.account(person).await.map_err(explained)?.is_none() {
-            bail!("Gitea has no user `{person}`; correct --people");
-        }
-    }
+    setup.check_people(&wanted.people).await?;
     let has_audit_repo = setup.has_audit_repo(&wanted.audit_repo).await?;
 
-    let mut members =
-        vec![setup.member(&[system.to_owned()], &draft.slot(&["forge"], "token", "forge.token")?).await?];
+    let system_member =
+        setup.member(&[system.to_owned()], &draft.slot(&["forge"], "token", "forge.token")?).await?;
+    for (org, team) in wanted.people.iter().filter_map(|name| name.split_once('/')) {
+        setup.join_team(org, team, &system_member.login).await?;
+    }
+    let mut members = vec![system_member];
     for (agent, _) in draft.agents().iter().filter(|(_, launcher)| launcher != "echo") {
         let slot = draft.slot(
             &["agents", agent],
@@ -96,6 +96,30 @@ impl Setup<'_> {
             );
         }
         Ok(())
+    }
+
+    async fn check_people(&self, people: &[String]) -> anyhow::Result<()> {
+        for name in people {
+            let (kind, exists) = match name.split_once('/') {
+                Some((org, team)) => ("team", or_none(self.admin.team_members(org, team).await)?.is_some()),
+                None => ("user", self.admin.account(name).await.map_err(explained)?.is_some()),
+            };
+            if !exists {
+                bail!("Gitea has no {kind} `{name}`; correct --people");
+            }
+        }
+        Ok(())
+    }
+
+    /// Gitea shows a team's members only to its own.
+    async fn join_team(&mut self, org: &str, team: &str, login: &str) -> anyhow::Result<()> {
+        let members = self.admin.team_members(org, team).await.map_err(explained)?;
+        if members.iter().any(|member| member.login.eq_ignore_ascii_case(login)) {
+            return self.steps.found(format!("{login} in the team {org}/{team}"));
+        }
+        let what =
+            format!("add {login} to the team {org}/{team}, whose rights it gains, to read who is in it");
+        self.steps.take(what, told(self.admin.add_team_member(org, team, login))).await.map(drop)
     }
 
     /// With each pattern replaced by the repositories that it covers today.
@@ -194,9 +218,7 @@ impl Setup<'_> {
         };
         // With less, Gitea lets an account attach no file to its own comment.
         if !seen.is_some_and(|seen| seen.permissions.push) {
-            self.steps
-                .take(format!("give {right}"), told(self.admin.add_collaborator(repo, login, true)))
-                .await?;
+            self.steps.take(format!("give {right}"), told(self.admin.add_collaborator(repo, login))).await?;
         }
         Ok(())
     }

@@ -86,6 +86,11 @@ impl Roster {
         self.system.eq_ignore_ascii_case(&user.login)
     }
 
+    /// Each agent that has an account, and its login.
+    pub(super) fn accounts(&self) -> impl Iterator<Item = &(String, String)> {
+        self.agents.iter()
+    }
+
     /// Of several agents that share an account, the one that is named like it.
     pub(super) fn agent_of(&self, user: &User) -> Option<&str> {
         let own = self.agents.iter().filter(|(_, login)| login.eq_ignore_ascii_case(&user.login));

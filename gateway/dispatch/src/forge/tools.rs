@@ -22,6 +22,7 @@ use crate::{
     lifecycle::LONGEST_SAID,
     request::is_local,
     rights, text, threads,
+    tools::tool,
     turn::TurnHost,
 };
 
@@ -31,10 +32,6 @@ const MOST_LINE_COMMENTS: usize = 50;
 const LONGEST_DIFF: usize = 256 << 10;
 
 pub(crate) fn tools(core: &Core, thread: &Thread) -> Vec<Tool> {
-    let tool = |name: &str, description: &str, required: &[&str], properties: Value| {
-        let schema = json!({ "type": "object", "properties": properties, "required": required });
-        Tool::new(name.into(), description.into(), schema.as_object().cloned().unwrap_or_default())
-    };
     let string = json!({ "type": "string" });
     let mut tools = Vec::new();
     if core.forge.is_some() {

@@ -14,6 +14,7 @@ use crate::{
     core::{Core, load_thread},
     error::Result,
     policy::{Decision, Proposal},
+    tools::{string as text, tool},
     turn::TurnHost,
 };
 
@@ -24,7 +25,6 @@ const RECOLLECTIONS: &str = "Recollections from long-term memory that may bear o
 
 pub(crate) fn tools(core: &Core) -> Vec<Tool> {
     let settings = &core.memory.settings;
-    let text = |about: &str| json!({ "type": "string", "description": about });
     let flag = |about: &str| json!({ "type": "boolean", "description": about });
     let date = |about: &str| text(&format!("{about}, as 2026-03-01 or in RFC 3339."));
     let tool = |call: Call, description: &str, required: &[&str], mut properties: Value| {
@@ -32,12 +32,7 @@ pub(crate) fn tools(core: &Core) -> Vec<Tool> {
             let about = "Use the memory that all projects and clients share. A person may have to approve.";
             properties.insert("fleet".into(), flag(about));
         }
-        let schema = [("type", json!("object")), ("properties", properties), ("required", json!(required))];
-        Tool::new(
-            call.to_string(),
-            description.into(),
-            schema.into_iter().map(|(key, value)| (key.into(), value)).collect(),
-        )
+        tool(&call.to_string(), description, required, properties)
     };
     let (subject, relation) = (text("Such as `billing`."), text("Such as `is owned by`."));
     vec![

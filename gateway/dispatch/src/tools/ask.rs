@@ -3,8 +3,9 @@
 use hopgate_launchers::{Tool, ToolReply};
 use hopgate_ledger::Tx;
 use serde::Deserialize;
+use serde_json::json;
 
-use super::tool;
+use super::{string, tool};
 use crate::{
     Door, Error, Outcome, Request, Task,
     admission::{Origin, admit},
@@ -39,15 +40,17 @@ pub(super) fn tools(host: &TurnHost) -> [Tool; 2] {
             "ask_agent",
             "Give another agent a task in this thread and wait for its answer. It does not see this turn's changes to \
              files. Each use is a hop, and hops are capped.",
-            &[
-                ("agent", &format!("One of: {}", others.join(", "))),
-                ("text", "The task, or your answer to its question"),
-            ],
+            &["agent", "text"],
+            json!({
+                "agent": string(&format!("One of: {}", others.join(", "))),
+                "text": string("The task, or your answer to its question"),
+            }),
         ),
         tool(
             "ask_caller",
             "Ask whoever gave you this task a question, and wait for the answer. Use it only when you cannot go on.",
-            &[("text", "The question")],
+            &["text"],
+            json!({ "text": string("The question") }),
         ),
     ]
 }
@@ -103,7 +106,7 @@ async fn ask(host: &TurnHost, agent: String, text: String) -> Result<ToolReply> 
     {
         return Err(Error::Unavailable("the gateway is stopping".into()));
     }
-    host.run.core.read(move |tx| answer(tx, &child.id, seq)).await
+    host.run.core.consult(move |tx| answer(tx, &child.id, seq)).await
 }
 
 fn answer(tx: &Tx, child: &str, after: u64) -> Result<ToolReply> {

@@ -21,22 +21,19 @@ use crate::{
 /// How much of the thread `read_thread` returns.
 const THREAD_SIZE: usize = 256 << 10;
 
-/// A tool whose arguments are all required strings, each with its description.
-pub(crate) fn tool(name: &str, description: &str, arguments: &[(&str, &str)]) -> Tool {
-    let properties = arguments
-        .iter()
-        .map(|(name, about)| ((*name).to_owned(), json!({ "type": "string", "description": about })));
-    let required: Vec<_> = arguments.iter().map(|(name, _)| name).collect();
-    let schema = [
-        ("type", json!("object")),
-        ("properties", Value::Object(properties.collect())),
-        ("required", json!(required)),
-    ];
+/// `properties` is an object with each argument's JSON Schema.
+pub(crate) fn tool(name: &str, description: &str, required: &[&str], properties: Value) -> Tool {
+    let schema = [("type", json!("object")), ("properties", properties), ("required", json!(required))];
     Tool::new(
         name.into(),
         description.into(),
-        schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
+        schema.into_iter().map(|(key, value)| (key.into(), value)).collect(),
     )
+}
+
+/// The schema of an argument that is a string.
+pub(crate) fn string(about: &str) -> Value {
+    json!({ "type": "string", "description": about })
 }
 
 pub(crate) fn arguments<T: DeserializeOwned>(given: Map<String, Value>) -> Result<T, String> {
@@ -45,12 +42,13 @@ pub(crate) fn arguments<T: DeserializeOwned>(given: Map<String, Value>) -> Resul
 
 async fn thread(host: &TurnHost) -> Result<Thread, String> {
     let id = host.task.thread.clone();
-    host.run.core.read(move |tx| load_thread(tx, &id)).await.map_err(|error| error.to_string())
+    host.run.core.consult(move |tx| load_thread(tx, &id)).await.map_err(|error| error.to_string())
 }
 
 pub(crate) async fn list(host: &TurnHost) -> Vec<Tool> {
     let core = &host.run.core;
-    let mut tools = vec![tool("read_thread", "Read what people and agents have said in this thread.", &[])];
+    let mut tools =
+        vec![tool("read_thread", "Read what people and agents have said in this thread.", &[], json!({}))];
     tools.extend(ask::tools(host));
     if let Ok(thread) = thread(host).await {
         tools.extend(forge::tools::tools(core, &thread));
@@ -62,7 +60,7 @@ pub(crate) async fn list(host: &TurnHost) -> Vec<Tool> {
         {
             let about = "Ask for this thread's pull request to be merged when your turn is over, with this turn's \
                          changes. A person usually has to approve.";
-            tools.push(tool("request_merge", about, &[]));
+            tools.push(tool("request_merge", about, &[], json!({})));
         }
     }
     tools.extend(memory::tools(core));

@@ -82,9 +82,18 @@ fn last_unfinished(tasks: Vec<Task>) -> Option<Task> {
 }
 
 fn answer(core: &Core, tx: &mut Tx, thread: &str, id: &str, said: Answer, by: &str) -> Result<()> {
-    let approval = tx.approval(&id.to_lowercase())?.filter(|approval| approval.thread == thread);
-    let approval = approval.ok_or_else(|| not_found("in this thread, approval", id))?;
-    approvals::answer(core, tx, &approval.id, said, by).map(drop)
+    match tx.approval(&id.to_lowercase())? {
+        Some(approval) if approval.thread == thread || is_pull_of(tx, thread, &approval.thread)? => {
+            approvals::answer(core, tx, &approval.id, said, by).map(drop)
+        }
+        _ => Err(not_found("in this thread, approval", id)),
+    }
+}
+
+/// A merge is asked for in the thread that made the change, and people answer where they review it.
+fn is_pull_of(tx: &Tx, thread: &str, origin: &str) -> Result<bool> {
+    let here = load_thread(tx, thread)?;
+    Ok(here.is_pull && here.repo == load_thread(tx, origin)?.repo && here.issue == tx.pull_of(origin)?)
 }
 
 fn overview(core: &Core, tx: &Tx, thread: &str) -> Result<String> {

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use hopgate_forge_mirror::{Issue, Marker, Summons, commands};
+use hopgate_forge_mirror::{Issue, Marker, Summons, SummonsRules, commands, summonses};
 use hopgate_ledger::{AuditEntry, AuditKind, Tx, forge::Opening};
 use serde_json::json;
 
@@ -84,7 +84,8 @@ impl Heard {
             }
             News::Said(said) if tx.heard(&said.source)?.is_none() => {
                 let thread = enter(tx)?;
-                hear(core, tx, &thread, said)
+                hear(core, tx, &thread, said)?;
+                self.correct_names(core, tx, &thread, said)
             }
             News::Edited { now, before } => {
                 let before = tx.heard(&now.source)?.or_else(|| before.clone()).unwrap_or_default();
@@ -123,6 +124,20 @@ impl Heard {
             }
             News::Said(_) | News::Assigned { .. } => Ok(()),
         }
+    }
+
+    /// Gitea offers accounts' names after an `@`, and only an agent's own name summons it.
+    fn correct_names(&self, core: &Core, tx: &mut Tx, thread: &Thread, said: &Said) -> Result<()> {
+        let accounts = self.roster.accounts().filter(|(_, login)| core.agent(login).is_err());
+        for (agent, login) in accounts.filter(|_| said.speaker.is_person()) {
+            if !summonses(&said.text(), &[login], SummonsRules::default()).is_empty() {
+                let advice = format!(
+                    "`@{login}` is an account, and summons nobody. Write `@{agent}` in a new comment."
+                );
+                return configured(core)?.notice(tx, &thread.id, &advice);
+            }
+        }
+        Ok(())
     }
 }
 
