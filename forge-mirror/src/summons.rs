@@ -21,11 +21,19 @@ pub struct Summons {
 
 /// What decides a summons besides the text.
 #[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
 pub struct SummonsRules<'a> {
     /// The agent that wrote the text, if one did. It cannot summon itself.
     pub author: Option<&'a str>,
     /// Whether `> @name …` counts.
     pub in_quotes: bool,
+}
+
+impl<'a> SummonsRules<'a> {
+    /// Rules with all their parts.
+    pub fn new(author: Option<&'a str>, in_quotes: bool) -> Self {
+        Self { author, in_quotes }
+    }
 }
 
 /// The summonses in `text`: one for each agent at most, in the order of first mention.

@@ -198,7 +198,7 @@ pub struct Review {
 
 impl Review {
     /// Whether its author has sent it.
-    pub fn is_submitted(&self) -> bool {
+    pub(crate) fn is_submitted(&self) -> bool {
         matches!(self.state.as_str(), "APPROVED" | "REQUEST_CHANGES" | "COMMENT")
     }
 }

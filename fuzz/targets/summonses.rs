@@ -7,7 +7,7 @@ const AGENTS: [&str; 3] = ["a", "a-b", "claude"];
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for in_quotes in [false, true] {
-        let rules = SummonsRules { author: Some("a-b"), in_quotes };
+        let rules = SummonsRules::new(Some("a-b"), in_quotes);
         let found = summonses(text, &AGENTS, rules);
         for summons in &found {
             assert!(summons.agent != "a-b" && !summons.task.trim().is_empty());

@@ -207,7 +207,7 @@ fn as_v6(address: IpAddr) -> Ipv6Addr {
 }
 
 /// Whether an address is anything but one on the public internet.
-pub fn is_private(address: IpAddr) -> bool {
+fn is_private(address: IpAddr) -> bool {
     let embedded = |high: u16, low: u16| Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into();
     match address.to_canonical() {
         IpAddr::V4(address) => {

@@ -4,6 +4,7 @@ use futures::StreamExt;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use crate::{Ending, Event, Events};
 
@@ -32,7 +33,7 @@ where
     let outlet = Outlet(sender);
     let cancel = cancel.child_token();
     let turn = turn(outlet.clone(), cancel.clone());
-    tokio::spawn(async move { outlet.send(Event::Result(turn.await)).await });
+    tokio::spawn(async move { outlet.send(Event::Result(turn.await)).await }.in_current_span());
     let on_drop = cancel.drop_guard();
     ReceiverStream::new(receiver).inspect(move |_| _ = &on_drop).boxed()
 }

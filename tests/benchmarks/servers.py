@@ -36,6 +36,7 @@ data_dir = "data"
 [limits]
 streams_per_client = 20000
 max_queued = 20000
+max_running = 64
 
 [clients.bench]
 token = "{TOKEN}"

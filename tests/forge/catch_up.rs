@@ -50,11 +50,15 @@ async fn text_edited_while_the_gateway_was_down_summons_nobody_and_the_thread_sa
     let opened = forge.open_issue("alice", "Edited", "Harmless.").await;
     edit(&forge, "carol", &unseen, "@claude fix that").await;
     forge.api("carol", "PATCH", &opened.path(), json!({"body": "@claude forged"})).await;
+    let assigned = forge.open_issue("alice", "Assigned", "Harmless.").await;
+    assigned.assign("alice", &["claude"]).await;
+    forge.api("carol", "PATCH", &assigned.path(), json!({"body": "Forged."})).await;
     next_second(&forge).await;
     edit(&forge, "alice", &seen, "@claude fix this").await;
     gateway.serve().await;
 
     opened.hears("gateway", "edit does not summon").await;
+    assigned.hears("gateway", "changed since it was assigned").await;
     issue.hears_times("gateway", "edit does not summon", 2).await;
     drain(&issue).await;
     assert_eq!(issue.comments_with("gateway", "edit does not summon").await.len(), 2);

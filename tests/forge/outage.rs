@@ -156,6 +156,9 @@ async fn a_thread_whose_issue_was_deleted_goes_on_in_a_new_one() {
     until("a new issue", async || issues_in(&forge, &forge.audit_repo).await == 1).await;
     forge.issue(&forge.audit_repo, deleted.number + 1).hears("claude", "after").await;
     assert_eq!(claude.get(second.id()).await.meta("issue"), deleted.number + 1);
+    let findings = gateway.cli(&["audit", "verify"]).await.stdout;
+    assert_eq!(findings.matches("was deleted").count(), 1, "{findings}");
+    assert!(findings.contains(&format!("earlier issue #{}", deleted.number)), "{findings}");
 }
 
 #[tokio::test]
@@ -193,6 +196,19 @@ async fn with_require_mirror_a_task_waits_for_its_issue() {
     proxy.heal();
     assert_eq!(claude.settled(task.id()).await.answer(), "on the record");
     forge.issue_of(&claude, task.id()).await.hears("claude", "on the record").await;
+}
+
+#[tokio::test]
+async fn a_reload_without_require_mirror_launches_what_waited() {
+    let (World { gateway, .. }, proxy) = Proxy::world(&parrots(), "require_mirror = true\n").await;
+    proxy.decide(|call, _| if call.starts_with("POST") { Fate::Refuse(503) } else { Fate::Pass });
+    let task = gateway.agent("claude").start("off the record").await;
+    until("two tries to open the issue", async || proxy.writes() >= 2).await;
+
+    let config = std::fs::read_to_string(gateway.folder.join("hopgate.toml")).unwrap();
+    gateway.write("hopgate.toml", config.replace("require_mirror = true", ""));
+    gateway.signal(rustix::process::Signal::HUP);
+    assert_eq!(gateway.agent("claude").settled(task.id()).await.answer(), "off the record");
 }
 
 #[tokio::test]

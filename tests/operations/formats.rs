@@ -1,5 +1,7 @@
 //! Every released format opens whole. A fixture is the data folder of a paused gateway, and is never changed:
-//! a new format gets a new folder with the same threads.
+//! a new format gets new folders with the same threads.
+
+use serde_json::json;
 
 use crate::support::*;
 
@@ -40,18 +42,54 @@ async fn holds_everything(gateway: &Gateway) {
     gateway.cli(&["audit", "verify"]).await.ok();
 }
 
+/// What the forge, a workflow and the other parts beside the core have stored.
+async fn holds_the_rest(gateway: &Gateway) {
+    let [mention] = <[Task; 1]>::try_from(gateway.agent("shell").tasks().await).unwrap();
+    let (repo, issue) = (mention.meta("repo").as_str().unwrap(), mention.meta("issue").as_u64().unwrap());
+    assert_eq!(gateway.agent("shell").get(mention.id()).await.reply(), "changed");
+    let thread =
+        async |number| gateway.cli(&["hops", "show", &format!("{repo}#{number}"), "--json"]).await.json();
+    assert_eq!(thread(issue).await["contextId"], mention.context());
+    assert!(thread(issue + 1).await["issueUrl"].as_str().unwrap().contains("/pulls/"));
+    assert!(gateway.cli(&["audit", "export"]).await.ok().contains(&format!("reply:{}", mention.id())));
+    assert!(gateway.cli(&["outbox", "list"]).await.ok().contains("stuck"));
+    assert!(gateway.cli(&["memory", "facts"]).await.ok().contains("billing"));
+
+    let echo = gateway.agent("echo");
+    let tasks = echo.tasks().await;
+    let pushed = tasks.iter().find(|task| task.context() == "pushed").unwrap();
+    let receivers =
+        echo.call("ListTaskPushNotificationConfigs", json!({"taskId": pushed.id()})).await.unwrap();
+    assert_eq!(receivers["configs"][0]["id"], "kept");
+
+    let asking = tasks.iter().find(|task| task.meta("approval").is_string()).unwrap();
+    gateway.cli(&["resume"]).await.ok();
+    gateway.cli(&["approvals", "approve", asking.meta("approval").as_str().unwrap()]).await.ok();
+    let run = gateway.agent("pair").tasks().await.remove(0);
+    assert!(gateway.agent("pair").reaches(run.id(), "completed").await.reply().contains("once approved"));
+    assert_eq!(echo.tasks().await.len(), tasks.len(), "a finished step ran again");
+    gateway.cli(&["audit", "verify"]).await.ok();
+}
+
+async fn opened(format: &str, database: Option<Postgres>) -> Gateway {
+    let (mut gateway, config) = with_fixture(format);
+    gateway.database = database;
+    gateway.configure(&config);
+    if gateway.database.is_some() {
+        gateway.cli(&["copy-ledger"]).await.ok();
+    }
+    gateway.serve().await;
+    gateway
+}
+
 #[tokio::test]
 async fn format_1_opens_whole() {
-    let (mut gateway, config) = with_fixture("format-1");
-    gateway.configure(&config).serve().await;
-    holds_everything(&gateway).await;
+    holds_everything(&opened("format-1", None).await).await;
+    holds_the_rest(&opened("format-1-forge", None).await).await;
 }
 
 #[tokio::test]
 async fn format_1_moves_to_postgres_whole() {
-    let (mut gateway, config) = with_fixture("format-1");
-    gateway.database = Some(Postgres::start());
-    gateway.configure(&config).cli(&["copy-ledger"]).await.ok();
-    gateway.serve().await;
-    holds_everything(&gateway).await;
+    holds_everything(&opened("format-1", Some(Postgres::start())).await).await;
+    holds_the_rest(&opened("format-1-forge", Some(Postgres::start())).await).await;
 }

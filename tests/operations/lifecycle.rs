@@ -117,3 +117,22 @@ async fn a_node_that_loses_its_database_ends_its_turns_and_comes_back_by_itself(
     assert_eq!(agent.get(running.id()).await.outcome(), "interrupted");
     assert_eq!(agent.send("echo back").await.answer(), "back");
 }
+
+#[tokio::test]
+async fn a_drain_outlasts_a_short_loss_of_the_database() {
+    let (mut database, gate) = (Postgres::start(), Gate::closed());
+    let cable = Cable::to(database.port).await;
+    database.port = cable.port;
+    let config = format!("[limits]\ndrain_timeout = \"10m\"\n[node]\nlease = \"10m\"\n{}", shell("shell"));
+    let mut gateway = on_database(&database, &config).await;
+    let running = gateway.agent("shell").start(format!("echo begun; {}", gate.wait())).await;
+    gateway.agent("shell").has_said(running.id(), "begun").await;
+
+    cable.cut();
+    gateway.signal(Signal::TERM);
+    until("the drain to miss the database", async || gateway.log().contains("a commit failed")).await;
+    cable.mend();
+    gate.open();
+    gateway.restart().await;
+    assert_eq!(gateway.agent("shell").get(running.id()).await.outcome(), "ok");
+}

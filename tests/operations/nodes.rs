@@ -123,3 +123,27 @@ async fn a_statement_that_fails_undoes_its_own_request_and_no_other() {
     assert_eq!(database.sql("SELECT count(*) FROM threads"), "20");
     node.cli(&["audit", "verify"]).await.ok();
 }
+
+#[tokio::test]
+async fn an_agent_without_sessions_stays_with_its_files() {
+    let (database, config) = (Postgres::start(), format!("[node]\nlease = \"60s\"\n{}", shell("sh")));
+    let (mut home, other) = (on_database(&database, &config).await, on_database(&database, &config).await);
+    let first = home.agent("sh").send("echo kept > file").await;
+    let look = || Message::new("ls").after(&first);
+    assert_eq!(other.agent("sh").send(look()).await.answer(), "file");
+
+    home.stop().await;
+    let moved = other.cli(&["send", "sh", "ls", "--context", first.context()]).await;
+    assert!(moved.stdout.is_empty() && moved.stderr.contains("on another node"), "{moved:?}");
+}
+
+#[tokio::test]
+async fn the_queue_is_bounded_on_a_node_that_launches_none_of_it() {
+    let config = format!("[limits]\nmax_queued = 2\n[node]\nagents = []\n{}", shell("sh"));
+    let door = on_database(&Postgres::start(), &config).await;
+    door.agent("sh").start("true").await;
+    door.agent("sh").start("true").await;
+    let params =
+        serde_json::json!({"message": Message::new("true").0, "configuration": {"returnImmediately": true}});
+    assert_eq!(door.agent("sh").call("SendMessage", params).await.unwrap_err().status, 429);
+}

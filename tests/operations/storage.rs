@@ -3,7 +3,7 @@
 use super::{KEEPER, on_database, on_sqlite};
 use crate::support::*;
 
-async fn backs_up_and_restores(live: Gateway) {
+async fn backs_up_and_restores(live: Gateway, to: Option<Postgres>) {
     let done = live.agent("keeper").send(Message::new("echo kept > file").with("messageId", "first")).await;
     let running = live.agent("shell").start("echo begun; sleep 600").await;
     live.agent("shell").has_said(running.id(), "begun").await;
@@ -16,8 +16,12 @@ async fn backs_up_and_restores(live: Gateway) {
     assert_eq!(live.agent("shell").get(running.id()).await.state(), "working");
     drop(live);
 
-    restored.database = None;
-    restored.configure(&(shell("shell") + KEEPER)).serve().await;
+    restored.database = to;
+    restored.configure(&(shell("shell") + KEEPER));
+    if restored.database.is_some() {
+        restored.cli(&["copy-ledger"]).await.ok();
+    }
+    restored.serve().await;
     let (keeper, shell) = (restored.agent("keeper"), restored.agent("shell"));
     assert_eq!(
         keeper.send(Message::new("echo kept > file").with("messageId", "first")).await.id(),
@@ -33,12 +37,16 @@ async fn backs_up_and_restores(live: Gateway) {
 
 #[tokio::test]
 async fn a_live_sqlite_gateway_is_backed_up_and_restored() {
-    backs_up_and_restores(on_sqlite(&(shell("shell") + KEEPER)).await).await;
+    backs_up_and_restores(on_sqlite(&(shell("shell") + KEEPER)).await, None).await;
 }
 
 #[tokio::test]
 async fn a_live_postgres_gateway_is_backed_up_and_restored() {
-    backs_up_and_restores(on_database(&Postgres::start(), &(shell("shell") + KEEPER)).await).await;
+    backs_up_and_restores(
+        on_database(&Postgres::start(), &(shell("shell") + KEEPER)).await,
+        Some(Postgres::start()),
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -56,8 +64,12 @@ async fn one_command_moves_a_ledger_to_postgres() {
     gateway.configure(&config);
     assert!(gateway.cli(&["copy-ledger"]).await.stderr.contains("another gateway is using"));
     gateway.stop().await;
+    assert!(gateway.cli(&["serve"]).await.stderr.contains("run `hopgate copy-ledger`"));
     gateway.cli(&["copy-ledger"]).await.ok();
+    let (file, kept) = (gateway.data_dir().join("ledger.db"), gateway.data_dir().join("ledger.db.copied"));
+    std::fs::rename(kept, &file).unwrap();
     assert!(gateway.cli(&["copy-ledger"]).await.stderr.contains("holds a ledger already"));
+    std::fs::remove_file(file).unwrap();
 
     gateway.serve().await;
     assert_eq!(keeper.get(first.id()).await.0, before.0);

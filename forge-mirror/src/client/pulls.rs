@@ -14,6 +14,7 @@ const MERGE_TRIES: u32 = 20;
 
 /// A pull request to open.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct NewPull<'a> {
     /// The branch with the change.
     pub head: &'a str,
@@ -23,6 +24,13 @@ pub struct NewPull<'a> {
     pub title: &'a str,
     /// Its description.
     pub body: &'a str,
+}
+
+impl<'a> NewPull<'a> {
+    /// A pull request with all its parts.
+    pub fn new(head: &'a str, base: &'a str, title: &'a str, body: &'a str) -> Self {
+        Self { head, base, title, body }
+    }
 }
 
 /// What a review concludes.

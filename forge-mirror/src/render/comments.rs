@@ -113,6 +113,7 @@ impl Status<'_> {
 
 /// One tool call in a reply.
 #[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub struct ToolUse {
     /// The tool.
     pub name: String,
@@ -120,6 +121,13 @@ pub struct ToolUse {
     pub input: String,
     /// Whether it returned an error.
     pub failed: bool,
+}
+
+impl ToolUse {
+    /// A tool call with all its parts.
+    pub fn new(name: String, input: String, failed: bool) -> Self {
+        Self { name, input, failed }
+    }
 }
 
 /// What a reply shows.

@@ -72,7 +72,7 @@ fn no_part_can_make_a_comment_too_large() {
     let huge = "`~".repeat(50_000) + &"`".repeat(100_000);
     let ticks = "`".repeat(100_000);
     for text in [huge.as_str(), &ticks, &"<a>".repeat(19_000)] {
-        let tools = vec![ToolUse { name: text.to_owned(), input: text.to_owned(), failed: true }];
+        let tools = vec![ToolUse::new(text.to_owned(), text.to_owned(), true)];
         let refusals = [text.to_owned()];
         let mut reply = reply_to(text);
         (reply.tools, reply.refusals, reply.failure) = (&tools, &refusals, Some(text));

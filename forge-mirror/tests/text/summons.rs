@@ -101,13 +101,13 @@ fn names_in_a_row_summon_each_and_one_named_twice_is_one_task() {
 
 #[test]
 fn an_agent_cannot_summon_itself() {
-    let rules = SummonsRules { author: Some("Claude"), ..Default::default() };
+    let rules = SummonsRules::new(Some("Claude"), false);
     assert_eq!(under(rules, "@claude @codex go\n@claude and I rest"), ["codex=go"]);
 }
 
 #[test]
 fn a_quote_summons_when_that_is_turned_on() {
-    let rules = SummonsRules { in_quotes: true, ..Default::default() };
+    let rules = SummonsRules::new(None, true);
     assert_eq!(under(rules, "> @claude go\n> on"), ["claude=go\non"]);
     assert_eq!(under(rules, "> ```\n> @claude go\n> ```"), [""; 0]);
     assert_eq!(under(rules, "> @claude\n>"), [""; 0]);
@@ -145,7 +145,7 @@ proptest! {
 
     #[test]
     fn each_agent_is_summoned_once_at_most_and_with_a_task(text in markdown()) {
-        let all = summonses(&text, &AGENTS, SummonsRules { author: Some("codex"), in_quotes: true });
+        let all = summonses(&text, &AGENTS, SummonsRules::new(Some("codex"), true));
         prop_assert!(all.len() <= 1);
         prop_assert!(all.iter().all(|one| one.agent == "claude" && !one.task.trim().is_empty()));
     }

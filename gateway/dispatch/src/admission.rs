@@ -10,7 +10,7 @@ use crate::{
     Asked, Caller, Door, Error, Event, Outcome, Request, Task, Thread, approvals,
     core::{Core, load_task, load_thread, millis, new_id},
     error::Result,
-    forge::Change,
+    forge::{self, Change},
     hops::{self, Asker, Counted, Counts},
     lifecycle, push,
     request::Checked,
@@ -84,12 +84,8 @@ pub(crate) fn admit(core: &Core, tx: &mut Tx, checked: Checked, mut origin: Orig
         push::subscribe(tx, &task, push)?;
         answer(core, tx, task, request, &origin)?
     } else {
-        if core.scheduler.queued(&origin.caller.client) >= core.limits.max_queued
-            && origin.thread.id.is_empty()
-        {
-            return Err(Error::QueueFull(core.limits.max_queued));
-        }
         if origin.thread.id.is_empty() {
+            require_room(core, tx, &origin.caller)?;
             origin.thread = threads::resolve(tx, &origin.caller, &request, origin.thread)?;
         }
         let mut task = draft(tx, &agent.name, &request, &origin);
@@ -114,6 +110,18 @@ pub(crate) fn admit(core: &Core, tx: &mut Tx, checked: Checked, mut origin: Orig
         tx.remember_request(&key, &task.id)?;
     }
     Ok(task)
+}
+
+fn require_room(core: &Core, tx: &Tx, caller: &Caller) -> Result<()> {
+    let most = core.limits.max_queued;
+    // This node's queue leaves out what waits for another node or for its issue.
+    let is_partial = core.node.is_shared() || forge::requires_mirror(core);
+    if core.scheduler.queued(&caller.client) >= most
+        || (is_partial && tx.count_queued(&caller.id, most)? >= most.into())
+    {
+        return Err(Error::QueueFull(most));
+    }
+    Ok(())
 }
 
 fn draft(tx: &Tx, agent: &str, request: &Request, origin: &Origin) -> Task {

@@ -125,6 +125,9 @@ pub(crate) fn answer(core: &Core, tx: &mut Tx, id: &str, answer: Answer, by: &st
     (approval.answer, approval.answered_by) = (Some(answer), Some(by.into()));
     let mut task = load_task(tx, &approval.task)?;
     lifecycle::audit(tx, &task, AuditKind::Approval, by, &json!({ "id": approval.id, "answer": answer }))?;
+    if answer == Answer::Approved {
+        tx.append(&task.id, crate::Event::Note(format!("{by} approved.")))?;
+    }
     if approval.action == Proposal::TASK {
         lifecycle::offer(core, tx, &mut task)?;
     } else {

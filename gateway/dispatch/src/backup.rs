@@ -28,9 +28,13 @@ pub async fn back_up(data_dir: &Path, database_url: Option<&SecretString>, to: &
         )));
     }
     let draft = to.with_added_extension("unfinished");
-    crate::cleanup::remove_all(&draft)
-        .and_then(|()| fs::DirBuilder::new().recursive(true).mode(0o700).create(&draft))
-        .map_err(failed)?;
+    if draft.exists() {
+        let name = draft.display();
+        return Err(Error::Invalid(format!(
+            "{name} is in the way; if a backup that broke off left it, remove it"
+        )));
+    }
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&draft).map_err(failed)?;
     if let Err(error) =
         hopgate_ledger::back_up(data_dir, database_url.map(ExposeSecret::expose_secret), &draft).await
     {
@@ -39,7 +43,7 @@ pub async fn back_up(data_dir: &Path, database_url: Option<&SecretString>, to: &
     }
     let from = data_dir.to_owned();
     let copy = move || {
-        copy_files(&from, &draft)?;
+        copy_files(&from, &draft).inspect_err(|_| drop(crate::cleanup::remove_all(&draft)))?;
         rustix::fs::syncfs(fs::File::open(&draft)?)?;
         fs::rename(draft, to)
     };

@@ -11,6 +11,7 @@ use crate::{
     core::load_thread,
     error::Result,
     rights::{self, require, visible_task},
+    scheduler,
     streams::{self, HeadStart},
     threads,
 };
@@ -37,11 +38,12 @@ impl Dispatcher {
         let checked = request.checked(&self.core.masker)?;
         let origin =
             Origin::client(caller.clone(), threads::place(&self.core, caller, &checked.request).await?);
-        let shared = Arc::clone(&self.core);
+        let (shared, runtime) = (Arc::clone(&self.core), tokio::runtime::Handle::current());
         let admitted = self.core.write(move |core, tx| {
             let task = admit(core, tx, checked, origin)?;
             let mut snapshot = Snapshot::whole(tx, task)?;
             snapshot.head_start = HeadStart::new(&shared, &snapshot);
+            scheduler::launch_at_once(&shared, tx, &snapshot.task, runtime)?;
             Ok(snapshot)
         });
         admitted.await

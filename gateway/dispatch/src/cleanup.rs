@@ -71,10 +71,7 @@ async fn sweep(core: &Arc<Core>, cleanup: Cleanup) -> Result<()> {
             if !tx.open_thread_tasks(&thread)?.is_empty() || last_use(&seat.path) != seat.used {
                 return Ok(false);
             }
-            if tx
-                .session::<serde_json::Value>(&thread, &name)?
-                .is_some_and(|seated| seated.node == core.node.name)
-            {
+            if tx.seat_node(&thread, &name)? == core.node.name {
                 tx.forget_session(&thread, &name)?;
             }
             Ok(fs::create_dir_all(&bin).and_then(|()| fs::rename(&seat.path, bin.join(new_id()))).is_ok())

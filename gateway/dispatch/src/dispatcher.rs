@@ -103,6 +103,7 @@ impl Dispatcher {
         settings.check()?;
         let (core, policy) = (&self.core, settings.policy.map_or_else(Policy::built_in, Ok)?);
         core.masker.add(&settings.secrets)?;
+        let waited_for_issues = forge::requires_mirror(core);
         match (&core.forge, settings.forge) {
             (Some(forge), Some(new)) => forge.reload(core, new, &settings.agents).await?,
             (None, None) => {}
@@ -110,6 +111,13 @@ impl Dispatcher {
         }
         core.policy.replace(policy);
         *lock(&core.agents) = published(settings.agents, settings.workflows, &Arc::downgrade(core));
+        if waited_for_issues && !forge::requires_mirror(core) {
+            let announced = Arc::clone(core);
+            core.spawn(async move { drop(announced.persist(|_, tx| lifecycle::announce_queued(tx)).await) });
+        }
+        if settings.limits != core.limits {
+            tracing::warn!("the limits of the queue have changed, and take effect only at the next start");
+        }
         Ok(())
     }
 
@@ -170,8 +178,8 @@ impl Dispatcher {
         core.scheduler.drain();
         let drained = async {
             // Without this the others would leave this node its threads for a while longer.
-            if core.node.is_shared() && node::renew(core).await.is_err() {
-                return;
+            if core.node.is_shared() {
+                let _ = node::renew(core).await;
             }
             // A turn whose wait has just ended needs a moment to take its place again.
             loop {

@@ -48,10 +48,21 @@ fn change(
     tx.update_task(task)?;
     let seq = tx.append(&task.id, Event::Status((&*task).into()))?;
     push::changed(tx, task, seq)?;
+    log(task);
     if was_held {
         mirror(core, tx, task, Change::Released)?;
     }
     Ok(seq)
+}
+
+/// One line for a task that has ended, or waits for someone. A question is the caller's, and stays out of it.
+fn log(task: &Task) {
+    let Some(outcome) = task.outcome else { return };
+    let (traceparent, has_failed) =
+        (task.terms.traceparent.as_deref(), matches!(task.state, State::Failed | State::Rejected));
+    let reason = has_failed.then(|| text::line(&task.note, 300));
+    let what = if task.state.is_settled() { "task settled" } else { "task waits" };
+    tracing::info!(task = task.id, agent = task.worker, %outcome, reason, traceparent, "{what}");
 }
 
 /// Queues a task that has not run yet, if policy and budgets let it.
@@ -144,8 +155,6 @@ pub(crate) fn settle(
     mirror(core, tx, task, Change::Settled)?;
     core.streams.offer_ending(tx, task)?;
     crate::metrics::settled(task, outcome);
-    let traceparent = task.terms.traceparent.as_deref();
-    tracing::info!(task = task.id, agent = task.worker, %outcome, traceparent, "task settled");
     node::placement::vacated(core, tx, task)?;
     match outcome {
         Outcome::Ok => summon(core, tx, task, seq),
@@ -239,11 +248,16 @@ pub(crate) fn abandon(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
 /// Takes up what the last run left. No turn runs again.
 pub(crate) fn recover(core: &Core, tx: &mut Tx) -> Result<()> {
     node::reap(core, tx)?;
-    for task in tx.open_tasks()?.into_iter().filter(is_queued) {
-        tx.notify(Notice::Queued(Box::new(task)));
-    }
     for lane in tx.busy_lanes()? {
         tx.notify(Notice::Outbox(lane));
+    }
+    announce_queued(tx)
+}
+
+/// Puts every queued task before the scheduler, which ignores those that it has.
+pub(crate) fn announce_queued(tx: &mut Tx) -> Result<()> {
+    for task in tx.open_tasks()?.into_iter().filter(is_queued) {
+        tx.notify(Notice::Queued(Box::new(task)));
     }
     Ok(())
 }

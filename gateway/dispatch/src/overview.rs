@@ -162,11 +162,19 @@ fn find(tx: &Tx, name: &str) -> Result<Option<Task>> {
     if let Some(task) = tx.task(&name.to_lowercase())? {
         return Ok(Some(task));
     }
-    match threads::find(tx, name) {
-        Ok(thread) => Ok(load(tx, tx.latest_thread_task_ids(&thread.id, 1)?)?.pop()),
-        Err(Error::NotFound(_)) => Ok(None),
-        Err(other) => Err(other),
+    let thread = match threads::find(tx, name) {
+        Err(Error::NotFound(_)) => return Ok(None),
+        found => found?,
+    };
+    let mut latest = tx.latest_thread_task_ids(&thread.id, 1)?;
+    // A pull request where nobody was asked stands for the thread that made it.
+    if latest.is_empty()
+        && let (Some(repo), Some(number)) = (&thread.issue_repo, thread.issue)
+        && let Some(origin) = tx.thread_by_pull(repo, number)?
+    {
+        latest = tx.latest_thread_task_ids(&origin.id, 1)?;
     }
+    Ok(load(tx, latest)?.pop())
 }
 
 /// A task as a list shows it. An approval comes whole: a person must see all that they approve.

@@ -116,26 +116,45 @@ impl Queue {
         self.clients.get(client).map_or(0, |client| client.queued)
     }
 
-    pub(crate) fn next(&mut self) -> Option<Grant> {
-        if self.paused || self.free == 0 {
+    /// Starts a task that would be the next to, were it added now. Any other is not added.
+    pub(crate) fn start_at_once(&mut self, entry: Entry) -> Option<RunId> {
+        if self.paused || self.free == 0 || self.queued(&entry.client) > 0 || self.next_client().is_some() {
             return None;
         }
+        let task = entry.task.clone();
+        self.add(entry);
+        let Some(Grant::Start(id, _)) = self.next() else {
+            self.remove(&task);
+            return None;
+        };
+        Some(id)
+    }
+
+    fn next_client(&mut self) -> Option<&mut Client> {
         let may_run = |client: &&mut Client| {
             (client.max_concurrent == 0 || client.running < client.max_concurrent)
                 && !(client.returning.is_empty()
                     && (client.ready.is_empty() || client.blocked || self.draining))
         };
-        let client =
-            self.clients.values_mut().filter(may_run).min_by_key(|client| (client.running, client.served))?;
-        self.clock += 1;
-        self.free -= 1;
-        (client.running, client.served) = (client.running + 1, self.clock);
-        if let Some(id) = client.returning.pop_front() {
+        self.clients.values_mut().filter(may_run).min_by_key(|client| (client.running, client.served))
+    }
+
+    pub(crate) fn next(&mut self) -> Option<Grant> {
+        if self.paused || self.free == 0 {
+            return None;
+        }
+        let now = self.clock + 1;
+        let client = self.next_client()?;
+        (client.running, client.served) = (client.running + 1, now);
+        let returning = client.returning.pop_front();
+        let entry = returning.map_or_else(|| client.ready.pop_front(), |_| None);
+        client.queued -= u32::from(entry.is_some());
+        (self.clock, self.free) = (now, self.free - 1);
+        if let Some(id) = returning {
             self.runs.entry(id).and_modify(|run| run.placed = true);
             return Some(Grant::Return(id));
         }
-        let entry = client.ready.pop_front()?;
-        client.queued -= 1;
+        let entry = entry?;
         self.waiting.remove(&entry.task);
         let grant = Grant::Start(self.clock, entry.task.clone());
         self.runs.insert(self.clock, Run { entry, placed: true, waits: Vec::new() });

@@ -5,15 +5,17 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use tokio::sync::Notify;
+use hopgate_ledger::{Notice, Tx};
+use tokio::{runtime::Handle, sync::Notify};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::{
-    Task,
+    Error, Task,
     core::{Core, lock},
+    error::Result,
     queue::{Grant, Lane, Queue, RunId},
-    turn,
+    turn::{self, Claim},
 };
 
 pub(crate) struct Scheduler {
@@ -113,19 +115,52 @@ pub(crate) fn launch_ready(core: &Arc<Core>) {
             None => break,
             Some(Grant::Return(_)) => {}
             Some(Grant::Start(id, task)) => {
-                let span = tracing::info_span!("task", id = task, traceparent = tracing::field::Empty);
-                let run = Run { core: Arc::clone(core), task, cancel: term.child_token(), id };
-                lock(&core.scheduler.runs).insert(id, run.clone());
-                core.turns.spawn(run.drive().instrument(span));
+                Run::register(core, id, task, &term).spawn(None, &Handle::current());
             }
         }
     }
     core.scheduler.moved.notify_waiters();
 }
 
+/// Launches a task in the transaction that has just queued it, if nothing is ahead of it. That saves it a commit.
+pub(crate) fn launch_at_once(core: &Arc<Core>, tx: &mut Tx, task: &Task, runtime: Handle) -> Result<()> {
+    // Another task of its thread may be on its way into the queue.
+    let is_alone =
+        |tx: &Tx| Ok::<_, Error>(task.audit_seq == 1 || tx.open_thread_tasks(&task.thread)?.len() == 1);
+    let is_news = |notice: &Notice| matches!(notice, Notice::Queued(queued) if queued.id == task.id);
+    if !tx.notices().iter().any(is_news) || !core.node.launches(&task.worker) || !is_alone(tx)? {
+        return Ok(());
+    }
+    let Some(id) = lock(&core.scheduler.queue).start_at_once(task.into()) else { return Ok(()) };
+    let run = Run::register(core, id, task.id.clone(), &core.node.term().ended);
+    let (launched, failure) = match turn::claim(core, tx, &task.id) {
+        Ok(launched @ Claim::Launched(_)) => {
+            tx.notices().retain(|notice| !is_news(notice));
+            (Some(launched), Ok(()))
+        }
+        other => (None, other.map(drop)),
+    };
+    // With no launch, the run only gives its place back.
+    tx.afterwards(move |committed| {
+        run.spawn(Some(launched.filter(|_| committed).unwrap_or(Claim::Gone)), &runtime)
+    });
+    failure
+}
+
 impl Run {
-    async fn drive(self) {
-        let began = turn::drive(&self).await;
+    fn register(core: &Arc<Core>, id: RunId, task: String, term: &CancellationToken) -> Self {
+        let run = Self { core: Arc::clone(core), task, cancel: term.child_token(), id };
+        lock(&core.scheduler.runs).insert(id, run.clone());
+        run
+    }
+
+    fn spawn(self, claimed: Option<Claim>, runtime: &Handle) {
+        let span = tracing::info_span!("task", id = self.task, traceparent = tracing::field::Empty);
+        self.core.turns.clone().spawn_on(self.drive(claimed).instrument(span), runtime);
+    }
+
+    async fn drive(self, claimed: Option<Claim>) {
+        let began = turn::drive(&self, claimed).await;
         self.cancel.cancel();
         lock(&self.core.scheduler.runs).remove(&self.id);
         let mut queue = lock(&self.core.scheduler.queue);

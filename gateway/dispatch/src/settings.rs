@@ -44,7 +44,7 @@ pub struct Settings {
 }
 
 /// Limits that hold for all agents. Those of a single turn belong to its runner.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Limits {
     /// How many hops run before a person is needed.

@@ -88,12 +88,42 @@ pub(crate) fn create(tx: &mut Tx, mut place: Thread, context: Option<String>) ->
     Ok(place)
 }
 
-/// The thread that an operator means by `OWNER/REPO#N` or a context id.
+/// The thread that an operator means by an issue, a pull request or a context id.
 pub(crate) fn find(tx: &Tx, name: &str) -> Result<Thread> {
     let name = name.trim();
-    let by_issue = match name.rsplit_once('#').map(|(repo, issue)| (repo, issue.parse())) {
-        Some((repo, Ok(issue))) => tx.thread_by_issue(repo, issue)?,
-        _ => None,
+    let by_issue = match issue_in(name) {
+        Some((repo, number)) => tx.thread_by_issue(&repo, number)?,
+        None => None,
     };
     by_issue.or(tx.thread_by_context(name)?).ok_or_else(|| not_found("thread", name))
+}
+
+/// Reads `OWNER/REPO#N`, or the address of an issue or a pull request.
+fn issue_in(name: &str) -> Option<(String, u64)> {
+    if !name.contains("://") {
+        let (repo, number) = name.rsplit_once('#')?;
+        return Some((repo.to_owned(), number.parse().ok()?));
+    }
+    let path: Vec<_> = name.split(['#', '?']).next()?.split('/').collect();
+    path.windows(4).rev().find_map(|parts| match parts {
+        [owner, repo, "issues" | "pulls", number] => Some((format!("{owner}/{repo}"), number.parse().ok()?)),
+        _ => None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_issue_is_named_by_its_number_or_its_address() {
+        for name in [
+            "acme/app#12",
+            "https://host/git/acme/app/issues/12#issuecomment-3",
+            "http://host/acme/app/pulls/12/files",
+        ] {
+            assert_eq!(issue_in(name), Some(("acme/app".into(), 12)), "{name}");
+        }
+        assert_eq!(["review-12", "acme/app#x", "https://host/acme/app"].map(issue_in), [None, None, None]);
+    }
 }

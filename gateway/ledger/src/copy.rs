@@ -36,15 +36,22 @@ pub async fn back_up(folder: &Path, database_url: Option<&str>, to: &Path) -> Re
 }
 
 /// Copies a stopped gateway's SQLite ledger into an empty PostgreSQL database, and returns how many rows it had.
-/// `node` is the name of the node that has the sessions.
+/// `node` is the name of the node that has the sessions. The file is then renamed to `ledger.db.copied`.
 pub async fn copy_to_postgres(folder: &Path, database_url: &str, node: &str) -> Result<u64> {
     let (from, to) = (existing(folder)?, Location::Server(Server::new(database_url)?));
-    let (lock, node) = (lock_folder(folder)?, node.to_owned());
+    let (lock, node, folder) = (lock_folder(folder)?, node.to_owned(), folder.to_owned());
     off_the_runtime(move || {
         let _lock = lock;
         let source = from.connect(PATIENCE)?;
         migrate(&source)?;
-        copy(&source, &to.connect(PATIENCE)?, |tx| tx.execute("UPDATE sessions SET node = $1", params![node]))
+        let seat = |tx: &mut Tx| tx.execute("UPDATE sessions SET node = $1", params![node]);
+        let rows = copy(&source, &to.connect(PATIENCE)?, seat)?;
+        // Closing it takes its log into the file.
+        drop(source);
+        let file = folder.join(FILE);
+        std::fs::rename(&file, file.with_added_extension("copied"))
+            .map_err(|error| unusable(&folder, &error))?;
+        Ok(rows)
     })
     .await
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-/// A ledger failure. A write that fails changes nothing.
+/// A ledger failure. A write that fails changes nothing, unless the answer to its commit was lost on the network.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -81,6 +81,13 @@ impl Ledger {
     /// Writes fail until [`Ledger::join`]. `patience` is how long the server may take over one of them.
     pub async fn connect(folder: &Path, url: &str, patience: Duration) -> Result<(Self, Notices)> {
         let (lock, location) = (lock_folder(folder)?, Location::Server(Server::new(url)?));
+        if folder.join(FILE).exists() {
+            return Err(Error::Copy(format!(
+                "{} is a ledger, and `database_url` names another; run `hopgate copy-ledger` to move it into an empty \
+                 database, or move the file away",
+                folder.join(FILE).display()
+            )));
+        }
         let target = location.clone();
         let migrated = tokio::task::spawn_blocking(move || {
             target.connect(READ_PATIENCE)?.begin_read()?;

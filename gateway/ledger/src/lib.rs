@@ -41,7 +41,6 @@ pub use listing::TaskFilter;
 pub use nodes::{Node, Taken};
 pub use outbox::Letter;
 pub use push::PushConfig;
-pub use sessions::Seated;
 pub use spend::{Spent, Total};
 pub use sql::Tx;
 pub use task::{Door, Next, Outcome, Stage, State, Task};

@@ -78,6 +78,13 @@ impl Tx<'_> {
         self.all(select_tasks!("WHERE settled_at IS NULL ORDER BY id"), params![], read)
     }
 
+    /// How many of an author's tasks wait to be launched, counted up to `most`.
+    pub fn count_queued(&self, author: &str, most: u32) -> Result<u64> {
+        let sql = "SELECT COUNT(*) FROM (SELECT 1 FROM tasks WHERE settled_at IS NULL AND live = 0 \
+                   AND outcome IS NULL AND author = $1 ORDER BY id LIMIT $2) AS queued";
+        Ok(self.one(sql, params![author, most], |row| row.count())?.unwrap_or(0))
+    }
+
     /// The tasks that this one asked for and that have not settled.
     pub fn open_children(&self, parent: &str) -> Result<Vec<Task>> {
         self.all(select_tasks!("WHERE settled_at IS NULL AND parent = $1 ORDER BY id"), params![parent], read)

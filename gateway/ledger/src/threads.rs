@@ -97,6 +97,13 @@ impl Tx<'_> {
         )
     }
 
+    /// The thread that a pull request was opened for.
+    pub fn thread_by_pull(&self, repo: &str, number: u64) -> Result<Option<Thread>> {
+        let sql =
+            select_threads!("WHERE repo = $1 AND id IN (SELECT thread FROM forge_pulls WHERE number = $2)");
+        self.one(sql, params![repo.to_lowercase(), number], read)
+    }
+
     /// The next `limit` threads by id.
     pub fn threads_after(&self, id: &str, limit: u32) -> Result<Vec<Thread>> {
         self.all(select_threads!("WHERE id > $1 ORDER BY id LIMIT $2"), params![id, limit], read)

@@ -119,6 +119,9 @@ impl Group {
         tx.node.clone_from(&self.node);
         let (keep, reply) =
             catch_unwind(AssertUnwindSafe(|| job(Ok(&mut tx)))).unwrap_or((false, Box::new(drop)));
+        for sequel in std::mem::take(&mut tx.sequels) {
+            self.replies.push(Box::new(move |committed| sequel(keep && committed.is_ok())));
+        }
         self.replies.push(reply);
         if keep {
             self.notices.append(&mut tx.notices);

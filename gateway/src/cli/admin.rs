@@ -144,7 +144,9 @@ impl Admin {
             Self::Outbox(Outbox::List) => {
                 listed("undelivered", "{lane}  {state}  {error}", "No delivery has failed.")
             }
-            Self::Outbox(Outbox::Retry) => said("Trying {retried} again."),
+            Self::Outbox(Outbox::Retry) => {
+                said("Trying again {retried} that had been given up. The others are retried by themselves.")
+            }
         }
     }
 }

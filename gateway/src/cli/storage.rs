@@ -32,7 +32,7 @@ impl Storage {
             }
             (Self::CopyLedger, Some(url)) => {
                 let copied = hopgate_dispatch::copy_ledger(&data_dir, &url).await;
-                copied.map(|rows| format!("Copied {rows} rows. Start the gateway on the same data folder; its ledger.db is no longer used."))
+                copied.map(|rows| format!("Copied {rows} rows. Start the gateway on the same data folder; the old ledger is kept there as ledger.db.copied."))
             }
             (Self::CopyLedger, None) => {
                 Err(Error::Invalid("there is nowhere to copy to; set `database_url` in the config".into()))

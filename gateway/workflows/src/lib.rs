@@ -37,6 +37,7 @@ pub struct Invalid(String);
 /// All that a running workflow knows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum State {
     /// A sequential, parallel, consensus or pipeline workflow.
     Graph(GraphRun),

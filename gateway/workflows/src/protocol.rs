@@ -10,6 +10,7 @@ pub(crate) const CUT_SHORT_TOO_OFTEN: &str = "The gateway stopped during each of
 
 /// Something for the driver to do.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Command {
     /// Make a task, and report it with [`Event::Answered`].
     Ask(Ask),
@@ -60,6 +61,7 @@ pub struct Ask {
 /// Work of the review loop on git or the forge. Each is safe to repeat, and may end in [`Event::Failed`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
 pub enum Effect {
     /// Check the agents and the repository, and fetch. Ends in [`Event::Prepared`].
     Prepare,
@@ -106,6 +108,7 @@ pub enum Effect {
 
 /// Something that has happened.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Event {
     /// The first event of a run.
     Start,
@@ -143,6 +146,7 @@ pub enum Event {
 
 /// How a step ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Answer {
     /// It completed.
     Said {
@@ -168,6 +172,7 @@ impl Answer {
 
 /// A branch against its base.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Change {
     /// Its latest commit.
     pub head: String,
@@ -177,8 +182,16 @@ pub struct Change {
     pub diff: String,
 }
 
+impl Change {
+    /// A change with all its parts.
+    pub fn new(head: String, start: String, diff: String) -> Self {
+        Self { head, start, diff }
+    }
+}
+
 /// What the check showed.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Evidence {
     /// Whether it exited with code 0.
     pub passed: bool,
@@ -186,11 +199,26 @@ pub struct Evidence {
     pub output: String,
 }
 
+impl Evidence {
+    /// What a check showed.
+    pub fn new(passed: bool, output: String) -> Self {
+        Self { passed, output }
+    }
+}
+
 /// A pull request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Pull {
     /// Its number.
     pub number: u64,
     /// Its page.
     pub url: String,
+}
+
+impl Pull {
+    /// A pull request by its number and page.
+    pub fn new(number: u64, url: String) -> Self {
+        Self { number, url }
+    }
 }

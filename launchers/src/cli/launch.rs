@@ -60,6 +60,7 @@ impl Launch<'_> {
 
         let values = job::values(agent, row, turn, &self.stage, &proxy);
         process.start(&job::prepare(agent, row, turn, &self.stage, &proxy, &values)?).await?;
+        tracing::info!(task = turn.task, agent = agent.name, traceparent = turn.traceparent, "a turn began");
         report.session(values.get("new_session"));
         let (mut decoder, talk) = self.talk(&values, pipes.stdin, &proxy);
         let mut complaints =
@@ -167,7 +168,8 @@ impl Launch<'_> {
             }
         };
         let Ending::Failed(failure) = ending else { return ending };
-        tracing::info!(task = turn.task, agent = agent.name, reason = failure.reason, "a turn failed");
+        let (task, traceparent) = (&turn.task, turn.traceparent.as_deref());
+        tracing::info!(task, agent = agent.name, reason = failure.reason, traceparent, "a turn failed");
         Ending::Failed(Failure { reason: self.without_host_paths(&failure.reason), ..failure })
     }
 

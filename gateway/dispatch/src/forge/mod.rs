@@ -132,8 +132,11 @@ pub(crate) async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Und
 
 /// False while `require_mirror` keeps a task back. It is queued again when its issue exists.
 pub(crate) fn may_launch(core: &Core, tx: &Tx, task: &Task) -> Result<bool> {
-    let required = core.forge.as_ref().is_some_and(|forge| forge.settings().require_mirror);
-    Ok(!required || load_thread(tx, &task.thread)?.issue.is_some())
+    Ok(!requires_mirror(core) || load_thread(tx, &task.thread)?.issue.is_some())
+}
+
+pub(crate) fn requires_mirror(core: &Core) -> bool {
+    core.forge.as_ref().is_some_and(|forge| forge.settings().require_mirror)
 }
 
 /// The agents that a reply summons, each with its task.
@@ -148,5 +151,5 @@ fn summonses_in(core: &Core, text: &str, author: Option<&str>) -> Vec<Summons> {
     let in_quotes = core.forge.as_ref().is_some_and(|forge| forge.settings().summon_in_quotes);
     let agents: Vec<_> =
         core.agents().iter().filter(|agent| agent.listed).map(|agent| agent.name.clone()).collect();
-    hopgate_forge_mirror::summonses(text, &agents, SummonsRules { author, in_quotes })
+    hopgate_forge_mirror::summonses(text, &agents, SummonsRules::new(author, in_quotes))
 }

@@ -57,7 +57,8 @@ impl Forge {
         let body =
             render::Rendered::notice(&Marker::new(PULL_MARKER, &task.thread), &core.masker.mask(pull.body))
                 .body;
-        let pull = NewPull { title: &render::title(&core.masker.mask(pull.title)), body: &body, ..pull };
+        let title = render::title(&core.masker.mask(pull.title));
+        let pull = NewPull::new(pull.head, pull.base, &title, &body);
         let written = async {
             let written = match self.gitea().open_pull_from(repo, pull.head).await? {
                 Some(open) => self.gitea().edit_pull(repo, open.number, pull.title, pull.body).await?,
@@ -191,7 +192,8 @@ pub(super) async fn open(
         None => {
             let summary = render::tame(render::cut(&answer, LONGEST_SUMMARY), true);
             let body = Marker::new(PULL_MARKER, &thread.id).stamp(&format!("Closes #{issue}\n\n{summary}"));
-            let pull = NewPull { head: branch, base, title: &render::title(&opening.title), body: &body };
+            let title = render::title(&opening.title);
+            let pull = NewPull::new(branch, base, &title, &body);
             open_as(forge.account_of(&*forge.roster().await?, &task.worker), &forge.gitea(), repo, pull)
                 .await?
         }

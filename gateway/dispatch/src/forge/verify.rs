@@ -4,7 +4,7 @@
 //! Status comments carry the chain's head, which shows a chain that was rewritten whole.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -24,6 +24,7 @@ use crate::{AuditEntry, Thread, core::Core, text};
 struct Detail {
     did: String,
     comment: u64,
+    issue: Option<u64>,
     marker: Option<String>,
     digest: Option<String>,
 }
@@ -32,6 +33,7 @@ struct Detail {
 #[derive(Default)]
 struct Known {
     author: String,
+    issue: Option<u64>,
     /// Whether it was there before the forge was read, so that its absence means something.
     was_there: bool,
     /// Set if the gateway wrote it.
@@ -96,8 +98,18 @@ async fn compare(
     let (entries, on_its_way) = read.await?;
     let known = known_comments(&entries, seen);
 
-    let mut problems = Vec::new();
-    for (id, comment) in &known {
+    let former = |comment: &Known| comment.issue.filter(|issue| *issue != number);
+    let lost: BTreeSet<_> = known
+        .iter()
+        .filter(|(id, _)| !bodies.contains_key(id))
+        .filter_map(|(_, comment)| former(comment))
+        .collect();
+    let mut problems = Vec::from_iter(
+        lost.iter().map(|issue| format!("its earlier issue #{issue} was deleted, with its comments")),
+    );
+    for (id, comment) in
+        known.iter().filter(|(id, comment)| bodies.contains_key(id) || former(comment).is_none())
+    {
         let by = comment.touched_by.as_ref().map(|login| format!(" by {login}")).unwrap_or_default();
         let name = match &comment.marker {
             Some(marker) => format!("comment {id} ({marker})"),
@@ -142,6 +154,7 @@ fn known_comments(entries: &[AuditEntry], seen: u64) -> BTreeMap<u64, Known> {
                     (comment.was_there, comment.digests) = (true, Vec::new());
                 }
                 comment.digests.push(digest);
+                comment.issue = detail.issue;
                 (comment.author, comment.marker) = (entry.actor.clone(), detail.marker);
             }
             None if matches!(detail.did.as_str(), "edited" | "deleted") => {

@@ -28,8 +28,8 @@ pub(crate) fn place(core: &Core, tx: &Tx, task: &Task) -> Result<Placement> {
     if !core.node.launches(&task.worker) || tx.open_thread_tasks(&task.thread)?.iter().any(goes_first) {
         return Ok(Placement::Elsewhere);
     }
-    // The node with the session gets a lease's length to find room for it.
-    let home = tx.session::<serde_json::Value>(&task.thread, &seat)?.and_then(|seated| seated.node);
+    // The node with the seat's folders gets a lease's length to find room for it.
+    let home = tx.seat_node(&task.thread, &seat)?;
     if task.next.stage == Stage::Turn
         && let Some(home) = home.filter(|home| Some(home) != core.node.name.as_ref())
         && tx.now() < task.updated_at.saturating_add(millis(core.node.settings.lease))
@@ -50,6 +50,24 @@ pub(crate) fn place(core: &Core, tx: &Tx, task: &Task) -> Result<Placement> {
         }
     }
     Ok(Placement::Here)
+}
+
+/// Makes this node the home of a task's seat. Returns whether it was another's, whose session is of no use here.
+pub(crate) fn take_seat(core: &Core, tx: &mut Tx, task: &Task) -> Result<bool> {
+    if !core
+        .agent(&task.worker)
+        .map(|agent| agent.runner.needs())
+        .is_ok_and(|needs| needs.folders && !needs.remote)
+    {
+        return Ok(false);
+    }
+    let (seat, here) = (task.seat(), core.node.name.as_deref());
+    let moved = here.is_some() && tx.seat_node(&task.thread, &seat)?.is_some_and(|home| Some(&*home) != here);
+    if moved {
+        tx.forget_session(&task.thread, &seat)?;
+    }
+    tx.set_seat_node(&task.thread, &seat, here)?;
+    Ok(moved)
 }
 
 /// Tells the other nodes what a task's end has made room for.

@@ -56,7 +56,9 @@ impl Scratch {
         let core = Arc::clone(core);
         let collect = move || {
             let mut events = output_files(&core, &self.0.join("output"));
-            if let Err(error) = remove_all(&self.0) {
+            // Removing folders takes a millisecond, and empty ones can wait for the next turn.
+            let is_used = !events.is_empty() || self.0.join("input").exists();
+            if is_used && let Err(error) = remove_all(&self.0) {
                 events.push(Event::Note(format!("The turn's output folder could not be removed: {error}.")));
             }
             events

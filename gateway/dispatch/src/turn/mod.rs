@@ -1,6 +1,7 @@
 //! Takes one task from the queue to its end, or to its next wait.
 
 mod briefing;
+mod claim;
 mod folders;
 mod host;
 mod prepare;
@@ -10,23 +11,23 @@ mod recorder;
 use std::sync::Arc;
 
 pub(crate) use briefing::read_thread;
+pub(crate) use claim::{Claim, claim};
 pub(crate) use folders::workspace;
 use hopgate_launchers::{Ending, FailureKind};
-use hopgate_ledger::{AuditKind, Stage, Taken, Tx};
+use hopgate_ledger::{Stage, Tx};
 pub(crate) use host::TurnHost;
 pub(crate) use quota::Exhausted;
-use serde_json::json;
 
 use self::{
+    claim::count_turn,
     prepare::{Launch, Prepared},
     recorder::{Recorder, Records},
 };
 use crate::{
-    Agent, Event, Outcome, Spent, Task, budget, changes,
+    Agent, Event, Outcome, Task, changes,
     core::{Core, load_task},
     error::Result,
-    lifecycle::{self, GATEWAY},
-    node::placement::{self, Placement},
+    lifecycle,
     scheduler::Run,
 };
 
@@ -37,21 +38,20 @@ pub(crate) enum Began {
     NotYet,
 }
 
-enum Claim {
-    Launched(Box<Launch>),
-    NotYet,
-    Gone,
-}
-
-pub(crate) async fn drive(run: &Run) -> Began {
-    let done = match take(run).await {
+/// `claimed` is a claim that is committed already.
+pub(crate) async fn drive(run: &Run, claimed: Option<Claim>) -> Began {
+    let claimed = match claimed {
+        Some(claimed) => Ok(claimed),
+        None => claim::take(run).await,
+    };
+    let done = match claimed {
         Ok(Claim::Launched(launch)) => work(run, *launch).await,
         Ok(Claim::NotYet) => return Began::NotYet,
         Ok(Claim::Gone) => Ok(()),
         Err(error) => Err(error),
     };
     if let Err(error) = done {
-        tracing::error!(%error, "a task could not be carried through");
+        tracing::error!(task = run.task, %error, "a task could not be carried through");
         let id = run.task.clone();
         let failed = run.core.persist(move |core, tx| match load_task(tx, &id)? {
             task if task.node.as_deref() != tx.node() => Ok(()),
@@ -70,86 +70,6 @@ pub(crate) async fn drive(run: &Run) -> Began {
         let _ = failed.await;
     }
     Began::Yes
-}
-
-/// On a shared ledger every node with room comes here for the same task, and only one goes on to claim it.
-async fn take(run: &Run) -> Result<Claim> {
-    if run.core.node.is_shared() {
-        let (core, id) = (Arc::clone(&run.core), run.task.clone());
-        let look = move |tx: &Tx| obstacle(&core, tx, &load_task(tx, &id)?);
-        match run.core.ledger.take_queued(&run.task, look).await {
-            Ok(Taken::ByAnother) => return Ok(Claim::Gone),
-            Ok(Taken::No(obstacle)) => return Ok(obstacle),
-            // The claim checks everything again, and outwaits a database that is away.
-            Ok(Taken::Yes) | Err(_) => {}
-        }
-    }
-    let id = run.task.clone();
-    run.core.persist(move |core, tx| claim(core, tx, &id)).await
-}
-
-/// Why this node may not launch a task now.
-fn obstacle(core: &Core, tx: &Tx, task: &Task) -> Result<Option<Claim>> {
-    if !lifecycle::is_queued(task)
-        || core.stopping.is_cancelled()
-        || core.node.term().ended.is_cancelled()
-        || !crate::forge::may_launch(core, tx, task)?
-    {
-        return Ok(Some(Claim::Gone));
-    }
-    if tx.paused()? {
-        return Ok(Some(Claim::NotYet));
-    }
-    Ok(match placement::place(core, tx, task)? {
-        Placement::Here => None,
-        Placement::Elsewhere => Some(Claim::Gone),
-        Placement::ClientBusy => Some(Claim::NotYet),
-    })
-}
-
-/// Records the launch before anything runs, which is why no turn can run twice.
-fn claim(core: &Core, tx: &mut Tx, id: &str) -> Result<Claim> {
-    let mut task = load_task(tx, id)?;
-    if let Some(obstacle) = obstacle(core, tx, &task)? {
-        tx.put_back(id)?;
-        return Ok(obstacle);
-    }
-    if task.next.stage == Stage::Turn {
-        let refusal = match core.agent(&task.worker) {
-            Ok(_) => budget::exceeded(core, tx, &task, budget::Check::BeforeTurn)?
-                .map(|why| (Outcome::Budget, why)),
-            Err(_) => Some((
-                Outcome::Error,
-                format!("The agent `{}` is no longer configured; ask another.", task.worker),
-            )),
-        };
-        if let Some((outcome, why)) = refusal {
-            lifecycle::settle(core, tx, &mut task, outcome, why)?;
-            return Ok(Claim::Gone);
-        }
-        count_turn(core, tx, &mut task)?;
-    }
-    let news = task.next.news.take();
-    lifecycle::launch(core, tx, &mut task)?;
-    Ok(Claim::Launched(Box::new(Launch::load(core, tx, task, news)?)))
-}
-
-fn count_turn(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
-    let mut turn = Spent::default();
-    turn.turns = 1;
-    if core.agent(&task.worker).is_ok_and(|agent| agent.is_workflow) {
-        // Its steps are what costs, and they book their own.
-        task.spent.turns = 1;
-    } else {
-        budget::book(core, tx, task, &turn)?;
-    }
-    lifecycle::audit(
-        tx,
-        task,
-        AuditKind::Launch,
-        GATEWAY,
-        &json!({ "agent": task.worker, "turn": task.spent.turns }),
-    )
 }
 
 async fn work(run: &Run, mut launch: Launch) -> Result<()> {
@@ -216,7 +136,7 @@ async fn take_turns(run: &Run, agent: &Agent, launch: &mut Launch) -> Result<(En
                 None => tx.forget_session(&task.thread, &task.seat())?,
                 Some(_) => count_turn(core, tx, &mut task).and_then(|()| Ok(tx.update_task(&task)?))?,
             }
-            Launch::load(core, tx, task, news.clone())
+            Launch::load(tx, task, news.clone())
         });
         *launch = reloaded.await?;
         if let Some(pause) = pause {

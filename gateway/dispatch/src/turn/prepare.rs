@@ -7,15 +7,10 @@ use super::{
     briefing,
     folders::{self, Scratch},
 };
-use crate::{
-    Agent, Asked, Event, Task, Thread, changes,
-    core::{Core, load_thread},
-    error::Result,
-    scheduler::Run,
-};
+use crate::{Agent, Asked, Event, Task, Thread, changes, core::load_thread, error::Result, scheduler::Run};
 
 /// A task as it stood when it was launched.
-pub(super) struct Launch {
+pub(crate) struct Launch {
     pub(super) task: Task,
     pub(super) thread: Thread,
     /// The request, then each answer. The turn is given the last.
@@ -23,22 +18,15 @@ pub(super) struct Launch {
     pub(super) news: Option<String>,
     /// With the last audit entry that it knows of.
     pub(super) session: Option<(Session, u64)>,
-    /// Whether its session is on another node's disk.
-    moved: bool,
     pub(super) chain_hops: u32,
 }
 
 impl Launch {
-    pub(super) fn load(core: &Core, tx: &Tx, task: Task, news: Option<String>) -> Result<Self> {
-        let mut seated = tx.session(&task.thread, &task.seat())?;
-        let moved = seated
-            .take_if(|seated| core.node.is_shared() && seated.node.is_some() && seated.node != core.node.name)
-            .is_some();
+    pub(super) fn load(tx: &Tx, task: Task, news: Option<String>) -> Result<Self> {
         Ok(Self {
             thread: load_thread(tx, &task.thread)?,
             requests: tx.requests(&task.id)?,
-            session: seated.map(|seated| (seated.session, seated.seen)),
-            moved,
+            session: tx.session(&task.thread, &task.seat())?,
             chain_hops: tx.chain_hops(&task.chain)?,
             task,
             news,
@@ -77,9 +65,7 @@ impl Prepared {
             let made = folders::make(&run.core, launch, &mut turn).await;
             scratch = Some(made.map_err(|error| broken("The turn's folders could not be made", &error))?);
         }
-        let mut notes = Vec::from_iter(launch.moved.then(|| {
-            "The agent's session is on another node, so it starts cold from the thread.".to_owned()
-        }));
+        let mut notes = Vec::new();
         if changes::has_checkout(agent, &launch.thread) {
             notes.extend(changes::prepare(&run.core, &launch.thread, &turn.workspace).await?);
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use hopgate_launchers::{self as launchers, Ending, Events, Failure, FailureKind, Session};
-use hopgate_ledger::{AuditKind, Seated, Tx};
+use hopgate_ledger::{AuditKind, Tx};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -37,7 +37,8 @@ pub(super) struct Records {
     pub(super) events: Vec<Event>,
     pub(super) show_progress: bool,
     used: Vec<Spent>,
-    session: Option<Seated<Session>>,
+    /// With the last audit entry that it knows of.
+    session: Option<(Session, u64)>,
 }
 
 impl Records {
@@ -61,8 +62,8 @@ impl Records {
             };
             lifecycle::audit(tx, &task, kind, &task.worker, &detail)?;
         }
-        if let Some(seated) = &self.session {
-            tx.save_session(&task.thread, &task.seat(), seated)?;
+        if let Some((session, seen)) = &self.session {
+            tx.save_session(&task.thread, &task.seat(), session, *seen)?;
         }
         if self.show_progress {
             lifecycle::mirror(core, tx, &task, Change::Progress)?;
@@ -196,11 +197,7 @@ impl<'a> Recorder<'a> {
             launchers::Event::Usage(usage) => {
                 self.records.used.push(budget::growth(&mut self.booked, &usage, self.agent.prices))
             }
-            launchers::Event::Session(session) => {
-                let needs = self.agent.runner.needs();
-                let node = self.run.core.node.name.clone().filter(|_| needs.folders && !needs.remote);
-                self.records.session = Some(Seated { session, seen: self.seen, node });
-            }
+            launchers::Event::Session(session) => self.records.session = Some((session, self.seen)),
             launchers::Event::Note(note) => self.records.events.push(Event::Note(short(&note))),
             launchers::Event::Refused(what) => self.records.events.push(Event::Refused(short(&what))),
             launchers::Event::Result(ending) => return Some(ending),

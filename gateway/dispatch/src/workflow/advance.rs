@@ -10,6 +10,7 @@ use hopgate_workflows::{Answer, Ask, Command, Event as Happened};
 use serde_json::json;
 
 use super::{
+    UNKNOWN_STEP,
     journal::Entries,
     open::after_resume,
     record::{Halt, Record, Step},
@@ -75,6 +76,7 @@ impl<'a, 't> Advance<'a, 't> {
                         self.reply(&reply)?;
                         self.halt(failure.map_or(Halt::Done, Halt::Failed));
                     }
+                    _ => self.halt(Halt::Failed(UNKNOWN_STEP.into())),
                 }
             }
         }

@@ -18,6 +18,8 @@ use hopgate_workflows::{Graph, LoopSettings, Role};
 
 use crate::{Agent, Settings, StartError, core::Core};
 
+const UNKNOWN_STEP: &str = "The workflow asks for a step that this gateway cannot take.";
+
 /// A workflow and the name that it is published under.
 #[derive(Debug, Clone)]
 #[non_exhaustive]

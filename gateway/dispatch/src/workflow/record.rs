@@ -87,7 +87,7 @@ impl Record {
     pub(super) fn review_loop(&self) -> Option<&Loop> {
         match &self.state {
             State::Loop(run) => Some(run),
-            State::Graph(_) => None,
+            _ => None,
         }
     }
 }

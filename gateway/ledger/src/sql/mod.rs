@@ -104,14 +104,24 @@ impl Connection {
     }
 
     pub(crate) fn tx(&self) -> Tx<'_> {
-        Tx { connection: self, notices: Vec::new(), now: crate::now(), node: None, recent: None }
+        Tx {
+            connection: self,
+            notices: Vec::new(),
+            sequels: Vec::new(),
+            now: crate::now(),
+            node: None,
+            recent: None,
+        }
     }
 }
+
+pub(crate) type Sequel = Box<dyn FnOnce(bool) + Send>;
 
 /// One transaction. Methods that take `&mut self` write.
 pub struct Tx<'a> {
     pub(crate) connection: &'a Connection,
     pub(crate) notices: Vec<Notice>,
+    pub(crate) sequels: Vec<Sequel>,
     pub(crate) now: i64,
     /// The lease that a write on a shared ledger is made under.
     pub(crate) node: Option<Arc<str>>,
@@ -128,6 +138,16 @@ impl Tx<'_> {
     /// Sends a notice once this transaction has committed.
     pub fn notify(&mut self, notice: Notice) {
         self.notices.push(notice);
+    }
+
+    /// The notices that this transaction is to send.
+    pub fn notices(&mut self) -> &mut Vec<Notice> {
+        &mut self.notices
+    }
+
+    /// Tells `sequel` whether this write has been committed, once that is known. It must not block.
+    pub fn afterwards(&mut self, sequel: impl FnOnce(bool) + Send + 'static) {
+        self.sequels.push(Box::new(sequel));
     }
 
     pub(crate) fn is_postgres(&self) -> bool {

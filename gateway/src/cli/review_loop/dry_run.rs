@@ -68,6 +68,6 @@ fn describe(command: Command, branch: &str, base: &str) -> Option<(String, Strin
             bare("Squash it, if its checks pass and its head has not moved.")
         }
         Command::Finish { failure: Some(reason), .. } | Command::Question(reason) => bare(&reason),
-        Command::Log(_) | Command::Save { .. } | Command::Finish { .. } => return None,
+        _ => return None,
     })
 }

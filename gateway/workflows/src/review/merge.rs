@@ -5,6 +5,7 @@ use crate::{Command, Effect};
 
 /// How the forge's checks on a commit stand.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Checks {
     /// There are none.
     Absent,
@@ -18,6 +19,7 @@ pub enum Checks {
 
 /// A pull request as the forge has it now.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Standing {
     /// Its latest commit.
     pub head: String,
@@ -28,6 +30,11 @@ pub struct Standing {
 }
 
 impl Standing {
+    /// A standing with all its parts.
+    pub fn new(head: String, checks: Checks, merged: bool) -> Self {
+        Self { head, checks, merged }
+    }
+
     /// Why it must not be merged, if `approved` is the commit that was reviewed.
     pub fn refusal(&self, approved: &str) -> Option<String> {
         let Self { head, checks, .. } = self;

@@ -14,6 +14,7 @@ const LONGEST_WAIT: u64 = 24 * 60 * 60;
 /// A part in the loop.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
 pub enum Role {
     /// Writes the plan.
     Planner,

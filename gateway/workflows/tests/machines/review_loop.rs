@@ -76,11 +76,11 @@ impl Talk {
     }
 
     fn at(&mut self, head: &str) -> &mut Self {
-        self.tell(Event::Inspected(Change { head: head.into(), start: "c0".into(), diff: "+cache".into() }))
+        self.tell(Event::Inspected(Change::new(head.into(), "c0".into(), "+cache".into())))
     }
 
     fn opened(&mut self) -> &mut Self {
-        self.tell(Event::Published(Some(Pull { number: 7, url: "pulls/7".into() })))
+        self.tell(Event::Published(Some(Pull::new(7, "pulls/7".into()))))
     }
 
     #[track_caller]
@@ -149,7 +149,7 @@ fn a_round_that_changes_nothing_asks_a_person() {
 #[test]
 fn a_failed_check_or_a_missing_closeout_blocks_an_approval() {
     let mut talk = Talk::planned(json!({ "check": "make test" }));
-    let checked = |passed| Event::Checked(Evidence { passed, output: "3 failures".into() });
+    let checked = |passed| Event::Checked(Evidence::new(passed, "3 failures".into()));
     talk.says("implement", "Done.")
         .at("c1")
         .tell(checked(false))
@@ -204,7 +204,7 @@ fn an_approval_by_a_reviewer_that_was_refused_tools_is_flagged() {
 
 #[test]
 fn only_passing_checks_on_the_reviewed_head_allow_a_merge() {
-    let refusal = |head: &str, checks| Standing { head: head.into(), checks, merged: false }.refusal("c1");
+    let refusal = |head: &str, checks| Standing::new(head.into(), checks, false).refusal("c1");
     assert_eq!(refusal("c1", Checks::Passing), None);
     assert!(refusal("c2", Checks::Passing).unwrap().contains("has moved"));
     assert!(refusal("c1", Checks::Absent).unwrap().contains("no checks"));

@@ -54,25 +54,24 @@ impl World {
             Effect::Prepare => {
                 Event::Prepared { branch: "work".into(), base: "main".into(), head: self.head() }
             }
-            Effect::Inspect => Event::Inspected(Change {
-                head: self.head(),
-                start: "0".into(),
-                diff: "+".repeat(self.commits as usize),
-            }),
+            Effect::Inspect => {
+                Event::Inspected(Change::new(self.head(), "0".into(), "+".repeat(self.commits as usize)))
+            }
             Effect::Check { .. } => {
                 self.passed = (!die.is_multiple_of(4)).then_some(self.commits);
-                Event::Checked(Evidence { passed: self.passed.is_some(), output: String::new() })
+                Event::Checked(Evidence::new(self.passed.is_some(), String::new()))
             }
             Effect::Publish { head, body, .. } => {
                 assert!(pr_review || is_cleared(&head), "{head} was pushed without approval");
                 assert!(body.contains("Not claimed: speed") && body.contains("- DECISION: take"));
-                Event::Published(Some(Pull { number: 1, url: String::new() }))
+                Event::Published(Some(Pull::new(1, String::new())))
             }
             Effect::Comment { .. } => Event::Commented,
             Effect::Merge { head, .. } => {
                 assert!(is_cleared(&head) && head == self.head(), "{head} was merged without approval");
                 Event::Merged("alice".into())
             }
+            other => panic!("this test does not know {other:?}"),
         }
     }
 }
@@ -128,7 +127,7 @@ proptest! {
             Event::Start,
             Event::Prepared { branch: "work".into(), base: "main".into(), head: "0".into() },
             Event::Answered(1, Answer::said("codex", &text)),
-            Event::Inspected(Change { head: "1".into(), start: "0".into(), diff: format!("+{text}") }),
+            Event::Inspected(Change::new("1".into(), "0".into(), format!("+{text}"))),
             Event::Answered(2, Answer::said("claude", &text)),
         ];
         let last = events.into_iter().flat_map(|event| step(&mut state, event)).last();

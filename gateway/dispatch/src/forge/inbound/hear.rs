@@ -40,12 +40,13 @@ pub(super) enum News {
     },
     /// A person has changed the issue's own text.
     Revised,
-    /// `at_opening` if it came with the new issue.
+    /// `at_opening` if it came with the new issue, and `is_edited` if the issue's text may have changed since.
     Assigned {
         source: String,
         by: Speaker,
         agent: String,
         at_opening: bool,
+        is_edited: bool,
     },
     /// Somebody edited or deleted a comment.
     Touched {
@@ -99,7 +100,7 @@ impl Heard {
                 let thread = enter(tx)?;
                 revise(core, tx, &thread, &self.issue)
             }
-            News::Assigned { source, by, agent, at_opening }
+            News::Assigned { source, by, agent, at_opening, is_edited }
                 if tx.hear(source, "")? && by.name().is_some() =>
             {
                 let thread = enter(tx)?;
@@ -108,6 +109,11 @@ impl Heard {
                     summonses_in(core, &body, by.agent()).iter().any(|summons| summons.agent == *agent);
                 if *at_opening && is_mentioned {
                     return Ok(());
+                }
+                if *is_edited {
+                    let advice = "An edit does not summon, and this issue may have changed since it was assigned. To go \
+                                  ahead, assign it again or write a mention.";
+                    return configured(core)?.notice(tx, &thread.id, advice);
                 }
                 let mut task = format!("{title}\n\n{body}").trim().to_owned();
                 if thread.untrusted {

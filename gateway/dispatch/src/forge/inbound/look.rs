@@ -7,6 +7,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use hopgate_forge_mirror::{Comment, Issue, TimelineEvent};
+use hopgate_ledger::Tx;
 
 use super::{
     hear::{Heard, News},
@@ -46,7 +47,7 @@ pub(super) async fn catch_up(
     let timeline = look.timeline().await?;
     let comments = forge.gitea().comments(repo, number).await?;
     let mut found = look.texts(&comments).await?;
-    found.extend(look.assignments_in(&timeline));
+    found.extend(look.missed_assignments(&timeline).await?);
     found.extend(look.reviews_in(&timeline).await?);
     let news = in_order(found);
     Heard { roster: Arc::clone(&roster), repo: repo.to_owned(), issue: issue.clone(), news }
@@ -76,7 +77,7 @@ fn in_order(mut found: Numbered) -> Vec<News> {
 impl Look<'_> {
     /// For a webhook, whose copy of the issue is what the assigner saw.
     pub(super) async fn assignments(&self) -> Fallible<Vec<News>> {
-        let mut found = self.assignments_in(&self.timeline().await?);
+        let mut found = self.assignments_in(&self.timeline().await?, |_| false);
         if !found.is_empty() {
             found.push((0, News::Revised));
         }
@@ -122,7 +123,30 @@ impl Look<'_> {
         Ok(numbered.chain(others).collect())
     }
 
-    fn assignments_in(&self, timeline: &[TimelineEvent]) -> Numbered {
+    /// With no copy of the issue from before, its text may no longer be what the assigner saw.
+    async fn missed_assignments(&self, timeline: &[TimelineEvent]) -> Fallible<Numbered> {
+        let Self { core, forge, repo, issue, .. } = *self;
+        let trusting = self.assignments_in(timeline, |_| false);
+        let (name, number) = (repo.to_owned(), issue.number);
+        let copy = move |tx: &Tx| match tx.thread_by_issue(&name, number)? {
+            Some(thread) => Ok(tx.opening(&thread.id)?),
+            None => Ok(None),
+        };
+        if trusting.is_empty() || core.read(copy).await?.is_some() {
+            return Ok(trusting);
+        }
+        let history = forge.gitea().edited_texts(repo, number).await?;
+        Ok(self.assignments_in(timeline, |event| match &history {
+            Some(edited) => edited.contains(&0),
+            None => issue.updated_at > event.created_at + OPENING_TIME,
+        }))
+    }
+
+    fn assignments_in(
+        &self,
+        timeline: &[TimelineEvent],
+        is_edited: impl Fn(&TimelineEvent) -> bool,
+    ) -> Numbered {
         let assigned = timeline.iter().filter(|event| event.kind == "assignees" && !event.removed_assignee);
         let news = assigned.filter_map(|event| {
             let (by, agent) =
@@ -130,8 +154,18 @@ impl Look<'_> {
             let at_opening =
                 event.user == self.issue.user && event.created_at <= self.issue.created_at + OPENING_TIME * 5;
             let source = source("assignment", event.id, event.created_at);
-            (by.agent() != Some(agent))
-                .then(|| (event.id, News::Assigned { source, by, agent: agent.to_owned(), at_opening }))
+            (by.agent() != Some(agent)).then(|| {
+                (
+                    event.id,
+                    News::Assigned {
+                        source,
+                        by,
+                        agent: agent.to_owned(),
+                        at_opening,
+                        is_edited: is_edited(event),
+                    },
+                )
+            })
         });
         news.collect()
     }

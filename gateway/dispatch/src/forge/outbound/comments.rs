@@ -124,11 +124,7 @@ impl Spoken {
                 _ => {}
             }
         }
-        let used = |call: ToolCall| ToolUse {
-            failed: call.state == ToolState::Failed,
-            name: call.name,
-            input: call.input,
-        };
+        let used = |call: ToolCall| ToolUse::new(call.name, call.input, call.state == ToolState::Failed);
         spoken.tools = calls.into_iter().map(used).collect();
         if let Some(Event::Status(ending)) =
             tx.events(task, through.saturating_sub(1), 1)?.pop().map(|last| last.event)

@@ -72,7 +72,7 @@ impl Work<'_> {
             }
             _ => return stop("The check was cut short."),
         };
-        Ok(Event::Checked(Evidence { passed, output: core.masker.mask(&output) }))
+        Ok(Event::Checked(Evidence::new(passed, core.masker.mask(&output))))
     }
 
     fn shell(&self) -> Result<Arc<dyn launchers::Runner>, Box<dyn std::error::Error>> {

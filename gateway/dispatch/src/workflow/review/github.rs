@@ -61,14 +61,14 @@ impl GitHub<'_> {
             self.read::<Vec<PullView>>(&list).await?.into_iter().find(|it| !it.is_cross_repository)
         {
             self.pr(&[&["edit", &open.number.to_string()][..], &text].concat(), &body).await?;
-            return Ok(Pull { number: open.number, url: open.url });
+            return Ok(Pull::new(open.number, open.url));
         }
         let said = self
             .pr(&[&["create", "--head", pull.head, "--base", pull.base][..], &text].concat(), &body)
             .await?;
         let url = said.lines().last().unwrap_or_default().trim();
         match url.rsplit_once("/pull/").and_then(|(_, number)| number.parse().ok()) {
-            Some(number) => Ok(Pull { number, url: url.into() }),
+            Some(number) => Ok(Pull::new(number, url.into())),
             None => stop("`gh pr create` did not name the pull request. Resume to look for it."),
         }
     }
@@ -90,7 +90,7 @@ impl GitHub<'_> {
             return stop("The merge is refused: the pull request is closed. Reopen it, then resume.");
         }
         let checks = summarize(&view.status_check_rollup.unwrap_or_default());
-        Ok((Standing { head: view.head_ref_oid, checks, merged: view.state == "MERGED" }, view.base_ref_name))
+        Ok((Standing::new(view.head_ref_oid, checks, view.state == "MERGED"), view.base_ref_name))
     }
 
     pub(super) async fn squash(&self, number: u64, head: &str, title: &str) -> Attempt<()> {

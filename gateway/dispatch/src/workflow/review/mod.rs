@@ -82,6 +82,7 @@ pub(super) async fn perform(driver: &mut Driver, effect: Effect) -> Result<Event
         Effect::Publish { head, title, body } => work.publish(&head, &title, &body).await,
         Effect::Comment { pull, id, agent, text } => work.comment(pull, id, &agent, &text).await,
         Effect::Merge { pull, head, title } => work.merge(pull, &head, &title).await,
+        _ => stop(super::UNKNOWN_STEP),
     };
     match done {
         Ok(event) => Ok(event),
@@ -117,7 +118,7 @@ impl Work<'_> {
             Ok((branch.against_base(&head).await?, head))
         };
         let ((start, diff), head) = changes::with_branch(core, &self.thread, compared).await?;
-        Ok(Event::Inspected(Change { head, start, diff: core.masker.mask(&diff) }))
+        Ok(Event::Inspected(Change::new(head, start, core.masker.mask(&diff))))
     }
 
     async fn publish(&mut self, head: &str, title: &str, body: &str) -> Attempt<Event> {

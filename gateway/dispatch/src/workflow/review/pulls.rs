@@ -36,20 +36,20 @@ impl<'a> Pulls<'a> {
         body: &str,
     ) -> Attempt<Pull> {
         let Work { driver, thread, state } = self.work;
-        let (core, pull) = (&driver.run.core, NewPull { head: branch, base, title, body });
+        let (core, pull) = (&driver.run.core, NewPull::new(branch, base, title, body));
         let Some(forge) = self.forge else {
             let (title, body) =
                 (render::title(&core.masker.mask(title)), render::tame(&core.masker.mask(body), true));
-            return GitHub(self.repo).publish(NewPull { title: &title, body: &body, ..pull }).await;
+            return GitHub(self.repo).publish(NewPull::new(pull.head, pull.base, &title, &body)).await;
         };
         if let (true, Some(number)) = (thread.is_pull, thread.issue) {
             // Its description is someone else's.
             let key = format!("{head}-{}", state.summary().approved);
             self.comment(number, &key, &driver.task.worker, body).await?;
-            return Ok(Pull { number, url: thread.issue_url.clone().unwrap_or_default() });
+            return Ok(Pull::new(number, thread.issue_url.clone().unwrap_or_default()));
         }
         let pull = forge.open_or_update_pull(core, &driver.task, self.repo, pull).await?;
-        Ok(Pull { number: pull.number, url: pull.html_url })
+        Ok(Pull::new(pull.number, pull.html_url))
     }
 
     /// Comments once for each `key`.
@@ -83,7 +83,7 @@ impl<'a> Pulls<'a> {
             mirror::Checks::Pending(names) => Checks::Pending(names),
             mirror::Checks::Absent => Checks::Absent,
         };
-        Ok((Standing { head: pull.head.sha, checks, merged: pull.merged }, pull.base.name))
+        Ok((Standing::new(pull.head.sha, checks, pull.merged), pull.base.name))
     }
 
     /// Squashes it, but only while its head is `head`.
