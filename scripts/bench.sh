@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Measures a release build of hopgate beside echo servers on the official A2A SDKs, all on loopback.
+# Measures hopgate, built as for the release archive, beside echo servers on the official A2A SDKs, all on loopback.
 # It installs and builds what it needs first. docs/performance.md describes the rows.
 #
 #   scripts/bench.sh [ROW...] [--peers NAME...] [--stored N] [--plot FILE]
@@ -16,7 +16,5 @@ command -v cargo >/dev/null || { echo "bench: cargo is not on PATH. Install Rust
 "$tools/bench-python/bin/pip" install --quiet --disable-pip-version-check --requirement "$peers/requirements.txt" >&2
 cargo build --release --locked --manifest-path "$peers/rust/Cargo.toml" --target-dir "$tools/bench-rust"
 
-# Cargo names the binary, wherever its target folder is.
-hopgate=${HOPGATE_BINARY:-$(cargo build --release --locked --manifest-path "$root/gateway/Cargo.toml" \
-  --message-format=json-render-diagnostics | sed -n 's|.*"executable":"\([^"]*/hopgate\)".*|\1|p')}
+hopgate=${HOPGATE_BINARY:-$("$root/scripts/build.sh" --profile dist)}
 PYTHONPATH=$root/scripts exec "$tools/bin/python3" -B "$root/tests/benchmarks/main.py" "$@" --binary "$hopgate"

@@ -8,7 +8,7 @@ set -euo pipefail
 [[ $# -le 2 && ${1-} != -* ]] || { echo "usage: scripts/release.sh [FOLDER [BINARY]]" >&2 && exit 2; }
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 folder=$(realpath -m "${1:-$root/target/dist}")
-hopgate=${2:-$(cd "$root" && scripts/build.sh --release)}
+hopgate=${2:-$(cd "$root" && scripts/build.sh --profile dist)}
 
 staging=$(mktemp -d)
 trap 'rm -rf "$staging"' EXIT

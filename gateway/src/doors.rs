@@ -132,7 +132,10 @@ fn router(gateway: &Arc<Gateway>, prefix: &str) -> Router {
 async fn not_found(uri: Uri) -> ApiError {
     ApiError::http(
         StatusCode::NOT_FOUND,
-        format!("there is nothing at `{:.200}`; `/agents` lists the agents", uri.path()),
+        format!(
+            "there is nothing at `{:.200}`; `/agents` lists the agents, and `/ui` is the dashboard",
+            uri.path()
+        ),
     )
 }
 

@@ -72,7 +72,7 @@ pub(crate) async fn serve(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::
     }
     let token_path = config.data_folder.admin_token_path();
     let mut running = start(config).await?;
-    tracing::info!("the admin token is in {}", token_path.display());
+    tracing::info!("the admin token, which also opens the dashboard at /ui, is in {}", token_path.display());
     let ready = format!("hopgate is listening on http://{}", running.address);
     // Scripts wait for this line, so no log level hides it.
     if tracing::enabled!(tracing::Level::INFO) {

@@ -61,7 +61,7 @@ async fn after_init_a_mention_ends_in_a_pull_request_and_a_second_init_changes_n
     let org = new.forge.repo.split('/').next().unwrap().to_owned();
     let team = json!({"name": "askers", "permission": "read", "units": ["repo.issues"]});
     new.forge.api("alice", "POST", &format!("/orgs/{org}/teams"), team).await;
-    let with_team = ["--people", &format!("{org}/askers")];
+    let with_team = ["--people", &format!("{org}/askers"), "--join-teams"];
 
     assert_eq!(new.init(&with_team).await.ok().matches("a delivery arrived").count(), 2);
     let config = new.read("hopgate.toml");
@@ -122,6 +122,27 @@ async fn init_replaces_lost_secrets_and_keeps_what_the_owner_wrote() {
 }
 
 #[tokio::test]
+async fn init_finds_a_name_that_gitea_takes_and_spares_another_configs_webhooks() {
+    let mut new = Newcomer::arrive(&Model::start().await).await;
+    let long = "l".repeat(45);
+    new.gateway.write("hopgate.toml", scripted("api", "true") + &scripted(&long, "true"));
+    let said = new.init(&["--repo", &format!("{}/{}.git", new.forge.url, new.forge.repo)]).await.ok();
+    for login in [format!("{}-api", new.account), format!("{:.40}", format!("{}-{long}", new.account))] {
+        assert!(said.contains(&format!("make the account {login}\n")), "{said}");
+    }
+
+    let first = std::mem::replace(&mut new.gateway, Gateway::stopped());
+    let elsewhere = new.init(&["--dry-run"]).await.ok();
+    assert!(
+        elsewhere.contains(&format!("another webhook from {} to {}", new.forge.repo, first.url)),
+        "{elsewhere}"
+    );
+    new.gateway.url.clone_from(&first.url);
+    let refused = new.init(&[]).await;
+    assert!(refused.code != 0 && refused.stderr.contains("another config may hold"), "{refused:?}");
+}
+
+#[tokio::test]
 async fn a_dry_run_and_each_mistake_leave_nothing_behind() {
     let new = Newcomer::arrive(&Model::start().await).await;
 
@@ -143,6 +164,8 @@ async fn a_dry_run_and_each_mistake_leave_nothing_behind() {
         (new.init(&["--repo", "widgets"]).await, "owner/name"),
         (new.init(&["--people", "alcie"]).await, "no user `alcie`"),
         (new.init(&["--people", "acme/nobody"]).await, "no team `acme/nobody`"),
+        (new.init(&["--people", "acme/Owners"]).await, "--join-teams"),
+        (new.init(&["--repo", "https://elsewhere.test/acme/app"]).await, "give --repo as owner/name"),
         (new.init(&["--audit-repo", &public]).await, "is public"),
         (new.init(&["--account", "bob"]).await, "belongs to somebody else"),
     ] {

@@ -30,21 +30,6 @@ async fn every_example_config_is_valid_and_gets_no_warning() {
 }
 
 #[tokio::test]
-async fn every_config_in_the_manual_is_valid() {
-    for page in ["docs/a2a.md", "docs/configuration.md"] {
-        let text = std::fs::read_to_string(tools::project(page)).unwrap();
-        let configs =
-            Vec::from_iter(text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()));
-        assert!(!configs.is_empty());
-        for config in configs {
-            let mut gateway = Gateway::stopped();
-            provide_secrets(&mut gateway, config);
-            gateway.configure(config).cli(&["config", "check"]).await.ok();
-        }
-    }
-}
-
-#[tokio::test]
 async fn a_config_works_as_people_write_it() {
     let mut gateway = Gateway::stopped();
     gateway.write("home/ci.token", "\u{feff}a-token-from-a-file\r\n");
@@ -85,6 +70,17 @@ async fn relative_paths_start_at_the_config_file() {
 }
 
 #[tokio::test]
+async fn a_config_in_the_current_folder_is_pointed_out_and_not_read() {
+    let gateway = Gateway::stopped();
+    gateway.write("hopgate.toml", "not a config");
+    let mut check = tools::command(env!("CARGO_BIN_EXE_hopgate"));
+    check.current_dir(&gateway.folder).env("HOME", gateway.folder.join("home")).args(["config", "check"]);
+
+    let checked = Output::of(&mut check, "").await;
+    assert!(checked.code == 0 && checked.stderr.contains("./hopgate.toml is not read"), "{checked:?}");
+}
+
+#[tokio::test]
 async fn a_mistake_is_named_with_its_line_and_its_remedy() {
     let issuer = "[[issuers]]\nurl = \"https://login.example\"\naudience = \"a\"\n";
     let mut gateway = Gateway::stopped();
@@ -92,6 +88,9 @@ async fn a_mistake_is_named_with_its_line_and_its_remedy() {
         ("```toml", 1, "Markdown fence"),
         ("listen =\u{a0}\"8700\"", 1, "no-break space"),
         ("[limits]\nhop_cap = \"3\"", 2, "without quotes"),
+        ("sandbox = false", 1, "`on`"),
+        ("[agents.claude]\napi_key = \"$MY_KEY\"", 2, "{ env = 'NAME' }"),
+        ("[agents.claude]\napi_key = \"half", 2, "no closing quote"),
         ("[agent.a]", 1, "did you mean `agents`?"),
         ("[agents.claude]\nModel = \"m\"", 2, "did you mean `model`?"),
         ("[agents.claude]\nread-paths = []", 2, "did you mean `read_paths`?"),

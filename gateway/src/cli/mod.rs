@@ -10,13 +10,17 @@ mod send;
 mod storage;
 mod tasks;
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
 use clap::{Args, Parser, Subcommand};
 use connect::{Purpose, Session, Target};
 
 use crate::{
-    config::{Config, ConfigFile, Listen},
+    config::{Config, ConfigFile, Listen, USUAL_FILE},
     observe::{self, LogFormat},
     server,
 };
@@ -130,6 +134,16 @@ impl Cli {
 
     pub(crate) async fn run(self) -> anyhow::Result<ExitCode> {
         let Self { command, global } = self;
+        let needs_none = matches!(
+            command,
+            Command::Init(_)
+                | Command::Completions { .. }
+                | Command::Man
+                | Command::Config(ConfigCommand::Schema)
+        );
+        if !needs_none && global.config.is_none() && global.url.is_none() && Path::new(USUAL_FILE).exists() {
+            eprintln!("warning: ./{USUAL_FILE} is not read; name it with --config or HOPGATE_CONFIG");
+        }
         match command {
             Command::Serve { listen, .. } => {
                 let load = || {

@@ -38,6 +38,8 @@ pub(crate) use workflows::BUILT_IN_LOOP;
 
 use crate::data_folder::DataFolder;
 
+/// What `init` writes. No command reads it unasked, as the current folder may be a stranger's checkout.
+pub(crate) const USUAL_FILE: &str = "hopgate.toml";
 const DEFAULT_PORT: u16 = 8700;
 
 /// Tables by name, such as all of `[agents.NAME]`.

@@ -61,6 +61,9 @@ impl Source {
             _ if line.split('"').step_by(2).any(|outside| outside.contains(['\u{a0}', '“', '”'])) => {
                 "this line has a no-break space or curly quotes; type them again as plain ones"
             }
+            _ if message.starts_with("invalid basic string") => {
+                "a quoted text on this line has no closing quote"
+            }
             _ => message,
         };
         let is_a_mystery = message.starts_with("unknown key") && !message.contains("did you mean");

@@ -91,7 +91,13 @@ pub(crate) struct Word<T>(pub(crate) T);
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Word<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        T::deserialize(text(deserializer, "a word")?.to_lowercase().into_deserializer()).map(Self)
+        // Whatever else was written, the error then lists the words.
+        let word = match toml::Value::deserialize(deserializer)? {
+            toml::Value::String(word) => word.trim().to_lowercase(),
+            toml::Value::Boolean(flag) => flag.to_string(),
+            other => other.type_str().to_owned(),
+        };
+        T::deserialize(word.into_deserializer()).map(Self)
     }
 }
 
@@ -329,6 +335,14 @@ impl<'de> Deserialize<'de> for Kept {
             }
 
             fn visit_str<E: Error>(self, text: &str) -> Result<Kept, E> {
+                let name = text.strip_prefix('$').unwrap_or_default().trim_matches(['{', '}']);
+                if name.contains('_')
+                    && name.chars().all(|letter| matches!(letter, 'A'..='Z' | '0'..='9' | '_'))
+                {
+                    return Err(Error::custom(
+                        "a `$` is not expanded; write the variable as { env = 'NAME' }",
+                    ));
+                }
                 Ok(Kept::Inline(text.into()))
             }
 

@@ -53,6 +53,10 @@ impl Draft {
         Ok(draft)
     }
 
+    pub(super) fn is_new(&self) -> bool {
+        self.before.is_none()
+    }
+
     /// Each agent's name as written, and its launcher in lower case.
     pub(super) fn agents(&self) -> Vec<(String, String)> {
         let tables =
@@ -101,6 +105,18 @@ impl Draft {
             ConfigError("the config has no forge yet; name its address with --forge".into())
         })?;
         let (repos, mut people) = (list("repos", &flags.repos), list("people", &flags.people));
+        // People paste a repository's address.
+        let name = |repo: &String| match repo.trim().strip_prefix(url.base()) {
+            Some(path) => path.trim_matches('/').trim_end_matches(".git").to_owned(),
+            None => repo.clone(),
+        };
+        let repos = Vec::from_iter(repos.iter().map(name));
+        if let Some(foreign) = repos.iter().find(|repo| repo.contains("://")) {
+            return Err(ConfigError(format!(
+                "{foreign} is not on {}; give --repo as owner/name",
+                url.base()
+            )));
+        }
         if people.is_empty() {
             people.push(admin.to_owned());
         }
@@ -191,7 +207,7 @@ fn set(table: &mut dyn toml_edit::TableLike, key: &str, mut new: toml_edit::Valu
 
 fn template(found: &[Discovered]) -> String {
     let mut text = format!(
-        "# hopgate's config. Check it with `hopgate --config FILE doctor`. docs/configuration.md has every key.\n\
+        "# hopgate's config. Check it with `hopgate --config FILE doctor`. `hopgate config schema` has every key.\n\
          listen = \"{DEFAULT_LISTEN}\"\n\n\
          [limits]\n\
          hop_cap = 3       # how often agents hand work on before a person is needed\n\

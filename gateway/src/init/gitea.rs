@@ -8,6 +8,7 @@ use hopgate_forge_mirror::{ForgeError, Gitea, HELD_LABEL, Hook};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::{
+    Init,
     draft::Draft,
     secret::{self, Slot},
     steps::Steps,
@@ -15,6 +16,7 @@ use super::{
 
 /// Marks the accounts that `init` has made. No mail can reach it.
 const MAIL_DOMAIN: &str = "hopgate.invalid";
+const LONGEST_LOGIN: usize = 40;
 const SCOPES: [&str; 4] = ["write:issue", "write:repository", "read:user", "read:organization"];
 
 /// One of the gateway's accounts.
@@ -34,7 +36,7 @@ struct Setup<'a> {
 pub(super) async fn set_up(
     wanted: &ForgeSettings,
     (admin, password): (&str, SecretString),
-    system: &str,
+    flags: &Init,
     draft: &mut Draft,
     steps: &mut Steps,
 ) -> anyhow::Result<()> {
@@ -43,12 +45,21 @@ pub(super) async fn set_up(
     setup.sign_in(admin).await?;
     // What the user may have mistyped is checked before anything is made.
     let mut repos = setup.existing_repos(&wanted.repos).await?;
-    setup.check_people(&wanted.people).await?;
+    let (system, token) = (&flags.account, draft.slot(&["forge"], "token", "forge.token")?);
+    let must_be_in_teams = (!flags.join_teams && token.value.is_none()).then_some(system);
+    setup.check_people(&wanted.people, must_be_in_teams).await?;
+    let (hook_url, hook_secret) =
+        (draft.webhook_url(), draft.slot(&["forge"], "webhook_secret", "webhook.secret")?);
+    if draft.is_new() && hook_secret.value.is_none() {
+        setup.check_no_webhook(repos.iter().chain([&wanted.audit_repo]), &hook_url).await?;
+    }
     let has_audit_repo = setup.has_audit_repo(&wanted.audit_repo).await?;
 
-    let system_member =
-        setup.member(&[system.to_owned()], &draft.slot(&["forge"], "token", "forge.token")?).await?;
-    for (org, team) in wanted.people.iter().filter_map(|name| name.split_once('/')) {
+    let remedy = "name another system account with --account";
+    let system_member = setup.member(&[system.to_owned()], &token, remedy).await?;
+    for (org, team) in
+        wanted.people.iter().filter_map(|name| name.split_once('/')).filter(|_| flags.join_teams)
+    {
         setup.join_team(org, team, &system_member.login).await?;
     }
     let mut members = vec![system_member];
@@ -58,7 +69,10 @@ pub(super) async fn set_up(
             "forge_token",
             &format!("agent-{}.token", agent.to_lowercase()),
         )?;
-        members.push(setup.member(&[agent.clone(), format!("{system}-{agent}")], &slot).await?);
+        let names = [agent.clone(), format!("{:.LONGEST_LOGIN$}", format!("{system}-{agent}"))];
+        members.push(
+            setup.member(&names, &slot, "rename that agent, or give it a `forge_token` by hand").await?,
+        );
     }
     let audit_repo = &wanted.audit_repo;
     if !has_audit_repo {
@@ -74,9 +88,7 @@ pub(super) async fn set_up(
         }
         setup.label(repo).await?;
     }
-    setup
-        .webhooks(&repos, &draft.webhook_url(), &draft.slot(&["forge"], "webhook_secret", "webhook.secret")?)
-        .await
+    setup.webhooks(&repos, &hook_url, &hook_secret).await
 }
 
 impl Setup<'_> {
@@ -92,20 +104,44 @@ impl Setup<'_> {
         };
         if !self.admin.account(&login).await.map_err(explained)?.is_some_and(|account| account.is_admin) {
             bail!(
-                "{login} is not an administrator of this Gitea; docs/gitea.md has the steps to take by hand"
+                "{login} is not an administrator of this Gitea; ask one, or take the steps in the manual's Gitea page by hand"
             );
         }
         Ok(())
     }
 
-    async fn check_people(&self, people: &[String]) -> anyhow::Result<()> {
+    /// `member` is an account that each team must have already.
+    async fn check_people(&self, people: &[String], member: Option<&String>) -> anyhow::Result<()> {
         for name in people {
-            let (kind, exists) = match name.split_once('/') {
-                Some((org, team)) => ("team", or_none(self.admin.team_members(org, team).await)?.is_some()),
-                None => ("user", self.admin.account(name).await.map_err(explained)?.is_some()),
+            let Some((org, team)) = name.split_once('/') else {
+                if self.admin.account(name).await.map_err(explained)?.is_none() {
+                    bail!("Gitea has no user `{name}`; correct --people");
+                }
+                continue;
             };
-            if !exists {
-                bail!("Gitea has no {kind} `{name}`; correct --people");
+            let Some(members) = or_none(self.admin.team_members(org, team).await)? else {
+                bail!("Gitea has no team `{name}`; correct --people");
+            };
+            if member.is_some_and(|login| !members.iter().any(|user| user.login.eq_ignore_ascii_case(login)))
+            {
+                bail!(
+                    "to see who is in `{name}`, the system account must join it, and it then has all that team's \
+                     rights; allow that with --join-teams, or name the people one by one"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// A webhook's secret cannot be read back, so one that is there would have to be replaced.
+    async fn check_no_webhook(&self, repos: impl Iterator<Item = &String>, url: &str) -> anyhow::Result<()> {
+        for repo in repos {
+            let hooks = or_none(self.admin.hooks(repo).await)?.unwrap_or_default();
+            if hooks.iter().any(|hook| target(hook) == url) {
+                bail!(
+                    "{repo} has a webhook to {url} already, whose secret another config may hold; name that config \
+                     with --config, or delete the webhook in Gitea"
+                );
             }
         }
         Ok(())
@@ -117,8 +153,7 @@ impl Setup<'_> {
         if members.iter().any(|member| member.login.eq_ignore_ascii_case(login)) {
             return self.steps.found(format!("{login} in the team {org}/{team}"));
         }
-        let what =
-            format!("add {login} to the team {org}/{team}, whose rights it gains, to read who is in it");
+        let what = format!("add {login} to the team {org}/{team}");
         self.steps.take(what, told(self.admin.add_team_member(org, team, login))).await.map(drop)
     }
 
@@ -165,7 +200,7 @@ impl Setup<'_> {
     }
 
     /// The account whose token is in `slot`, or else the first of `names` that is free or ours, with a new token.
-    async fn member(&mut self, names: &[String], slot: &Slot) -> anyhow::Result<Member> {
+    async fn member(&mut self, names: &[String], slot: &Slot, remedy: &str) -> anyhow::Result<Member> {
         if let Some(gitea) = slot.value.clone().map(|token| self.server.with_token(token)) {
             match gitea.whoami().await {
                 Ok(user) => {
@@ -177,7 +212,12 @@ impl Setup<'_> {
             }
         }
         let file = slot.file()?;
-        let login = self.account(names).await?;
+        let login = self.account(names).await?.ok_or_else(|| {
+            anyhow!(
+                "`{}` belongs to somebody else in Gitea, or is no name there; {remedy}",
+                names.join("` and `")
+            )
+        })?;
         let made = async {
             // Another gateway may hold an earlier token of this account, so none is replaced.
             let name = format!("hopgate init {}", chrono::Utc::now().to_rfc3339());
@@ -188,8 +228,8 @@ impl Setup<'_> {
         Ok(Member { login, gitea: token.map(|token| self.server.with_token(token)) })
     }
 
-    async fn account(&mut self, names: &[String]) -> anyhow::Result<String> {
-        for login in names {
+    async fn account(&mut self, names: &[String]) -> anyhow::Result<Option<String>> {
+        for login in names.iter().filter(|login| login.len() <= LONGEST_LOGIN) {
             let email = format!("{}@{MAIL_DOMAIN}", login.to_lowercase());
             match self.admin.account(login).await.map_err(explained)? {
                 Some(taken) if taken.email != email => continue,
@@ -198,15 +238,22 @@ impl Setup<'_> {
                     // Nobody signs in as it. The ending satisfies any rule on a password's kinds of character.
                     let password = format!("{}aA1!", secret::random().expose_secret()).into();
                     let made = self.admin.create_account(login, &email, &password);
-                    self.steps.take(format!("make the account {login}"), told(made)).await?;
+                    let mut is_no_name = false;
+                    let made = async {
+                        let made = made.await;
+                        is_no_name = matches!(made, Err(ForgeError::Refused { status: 422, .. }));
+                        made.map_err(explained)
+                    };
+                    match self.steps.take(format!("make the account {login}"), made).await {
+                        // Gitea reserves names such as `api`.
+                        Err(_) if is_no_name => continue,
+                        made => drop(made?),
+                    }
                 }
             }
-            return Ok(login.clone());
+            return Ok(Some(login.clone()));
         }
-        bail!(
-            "`{}` belongs to somebody else in Gitea; name another system account with --account",
-            names.join("` and `")
-        )
+        Ok(None)
     }
 
     async fn grant(&mut self, repo: &str, member: &Member) -> anyhow::Result<()> {
@@ -244,7 +291,12 @@ impl Setup<'_> {
         // Hooks with a lost secret go before the new one is kept, so that a run that breaks off leaves none behind.
         for repo in repos {
             let mut ours = or_none(self.admin.hooks(repo).await)?.unwrap_or_default();
-            ours.retain(|hook| hook.config.get("url").is_some_and(|to| to == url));
+            for other in ours.iter().map(target).filter(|to| *to != url && to.ends_with("/forge/webhook")) {
+                self.steps.found(format!(
+                    "another webhook from {repo} to {other}; delete it if no gateway is there"
+                ))?;
+            }
+            ours.retain(|hook| target(hook) == url);
             if slot.value.is_some() && ours.iter().any(is_whole) {
                 self.steps.found(format!("the webhook of {repo}"))?;
                 continue;
@@ -277,6 +329,10 @@ impl Setup<'_> {
         }
         Ok(())
     }
+}
+
+fn target(hook: &Hook) -> &str {
+    hook.config.get("url").map_or("", String::as_str)
 }
 
 fn is_whole(hook: &Hook) -> bool {

@@ -20,7 +20,7 @@ use hopgate_dispatch::check_forge;
 use secrecy::SecretString;
 
 use self::{draft::Draft, steps::Steps};
-use crate::config::{Address, ConfigError, ConfigFile, Listen, expand_home};
+use crate::config::{Address, ConfigError, ConfigFile, Listen, USUAL_FILE, expand_home};
 
 const PASSWORD_VARIABLE: &str = "HOPGATE_FORGE_PASSWORD";
 
@@ -41,6 +41,9 @@ pub(crate) struct Init {
     /// A user or team that may summon. May be repeated [default: the administrator]
     #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "admin")]
     people: Vec<String>,
+    /// Add the system account to each team in --people, which it needs to see the members. It gains the team's rights
+    #[arg(long, requires = "admin")]
+    join_teams: bool,
     /// The private repository for threads that name none [default: agent-audit, beside the first --repo]
     #[arg(long, value_name = "OWNER/NAME", requires = "admin")]
     audit_repo: Option<String>,
@@ -70,7 +73,7 @@ impl Init {
         data_dir: Option<&Path>,
         json: bool,
     ) -> anyhow::Result<ExitCode> {
-        let path = config.map_or_else(|| PathBuf::from("hopgate.toml"), expand_home);
+        let path = config.map_or_else(|| PathBuf::from(USUAL_FILE), expand_home);
         let mut steps = Steps::new(self.dry_run, json);
         let mut draft = Draft::open(&path, &mut steps)?;
         draft.set_addresses(self.listen, self.public_url.as_ref());
@@ -80,7 +83,7 @@ impl Init {
                 eprintln!("warning: {} is plain HTTP, so the password travels unencrypted", wanted.url);
             }
             let password = self.password(admin)?;
-            gitea::set_up(&wanted, (admin, password), &self.account, &mut draft, &mut steps).await?;
+            gitea::set_up(&wanted, (admin, password), &self, &mut draft, &mut steps).await?;
         }
         draft.save(&mut steps).await?;
         if self.dry_run {

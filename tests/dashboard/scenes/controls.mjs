@@ -35,4 +35,11 @@ export default async function ({ signedIn, sees }) {
   await sees(page.part("Queue"), "0 running · 1 queued");
   await page.button("Resume").click();
   await sees(page.part("Recent"), "after the pause");
+
+  await page.send("coder", "echo again; sleep 600");
+  await sees(page.locator(".answer"), "again");
+  await page.button("Pause…").click();
+  await page.getByRole("button", { name: "Pause", exact: true }).click();
+  await page.getByRole("button", { name: "Cancel running tasks", exact: true }).click();
+  await page.reaches("Canceled");
 }

@@ -23,7 +23,8 @@ async function request(path, { headers, ...options } = {}) {
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
   const message = body?.error?.message ?? `the gateway answered with status ${response.status}`;
-  const sentence = message[0].toUpperCase() + message.slice(1) + (/[.?]$/.test(message) ? "" : ".");
+  // Only a plain word gets a capital: a message may start with a name.
+  const sentence = message.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()).replace(/[^.?]$/, "$&.");
   if (response.status === 401 && hasSession()) {
     localStorage.removeItem(STORED_AS);
     announce("signed-out", sentence);

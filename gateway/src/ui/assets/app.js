@@ -22,7 +22,13 @@ function drawFrame() {
         "p",
         { class: "banner warn", "data-key": "paused" },
         h("span", {}, h("strong", {}, "Paused. "), "Nothing new starts, and tasks wait in the queue."),
-        may("admin") && action("Resume", () => post("admin/resume")),
+        may("admin") &&
+          h(
+            "span",
+            { class: "buttons" },
+            action("Cancel running tasks", () => post("admin/pause?cancelRunning=true"), "danger"),
+            action("Resume", () => post("admin/resume")),
+          ),
       ),
   );
 }
@@ -93,7 +99,10 @@ element("#pause").onclick = () => element("#kill-switch").showModal();
 element("#kill-switch .buttons").onclick = ({ target }) => {
   if (target.tagName !== "BUTTON") return;
   element("#kill-switch").close();
-  if (target.value) post(`admin/pause?cancelRunning=${target.value === "cancel-running"}`).catch(toast);
+  if (!target.value) return;
+  post(`admin/pause?cancelRunning=${target.value === "cancel-running"}`).catch(toast);
+  // The button that opened the dialog is about to go.
+  element("#view").focus({ preventScroll: true });
 };
 
 addEventListener("keydown", (event) => {

@@ -14,8 +14,7 @@ export function compose({ agent: preferred, to = () => ({}) } = {}) {
   const { context } = to();
   const draftKey = `${me.id}\n${context}`;
   const option = (name) => h("option", { selected: name === preferred }, name);
-  const placeholder = context ? "Your next message in this thread" : "What should it do?";
-  const text = h("textarea", { "aria-label": "Request", placeholder, rows: 2, required: true });
+  const text = h("textarea", { "aria-label": "Request", placeholder: "What should it do?", rows: 2, required: true });
   const agent = h("select", { "aria-label": "Agent" }, me.agents.map(({ name }) => option(name)));
   const skill = h("select", { "aria-label": "Skill" });
   const repo = h("input", { "aria-label": "Repository", title: "Optional", placeholder: "owner/repo", spellcheck: "false" });

@@ -19,7 +19,7 @@ export function log(task, signal) {
   let [passage, room] = [null, MOST_CHARACTERS];
 
   function tooMuch(what) {
-    const whole = action("Download the answer", () => download(task, "reply"));
+    const whole = action("Download the answer", () => download(task, "reply"), "", { leaves: false });
     show(overflow, h("span", { class: "quiet" }, what), whole);
   }
 
@@ -96,7 +96,7 @@ export function log(task, signal) {
 function fileCards(task, artifacts) {
   const patch = artifacts.get("patch");
   const others = [...artifacts.values()].filter((file) => file !== patch);
-  const button = (label, name) => action(label, () => download(task, name));
+  const button = (label, name) => action(label, () => download(task, name), "", { leaves: false });
   const row = ({ name, size }) =>
     h("li", { class: "spread", "data-key": name }, h("code", {}, name), button(`Download ${bytes(size)}`, name));
   return [

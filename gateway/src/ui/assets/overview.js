@@ -129,6 +129,6 @@ function agentRow({ name, description }, view) {
       ),
       pill(...HEALTH[health]),
     ),
-    failure && h("a", { class: "failure", href: address(failure.id) }, failure.note || standing(failure)[0]),
+    failure && h("a", { class: "failure", href: address(failure.id) }, (failure.note || standing(failure)[0]).replaceAll("`", "")),
   );
 }

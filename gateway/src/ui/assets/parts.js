@@ -63,12 +63,16 @@ export function toast(error) {
 const pending = new WeakSet();
 
 /** A button that does something at the gateway, once at a time. */
-export function action(label, act, tone = "") {
+export function action(label, act, tone = "", { leaves = true } = {}) {
   async function onclick({ currentTarget: button, detail: clicks }) {
     // The second half of a double click could land on whatever has moved into this place.
     if (clicks > 1 || pending.has(button)) return;
     pending.add(button);
     await act().catch(toast);
+    // The next refresh may remove this button, and the keyboard's place with it.
+    if (clicks === 0 && button === document.activeElement && leaves) {
+      document.querySelector("#view").focus({ preventScroll: true });
+    }
     pending.delete(button);
   }
   return h("button", { type: "button", class: tone, "data-key": label, onclick }, label);
@@ -107,7 +111,8 @@ export function waitingFor(task, now) {
     );
   }
   const waiting = (content) => h("div", { class: "waiting", "data-key": task.outcome }, content);
-  if (task.outcome !== "hop-cap") return waiting(h("p", {}, task.note));
+  const answer = task.outcome === "question" && may("execute") && h("a", { href: address(task.id) }, "Answer…");
+  if (task.outcome !== "hop-cap") return waiting([h("p", {}, task.note), answer]);
   const release = () => post(`admin/hops/reset?${new URLSearchParams({ thread: task.context })}`);
   return waiting(
     buttons(

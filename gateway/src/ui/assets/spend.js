@@ -49,8 +49,9 @@ function card({ today, days, rows }) {
     });
   });
   const label = `${MEASURES[measure][0]} by day, at most ${format(peak)}`;
+  const total = (own) => (measure === "cost" && sum(own) === 0 ? "Unknown" : format(sum(own)));
   const legend = [...Map.groupBy(rows, (row) => row.name)].map(([name, own]) =>
-    h("li", {}, h("i", { class: colour(name) }), name, h("span", {}, format(sum(own)))),
+    h("li", {}, h("i", { class: colour(name) }), name, h("span", {}, total(own))),
   );
   const todays = sum(byDay.get(today) ?? []);
   const isUnpriced = measure === "cost" && rows.some((row) => row.tokens > 0 && row.cost === 0);

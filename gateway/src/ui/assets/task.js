@@ -28,6 +28,7 @@ export function taskView(name, signal, report) {
   repeat(2000, signal, async (ending) => {
     const view = await get("thread", { name: latest?.id ?? name }, ending).catch((error) => {
       if (error.status !== 404 || latest) throw error;
+      document.title = "Not found · hopgate";
       show(main, section("Not found", h("p", {}, error.message), h("a", { href: "#/" }, "Back to the overview")));
     });
     if (!view) return true;
@@ -40,6 +41,8 @@ export function taskView(name, signal, report) {
     show(heading, header(task), facts(task, now));
     show(waiting, task.state === "auth-required" && waitingFor(task, now));
     main.classList.toggle("answering", task.outcome === "question");
+    const placeholder = task.outcome === "question" ? "Your answer" : "Your next message in this thread";
+    main.querySelector(".compose textarea")?.setAttribute("placeholder", placeholder);
     show(side, threadCard(view));
   });
   return h("div", { class: "columns" }, main, side);
