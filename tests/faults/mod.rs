@@ -8,6 +8,8 @@ mod witness;
 use crate::support::*;
 
 const TOKEN: &str = "token-of-every-node-0123456789abcdef";
+const END_BUSY_LEASES: &str =
+    "UPDATE nodes SET expires_at = 0 WHERE id IN (SELECT node FROM tasks WHERE live = 1)";
 
 /// A running node, on `database` or on SQLite. On a database, `config` may start with more keys of `[node]`.
 async fn node(database: Option<&Postgres>, lease_seconds: u64, config: &str) -> Gateway {

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use super::{node, through};
+use super::{END_BUSY_LEASES, node, through};
 use crate::support::*;
 
 #[tokio::test]
@@ -47,6 +47,26 @@ async fn a_node_that_wakes_after_its_lease_has_run_out_cannot_finish_its_turn() 
     worker.signal(Signal::CONT);
 
     assert_eq!(sh.send(Message::new("echo back again").after(&task)).await.answer(), "back again");
+    assert_eq!(sh.get(task.id()).await, lost);
+    assert_eq!(through(&door, "echo").tasks().await, []);
+}
+
+#[tokio::test]
+async fn the_ledger_refuses_a_node_that_does_not_know_that_its_lease_is_over() {
+    let database = Postgres::start();
+    let agents = shell("sh") + "[agents.echo]\nlauncher = \"echo\"\n";
+    let worker = node(Some(&database), 3600, &agents).await;
+    let door = node(Some(&database), 8, &format!("agents = [\"echo\"]\n{agents}")).await;
+    let (sh, gate) = (through(&door, "sh"), Gate::closed());
+    let task = sh.start(format!("echo started; {}; echo '@echo too late'", gate.wait())).await;
+    sh.has_said(task.id(), "started").await;
+
+    database.sql(END_BUSY_LEASES);
+    let lost = sh.settled(task.id()).await;
+    gate.open();
+
+    let has_noticed = async || worker.log().contains("has a lease again") || sh.get(task.id()).await != lost;
+    until("the turn's end", has_noticed).await;
     assert_eq!(sh.get(task.id()).await, lost);
     assert_eq!(through(&door, "echo").tasks().await, []);
 }

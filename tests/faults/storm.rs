@@ -11,6 +11,7 @@ use serde_json::json;
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
+    END_BUSY_LEASES,
     audit::{self, Promises},
     node, supervise, through,
     witness::Witness,
@@ -31,6 +32,7 @@ struct Storm {
     forge: Forge,
     witness: Witness,
     to_gitea: Cable,
+    database: Option<Postgres>,
     to_postgres: Option<Cable>,
     issue: Option<Issue>,
     /// Each gives its step and the id of its task.
@@ -57,7 +59,18 @@ impl Storm {
             forge.connect(node).await;
         }
         let (random, senders, promises) = (StdRng::seed_from_u64(seed), JoinSet::new(), Promises::default());
-        Self { random, nodes, forge, witness, to_gitea, to_postgres, issue: None, senders, promises }
+        Self {
+            random,
+            nodes,
+            forge,
+            witness,
+            to_gitea,
+            database,
+            to_postgres,
+            issue: None,
+            senders,
+            promises,
+        }
     }
 
     async fn round(&mut self, round: u64) {
@@ -74,6 +87,7 @@ impl Storm {
             3 | 28 => self.to_gitea.cut(),
             6 | 30 => self.to_gitea.mend(),
             8 => self.freeze(round).await,
+            15 => self.suspend(round).await,
             11 | 40 => self.cut_postgres().await,
             _ => {}
         }
@@ -121,13 +135,31 @@ impl Storm {
         let runner = self.start_a_slow_turn(round).await;
         self.nodes[runner].signal(Signal::STOP);
         sleep(Duration::from_secs(2 * LEASE_SECONDS)).await;
+        self.thaw(runner).await;
+    }
+
+    /// Like a virtual machine whose clock stops with it, the node wakes unaware that its lease is over.
+    /// Only the ledger's check of each commit can then stop it.
+    async fn suspend(&mut self, round: u64) {
+        let Some(database) = self.database.clone() else { return };
+        let runner = self.start_a_slow_turn(round).await;
+        self.nodes[runner].signal(Signal::STOP);
+        database.sql(END_BUSY_LEASES);
+        until("the others to take over", async || {
+            database.sql("SELECT id FROM nodes WHERE expires_at = 0").is_empty()
+        })
+        .await;
+        self.thaw(runner).await;
+    }
+
+    async fn thaw(&mut self, frozen: usize) {
         if self.nodes.len() > 1 {
-            let awake = &self.nodes[(runner + 1) % self.nodes.len()];
+            let awake = &self.nodes[(frozen + 1) % self.nodes.len()];
             self.promises
                 .settled
                 .extend(audit::tasks(awake).await.into_iter().flatten().filter(Task::is_settled));
         }
-        self.nodes[runner].signal(Signal::CONT);
+        self.nodes[frozen].signal(Signal::CONT);
         sleep(Duration::from_millis(500)).await;
     }
 
