@@ -19,6 +19,7 @@ check() {
 mapfile -t shell_scripts < <(find .ci/run scripts examples tests -name '*.sh' -o -path .ci/run)
 
 check rustfmt cargo fmt --all --check
+check "rustfmt outside the workspace" rustfmt --edition 2024 --check fuzz/targets/*.rs tests/benchmarks/peers/rust/src/*.rs
 check shellcheck shellcheck "${shell_scripts[@]}"
 check "ruff format" ruff format --check --quiet
 check ruff ruff check --quiet

@@ -1,4 +1,5 @@
-//! Ways in for the targets in `fuzz/`. They exist only in a build by `cargo fuzz`, and reach no network.
+//! Ways in for the targets in `fuzz/`. They exist only for `cargo fuzz` and the tests, and reach no network.
+#![allow(clippy::unwrap_used, reason = "a panic is how a target reports")]
 
 use std::sync::{Arc, LazyLock};
 
@@ -88,4 +89,15 @@ async fn converse(bytes: &[u8]) {
     }
     let _ = agent.shutdown().await;
     let _ = agent.read_to_end(&mut Vec::new()).await;
+}
+
+#[test]
+fn every_seed_passes_its_target() {
+    let targets =
+        [("transcripts", cli_events as fn(&[u8])), ("../fuzz/seeds/proxy_requests", proxy_requests)];
+    for (seeds, target) in targets {
+        for seed in std::fs::read_dir(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(seeds)).unwrap() {
+            target(&std::fs::read(seed.unwrap().path()).unwrap());
+        }
+    }
 }

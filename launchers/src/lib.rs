@@ -18,7 +18,7 @@ mod echo;
 mod endpoint;
 mod event;
 mod events;
-#[cfg(fuzzing)]
+#[cfg(any(fuzzing, test))]
 pub mod fuzz;
 mod helper;
 mod host;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import json
 from collections.abc import AsyncIterator
 from statistics import median
@@ -39,15 +40,16 @@ launcher = "chunks"
 
 
 async def echo(bench: Bench, results: Results) -> None:
-    costs = {}
-    for name in [HOPGATE, *bench.peers]:
-        with bench.server(name) as server:
-            rounds = []
-            for _ in range(1 + ROUNDS):
+    with contextlib.ExitStack() as running:
+        servers = {name: running.enter_context(bench.server(name)) for name in [HOPGATE, *bench.peers]}
+        rounds: dict[str, list[float]] = {name: [] for name in servers}
+        # The servers take turns, so that noise hits all alike.
+        for _ in range(1 + ROUNDS):
+            for name, server in servers.items():
                 before = server.cpu()
                 await server.agent().repeat(TASKS_PER_ROUND[name], Connection.echo)
-                rounds.append((server.cpu() - before) / TASKS_PER_ROUND[name])
-            costs[name] = median(rounds[1:]) * 1e3
+                rounds[name].append((server.cpu() - before) / TASKS_PER_ROUND[name])
+    costs = {name: median(seconds[1:]) * 1e3 for name, seconds in rounds.items()}
     results.compare("CPU per `echo` task", "ms", costs)
     results.ratio("CPU per task, to JavaScript's", costs[HOPGATE], costs.get(JS), "ms", 1)
     results.ratio(
@@ -84,6 +86,9 @@ async def chunks(bench: Bench, results: Results) -> None:
             if name in (HOPGATE, RUST):
                 paced[name], apart = await chunk_cost(server, 4000, 1, rounds)
             if name == HOPGATE:
+                start, _ = await chunk_cost(server, 1, 1, 3 * ROUNDS)
+                hundred, _ = await chunk_cost(server, 100, 1, 3 * ROUNDS)
+                further = ((paced[name] * 4000 - start) / 3999, (hundred * 100 - start) / 99)
                 carried += [["4,000 at once", f"{at_once:,}"], ["4,000, 1 ms apart", f"{apart:,}"]]
     results.compare("CPU per chunk of 100", "µs", few)
     results.compare("CPU per chunk of 4,000", "µs", many)
@@ -91,6 +96,7 @@ async def chunks(bench: Bench, results: Results) -> None:
     results.ratio("CPU per chunk of 4,000, to Rust's", many[HOPGATE], many.get(RUST), "µs", 1 / 10)
     results.ratio("The same 1 ms apart, to Rust's", paced[HOPGATE], paced.get(RUST), "µs", 1 / 10)
     results.ratio("CPU per chunk of 4,000, to that of 100", many[HOPGATE], few[HOPGATE], "µs", 1.5)
+    results.ratio("The same 1 ms apart, less a task of one chunk", *further, "µs", 1.5)
     results.others.append(carried)
 
 
@@ -129,6 +135,7 @@ async def streams(bench: Bench, results: Results) -> None:
     results.compare("RSS with 1,000 open streams", "MiB", rss)
     results.ratio("RSS with 1,000 streams, to Rust's", rss[HOPGATE], rss.get(RUST), "MiB", 1)
     results.ratio("RSS with 10,000 streams, to that with 1,000", tenfold, rss[HOPGATE], "MiB", 10)
+    results.ratio("RSS with 10,000 streams, to Rust's with 1,000", tenfold, rss.get(RUST), "MiB", 10)
 
 
 async def idle(bench: Bench, results: Results) -> None:

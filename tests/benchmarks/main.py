@@ -38,14 +38,24 @@ def options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench.sh", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)}; left out: all")
     parser.add_argument("--binary", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="left out: all")
+    parser.add_argument(
+        "--peers",
+        nargs="*",
+        choices=PEERS,
+        default=list(PEERS),
+        help="after the rows; left out: all. A target needs its peer",
+    )
     parser.add_argument("--stored", type=int, default=1_000_000, help="tasks in the long history")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="write an SVG plot there")
+    parser.add_argument(
+        "--plot", type=Path, metavar="FILE", help="write an SVG plot there, unless a row fails"
+    )
     chosen = parser.parse_args()
     if unknown := [row for row in chosen.rows if row not in ROWS]:
         parser.error(f"there is no row `{unknown[0]}`; choose from {', '.join(ROWS)}")
     if chosen.stored < SHORT_HISTORY or chosen.stored % 1000:
         parser.error(f"--stored takes whole thousands, from {SHORT_HISTORY}")
+    if chosen.plot and not chosen.plot.parent.is_dir():
+        parser.error(f"there is no folder {chosen.plot.parent} for the plot")
     return chosen
 
 
@@ -64,9 +74,9 @@ def main() -> None:
         try:
             asyncio.run(asyncio.wait_for(ROWS[row](bench, results), ROW_SECONDS))
         except (Wrong, OSError, EOFError, asyncio.TimeoutError) as error:
-            failed.append(f"bench: `{row}` has no figure: {error!r}")
+            failed.append(f"bench: `{row}` has no figure: {str(error).strip() or type(error).__name__}")
     print(results.markdown(), end="")
-    if chosen.plot:
+    if chosen.plot and results.comparisons and not failed:
         chosen.plot.write_text(results.svg(), encoding="utf-8")
     # A missed target is a result. Only a wrong answer is a failure.
     sys.exit("\n".join(failed) or None)

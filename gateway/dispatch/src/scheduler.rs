@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, mpsc},
 };
 
 use hopgate_ledger::{Notice, Tx};
@@ -133,18 +133,16 @@ pub(crate) fn launch_at_once(core: &Arc<Core>, tx: &mut Tx, task: &Task, runtime
     }
     let Some(id) = lock(&core.scheduler.queue).start_at_once(task.into()) else { return Ok(()) };
     let run = Run::register(core, id, task.id.clone(), &core.node.term().ended);
-    let (launched, failure) = match turn::claim(core, tx, &task.id) {
-        Ok(launched @ Claim::Launched(_)) => {
-            tx.notices().retain(|notice| !is_news(notice));
-            (Some(launched), Ok(()))
-        }
-        other => (None, other.map(drop)),
-    };
-    // With no launch, the run only gives its place back.
+    let (launched, outcome) = mpsc::channel();
+    // First, so that the run gives its place back whatever becomes of the claim.
     tx.afterwards(move |committed| {
-        run.spawn(Some(launched.filter(|_| committed).unwrap_or(Claim::Gone)), &runtime)
+        run.spawn(Some(outcome.try_recv().ok().filter(|_| committed).unwrap_or(Claim::Gone)), &runtime);
     });
-    failure
+    if let claim @ Claim::Launched(_) = turn::claim(core, tx, &task.id)? {
+        tx.notices().retain(|notice| !is_news(notice));
+        let _ = launched.send(claim);
+    }
+    Ok(())
 }
 
 impl Run {

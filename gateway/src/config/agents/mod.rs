@@ -1,17 +1,17 @@
 //! `[agents.NAME]` and `[launchers.NAME]`, and the agents that are found when there is no config.
 
+mod mcp;
+mod remote;
+
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use hopgate_dispatch::{Agent, McpServer, Prices, Skill};
-use hopgate_launchers::{
-    AgentSpec, Launcher, LauncherSpec, Limits, Runner, Sandbox,
-    address::HostList,
-    remote::{Credentials, OAuthClient, Remote, RemoteSettings},
-};
+use hopgate_dispatch::{Agent, Prices, Skill};
+use hopgate_launchers::{AgentSpec, Launcher, LauncherSpec, Limits, Runner, Sandbox, address::HostList};
 use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 
+use self::{mcp::McpTable, remote::OAuthTable};
 use super::{
     Address, ConfigError, Named, Resolver,
     limits::{BudgetTable, TurnLimits},
@@ -96,27 +96,6 @@ struct PricesTable {
     input: Dollars,
     cached: Option<Dollars>,
     output: Dollars,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct McpTable {
-    command: List<String>,
-    env: BTreeMap<String, Secret>,
-    url: Option<Address>,
-    token: Option<Secret>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct OAuthTable {
-    token_url: Address,
-    client_id: String,
-    client_secret: Secret,
-    #[serde(default)]
-    scopes: List<String>,
-    audience: Option<String>,
-    resource: Option<String>,
 }
 
 /// What an agent has unless its table says otherwise.
@@ -297,70 +276,6 @@ impl Resolver<'_> {
             (table.sandbox.map_or(defaults.sandbox, |word| word.0), defaults.limits);
         let runner = spec.runner().map_err(|error| self.error(name, error.to_string()))?;
         Ok((AgentConfig::local(spec), runner))
-    }
-
-    fn remote(
-        &mut self,
-        name: &Spanned<String>,
-        table: &mut AgentTable,
-        limits: Limits,
-    ) -> Result<(AgentConfig, Arc<dyn Runner>), ConfigError> {
-        let url = table.url.take().ok_or_else(|| self.error(name, "a remote agent needs its `url`"))?;
-        let mut settings = RemoteSettings::new(url.0.clone());
-        settings.credentials = match (self.optional_secret(table.token.take())?, table.oauth.take()) {
-            (Some(_), Some(_)) => {
-                return Err(self.error(name, "a remote agent takes `token` or `oauth`, not both"));
-            }
-            (Some(token), None) => Credentials::Token(token),
-            (None, Some(oauth)) => {
-                self.sends_secret_to(&format!("agents.{name}.oauth.token_url"), &oauth.token_url);
-                let mut client =
-                    OAuthClient::new(oauth.token_url.0, oauth.client_id, self.secret(&oauth.client_secret)?);
-                let extra = [("audience", oauth.audience), ("resource", oauth.resource)];
-                client.parameters =
-                    extra.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
-                client.scopes = oauth.scopes.0;
-                Credentials::OAuth(client.into())
-            }
-            (None, None) => Credentials::None,
-        };
-        if !matches!(settings.credentials, Credentials::None) {
-            self.sends_secret_to(&format!("agents.{name}.url"), &url);
-        }
-        settings.briefing = table.briefing.unwrap_or(false);
-        (settings.options.model, settings.options.effort) = (table.model.take(), table.effort.take());
-        (settings.turn_timeout, settings.idle_timeout) = (limits.turn_timeout, limits.idle_timeout);
-        settings.output_size = limits.output_size;
-        let runner = Remote::new(settings).map_err(|error| self.error(name, error.to_string()))?;
-        let description = "An agent of another A2A server.".into();
-        Ok((
-            AgentConfig {
-                name: name.get_ref().clone(),
-                description,
-                launcher: REMOTE.into(),
-                ..AgentConfig::default()
-            },
-            Arc::new(runner),
-        ))
-    }
-
-    fn mcp_server(&mut self, name: &Spanned<String>, table: McpTable) -> Result<McpServer, ConfigError> {
-        match table.url {
-            Some(url) if table.command.0.is_empty() && table.env.is_empty() => {
-                Ok(McpServer::Http { url: url.0.into(), token: self.optional_secret(table.token)? })
-            }
-            None if !table.command.0.is_empty() && table.token.is_none() => {
-                let env = table
-                    .env
-                    .into_iter()
-                    .map(|(key, value)| Ok((key, self.secret(&value)?)))
-                    .collect::<Result<_, _>>()?;
-                Ok(McpServer::Command { command: self.command(table.command), env })
-            }
-            _ => {
-                Err(self.error(name, "an MCP server takes either `command` and `env`, or `url` and `token`"))
-            }
-        }
     }
 
     /// Makes each runner again, with the paths that its sandbox must not show.

@@ -1,0 +1,199 @@
+//! Makes what the gateway needs in Gitea: accounts, tokens, the audit repository, rights, the label and webhooks.
+
+mod accounts;
+mod webhooks;
+
+use anyhow::{anyhow, bail};
+use hopgate_dispatch::ForgeSettings;
+use hopgate_forge_mirror::{ForgeError, Gitea, HELD_LABEL};
+use secrecy::SecretString;
+
+use super::{Init, draft::Draft, steps::Steps};
+
+const LONGEST_LOGIN: usize = 40;
+
+/// One of the gateway's accounts.
+struct Member {
+    login: String,
+    /// `None` in a dry run, if its token is still to be made.
+    gitea: Option<Gitea>,
+}
+
+struct Setup<'a> {
+    admin: Gitea,
+    /// With no credentials of its own.
+    server: Gitea,
+    steps: &'a mut Steps,
+}
+
+pub(super) async fn set_up(
+    wanted: &ForgeSettings,
+    (admin, password): (&str, SecretString),
+    flags: &Init,
+    draft: &mut Draft,
+    steps: &mut Steps,
+) -> anyhow::Result<()> {
+    let server = Gitea::new(&wanted.url, "".into())?;
+    let mut setup = Setup { admin: server.with_password(admin, password), server, steps };
+    setup.sign_in(admin).await?;
+    // What the user may have mistyped is checked before anything is made.
+    let mut repos = setup.existing_repos(&wanted.repos).await?;
+    let (system, token) = (&flags.account, draft.slot(&["forge"], "token", "forge.token")?);
+    let must_be_in_teams = (!flags.join_teams && token.value.is_none()).then_some(system);
+    setup.check_people(&wanted.people, must_be_in_teams).await?;
+    let (hook_url, hook_secret) =
+        (draft.webhook_url(), draft.slot(&["forge"], "webhook_secret", "webhook.secret")?);
+    if draft.is_new() && hook_secret.value.is_none() {
+        setup.check_no_webhook(repos.iter().chain([&wanted.audit_repo]), &hook_url).await?;
+    }
+    let has_audit_repo = setup.has_audit_repo(&wanted.audit_repo).await?;
+
+    let remedy = "name another system account with --account";
+    let system_member = setup.member(&[system.to_owned()], &token, remedy).await?;
+    for (org, team) in
+        wanted.people.iter().filter_map(|name| name.split_once('/')).filter(|_| flags.join_teams)
+    {
+        setup.join_team(org, team, &system_member.login).await?;
+    }
+    let mut members = vec![system_member];
+    for (agent, _) in draft.agents().iter().filter(|(_, launcher)| launcher != "echo") {
+        let slot = draft.slot(
+            &["agents", agent],
+            "forge_token",
+            &format!("agent-{}.token", agent.to_lowercase()),
+        )?;
+        let names = [agent.clone(), format!("{:.LONGEST_LOGIN$}", format!("{system}-{agent}"))];
+        members.push(
+            setup.member(&names, &slot, "rename that agent, or give it a `forge_token` by hand").await?,
+        );
+    }
+    let audit_repo = &wanted.audit_repo;
+    if !has_audit_repo {
+        let made =
+            setup.admin.create_private_repo(audit_repo, "Every task that hopgate ran without a repository");
+        setup.steps.take(format!("make the private repository {audit_repo}"), told(made)).await?;
+    }
+    repos.retain(|repo| repo != audit_repo);
+    repos.insert(0, audit_repo.clone());
+    for repo in &repos {
+        for member in &members {
+            setup.grant(repo, member).await?;
+        }
+        setup.label(repo).await?;
+    }
+    setup.webhooks(&repos, &hook_url, &hook_secret).await
+}
+
+impl Setup<'_> {
+    async fn sign_in(&self, name: &str) -> anyhow::Result<()> {
+        let login = match self.admin.whoami().await {
+            Err(ForgeError::Unauthorized) => {
+                bail!(
+                    "Gitea refused {name}'s password; with two-factor sign-in, give a token with all scopes instead"
+                )
+            }
+            Err(ForgeError::NotFound) => bail!("there is no Gitea API at that address; correct --forge"),
+            user => user.map_err(explained)?.login,
+        };
+        if !self.admin.account(&login).await.map_err(explained)?.is_some_and(|account| account.is_admin) {
+            bail!(
+                "{login} is not an administrator of this Gitea; ask one, or take the steps in the manual's Gitea page by hand"
+            );
+        }
+        Ok(())
+    }
+
+    /// With each pattern replaced by the repositories that it covers today.
+    async fn existing_repos(&self, wanted: &[String]) -> anyhow::Result<Vec<String>> {
+        let mut repos = Vec::new();
+        for name in wanted {
+            let found = match name.split_once('/').filter(|_| name.contains('*')) {
+                Some((owner, _)) => self.admin.repos_of(owner).await,
+                None => self.admin.repo(name).await.map(|repo| vec![repo]),
+            };
+            let found = match found {
+                Err(ForgeError::NotFound) => {
+                    bail!("Gitea has no repository {name}; make it first, or correct --repo")
+                }
+                found => found.map_err(explained)?,
+            };
+            let pattern = wildmatch::WildMatch::new_case_insensitive(name);
+            let covered = found
+                .into_iter()
+                .filter(|repo| !name.contains('*') || (pattern.matches(&repo.full_name) && !repo.archived));
+            repos.extend(covered.map(|repo| repo.full_name.to_lowercase()));
+        }
+        repos.sort();
+        repos.dedup();
+        Ok(repos)
+    }
+
+    async fn has_audit_repo(&mut self, name: &str) -> anyhow::Result<bool> {
+        let owner = name.split('/').next().unwrap_or_default();
+        match self.admin.repo(name).await {
+            Ok(repo) if repo.private => {
+                self.steps.found(format!("the private repository {name}")).map(|()| true)
+            }
+            Ok(_) => bail!(
+                "{name} is public, and would hold every request; make it private, or name another with --audit-repo"
+            ),
+            Err(ForgeError::NotFound) if self.admin.account(owner).await.map_err(explained)?.is_none() => {
+                bail!("Gitea has no user or organisation `{owner}`; correct --audit-repo")
+            }
+            Err(ForgeError::NotFound) => Ok(false),
+            Err(error) => Err(explained(error)),
+        }
+    }
+
+    async fn grant(&mut self, repo: &str, member: &Member) -> anyhow::Result<()> {
+        let Member { login, gitea } = member;
+        let right = format!("{login} write access to {repo}");
+        let seen = match gitea {
+            Some(gitea) => or_none(gitea.repo(repo).await)?,
+            None => None,
+        };
+        // With less, Gitea lets an account attach no file to its own comment.
+        if !seen.is_some_and(|seen| seen.permissions.push) {
+            self.steps.take(format!("give {right}"), told(self.admin.add_collaborator(repo, login))).await?;
+        }
+        Ok(())
+    }
+
+    async fn label(&mut self, repo: &str) -> anyhow::Result<()> {
+        let labels = or_none(self.admin.labels(repo).await)?.unwrap_or_default();
+        if !labels.iter().any(|label| label.name == HELD_LABEL) {
+            self.steps
+                .take(
+                    format!("make the label {HELD_LABEL} in {repo}"),
+                    told(self.admin.create_held_label(repo)),
+                )
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+/// In a dry run the audit repository may not exist yet.
+fn or_none<T>(result: Result<T, ForgeError>) -> anyhow::Result<Option<T>> {
+    match result {
+        Err(ForgeError::NotFound) => Ok(None),
+        result => result.map(Some).map_err(explained),
+    }
+}
+
+async fn told<T>(call: impl Future<Output = Result<T, ForgeError>>) -> anyhow::Result<T> {
+    call.await.map_err(explained)
+}
+
+/// The usual remedies speak of a config that is not there yet.
+fn explained(error: ForgeError) -> anyhow::Error {
+    match error {
+        ForgeError::Redirected | ForgeError::Malformed(_) => {
+            anyhow!("{error}; give --forge Gitea's own address, its `ROOT_URL`")
+        }
+        _ if error.is_temporary() => {
+            anyhow!("{error}; check that Gitea runs at that address, then run this again")
+        }
+        _ => anyhow!("{error}"),
+    }
+}

@@ -1,0 +1,84 @@
+//! The webhooks, and the secret that they are signed with.
+
+use anyhow::bail;
+use hopgate_forge_mirror::Hook;
+
+use super::{Setup, or_none, told};
+use crate::init::secret::{self, Slot};
+
+impl Setup<'_> {
+    /// A webhook's secret cannot be read back, so one that is there would have to be replaced.
+    pub(super) async fn check_no_webhook(
+        &self,
+        repos: impl Iterator<Item = &String>,
+        url: &str,
+    ) -> anyhow::Result<()> {
+        for repo in repos {
+            let hooks = or_none(self.admin.hooks(repo).await)?.unwrap_or_default();
+            if hooks.iter().any(|hook| target(hook) == url) {
+                bail!(
+                    "{repo} has a webhook to {url} already, whose secret another config may hold; name that config \
+                     with --config, or delete the webhook in Gitea"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn webhooks(&mut self, repos: &[String], url: &str, slot: &Slot) -> anyhow::Result<()> {
+        if slot.value.is_none() {
+            slot.file()?;
+        }
+        let mut missing = Vec::new();
+        // Hooks with a lost secret go before the new one is kept, so that a run that breaks off leaves none behind.
+        for repo in repos {
+            let mut ours = or_none(self.admin.hooks(repo).await)?.unwrap_or_default();
+            for other in ours.iter().map(target).filter(|to| *to != url && to.ends_with("/forge/webhook")) {
+                self.steps.found(format!(
+                    "another webhook from {repo} to {other}; delete it if no gateway is there"
+                ))?;
+            }
+            ours.retain(|hook| target(hook) == url);
+            if slot.value.is_some() && ours.iter().any(is_whole) {
+                self.steps.found(format!("the webhook of {repo}"))?;
+                continue;
+            }
+            for hook in ours {
+                self.steps
+                    .take(
+                        format!("remove the unusable webhook of {repo}"),
+                        told(self.admin.delete_hook(repo, hook.id)),
+                    )
+                    .await?;
+            }
+            missing.push(repo);
+        }
+        let secret = slot.value.clone().unwrap_or_else(secret::random);
+        if slot.value.is_none() {
+            self.steps
+                .take(format!("make the webhooks' secret, in {}", slot.file()?.display()), async {
+                    slot.keep(&secret)
+                })
+                .await?;
+        }
+        for repo in missing {
+            self.steps
+                .take(
+                    format!("add a webhook from {repo} to {url}"),
+                    told(self.admin.create_hook(repo, url, &secret)),
+                )
+                .await?;
+        }
+        Ok(())
+    }
+}
+
+fn target(hook: &Hook) -> &str {
+    hook.config.get("url").map_or("", String::as_str)
+}
+
+fn is_whole(hook: &Hook) -> bool {
+    hook.active
+        && hook.missing_events().is_empty()
+        && hook.config.get("content_type").is_some_and(|kind| kind == "json")
+}
