@@ -97,7 +97,9 @@ pub(crate) struct Doors {
 
 impl Doors {
     pub(crate) fn open(self) -> anyhow::Result<(Arc<Gateway>, Router)> {
-        if self.data_folder.admin_token()?.is_none() {
+        // A passing command may have left a token of its own since ours was chosen.
+        let kept = self.data_folder.admin_token()?;
+        if kept.is_none_or(|kept| kept.expose_secret() != self.admin_token.expose_secret()) {
             self.data_folder.keep_admin_token(self.admin_token.expose_secret())?;
         }
         Ok((self.gateway, self.routes))

@@ -127,6 +127,8 @@ async fn a_drain_outlasts_a_short_loss_of_the_database() {
     let mut gateway = on_database(&database, &config).await;
     let running = gateway.agent("shell").start(format!("echo begun; {}", gate.wait())).await;
     gateway.agent("shell").has_said(running.id(), "begun").await;
+    // A cut in the middle of a commit would end the lease. This write comes after the last one's answer.
+    until("a write", async || is_ready(&gateway).await).await;
 
     cable.cut();
     gateway.signal(Signal::TERM);
@@ -135,4 +137,21 @@ async fn a_drain_outlasts_a_short_loss_of_the_database() {
     gate.open();
     gateway.restart().await;
     assert_eq!(gateway.agent("shell").get(running.id()).await.outcome(), "ok");
+}
+
+#[tokio::test]
+async fn the_admin_token_on_disk_is_the_served_one_even_if_another_came_during_the_start() {
+    let (database, mut gateway) = (Postgres::start(), Gateway::stopped());
+    let writers_lock =
+        database.open_transaction("SELECT 1 FROM pg_advisory_xact_lock(hashtext('hopgate.public'))").await;
+    let data = gateway.data_dir();
+    gateway.database = Some(database);
+    let passing_command = async {
+        until("the start", async || data.join("lock").exists()).await;
+        std::fs::write(data.join("admin.token"), "hop_left_by_a_passing_command").unwrap();
+        drop(writers_lock);
+    };
+
+    tokio::join!(gateway.configure("[agents.echo]\n").serve(), passing_command);
+    assert_eq!(gateway.agent("echo").send("hello").await.answer(), "hello");
 }

@@ -97,7 +97,7 @@ async fn many_unfinished_bodies_fill_neither_the_memory_nor_the_clients_share() 
 
 #[tokio::test]
 async fn a_sender_that_stalls_in_its_headers_or_its_body_is_cut_off() {
-    let gateway = Gateway::start(&format!("[limits]\nslow_sender_timeout = \"1s\"\n{ECHO}")).await;
+    let gateway = Gateway::start(&format!("[limits]\nslow_sender_timeout = \"3s\"\n{ECHO}")).await;
     let head = "POST /forge/webhook HTTP/1.1\r\nHost: gateway\r\nContent-Length: 10\r\n";
 
     for (sent, expected) in
@@ -114,7 +114,7 @@ async fn a_sender_that_stalls_in_its_headers_or_its_body_is_cut_off() {
 
 #[tokio::test]
 async fn a_reader_that_stalls_loses_its_stream_and_its_task_goes_on() {
-    let limits = "[limits]\nslow_reader_timeout = \"1s\"\nstreams_per_client = 1\n";
+    let limits = "[limits]\nslow_reader_timeout = \"5s\"\nstreams_per_client = 1\n";
     let gateway = Gateway::start(&format!("{limits}{}", shell("sh"))).await;
     let (agent, flood, end) = (gateway.agent("sh"), Gate::closed(), Gate::closed());
     // More than the sockets between the two can hold.

@@ -101,8 +101,12 @@ async fn a_change_to_ci_files_waits_for_a_person_and_the_answer_outlasts_a_crash
     let mut project = Project::local(&Crew::easy().with("implement", &implement).config()).await;
     let plan = project.gateway.write("plan.md", PLAN);
     let mut command = project.command(&["--plan", plan.to_str().unwrap(), "--skip-plan-review"]);
-    let mut running = command.stderr(std::process::Stdio::null()).spawn().unwrap();
+    let log = project.gateway.write("loop.log", "");
+    let mut running = command.stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
     let approval = eventually("an approval", async || {
+        assert_eq!(running.try_wait().unwrap(), None, "{:?}", std::fs::read_to_string(&log));
+        // Any sooner, the question below would open the data folder itself, and keep the loop out.
+        project.gateway.data_dir().join("gateway.url").exists().then_some(())?;
         let listed: serde_json::Value =
             serde_json::from_str(&project.gateway.cli(&["approvals", "list", "--json"]).await.stdout).ok()?;
         Some(listed["approvals"][0]["id"].as_str()?.to_owned())
