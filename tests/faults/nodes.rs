@@ -29,15 +29,22 @@ async fn a_task_is_sent_on_one_node_streamed_on_a_second_and_canceled_on_a_third
     assert_eq!(first.get(task.id()).await.reply(), "halfway");
 }
 
-#[tokio::test]
-async fn a_node_that_wakes_after_its_lease_has_run_out_cannot_finish_its_turn() {
-    let database = Postgres::start();
+/// A worker in the middle of a turn that summons `echo` once its gate opens, and a node that does not run it.
+async fn held_turn(database: &Postgres, workers_lease: u64) -> (Gateway, Gateway, Gate, Task) {
     let agents = shell("sh") + "[agents.echo]\nlauncher = \"echo\"\n";
-    let worker = node(Some(&database), 8, &agents).await;
-    let door = node(Some(&database), 8, &format!("agents = [\"echo\"]\n{agents}")).await;
+    let worker = node(Some(database), workers_lease, &agents).await;
+    let door = node(Some(database), 8, &format!("agents = [\"echo\"]\n{agents}")).await;
     let (sh, gate) = (through(&door, "sh"), Gate::closed());
     let task = sh.start(format!("echo started; {}; echo '@echo too late'", gate.wait())).await;
     sh.has_said(task.id(), "started").await;
+    (worker, door, gate, task)
+}
+
+#[tokio::test]
+async fn a_node_that_wakes_after_its_lease_has_run_out_cannot_finish_its_turn() {
+    let database = Postgres::start();
+    let (worker, door, gate, task) = held_turn(&database, 8).await;
+    let sh = through(&door, "sh");
 
     // The sandbox is not frozen, so the finished turn is the first thing that the node finds on waking.
     worker.signal(Signal::STOP);
@@ -54,12 +61,8 @@ async fn a_node_that_wakes_after_its_lease_has_run_out_cannot_finish_its_turn() 
 #[tokio::test]
 async fn the_ledger_refuses_a_node_that_does_not_know_that_its_lease_is_over() {
     let database = Postgres::start();
-    let agents = shell("sh") + "[agents.echo]\nlauncher = \"echo\"\n";
-    let worker = node(Some(&database), 3600, &agents).await;
-    let door = node(Some(&database), 8, &format!("agents = [\"echo\"]\n{agents}")).await;
-    let (sh, gate) = (through(&door, "sh"), Gate::closed());
-    let task = sh.start(format!("echo started; {}; echo '@echo too late'", gate.wait())).await;
-    sh.has_said(task.id(), "started").await;
+    let (worker, door, gate, task) = held_turn(&database, 3600).await;
+    let sh = through(&door, "sh");
 
     database.sql(END_BUSY_LEASES);
     let lost = sh.settled(task.id()).await;

@@ -59,6 +59,13 @@ struct Client {
     ready: VecDeque<Entry>,
 }
 
+impl Client {
+    fn may_run(&self, draining: bool) -> bool {
+        (self.max_concurrent == 0 || self.running < self.max_concurrent)
+            && !(self.returning.is_empty() && (self.ready.is_empty() || self.blocked || draining))
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Queue {
     pub(crate) paused: bool,
@@ -118,7 +125,8 @@ impl Queue {
 
     /// Starts a task that would be the next to, were it added now. Any other is not added.
     pub(crate) fn start_at_once(&mut self, entry: Entry) -> Option<RunId> {
-        if self.paused || self.free == 0 || self.queued(&entry.client) > 0 || self.next_client().is_some() {
+        let another_may_run = || self.clients.values().any(|client| client.may_run(self.draining));
+        if self.paused || self.free == 0 || self.queued(&entry.client) > 0 || another_may_run() {
             return None;
         }
         let task = entry.task.clone();
@@ -130,31 +138,21 @@ impl Queue {
         Some(id)
     }
 
-    fn next_client(&mut self) -> Option<&mut Client> {
-        let may_run = |client: &&mut Client| {
-            (client.max_concurrent == 0 || client.running < client.max_concurrent)
-                && !(client.returning.is_empty()
-                    && (client.ready.is_empty() || client.blocked || self.draining))
-        };
-        self.clients.values_mut().filter(may_run).min_by_key(|client| (client.running, client.served))
-    }
-
     pub(crate) fn next(&mut self) -> Option<Grant> {
         if self.paused || self.free == 0 {
             return None;
         }
-        let now = self.clock + 1;
-        let client = self.next_client()?;
-        (client.running, client.served) = (client.running + 1, now);
-        let returning = client.returning.pop_front();
-        let entry = returning.map_or_else(|| client.ready.pop_front(), |_| None);
-        client.queued -= u32::from(entry.is_some());
-        (self.clock, self.free) = (now, self.free - 1);
-        if let Some(id) = returning {
+        let ready = self.clients.values_mut().filter(|client| client.may_run(self.draining));
+        let client = ready.min_by_key(|client| (client.running, client.served))?;
+        self.clock += 1;
+        self.free -= 1;
+        (client.running, client.served) = (client.running + 1, self.clock);
+        if let Some(id) = client.returning.pop_front() {
             self.runs.entry(id).and_modify(|run| run.placed = true);
             return Some(Grant::Return(id));
         }
-        let entry = entry?;
+        let entry = client.ready.pop_front()?;
+        client.queued -= 1;
         self.waiting.remove(&entry.task);
         let grant = Grant::Start(self.clock, entry.task.clone());
         self.runs.insert(self.clock, Run { entry, placed: true, waits: Vec::new() });
