@@ -1,18 +1,18 @@
 #!/usr/bin/env bash
 # Installs what the demo and the checks need into .tools, at pinned versions. Safe to run again.
 #
-#   scripts/setup.sh         everything (about 3 GB)
-#   scripts/setup.sh demo    Gitea, Node, bubblewrap, git, Claude Code and Codex
+#   scripts/setup.sh         everything (about 4 GB)
+#   scripts/setup.sh demo    Gitea, Node, bubblewrap, git, Claude Code, Codex and one sample project
 #
 # System packages come from apt, through sudo unless you are root. Gitea, Node and opa come from PATH
 # if recent enough, else from conda-forge if a conda tool exists, else from the maker's release.
-# PostgreSQL, nginx, Redis, git-lfs and crane come from conda-forge, else from apt.
+# PostgreSQL, nginx, Redis, git-lfs, crane, Go and Maven come from conda-forge, else from apt.
 # The vendor CLIs never come from PATH: yours may hold a login.
 set -euo pipefail
 
 readonly GITEA_VERSION=1.25.5 NODE_VERSION=24.16.0 OPA_VERSION=1.17.0
 readonly POSTGRES_VERSION=18.6 PGVECTOR_VERSION=0.8.1 NGINX_VERSION=1.31.1
-readonly REDIS_VERSION=8.8.0 GIT_LFS_VERSION=3.7.1 CRANE_VERSION=0.21.6
+readonly REDIS_VERSION=8.8.0 GIT_LFS_VERSION=3.7.1 CRANE_VERSION=0.21.6 GO_VERSION=1.26.3 MAVEN_VERSION=3.9.16
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 pins=$root/scripts/pins
@@ -63,10 +63,10 @@ system_packages() {
   have xz || missing+=(xz-utils)
   have setpriv || missing+=(util-linux)
   have python3 || missing+=(python3)
+  have openssl || missing+=(openssl)
   [[ -s /etc/ssl/certs/ca-certificates.crt ]] || missing+=(ca-certificates)
   if [[ $wanted == all ]]; then
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
-    have openssl || missing+=(openssl)
     have systemd-analyze || missing+=(systemd)
     have chromium || missing+=(chromium)
   fi
@@ -178,13 +178,14 @@ program() {
   fi
 }
 
+with_node() { PATH=$(dirname "$(realpath "$tools/bin/node")"):$PATH "$@"; }
+
 npm_install() {
   mkdir -p "$2"
   cp "$1"/package{,-lock}.json "$2"
   # `npm install` keeps to the lock file, and unlike `npm ci` adds binaries for platforms that it lacks.
   # Grok's install script would otherwise write to ~/.grok.
-  (cd "$2" && PATH=$(dirname "$(realpath "$tools/bin/node")"):$PATH GROK_HOME=$2/grok \
-    npm install --no-update-notifier --no-audit --no-fund --loglevel=error >&2)
+  (cd "$2" && GROK_HOME=$2/grok with_node npm install --no-update-notifier --no-audit --no-fund --loglevel=error >&2)
 }
 
 npm_packages() { once "$1" "$(cat "$pins/$1"/*.json)" npm_install "$pins/$1"; }
@@ -201,6 +202,12 @@ pip_install() {
 }
 
 pip_packages() { once "$1" "$(python3 --version && cat "$pins/$1.txt")" pip_install "$pins/$1.txt"; }
+
+# sample_project npm|python|cargo: a real project and a registry of its dependencies.
+sample_project() {
+  local script=$root/scripts/sample_projects.py
+  once "sample-$1" "$(python3 --version && cat "$script" "$pins"/sample-npm/*)" with_node python3 -B "$script" "$1"
+}
 
 # download_model NAME CHECKSUMS FOLDER
 download_model() {
@@ -233,6 +240,7 @@ expose bwrap "$(command -v bwrap)"
 program gitea "gitea=$GITEA_VERSION" 1.25 --version
 program node "nodejs=$NODE_VERSION" 22.0 --version
 vendor_clis clis-main claude codex
+sample_project npm
 [[ $wanted == all ]] || exit 0
 
 vendor_clis clis-fleet copilot gemini grok opencode qwen
@@ -251,3 +259,12 @@ expose nginx "$tools/nginx/sbin/nginx"
 packaged redis-server "$REDIS_VERSION" redis-server
 packaged git-lfs "$GIT_LFS_VERSION" git-lfs
 packaged crane "$CRANE_VERSION" crane
+
+# The package managers that the tests run in sandboxes, each from its own folder.
+npm_packages js-managers
+pip_packages python-managers
+once go "$GO_VERSION" from_conda_or_apt go "go-nocgo=$GO_VERSION" golang-go
+once maven "$MAVEN_VERSION" from_conda_or_apt mvn "maven=$MAVEN_VERSION" maven
+ln -sfn "$(rustc --print sysroot)" "$tools/rust"
+sample_project python
+sample_project cargo
