@@ -75,6 +75,8 @@ pub struct Limits {
     pub memory: Option<u64>,
     /// Processes and threads.
     pub processes: Option<u64>,
+    /// Bytes on disk, in the files that it makes or changes.
+    pub disk: Option<u64>,
 }
 
 impl Default for Limits {
@@ -86,6 +88,7 @@ impl Default for Limits {
             line_size: 8 << 20,
             memory: Some(8 << 30),
             processes: Some(4096),
+            disk: Some(20 << 30),
         }
     }
 }

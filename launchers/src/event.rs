@@ -131,8 +131,10 @@ pub enum FailureKind {
     Quota,
     /// The turn took, or was silent, too long.
     Timeout,
-    /// Too much output, memory or too many processes.
+    /// Too much output, memory or disk, or too many processes.
     Limit,
     /// The sandbox could not start.
     Sandbox,
+    /// The repository's set-up or one of its services failed.
+    Environment,
 }

@@ -11,7 +11,10 @@ use std::{
 
 use url::Url;
 
-use crate::{Failure, FailureKind, sandbox::init};
+use crate::{
+    Failure, FailureKind,
+    sandbox::{init, overlay},
+};
 
 /// As the hook in `table/rows/claude.toml` spells it.
 const ASK_COMMAND: &str = "__ask-command";
@@ -26,6 +29,7 @@ static EXECUTABLE: OnceLock<PathBuf> = OnceLock::new();
 pub fn run_helper_if_asked() {
     let outcome = match env::args_os().nth(1) {
         Some(argument) if argument == init::ARGUMENT => init::main(),
+        Some(argument) if argument == overlay::ARGUMENT => overlay::main().map(|never| match never {}),
         Some(argument) if argument == ASK_COMMAND => ask_command(),
         _ => {
             // Asked now, because after an upgrade the kernel names a deleted file.

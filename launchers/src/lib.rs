@@ -16,6 +16,7 @@ mod cli;
 mod discover;
 mod echo;
 mod endpoint;
+pub mod environment;
 mod event;
 mod events;
 #[cfg(any(fuzzing, test))]

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use futures::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Event, Host, Session};
+use crate::{Event, Host, Session, environment::Environment};
 
 /// A turn's events. The last one is [`Event::Result`], sent only when nothing of the turn runs any more.
 /// Dropping the stream ends the turn too.
@@ -37,6 +37,8 @@ pub struct Needs {
     pub folders: bool,
     /// Whether the turn runs on another gateway, whose replies are not ours to trust.
     pub remote: bool,
+    /// [`Turn::environment`], which only a turn in a sandbox can have.
+    pub environment: bool,
 }
 
 /// One run of an agent for a task. Start from [`Turn::default`] and set the fields.
@@ -67,8 +69,13 @@ pub struct Turn {
     pub traceparent: Option<String>,
     /// The home folder of this (agent, thread). It exists and lasts as long as the thread.
     pub home: PathBuf,
-    /// The working folder of this (agent, thread). A `.git` in it is mounted read-only.
+    /// The working folder of this (agent, thread). A `.git` in it is mounted read-only, unless
+    /// [`Turn::writable_git`] is set.
     pub workspace: PathBuf,
+    /// Whether the workspace's `.git` is the agent's own to commit to.
+    pub writable_git: bool,
+    /// The repository's dependencies, variables and services.
+    pub environment: Option<Environment>,
     /// A folder with the files that came with the request, mounted read-only at `/input`.
     pub input: Option<PathBuf>,
     /// A folder mounted at `/output`. Files left there become artifacts.

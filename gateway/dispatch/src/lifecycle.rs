@@ -176,6 +176,7 @@ pub(crate) fn fail(core: &Core, tx: &mut Tx, task: &mut Task, failure: &Failure)
         FailureKind::Timeout => Outcome::Timeout,
         FailureKind::Limit => Outcome::Limit,
         FailureKind::Sandbox => Outcome::Sandbox,
+        FailureKind::Environment => Outcome::Environment,
         _ => Outcome::Error,
     };
     settle(

@@ -180,10 +180,12 @@ pub enum Outcome {
     Quota,
     /// It took, or was silent, too long.
     Timeout,
-    /// Too much output, memory or too many processes.
+    /// Too much output, memory or disk, or too many processes.
     Limit,
     /// The sandbox could not start.
     Sandbox,
+    /// The repository's set-up or one of its services failed.
+    Environment,
     /// The gateway stopped during its turn.
     Interrupted,
     /// Someone ended it.
@@ -206,7 +208,7 @@ impl Outcome {
         match self {
             Self::Ok => State::Completed,
             Self::Error | Self::Login | Self::Quota | Self::Timeout => State::Failed,
-            Self::Limit | Self::Sandbox | Self::Interrupted => State::Failed,
+            Self::Limit | Self::Sandbox | Self::Environment | Self::Interrupted => State::Failed,
             Self::Canceled => State::Canceled,
             Self::Denied | Self::Budget => State::Rejected,
             Self::HopCap | Self::Approval => State::AuthRequired,

@@ -47,6 +47,8 @@ pub(super) struct LimitsTable {
     memory: Option<SizeLimit>,
     /// Per turn. 0 is no limit. Default: 4096.
     processes: Option<u64>,
+    /// What one turn may write. `"0"` is no limit. Default: `"20GiB"`.
+    disk: Option<SizeLimit>,
     /// 0 is no limit. Default: 1000.
     pub(super) streams_per_client: usize,
     /// What a first task and all its hops may spend. Default: none.
@@ -76,6 +78,7 @@ impl Default for LimitsTable {
             artifact_size: None,
             memory: None,
             processes: None,
+            disk: None,
             chain_budget: BudgetTable::default(),
         }
     }
@@ -114,6 +117,7 @@ impl LimitsTable {
         let mut limits =
             TurnLimits { turn_timeout, idle_timeout, memory, processes }.over(Default::default());
         limits.output_size = self.output_size.map_or(limits.output_size, |size| size.0);
+        limits.disk = self.disk.map_or(limits.disk, |size| size.0);
         limits.line_size = self.line_size.map_or(limits.line_size, |size| size.0);
         limits
     }

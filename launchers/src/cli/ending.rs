@@ -7,11 +7,12 @@ use crate::{
     readers::{Outcome, Report},
     sandbox::Exit,
     table::Row,
-    text::{Pattern, is_match, pattern},
+    text::{self, Pattern, is_match, pattern},
     trouble::Trouble,
 };
 
 const LINES_SHOWN: usize = 3;
+const SERVICE_LINES: usize = 8;
 
 static SESSION_GONE: Pattern = pattern!(
     r"(?i-u)\b(no|unknown|invalid|missing) (such |saved )?(session|conversation)\b|\b(session|conversation)\b.*\b(not found|does not exist|is gone|unknown)"
@@ -31,6 +32,8 @@ pub(super) struct Evidence<'a> {
 impl Evidence<'_> {
     pub(super) fn ending(self) -> Ending {
         let stated = match self.report.outcome() {
+            // Files were removed, so the work is not whole whatever the CLI says.
+            _ if matches!(self.exit, Exit::TooMuchWritten { .. }) => None,
             Some(Outcome::Done) => return Ending::Done,
             Some(Outcome::Question(question)) => return Ending::Question(question),
             Some(Outcome::SessionGone) if self.resumed => return Ending::SessionGone,
@@ -73,6 +76,35 @@ impl Evidence<'_> {
                 ),
                 "Ask for less at once, or raise `processes`.",
             ),
+            Exit::TooMuchWritten { is_over_limit, removed } => {
+                let limit = bytesize::ByteSize(limits.disk.unwrap_or_default());
+                let (what, remedy) = match is_over_limit {
+                    true => (format!("wrote more than {limit}"), "Ask for less, or raise `limits.disk`."),
+                    false => (
+                        "filled the disk".into(),
+                        "Ask for less, or give the gateway's data folder more disk space.",
+                    ),
+                };
+                let removed = match removed.as_slice() {
+                    [] => String::new(),
+                    names => format!(
+                        ", so its largest files are removed, such as `{}`",
+                        text::one_line(&names.join("`, `"))
+                    ),
+                };
+                (FailureKind::Limit, format!("the turn {what}{removed}"), remedy)
+            }
+            Exit::ServiceFailed { name, why, output } => {
+                let lines = output.lines().rev().filter(|line| !line.trim().is_empty()).take(SERVICE_LINES);
+                let mut lines: Vec<_> = lines.map(text::one_line).collect();
+                lines.reverse();
+                let said = if lines.is_empty() { String::new() } else { format!(": {}", lines.join(" | ")) };
+                (
+                    FailureKind::Environment,
+                    format!("the service `{}` {why}{said}", text::one_line(name)),
+                    "Correct its `command` or `port` under `[environment.services]`.",
+                )
+            }
             Exit::NotStarted(error) => (
                 FailureKind::Error,
                 format!("the agent's program could not be started: {error}"),

@@ -8,6 +8,7 @@ use super::{folder, stage::Stage};
 use crate::{
     AgentSpec, Failure, FailureKind, Turn,
     address::HostList,
+    environment::Environment,
     proxy::{DUMMY_KEY, Proxy},
     sandbox::{Job, helper_path, system},
     table::{Format, Row, plan::Values},
@@ -108,6 +109,17 @@ pub(super) fn prepare(
     }
 
     let mut env = base_environment(stage);
+    if turn.writable_git {
+        // The gateway sets the author of what it pushes. Git only needs to have one.
+        for role in ["AUTHOR", "COMMITTER"] {
+            env.insert(format!("GIT_{role}_NAME"), agent.name.clone());
+            env.insert(format!("GIT_{role}_EMAIL"), format!("{}@localhost", agent.name));
+        }
+        env.insert("GIT_EDITOR".into(), "true".into());
+    }
+    if let Some((environment, folder)) = &stage.environment {
+        add_variables(&mut env, environment, folder);
+    }
     env.extend(network_environment(agent, stage, proxy));
     let path = |path: &Path| path.to_string_lossy().into_owned();
     let value = |name| values.get(name).map(str::to_owned);
@@ -137,7 +149,21 @@ pub(super) fn bare(agent: &AgentSpec, stage: &Stage) -> Job {
         folder: stage.workspace.clone(),
         memory: agent.limits.memory,
         processes: agent.limits.processes,
+        disk: agent.limits.disk,
+        writable: stage.writable(),
+        services: stage.environment.as_ref().map(|(it, _)| it.services.clone()).unwrap_or_default(),
     }
+}
+
+fn add_variables(env: &mut BTreeMap<String, String>, environment: &Environment, folder: &Path) {
+    let bin = |folder: &Path| folder.join("bin");
+    let toolchains = environment.read_paths.iter().map(|path| bin(path)).filter(|bin| bin.is_dir());
+    let first = [bin(folder)].into_iter().chain(toolchains).map(|bin| bin.to_string_lossy().into_owned());
+    let usual = first.chain(env.remove("PATH")).collect::<Vec<_>>().join(":");
+    let own =
+        environment.variables.get("PATH").map(|own| own.replace("${PATH}", "$PATH").replace("$PATH", &usual));
+    env.extend(environment.variables.clone());
+    env.insert("PATH".into(), own.unwrap_or(usual));
 }
 
 fn base_environment(stage: &Stage) -> BTreeMap<String, String> {

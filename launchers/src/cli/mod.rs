@@ -40,7 +40,7 @@ pub(crate) struct Cli {
 impl Runner for Cli {
     fn needs(&self) -> Needs {
         let briefing = self.row.custom.as_ref().is_none_or(|custom| custom.wants_briefing());
-        Needs { briefing, folders: true, ..Needs::default() }
+        Needs { briefing, folders: true, environment: self.agent.is_sandboxed(), ..Needs::default() }
     }
 
     fn is_installed(&self) -> bool {

@@ -7,7 +7,8 @@ use std::{
 
 use crate::{
     AgentSpec, Failure, FailureKind, Sandbox, Turn,
-    sandbox::{Install, Layout, Mount, masks, system},
+    environment::Environment,
+    sandbox::{Install, Layout, Mount, masks, servers, system},
     table::Row,
 };
 
@@ -20,6 +21,8 @@ pub(super) struct Stage {
     pub(super) workspace: PathBuf,
     pub(super) input: Option<PathBuf>,
     pub(super) output: Option<PathBuf>,
+    /// The turn's environment, and where its folder is. `None` with no sandbox too.
+    pub(super) environment: Option<(Environment, PathBuf)>,
 }
 
 impl Stage {
@@ -27,9 +30,10 @@ impl Stage {
         let install = find_program(agent, row)?;
         if agent.sandbox == Sandbox::Off {
             let Turn { home, workspace, input, output, .. } = turn.clone();
-            return Ok(Self { layout: None, install, home, workspace, input, output });
+            return Ok(Self { layout: None, install, home, workspace, input, output, environment: None });
         }
-        let mut layout = shared_layout(agent, row, &install)?;
+        let toolchains = turn.environment.as_ref().map_or(&[][..], |environment| &environment.read_paths);
+        let mut layout = shared_layout(agent, row, &install, toolchains)?;
         for path in &turn.read_paths {
             layout.share(path);
         }
@@ -47,18 +51,46 @@ impl Stage {
         );
         let input = turn.input.clone().map(|folder| place("/input", Mount::Read(folder)));
         let output = turn.output.clone().map(|folder| place("/output", Mount::Write(folder)));
+        let environment = turn.environment.clone().map(|environment| {
+            let inside = place("/env", Mount::Write(environment.folder.clone()));
+            (environment, inside)
+        });
+
+        if environment.is_some() {
+            servers::provide(&mut layout);
+        }
 
         // An agent can make `.git` a link in a workspace that had none, and a mount would follow it.
         let git = turn.workspace.join(".git");
-        if fs::symlink_metadata(&git).is_ok_and(|git| git.is_dir() || git.is_file()) {
+        if !turn.writable_git && fs::symlink_metadata(&git).is_ok_and(|git| git.is_dir() || git.is_file()) {
             layout.add(workspace.join(".git"), Mount::Read(git));
         }
-        masks::hide_in_workspace(&mut layout, &turn.workspace, &workspace, &row.hide).map_err(|entry| {
+        let unhidden = |entry: &str| {
             let reason =
                 format!("`{entry}` links out of the workspace, so it cannot be hidden from {}", row.title);
             Failure::new(FailureKind::Sandbox, reason, "Remove that link, or ask an agent of another CLI.")
-        })?;
-        Ok(Self { layout: Some(layout), install, home, workspace, input, output })
+        };
+        masks::hide_in_workspace(&mut layout, &turn.workspace, &workspace, &row.hide).map_err(unhidden)?;
+        if let Some(Environment { snapshot: Some(underlay), folder, .. }) = &turn.environment {
+            let login = row.login.as_ref().and_then(|login| login.file.parent());
+            let installed = underlay.below("workspace", &turn.workspace, None);
+            let mut entries = row.hide.clone();
+            entries.retain(|entry| turn.workspace.join(entry).symlink_metadata().is_err());
+            masks::hide_in_workspace(&mut layout, &installed.lower, &workspace, &entries)
+                .map_err(unhidden)?;
+            layout.overlays = vec![
+                installed,
+                underlay.below("home", &turn.home, login),
+                underlay.below("env", folder, None),
+            ];
+        }
+        Ok(Self { layout: Some(layout), install, home, workspace, input, output, environment })
+    }
+
+    /// The folders on disk that the turn can write to.
+    pub(super) fn writable(&self) -> Vec<PathBuf> {
+        let environment = self.environment.iter().map(|(_, folder)| folder);
+        [&self.home, &self.workspace].into_iter().chain(&self.output).chain(environment).cloned().collect()
     }
 }
 
@@ -73,13 +105,29 @@ fn find_program(agent: &AgentSpec, row: &Row) -> Result<Install, Failure> {
 }
 
 /// What all turns of an agent see of the host.
-fn shared_layout(agent: &AgentSpec, row: &Row, install: &Install) -> Result<Layout, Failure> {
+fn shared_layout(
+    agent: &AgentSpec,
+    row: &Row,
+    install: &Install,
+    toolchains: &[PathBuf],
+) -> Result<Layout, Failure> {
     let mut layout = system::layout();
     for path in &agent.read_paths {
         if !path.exists() || path.parent().is_none() {
             let reason =
                 format!("one of the `read_paths` of the agent `{}` does not exist or is `/`", agent.name);
             return Err(Failure::new(FailureKind::Sandbox, reason, "Correct it in the gateway's config."));
+        }
+        layout.share(path);
+    }
+    for path in toolchains {
+        if !path.exists() || path.parent().is_none() {
+            let reason = "one of `environments.read_paths` does not exist or is `/`";
+            return Err(Failure::new(
+                FailureKind::Environment,
+                reason,
+                "Correct it in the gateway's config.",
+            ));
         }
         layout.share(path);
     }

@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::Overlay;
+
 const ISOLATION: &str = "--unshare-all --unshare-user --uid 1000 --gid 1000 --cap-drop ALL \
                          --hostname sandbox --die-with-parent --new-session";
 
@@ -44,12 +46,16 @@ impl<T: AsRef<std::ffi::OsStr> + ?Sized> From<&T> for Arg {
 
 /// A sandbox's whole file system.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Layout(Vec<(PathBuf, Mount)>);
+pub(crate) struct Layout {
+    mounts: Vec<(PathBuf, Mount)>,
+    /// Laid over folders of the host before they are mounted.
+    pub(crate) overlays: Vec<Overlay>,
+}
 
 impl Layout {
     /// Of two mounts on one path, the later one shows.
     pub(crate) fn add(&mut self, inside: impl Into<PathBuf>, mount: Mount) {
-        self.0.push((inside.into(), mount));
+        self.mounts.push((inside.into(), mount));
     }
 
     /// Shows a path of the host at its own place, unless it shows already.
@@ -61,7 +67,7 @@ impl Layout {
 
     /// Whether this path of the host is at its own place in the sandbox.
     pub(crate) fn shows(&self, path: &Path) -> bool {
-        let holders = self.0.iter().filter(|(inside, _)| path.starts_with(inside));
+        let holders = self.mounts.iter().filter(|(inside, _)| path.starts_with(inside));
         holders.max_by_key(|(inside, _)| depth(inside)).is_some_and(|(inside, mount)| match mount {
             Mount::Read(host) | Mount::Write(host) => host == inside,
             Mount::Link(_) => true,
@@ -71,7 +77,7 @@ impl Layout {
 
     /// Whether anything is mounted at or below this path.
     pub(crate) fn uses(&self, path: &Path) -> bool {
-        self.0.iter().any(|(inside, _)| inside.starts_with(path))
+        self.mounts.iter().any(|(inside, _)| inside.starts_with(path))
     }
 
     /// Every place where a read-only mount shows this (canonical) path of the host.
@@ -82,12 +88,12 @@ impl Layout {
             }
             _ => None,
         };
-        self.0.iter().filter_map(place).collect()
+        self.mounts.iter().filter_map(place).collect()
     }
 
     /// Parents mount before children, so a read-only `.git` overrides its writable workspace.
     pub(super) fn args(&self, seccomp: &'static [u8]) -> Vec<Arg> {
-        let mut ordered: Vec<_> = self.0.iter().collect();
+        let mut ordered: Vec<_> = self.mounts.iter().collect();
         ordered.sort_by_key(|(inside, _)| depth(inside));
 
         let mut args: Vec<Arg> = ISOLATION.split(' ').map(Arg::from).collect();
@@ -121,7 +127,7 @@ impl Layout {
 
     /// Whether a read-only mount above this path supplies it, so that it cannot be created.
     fn inherits(&self, path: &Path) -> bool {
-        self.0.iter().any(|(inside, mount)| matches!(mount, Mount::Read(_)) && path.starts_with(inside))
+        self.mounts.iter().any(|(inside, mount)| matches!(mount, Mount::Read(_)) && path.starts_with(inside))
     }
 }
 

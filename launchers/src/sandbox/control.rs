@@ -20,6 +20,8 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::environment::Service;
+
 /// The program to run. It travels by socket so that no process listing of the host shows its environment.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Job {
@@ -29,6 +31,10 @@ pub(crate) struct Job {
     pub(crate) folder: PathBuf,
     pub(crate) memory: Option<u64>,
     pub(crate) processes: Option<u64>,
+    pub(crate) disk: Option<u64>,
+    /// The folders on disk that it can write to.
+    pub(crate) writable: Vec<PathBuf>,
+    pub(crate) services: BTreeMap<String, Service>,
 }
 
 /// How a job ended.
@@ -39,6 +45,16 @@ pub(crate) enum Exit {
     NotStarted(String),
     OutOfMemory,
     TooManyProcesses,
+    /// It passed its limit, or else filled the disk. `removed` names the first few files that were removed.
+    TooMuchWritten {
+        is_over_limit: bool,
+        removed: Vec<String>,
+    },
+    ServiceFailed {
+        name: String,
+        why: String,
+        output: String,
+    },
     /// The gateway ended it, or process 1 never said.
     Killed,
 }

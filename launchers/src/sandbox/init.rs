@@ -1,7 +1,7 @@
 //! Process 1 of a turn's sandbox: this executable, started again with a hidden first argument.
 //!
 //! It hands the gateway a listener on the sandbox's loopback, which is the only way out of its network
-//! namespace. Then it starts the CLI, watches its memory and processes, and ends with it.
+//! namespace. Then it starts the services and the CLI, watches memory, processes and disk, and ends with the CLI.
 //!
 //! Invariant: when this process has ended, nothing of the turn runs. In a sandbox the kernel sees to
 //! that. It also ends when the gateway's socket closes, so a killed gateway leaves nothing behind.
@@ -24,13 +24,16 @@ use rustix::{
     },
 };
 
-use super::{Exit, Job, control, tree::Tree};
+use super::{Exit, Job, control, disk::DiskWatch, services, tree::Tree};
 
 /// The first argument that selects [`main`].
 pub(crate) const ARGUMENT: &str = "__sandbox-init";
 /// Below the range that the kernel hands out, and no well-known service's.
-const PORT: u16 = 18_700;
+pub(crate) const PORT: u16 = 18_700;
 const WATCH_EVERY: Duration = Duration::from_millis(200);
+const WATCH_DISK_EVERY: Duration = Duration::from_millis(100);
+/// A database that is killed has to recover at the next turn's start.
+const SERVICES_END_WITHIN: Duration = Duration::from_secs(2);
 /// Runtimes reserve far more than they touch (Claude Code 6 GiB), so the per-process ceiling only stops a runaway.
 const RESERVE: u64 = 16 << 30;
 /// Lets the watch see the limit passed, and name it, before `fork` begins to fail.
@@ -60,6 +63,37 @@ pub(crate) fn main() -> io::Result<()> {
     }
     socket.set_read_timeout(Some(WATCH_EVERY))?;
 
+    // Held while the disk is freed, so that the death of the CLI is not reported in place of its cause.
+    let disk = Mutex::new(DiskWatch::new(&job));
+    let check_disk = || {
+        let mut disk = disk.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(exit) = disk.enforce() {
+            finish(&socket, &exit);
+        }
+    };
+    let watch_disk = || {
+        loop {
+            thread::sleep(WATCH_DISK_EVERY);
+            check_disk();
+        }
+    };
+    thread::scope(|scope| {
+        let watching = thread::Builder::new()
+            .spawn_scoped(scope, || finish(&socket, &watch(orders, &job)))
+            .and_then(|_| thread::Builder::new().spawn_scoped(scope, watch_disk));
+        let exit = match watching {
+            Ok(_) => services::start(&job).map_or_else(|failed| failed, |()| run(&job, stdin)),
+            Err(error) => Exit::NotStarted(error.to_string()),
+        };
+        if !job.services.is_empty() {
+            Tree::end_all(SERVICES_END_WITHIN);
+        }
+        check_disk();
+        finish(&socket, &exit)
+    })
+}
+
+fn run(job: &Job, stdin: io::PipeReader) -> Exit {
     let started = Command::new(&job.program)
         .args(&job.args)
         .env_clear()
@@ -67,18 +101,10 @@ pub(crate) fn main() -> io::Result<()> {
         .current_dir(&job.folder)
         .stdin(stdin)
         .spawn();
-    let cli = match started {
-        Ok(cli) => Pid::from_child(&cli),
-        Err(error) => finish(&socket, &Exit::NotStarted(error.to_string())),
-    };
-    thread::scope(|scope| {
-        if let Err(error) =
-            thread::Builder::new().spawn_scoped(scope, || finish(&socket, &watch(orders, &job)))
-        {
-            finish(&socket, &Exit::NotStarted(error.to_string()));
-        }
-        finish(&socket, &reap_until(cli))
-    })
+    match started {
+        Ok(cli) => reap_until(Pid::from_child(&cli)),
+        Err(error) => Exit::NotStarted(error.to_string()),
+    }
 }
 
 fn is_sandboxed() -> bool {

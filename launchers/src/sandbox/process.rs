@@ -22,7 +22,7 @@ use crate::{Failure, FailureKind, helper};
 const HELPER_INSIDE: &str = "/.hopgate/helper";
 /// For bubblewrap to start and for a killed tree to go. Either takes milliseconds on an idle machine.
 const PATIENCE: Duration = Duration::from_secs(60);
-const MAX_MESSAGE: u64 = 8192;
+const MAX_MESSAGE: u64 = 32 << 10;
 
 /// A sandbox. Dropping it kills everything in it.
 pub(crate) struct Process {

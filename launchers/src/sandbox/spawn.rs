@@ -18,8 +18,8 @@ use tokio::{
     sync::oneshot,
 };
 
-use super::{Layout, args::Arg, seccomp};
-use crate::{Failure, FailureKind};
+use super::{Layout, args::Arg, overlay, seccomp};
+use crate::{Failure, FailureKind, helper};
 
 type Work = Box<dyn FnOnce() + Send>;
 
@@ -33,7 +33,13 @@ pub(super) fn bubblewrap(layout: &Layout) -> Result<(Command, Vec<Arg>), Failure
         let remedy = "Run the gateway on x86-64, AArch64 or RISC-V.";
         Failure::new(FailureKind::Sandbox, format!("there is no seccomp filter: {error}"), remedy)
     })?;
-    Ok((Command::new(program), layout.args(filter)))
+    if layout.overlays.is_empty() {
+        return Ok((Command::new(program), layout.args(filter)));
+    }
+    let overlays = serde_json::to_string(&layout.overlays).map_err(|error| explain(&error.to_string()))?;
+    let mut command = Command::new(helper::executable()?);
+    command.args([overlay::ARGUMENT, &overlays]).arg(program);
+    Ok((command, layout.args(filter)))
 }
 
 /// Starts the command with these arguments, in its own process group: Ctrl-C is the gateway's to handle.

@@ -1,6 +1,10 @@
 //! The processes that descend from this one, as `/proc` lists them.
 
-use std::{collections::HashMap, fs, thread, time::Duration};
+use std::{
+    collections::HashMap,
+    fs, thread,
+    time::{Duration, Instant},
+};
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -48,10 +52,23 @@ impl Tree {
         }
     }
 
+    /// Asks all to end, and waits for that up to `patience`.
+    pub(super) fn end_all(patience: Duration) {
+        let deadline = Instant::now() + patience;
+        Self::survey().signal(Signal::TERM);
+        while Instant::now() < deadline && !Self::survey().0.iter().all(|member| member.ended) {
+            thread::sleep(Duration::from_millis(5));
+        }
+    }
+
     pub(super) fn signal(&self, signal: Signal) {
         for pid in self.0.iter().filter_map(|member| Pid::from_raw(member.pid)) {
             let _ = kill_process(pid, signal);
         }
+    }
+
+    pub(super) fn ids(self) -> impl Iterator<Item = i32> {
+        self.0.into_iter().map(|member| member.pid)
     }
 
     pub(super) fn threads(&self) -> u64 {

@@ -1,0 +1,96 @@
+//! Starts a job's services from its process 1, and waits until they are ready.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Read},
+    net::TcpStream,
+    process::{Child, Command, Stdio},
+    sync::{Arc, Mutex, PoisonError},
+    thread::{self, JoinHandle},
+    time::{Duration, Instant},
+};
+
+use super::{Exit, Job};
+use crate::environment::Service;
+
+const READY_WITHIN: Duration = Duration::from_secs(120);
+const POLL_EVERY: Duration = Duration::from_millis(10);
+/// For the output of a service that has ended to be read. A child of it may keep the pipe open.
+const LAST_OUTPUT: Duration = Duration::from_secs(1);
+const KEPT_OUTPUT: usize = 2000;
+
+type Tail = Arc<Mutex<VecDeque<u8>>>;
+
+struct Running {
+    child: Child,
+    tail: Tail,
+    reader: JoinHandle<()>,
+}
+
+/// Starts all at once, so that their waits overlap.
+pub(super) fn start(job: &Job) -> Result<(), Exit> {
+    let failed = |name: &str, why: String, output| Exit::ServiceFailed { name: name.to_owned(), why, output };
+    let mut started = Vec::new();
+    for (name, service) in &job.services {
+        let running = spawn(service, job)
+            .map_err(|error| failed(name, format!("could not be started ({error})"), String::new()))?;
+        started.push((name, service.port, running));
+    }
+    let deadline = Instant::now() + READY_WITHIN;
+    for (name, port, mut running) in started {
+        if let Some(why) = port.and_then(|port| running.wait_for(port, deadline).err()) {
+            return Err(failed(name, why, running.output()));
+        }
+    }
+    Ok(())
+}
+
+fn spawn(service: &Service, job: &Job) -> io::Result<Running> {
+    let (mut output, writer) = io::pipe()?;
+    let child = Command::new("/bin/sh")
+        .args(["-ec", "--", &service.command])
+        .env_clear()
+        .envs(&job.env)
+        .current_dir(&job.folder)
+        .stdin(Stdio::null())
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
+        .spawn()?;
+    let tail = Tail::default();
+    let kept = tail.clone();
+    let reader = thread::Builder::new().spawn(move || {
+        let mut chunk = [0; 8192];
+        while let Ok(size @ 1..) = output.read(&mut chunk) {
+            let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+            kept.extend(chunk.iter().take(size));
+            let excess = kept.len().saturating_sub(KEPT_OUTPUT);
+            kept.drain(..excess);
+        }
+    })?;
+    Ok(Running { child, tail, reader })
+}
+
+impl Running {
+    fn wait_for(&mut self, port: u16, deadline: Instant) -> Result<(), String> {
+        while ["127.0.0.1", "::1"].into_iter().all(|host| TcpStream::connect((host, port)).is_err()) {
+            // Success may be a server that has gone into the background.
+            if let Some(status) = self.child.try_wait().ok().flatten().filter(|status| !status.success()) {
+                return Err(format!("ended ({status}) before it opened port {port}"));
+            }
+            if Instant::now() > deadline {
+                return Err(format!("did not open port {port} within {} s", READY_WITHIN.as_secs()));
+            }
+            thread::sleep(POLL_EVERY);
+        }
+        Ok(())
+    }
+
+    fn output(&self) -> String {
+        let deadline = Instant::now() + LAST_OUTPUT;
+        while !self.reader.is_finished() && Instant::now() < deadline {
+            thread::sleep(POLL_EVERY);
+        }
+        let mut tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
+        String::from_utf8_lossy(tail.make_contiguous()).into_owned()
+    }
+}
