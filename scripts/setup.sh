@@ -54,6 +54,8 @@ apt_install() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
 }
 
+has_static_busybox() { have busybox && ! ldd "$(command -v busybox)" >/dev/null 2>&1; }
+
 system_packages() {
   local missing=()
   have bwrap || missing+=(bubblewrap)
@@ -69,6 +71,7 @@ system_packages() {
     python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
     have systemd-analyze || missing+=(systemd)
     have chromium || missing+=(chromium)
+    has_static_busybox || missing+=(busybox-static)
   fi
   ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }
@@ -259,6 +262,7 @@ expose nginx "$tools/nginx/sbin/nginx"
 packaged redis-server "$REDIS_VERSION" redis-server
 packaged git-lfs "$GIT_LFS_VERSION" git-lfs
 packaged crane "$CRANE_VERSION" crane
+expose busybox "$(command -v busybox)"
 
 # The package managers that the tests run in sandboxes, each from its own folder.
 npm_packages js-managers
