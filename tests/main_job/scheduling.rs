@@ -55,3 +55,21 @@ async fn a_client_with_a_long_queue_does_not_starve_another() {
     now.open();
     assert_eq!(modest.settled(waiting.id()).await.answer(), "my turn");
 }
+
+#[tokio::test]
+async fn a_long_backlog_runs_and_each_log_line_names_one_task() {
+    let config = "[limits]\nmax_running = 1\n".to_owned() + super::ECHO + &shell("sh") + &client("bulk");
+    let gateway = Gateway::start(&config).await;
+    let [echo, sh] = ["echo", "sh"].map(|name| gateway.agent(name).with_token(&token("bulk")));
+    gateway.cli(&["pause"]).await.ok();
+    for batch in 0..28 {
+        futures::future::join_all((0..50).map(|n| echo.start(format!("task {batch}.{n}")))).await;
+    }
+    let last = sh.start("echo last").await;
+
+    gateway.cli(&["resume"]).await.ok();
+    assert_eq!(sh.settled(last.id()).await.answer(), "last");
+    let log = gateway.log();
+    assert_eq!(log.matches("task settled").count(), 1401);
+    assert_eq!(log.lines().map(|line| line.matches("task{").count()).max(), Some(1));
+}

@@ -153,7 +153,9 @@ impl Run {
     }
 
     fn spawn(self, claimed: Option<Claim>, runtime: &Handle) {
-        let span = tracing::info_span!("task", id = self.task, traceparent = tracing::field::Empty);
+        // The run that ends launches the next, and spans that nested would grow with the backlog.
+        let span =
+            tracing::info_span!(parent: None, "task", id = self.task, traceparent = tracing::field::Empty);
         self.core.turns.clone().spawn_on(self.drive(claimed).instrument(span), runtime);
     }
 
