@@ -141,3 +141,21 @@ async fn joining_an_issue_that_does_not_exist_is_refused() {
     assert!(refusal.unwrap_err().message.contains("#404"));
     assert_eq!(claude.tasks().await, []);
 }
+
+#[tokio::test]
+async fn a_long_text_in_any_script_arrives_whole_in_both_directions() {
+    let World { gateway, forge } = World::start(&parrots()).await;
+    let issue = forge.open_issue("alice", "Scripts", "See below.").await;
+    for line in ["日本語の文", "😀𠮷é Привет"] {
+        let text = [line; 600].join("\n");
+        // Raw, the test's own comment would be damaged on its way in.
+        let escaped: String = text.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect();
+        let request = forge.request("alice", "POST", &format!("{}/comments", issue.path()));
+        let request = request.header("content-type", "application/json");
+        request.body(format!(r#"{{"body":"@claude {escaped}"}}"#)).send().await.unwrap();
+        assert!(issue.hears("claude", line).await.body.contains(&text));
+    }
+    drain(&issue).await;
+    assert!(issue.comments().await.iter().all(|comment| !comment.body.contains('\u{fffd}')));
+    gateway.cli(&["audit", "verify"]).await.ok();
+}

@@ -1,7 +1,7 @@
 //! Calls Gitea's API as one account.
 //!
 //! Invariant: the token goes only to the configured address. The one redirect that is followed is that of
-//! a renamed repository, with the same method and body: followed as a `GET`, a write would seem to succeed.
+//! a renamed repository or owner, with the same method and body: as a `GET`, a write would seem to succeed.
 
 mod issues;
 mod pulls;
@@ -114,20 +114,25 @@ impl Gitea {
                 return Err(refusal(response).await);
             }
             let location = response.headers().get(header::LOCATION).and_then(|to| to.to_str().ok());
-            url = location.and_then(|to| self.renamed(&url, to)).ok_or(ForgeError::Redirected)?;
+            url = location.and_then(|to| self.renamed(&method, &url, to)).ok_or(ForgeError::Redirected)?;
         }
         Err(ForgeError::Redirected)
     }
 
-    /// The new address, if nothing but the repository's name differs.
-    fn renamed(&self, from: &Url, location: &str) -> Option<Url> {
+    /// The new address, if nothing differs but the name of the repository or, for a read, of the owner.
+    fn renamed(&self, method: &Method, from: &Url, location: &str) -> Option<Url> {
         let to = from.join(location).ok()?;
-        let repos = self.api(&["repos", ""]);
-        let within_repo = |url: &Url| {
-            let path = url.path().strip_prefix(repos.path())?;
-            Some(path.splitn(3, '/').nth(2).unwrap_or_default().to_owned())
+        let api = self.api(&[""]);
+        let without_name = |url: &Url| {
+            let (kind, path) = url.path().strip_prefix(api.path())?.split_once('/')?;
+            let parts = match kind {
+                "repos" => 2,
+                "users" | "orgs" if method == Method::GET => 1,
+                _ => return None,
+            };
+            Some((kind.to_owned(), path.splitn(parts + 1, '/').nth(parts).unwrap_or_default().to_owned()))
         };
-        (to.origin() == repos.origin() && within_repo(&to)? == within_repo(from)?).then_some(to)
+        (to.origin() == api.origin() && without_name(&to)? == without_name(from)?).then_some(to)
     }
 
     async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<T> {
@@ -135,7 +140,16 @@ impl Gitea {
     }
 
     async fn write<T: DeserializeOwned>(&self, method: Method, url: Url, body: Value) -> Result<T> {
-        json(self.call(method, url, |request| request.json(&body)).await?).await
+        json(self.send(method, url, &body).await?).await
+    }
+
+    /// Every JSON body goes through here.
+    async fn send(&self, method: Method, url: Url, body: &Value) -> Result<Response> {
+        let body = ascii_json(body);
+        self.call(method, url, |request| {
+            request.header(header::CONTENT_TYPE, "application/json").body(body.clone())
+        })
+        .await
     }
 
     /// One page of a list, counted from 1.
@@ -160,6 +174,19 @@ impl Gitea {
         }
         Err(ForgeError::TooLarge(LARGEST_ANSWER))
     }
+}
+
+/// Gitea 1.25 breaks a raw character that lies across two reads of a body, but never a `\u` escape.
+fn ascii_json(value: &Value) -> String {
+    let mut escaped = String::new();
+    for c in value.to_string().chars() {
+        if c.is_ascii() {
+            escaped.push(c);
+        } else {
+            escaped.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
+        }
+    }
+    escaped
 }
 
 fn split_repo(repo: &str) -> Result<(&str, &str)> {
@@ -256,14 +283,27 @@ mod tests {
         let gitea = gitea();
         let from = gitea.in_repo("acme/old", "issues/1/comments").unwrap();
         assert_eq!(from.as_str(), "https://git.example/forge/api/v1/repos/acme/old/issues/1/comments");
-        assert!(gitea.renamed(&from, "/forge/api/v1/repos/other/new/issues/1/comments").is_some());
+        assert!(
+            gitea.renamed(&Method::POST, &from, "/forge/api/v1/repos/other/new/issues/1/comments").is_some()
+        );
         for location in [
             "https://elsewhere.example/forge/api/v1/repos/acme/new/issues/1/comments",
             "http://git.example/forge/api/v1/repos/acme/new/issues/1/comments",
             "/forge/api/v1/repos/acme/new/pulls/1/merge",
             "/forge/user/login",
         ] {
-            assert_eq!(gitea.renamed(&from, location), None, "{location}");
+            assert_eq!(gitea.renamed(&Method::POST, &from, location), None, "{location}");
+        }
+    }
+
+    #[test]
+    fn a_renamed_owner_is_followed_only_to_read_the_same_thing() {
+        let (gitea, to) = (gitea(), "/forge/api/v1/orgs/new/teams?page=1");
+        let from = gitea.api(&["orgs", "old", "teams"]);
+        assert!(gitea.renamed(&Method::GET, &from, to).is_some());
+        assert_eq!(gitea.renamed(&Method::POST, &from, to), None);
+        for to in ["/forge/api/v1/orgs/new/members", "/forge/api/v1/users/new/teams"] {
+            assert_eq!(gitea.renamed(&Method::GET, &from, to), None, "{to}");
         }
     }
 
@@ -273,6 +313,22 @@ mod tests {
             assert!(matches!(gitea().in_repo(repo, "issues"), Err(ForgeError::Invalid(_))), "{repo}");
         }
         assert_eq!(gitea().api(&["orgs", "a/b?c"]).path(), "/forge/api/v1/orgs/a%2Fb%3Fc");
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn a_body_is_ascii_and_says_the_same(text in "(?s).*") {
+            let value = serde_json::json!({ &text: [&text] });
+            let body = ascii_json(&value);
+            assert!(body.is_ascii());
+            assert_eq!(serde_json::from_str::<Value>(&body).unwrap(), value);
+        }
     }
 
     #[test]

@@ -161,7 +161,7 @@ impl Gitea {
                 Pull { changed_files: Some(0), .. } => return refused("the pull request changes nothing"),
                 _ => {}
             }
-            match self.call(Method::POST, url.clone(), |request| request.json(&order)).await {
+            match self.send(Method::POST, url.clone(), &order).await {
                 Err(ForgeError::Refused { status: 405, message }) if message.contains("try again later") => {}
                 Err(ForgeError::Busy { status: 500, .. }) => {}
                 done => return done.map(drop),

@@ -27,6 +27,11 @@ impl Gitea {
         self.get(self.in_repo(repo, "")?).await
     }
 
+    /// A user or an organisation, under its present name.
+    pub async fn owner(&self, name: &str) -> Result<User> {
+        self.get(self.api(&["users", name])).await
+    }
+
     /// The repositories of a user or an organisation that this account can see.
     pub async fn repos_of(&self, owner: &str) -> Result<Vec<Repo>> {
         self.list(self.api(&["users", owner, "repos"])).await

@@ -58,7 +58,7 @@ impl Gitea {
         let (owner, name) = split_repo(repo)?;
         let url = self.api(&["repos", owner, name, "collaborators", login]);
         let right = json!({ "permission": "write" });
-        self.call(Method::PUT, url, |request| request.json(&right)).await.map(drop)
+        self.send(Method::PUT, url, &right).await.map(drop)
     }
 
     /// Adds a user to an organisation's team.

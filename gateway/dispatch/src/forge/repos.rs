@@ -1,11 +1,11 @@
 //! Repositories by their configured names, and the threads of their issues.
 //!
-//! The ledger keeps the name that was configured. After a rename Gitea redirects it, and a webhook that
-//! carries the new name is matched by the repository's id.
+//! The ledger keeps the name that was configured, or under a pattern the first that was seen. After a rename
+//! Gitea redirects that name, and a webhook that carries the new one is matched by the repository's id.
 
 use std::{
     collections::HashMap,
-    sync::Mutex,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -25,6 +25,8 @@ use crate::{
 };
 
 const MEMORY: Duration = Duration::from_mins(1);
+/// How long git waits to learn a repository's present name.
+const NAME_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct RepoCache(Mutex<HashMap<String, (Repo, Instant)>>);
@@ -54,7 +56,7 @@ impl Forge {
         Ok(repo)
     }
 
-    /// The entry of the config that covers a repository, and the name that the ledger knows it by.
+    /// The entry of the config that covers a repository, and its name as that entry has it.
     pub(super) async fn watch_of(&self, repo: &Repo) -> Fallible<Option<(String, String)>> {
         let name = repo.full_name.to_lowercase();
         if self.settings().watched().any(|watched| *watched == name) {
@@ -67,14 +69,61 @@ impl Forge {
                 _ => {}
             }
         }
-        Ok(self
-            .settings()
-            .watched()
-            .find(|watched| rights::matches(watched, &name))
-            .map(|found| (found.clone(), name)))
+        self.pattern_of(&name).await
     }
 
-    /// The repositories that an entry of the config covers, each with the name that the ledger knows it by.
+    /// The pattern that covers a repository, and its name with the owner as the pattern has it.
+    async fn pattern_of(&self, name: &str) -> Fallible<Option<(String, String)>> {
+        let settings = self.settings();
+        let patterns = || settings.watched().filter(|watched| is_pattern(watched));
+        if let Some(pattern) = patterns().find(|pattern| rights::matches(pattern, name)) {
+            return Ok(Some((pattern.clone(), name.to_owned())));
+        }
+        let (owner, rest) = name.split_once('/').unwrap_or_default();
+        for pattern in patterns() {
+            let (configured, _) = pattern.split_once('/').unwrap_or_default();
+            let name = format!("{configured}/{rest}");
+            if !rights::matches(pattern, &name) {
+                continue;
+            }
+            match self.gitea().owner(configured).await {
+                Ok(now) if now.login.eq_ignore_ascii_case(owner) => return Ok(Some((pattern.clone(), name))),
+                Err(error) if error.is_temporary() => return Err(error.into()),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// The name that the ledger knows a repository by: under a pattern the first, while that still leads to it.
+    pub(super) async fn ledger_name(
+        &self,
+        core: &Arc<Core>,
+        id: u64,
+        pattern: &str,
+        name: String,
+    ) -> Fallible<String> {
+        if !is_pattern(pattern) {
+            return Ok(name);
+        }
+        let key = format!("repo:{id}:{pattern}");
+        let source = key.clone();
+        let Some(first) = core.read(move |tx| Ok(tx.heard(&source)?)).await? else {
+            let first = name.clone();
+            core.write(move |_, tx| Ok(tx.hear(&key, &first)?)).await?;
+            return Ok(name);
+        };
+        if first == name {
+            return Ok(name);
+        }
+        match self.gitea().repo(&first).await {
+            Ok(repo) if repo.id == id => Ok(first),
+            Err(error) if error.is_temporary() => Err(error.into()),
+            _ => Ok(name),
+        }
+    }
+
+    /// The repositories that an entry of the config covers, each with its name as that entry has it.
     pub(super) async fn covered_by(&self, watch: &str) -> Fallible<Vec<(String, Repo)>> {
         let Some((owner, _)) = watch.split_once('/').filter(|_| is_pattern(watch)) else {
             return Ok(vec![(watch.to_owned(), self.repo(watch).await?)]);
@@ -124,7 +173,17 @@ impl Forge {
         fetched.await.map_err(|fault| fault.for_caller(&format!("{repo}#{number}")))
     }
 
-    /// Where git finds a repository, and the system account's token.
+    /// Like [`Forge::git_remote`], under the repository's present name, since git must follow no redirect.
+    #[allow(dead_code)]
+    pub(crate) async fn git_remote_now(&self, repo: &str) -> (String, SecretString) {
+        if let Ok(Ok(now)) = tokio::time::timeout(NAME_PATIENCE, self.gitea().repo(repo)).await {
+            lock(&self.repos.0).insert(repo.to_owned(), (now, Instant::now()));
+        }
+        let known = lock(&self.repos.0).get(repo).map(|(now, _)| now.full_name.to_lowercase());
+        self.git_remote(known.as_deref().unwrap_or(repo))
+    }
+
+    /// A repository's address for git under this name, and the system account's token.
     pub(crate) fn git_remote(&self, repo: &str) -> (String, SecretString) {
         (self.gitea().clone_url(repo), self.settings().token.clone())
     }

@@ -133,13 +133,14 @@ async fn work_off(core: &Arc<Core>, forge: &Forge, delivery: Delivery) -> Fallib
     if roster.is_system(&sender) && doctor::is_probe(&issue) {
         return Ok(doctor::answer_probe(&forge.gitea(), &repo.full_name, &issue).await?);
     }
-    let Some((watch, repo)) = forge.watch_of(&repo).await? else {
+    let Some((watch, name)) = forge.watch_of(&repo).await? else {
         tracing::info!(
             repo = repo.full_name,
             "a webhook was skipped, as its repository is not in `forge.repos`"
         );
         return Ok(());
     };
+    let repo = forge.ledger_name(core, repo.id, &watch, name).await?;
     // An assignment that comes with a new issue is sent before the issue has its times.
     if issue.created_at == DateTime::UNIX_EPOCH {
         issue.created_at = forge.gitea().issue(&repo, issue.number).await?.created_at;

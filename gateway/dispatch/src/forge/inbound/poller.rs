@@ -68,6 +68,7 @@ async fn poll(core: &Arc<Core>, forge: &Forge, watch: &Watch, skew: TimeDelta) -
     let roster = forge.roster().await?;
     let mut letters = Vec::new();
     for (name, repo) in forge.covered_by(&watch.name).await? {
+        let name = forge.ledger_name(core, repo.id, &watch.name, name).await?;
         let mut changed: BTreeSet<u64> =
             forge.gitea().issues_since(&name, since).await?.iter().map(|issue| issue.number).collect();
         // Editing a comment does not move its issue's time.
