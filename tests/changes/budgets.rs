@@ -58,3 +58,55 @@ async fn a_cost_that_the_cli_does_not_report_is_priced_or_unknown() {
     assert_eq!((&*task.answer(), &task.meta("usage")["costUsd"]), ("hi", &json!(1.5)));
     assert_eq!(gateway.agent("priced").send("SAY hi").await.outcome(), "budget");
 }
+
+#[tokio::test]
+async fn timing_out_again_and_again_does_not_escape_a_budget_in_dollars() {
+    let model = Model::start().await;
+    let config = model.agent("claude") + "budget = { cost_usd = 0.0005 }\nturn_timeout = \"6s\"\n";
+    let gateway = Gateway::start(&config).await;
+    let checked = gateway.cli(&["config", "check"]).await;
+    assert!(checked.stderr.contains("`claude` reports no cost for a turn that times out"), "{checked:?}");
+
+    let agent = gateway.agent("claude");
+    let first = agent.send("RUN sleep 60").await;
+    assert_eq!((first.outcome(), &first.meta("usage")["costUsd"]), ("timeout", &json!(null)));
+    assert!(first.meta("usage")["estimatedUsd"].as_f64() > Some(0.0005), "{first:?}");
+    assert!(first.status_text().contains("could not be priced"), "{first:?}");
+    let second = agent.send("RUN sleep 60").await;
+    assert_eq!((&*second.state(), second.outcome()), ("rejected", "budget"));
+    assert!(second.status_text().contains("estimates"), "{second:?}");
+}
+
+#[tokio::test]
+async fn a_turn_that_the_gateway_died_in_counts_and_one_that_gave_its_cost_counts_only_that() {
+    let model = Model::start().await;
+    let mut gateway = Gateway::start(&(model.agent("claude") + "budget = { cost_usd = 0.003 }\n")).await;
+    let agent = gateway.agent("claude");
+    let whole = agent.send("SAY hi").await;
+    assert!(
+        whole.meta("usage")["costUsd"].is_f64() && whole.meta("usage")["estimatedUsd"].is_null(),
+        "{whole:?}"
+    );
+
+    for _ in 0..2 {
+        let cut = agent.start("RUN sleep 600").await;
+        until("its usage", async || agent.get(cut.id()).await.meta("usage")["outputTokens"] == 10).await;
+        gateway.kill().await;
+        gateway.serve().await;
+        let cut = agent.settled(cut.id()).await;
+        assert_eq!((cut.outcome(), &cut.meta("usage")["estimatedUsd"]), ("interrupted", &json!(0.0015)));
+    }
+    assert_eq!(agent.send("SAY hi").await.outcome(), "budget");
+}
+
+#[tokio::test]
+async fn a_turn_that_times_out_before_it_shows_any_usage_counts_too() {
+    let cli = fake_cli("codex", r#"echo '{"type":"thread.started","thread_id":"t1"}'; sleep 600"#);
+    let config = format!(
+        "[limits]\nturn_timeout = \"3s\"\n[agents.codex]\nprogram = {cli:?}\nbudget = {{ cost_usd = 1 }}\n"
+    );
+    let gateway = Gateway::start(&config).await;
+    let first = gateway.agent("codex").send("think").await;
+    assert_eq!((first.outcome(), &first.meta("usage")["estimatedUsd"]), ("timeout", &json!(1.0)));
+    assert_eq!(gateway.agent("codex").send("think").await.outcome(), "budget");
+}

@@ -77,5 +77,8 @@ async fn an_agent_may_hand_the_task_to_its_fallback_and_the_thread_says_so() {
     let agent = gateway.agent("a");
     let task = agent.send("go").await;
     assert_eq!(task.answer(), "from b");
-    forge.issue_of(&agent, task.id()).await.hears("gateway", "takes over").await;
+    let issue = forge.issue_of(&agent, task.id()).await;
+    issue.hears("gateway", "**completed**").await;
+    issue.hears("gateway", "from b").await;
+    assert_eq!(issue.comments_with("gateway", "`b` takes over from `a`").await.len(), 1);
 }

@@ -43,8 +43,10 @@ async fn resumes_calls_tools_cancels_and_fails_honestly(cli: &str) {
     let running = agent.start(next(&format!("RUN {marker}"))).await;
     until("the tool to run", async || tools::is_running(&marker)).await;
     agent.cancel(running.id()).await.unwrap();
-    assert_eq!(agent.settled(running.id()).await.outcome(), "canceled");
+    let canceled = agent.settled(running.id()).await;
+    assert_eq!((canceled.outcome(), tokens(&canceled)), ("canceled", (100, 10)));
     assert!(!tools::is_running(&marker));
+    assert_eq!(tokens(&agent.send(next("SAY again")).await), (100, 10), "the canceled turn counts once");
 
     // A lost session: the next turn starts cold, from the thread.
     fs::remove_dir_all(folder_of(&gateway, cli, "home")).unwrap();

@@ -1,4 +1,7 @@
 //! Books what turns use, and checks it against the caps of their chain, client and agent.
+//!
+//! Invariant: a cap in dollars counts every turn that is known to have called a model. A turn that ends with no
+//! cost counts at an estimate, which has accounts of its own so that it is never shown as spend.
 
 use hopgate_launchers::Usage;
 use hopgate_ledger::Tx;
@@ -6,6 +9,10 @@ use hopgate_ledger::Tx;
 use crate::{Budget, Prices, Spent, Task, core::Core, error::Result};
 
 pub(crate) const DAY: i64 = 24 * 60 * 60 * 1000;
+/// For tokens that nothing prices. They are high, since a cap should stop too early rather than too late.
+const ESTIMATED_PRICES: Prices = Prices { input: 10.0, cached: Some(1.0), output: 50.0 };
+/// In US dollars, for a turn that was cut short before it showed any usage.
+const ESTIMATED_TURN: f64 = 1.0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Check {
@@ -44,6 +51,56 @@ pub(crate) fn book(core: &Core, tx: &mut Tx, task: &mut Task, more: &Spent) -> R
         .try_for_each(|account| Ok(tx.add_spend(&account.name, account.day, more)?))
 }
 
+fn estimates_of(account: &str) -> String {
+    format!("estimated {account}")
+}
+
+/// The part of a task's estimate that its accounts have been charged.
+fn charged(tx: &Tx, task: &Task) -> Result<f64> {
+    Ok(tx.total(&estimates_of(&format!("task {}", task.id)), 0)?.cost_usd)
+}
+
+/// What a turn counts as if it ends now. `cut_short` is whether it has called a model and not come to its end.
+pub(crate) fn estimate(booked: &Spent, prices: Option<Prices>, cut_short: bool) -> f64 {
+    let is_free = prices.is_some_and(|prices| prices.input == 0.0 && prices.output == 0.0);
+    match (booked.cost_usd, booked.input_tokens, booked.output_tokens) {
+        (Some(cost), 0, 0) if cost > 0.0 => 0.0,
+        (_, 0, 0) if cut_short && !is_free => ESTIMATED_TURN,
+        (Some(_), ..) => 0.0,
+        (None, input, output) => price(ESTIMATED_PRICES, input, booked.cached_tokens, output),
+    }
+}
+
+/// Keeps the running turn's estimate on its task, where it outlasts a crash. The caller stores the task.
+pub(crate) fn set_estimate(core: &Core, tx: &Tx, task: &mut Task, estimate: f64) -> Result<()> {
+    if accounts(core, tx, task).iter().any(|account| account.budget.cost_usd.is_some()) {
+        task.spent.estimated_usd = Some(charged(tx, task)? + estimate).filter(|sum| *sum > 0.0);
+    }
+    Ok(())
+}
+
+/// Charges the estimate of a turn that is over, as its cost can no longer come. Harmless to repeat.
+pub(crate) fn close_turn(core: &Core, tx: &mut Tx, task: &Task) -> Result<()> {
+    let Some(estimate) = task.spent.estimated_usd else { return Ok(()) };
+    let mut more = Spent::default();
+    more.cost_usd = Some(estimate - charged(tx, task)?);
+    tx.add_spend(&estimates_of(&format!("task {}", task.id)), 0, &more)?;
+    accounts(core, tx, task)
+        .iter()
+        .try_for_each(|account| Ok(tx.add_spend(&estimates_of(&account.name), account.day, &more)?))
+}
+
+/// A task's last note, with a word on what could not be priced.
+pub(crate) fn with_estimate(task: &Task, note: &str) -> String {
+    let Some(estimate) = task.spent.estimated_usd else { return note.to_owned() };
+    let remark = format!(
+        "Its cost is unknown and could not be priced, so budgets count an estimate of USD {estimate:.4}. Set the \
+         `prices` of `{}` to count its tokens exactly.",
+        task.worker
+    );
+    format!("{note}\n\n{remark}").trim_start().to_owned()
+}
+
 /// The first cap that stops this task, in words.
 pub(crate) fn exceeded(core: &Core, tx: &Tx, task: &Task, check: Check) -> Result<Option<String>> {
     for Account { name, day, budget } in accounts(core, tx, task) {
@@ -51,10 +108,16 @@ pub(crate) fn exceeded(core: &Core, tx: &Tx, task: &Task, check: Check) -> Resul
             continue;
         }
         let total = tx.total(&name, day)?;
+        let estimated = tx.total(&estimates_of(&name), day)?.cost_usd;
+        let dollars = if estimated > 0.0 {
+            "US dollars, with estimates for turns of unknown cost"
+        } else {
+            "US dollars"
+        };
         let caps = [
             ("turns", total.turns as f64, budget.turns.map(|cap| cap as f64)),
             ("tokens", total.tokens as f64, budget.tokens.map(|cap| cap as f64)),
-            ("US dollars", total.cost_usd, budget.cost_usd),
+            (dollars, total.cost_usd + estimated, budget.cost_usd),
         ];
         for (unit, used, cap) in caps {
             let Some(cap) = cap.filter(|cap| used > *cap || (used == *cap && check == Check::BeforeTurn))
@@ -71,14 +134,17 @@ pub(crate) fn exceeded(core: &Core, tx: &Tx, task: &Task, check: Check) -> Resul
     Ok(None)
 }
 
+fn price(prices: Prices, input: u64, cached: u64, output: u64) -> f64 {
+    let cached = cached.min(input);
+    let input =
+        (input - cached) as f64 * prices.input + cached as f64 * prices.cached.unwrap_or(prices.input);
+    (input + output as f64 * prices.output) / 1e6
+}
+
 /// What a turn has used since its last report, with a cost from `prices` where the CLI gives none.
 pub(crate) fn growth(booked: &mut Spent, usage: &Usage, prices: Option<Prices>) -> Spent {
-    let priced = prices.map(|prices| {
-        let cached = usage.cached_tokens.min(usage.input_tokens);
-        let input = (usage.input_tokens - cached) as f64 * prices.input
-            + cached as f64 * prices.cached.unwrap_or(prices.input);
-        (input + usage.output_tokens as f64 * prices.output) / 1e6
-    });
+    let priced =
+        prices.map(|prices| price(prices, usage.input_tokens, usage.cached_tokens, usage.output_tokens));
     // A CLI that does not know its model's price reports zero.
     let cost = usage.cost_usd.filter(|cost| cost.is_finite() && *cost > 0.0).or(priced);
     let mut more = Spent::default();

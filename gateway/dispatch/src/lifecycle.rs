@@ -146,6 +146,7 @@ pub(crate) fn settle(
 ) -> Result<()> {
     approvals::withdraw(tx, task)?;
     (task.live, task.canceling) = (false, false);
+    let note = budget::with_estimate(task, &note);
     let seq = change(core, tx, task, outcome.state(), Some(outcome), &note)?;
     if task.spent.turns == 0 {
         audit(tx, task, AuditKind::Refusal, GATEWAY, &json!({ "outcome": outcome, "reason": task.note }))?;

@@ -19,6 +19,9 @@ pub struct Spent {
     pub output_tokens: u64,
     /// In US dollars. `None` is unknown, which is not zero.
     pub cost_usd: Option<f64>,
+    /// What budgets in dollars count for the turns whose cost is unknown, besides `cost_usd`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub estimated_usd: Option<f64>,
 }
 
 /// An account's total for one day.

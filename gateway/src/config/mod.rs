@@ -209,6 +209,7 @@ impl ConfigFile {
 impl Config {
     pub(crate) fn warnings(&self) -> Vec<String> {
         let mut warnings = self.cautions.clone();
+        warnings.extend(agents::unpriced(self));
         if !self.listen.ip().is_loopback()
             && self.public_url.as_ref().is_none_or(|url| url.0.scheme() != "https")
         {

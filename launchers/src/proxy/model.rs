@@ -2,6 +2,8 @@
 //!
 //! It sees each status, so it knows of a refused key or a used-up quota long before the CLI gives up.
 
+mod meter;
+
 use std::time::Duration;
 
 use futures::TryStreamExt;
@@ -10,6 +12,7 @@ use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as _, Frame};
 use tokio::sync::Semaphore;
 
+use self::meter::Meter;
 use super::{Request, Response, end_to_end, plain};
 use crate::{
     FailureKind,
@@ -69,7 +72,7 @@ impl Model {
                 if is_call {
                     report.watch.answered();
                 }
-                stream(answer, report)
+                stream(answer, is_call, report)
             }
             Err(rejection) => {
                 if let Some(patience) = self.patience(&rejection, report).filter(|_| is_call) {
@@ -118,12 +121,19 @@ impl Model {
     }
 }
 
-fn stream(answer: reqwest::Response, report: &Report) -> Response {
+fn stream(answer: reqwest::Response, is_call: bool, report: &Report) -> Response {
     let mut response = plain(answer.status(), "");
     *response.headers_mut() = end_to_end(answer.headers().clone());
-    // Some CLIs print nothing until the model has finished.
+    let kind = answer.headers().get(header::CONTENT_TYPE);
+    let is_json = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
+    let mut meter = is_call.then(|| Meter::new(is_json, report.clone()));
     let watch = report.watch.clone();
-    let frames = answer.bytes_stream().inspect_ok(move |_| watch.recovered()).map_ok(Frame::data);
+    let passing = move |bytes: &bytes::Bytes| {
+        // Some CLIs print nothing until the model has finished.
+        watch.recovered();
+        meter.iter_mut().for_each(|meter| meter.feed(bytes));
+    };
+    let frames = answer.bytes_stream().inspect_ok(passing).map_ok(Frame::data);
     *response.body_mut() = BodyExt::map_err(StreamBody::new(frames), Into::into).boxed_unsync();
     response
 }

@@ -2,7 +2,7 @@
 //!
 //! Claude and Qwen also print an API error as if the model had said it. That is never the answer.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use serde_json::Value;
 
@@ -22,9 +22,11 @@ pub(super) struct Claude {
     streamed: bool,
     /// A whole message that reads like an error, until the next event shows whether it is one.
     doubtful: Option<String>,
-    /// Usage of the model calls before the current one, and that one's id and usage.
-    earlier: Usage,
-    current: (String, Usage),
+    /// The usage of each model call, by its message's id, and their sum.
+    calls: HashMap<String, Usage>,
+    used: Usage,
+    /// The id of the message that is being streamed.
+    streaming: String,
     /// When the subscription's used-up window resets, in seconds since 1970.
     resets_at: Option<u64>,
 }
@@ -56,6 +58,9 @@ impl Reader for Claude {
 
     fn finish(&mut self, _exited_well: bool, _usage_file: &Value, report: &Report) {
         self.release_doubtful(report);
+        if report.outcome().is_none() {
+            report.usage(self.used);
+        }
     }
 }
 
@@ -73,6 +78,12 @@ impl Claude {
             self.streamed = false;
             report.watch.recovered();
             report.new_message();
+            event.word("/message/id").clone_into(&mut self.streaming);
+            self.count(event.word("/message/id"), event.at("/message/usage"));
+        } else if event.word("/type") == "message_delta" {
+            // Only this event has the whole of the call's output.
+            self.count(&self.streaming.clone(), event.at("/usage"));
+            report.usage(self.used);
         } else if let Some(text) = event.text("/delta/text") {
             self.streamed = true;
             if !text.starts_with(QWEN_ERROR) {
@@ -98,15 +109,16 @@ impl Claude {
                 _ => {}
             }
         }
-        let used = self.tokens(message.at("/usage"));
-        if used != Usage::default() {
-            // One model call arrives as several events, each with the call's usage.
-            if self.current.0 != message.word("/id") {
-                self.earlier = self.earlier.plus(self.current.1);
-            }
-            self.current = (message.word("/id").to_owned(), used);
-            report.usage(self.earlier.plus(used));
-        }
+        self.count(message.word("/id"), message.at("/usage"));
+        report.usage(self.used);
+    }
+
+    /// One model call arrives as several events, each with its usage so far.
+    fn count(&mut self, message: &str, usage: &Value) {
+        let stated = self.tokens(usage);
+        let call = self.calls.entry(message.to_owned()).or_default();
+        self.used = self.used.plus(stated.minus(*call));
+        *call = call.at_least(stated);
     }
 
     fn result(&mut self, event: &Value, report: &Report) {

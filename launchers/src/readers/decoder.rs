@@ -55,6 +55,8 @@ impl Decoder {
 
     /// Returns the last line that was no event, which may say why the CLI gave no result.
     pub(crate) fn finish(mut self, exited_well: bool, usage_file: &Value, report: &Report) -> String {
+        // A model call that was cut off may not have sent its count yet.
+        report.send_usage();
         if matches!(self, Self::Json { .. }) {
             self.feed(b"\n", report);
         }

@@ -43,6 +43,10 @@ struct State {
     session: Session,
     /// The session's usage before this turn.
     used_before: Usage,
+    /// This turn's usage as the CLI states it, as the key proxy has counted it, and as it was last sent.
+    stated: Usage,
+    metered: Usage,
+    sent: Usage,
     outcome: Option<Outcome>,
     has_text: bool,
     new_message: bool,
@@ -127,9 +131,33 @@ impl Report {
         }
     }
 
-    /// What this turn has used so far.
+    /// What the CLI says that this turn has used so far.
     pub(crate) fn usage(&self, usage: Usage) {
-        self.send(Event::Usage(Usage { cost_usd: usage.cost_usd.filter(|cost| *cost > 0.0), ..usage }));
+        let mut state = self.state();
+        state.stated = Usage { cost_usd: usage.cost_usd.filter(|cost| *cost > 0.0), ..usage };
+        self.send_news_of_usage(&mut state);
+    }
+
+    /// Adds what the key proxy has seen, for the next [`Report::send_usage`].
+    pub(crate) fn metered(&self, more: Usage) {
+        let mut state = self.state();
+        state.metered = state.metered.plus(more);
+    }
+
+    pub(crate) fn send_usage(&self) {
+        self.send_news_of_usage(&mut self.state());
+    }
+
+    /// The larger count holds. Tokens that the CLI has not priced cost as much as those that it has.
+    fn send_news_of_usage(&self, state: &mut State) {
+        let tokens = |usage: Usage| (usage.input_tokens as f64 + usage.output_tokens as f64).max(1.0);
+        let mut used = state.stated.at_least(state.metered);
+        if state.stated.has_tokens() {
+            used.cost_usd = used.cost_usd.map(|cost| cost * (tokens(used) / tokens(state.stated)));
+        }
+        if std::mem::replace(&mut state.sent, used) != used {
+            self.send(Event::Usage(used));
+        }
     }
 
     /// What the whole session has used, from which this turn's share follows.
@@ -140,13 +168,13 @@ impl Report {
         }
         // A total that fell was started afresh by the CLI.
         let before = Some(state.used_before).filter(|before| before.input_tokens <= total.input_tokens);
-        let before = before.unwrap_or_default();
-        self.usage(Usage {
-            input_tokens: total.input_tokens - before.input_tokens,
-            cached_tokens: total.cached_tokens.saturating_sub(before.cached_tokens),
-            output_tokens: total.output_tokens.saturating_sub(before.output_tokens),
-            cost_usd: None,
-        });
+        // The share also has the earlier turns that were cut short, and the proxy has counted those already.
+        state.stated = if state.metered.has_tokens() {
+            Usage::default()
+        } else {
+            total.minus(before.unwrap_or_default())
+        };
+        self.send_news_of_usage(&mut state);
         state.session.used = total;
         if !state.session.id.is_empty() {
             self.send(Event::Session(state.session.clone()));
@@ -212,6 +240,25 @@ impl Report {
 }
 
 impl Usage {
+    fn has_tokens(self) -> bool {
+        self.input_tokens > 0 || self.output_tokens > 0
+    }
+
+    /// Each count raised to that of `other`.
+    pub(crate) fn at_least(self, other: Self) -> Self {
+        self.plus(other.minus(self))
+    }
+
+    /// The tokens beyond those of `other`, with no cost.
+    pub(crate) fn minus(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(other.input_tokens),
+            cached_tokens: self.cached_tokens.saturating_sub(other.cached_tokens),
+            output_tokens: self.output_tokens.saturating_sub(other.output_tokens),
+            cost_usd: None,
+        }
+    }
+
     pub(super) fn plus(self, other: Self) -> Self {
         Self {
             input_tokens: self.input_tokens.saturating_add(other.input_tokens),

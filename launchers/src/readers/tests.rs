@@ -107,6 +107,20 @@ fn a_sessions_total_becomes_the_turns_share() {
 }
 
 #[test]
+fn a_turn_with_no_result_has_used_what_its_calls_showed() {
+    let stream = |event| json!({"type": "stream_event", "event": event});
+    let message = |id| json!({"id": id, "usage": {"input_tokens": 100, "output_tokens": 1}});
+    let events = [
+        stream(json!({"type": "message_start", "message": message("a")})),
+        json!({"type": "assistant", "message": message("a")}),
+        stream(json!({"type": "message_delta", "usage": {"output_tokens": 40}})),
+        stream(json!({"type": "message_start", "message": message("b")})),
+    ];
+    let used = Usage { input_tokens: 200, output_tokens: 41, ..Usage::default() };
+    assert_eq!(read("claude", &lines(&events)).events.last(), Some(&Event::Usage(used)));
+}
+
+#[test]
 fn an_answer_about_rate_limits_is_still_an_answer() {
     let said = json!({"type": "assistant", "message": {"content": [{"type": "text", "text": "I added a rate limit."}]}});
     let result = |failed| json!({"type": "result", "is_error": failed, "result": "I added a rate limit."});

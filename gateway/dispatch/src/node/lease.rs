@@ -85,7 +85,9 @@ pub(crate) fn reap(core: &Core, tx: &mut Tx) -> Result<()> {
     for open in tx.open_tasks()? {
         if open.live && !alive.iter().any(|node| Some(&node.id) == open.node.as_ref()) {
             // Settling one task can cancel its children.
-            lifecycle::abandon(core, tx, &mut load_task(tx, &open.id)?)?;
+            let mut task = load_task(tx, &open.id)?;
+            crate::budget::close_turn(core, tx, &task)?;
+            lifecycle::abandon(core, tx, &mut task)?;
         }
     }
     Ok(())

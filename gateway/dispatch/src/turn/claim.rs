@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::prepare::Launch;
 use crate::{
-    Event, Outcome, Spent, Task, budget,
+    Outcome, Spent, Task, budget,
     core::{Core, load_task},
     error::Result,
     lifecycle::{self, GATEWAY},
@@ -84,7 +84,7 @@ pub(crate) fn claim(core: &Core, tx: &mut Tx, id: &str) -> Result<Claim> {
     lifecycle::launch(core, tx, &mut task)?;
     if task.next.stage == Stage::Turn && placement::take_seat(core, tx, &task)? {
         let note = "The agent's session and uncommitted files are on another node, so it starts cold from the thread.";
-        tx.append(id, Event::Note(note.into()))?;
+        super::announce(core, tx, &task, note)?;
     }
     Ok(Claim::Launched(Box::new(Launch::load(tx, task, news)?)))
 }

@@ -24,7 +24,7 @@ use self::{
     recorder::{Recorder, Records},
 };
 use crate::{
-    Agent, Event, Outcome, Task, changes,
+    Agent, Event, Outcome, Task, budget, changes,
     core::{Core, load_task},
     error::Result,
     lifecycle,
@@ -59,9 +59,11 @@ pub(crate) async fn drive(run: &Run, claimed: Option<Claim>) -> Began {
             mut task
                 if task.live && matches!(error, crate::Error::Ledger(hopgate_ledger::Error::Database(_))) =>
             {
+                budget::close_turn(core, tx, &task)?;
                 lifecycle::abandon(core, tx, &mut task)
             }
             mut task if task.live => {
+                budget::close_turn(core, tx, &task)?;
                 lifecycle::settle(core, tx, &mut task, Outcome::Error, error.to_string())
             }
             _ => Ok(()),
@@ -84,6 +86,7 @@ async fn work(run: &Run, mut launch: Launch) -> Result<()> {
     let concluded = run.core.persist(move |core, tx| {
         last.store(core, tx, &id)?;
         let mut task = load_task(tx, &id)?;
+        budget::close_turn(core, tx, &task)?;
         conclude(core, tx, &mut task, &ending, news.as_deref(), commits)?;
         Ok(task.live)
     });
@@ -107,12 +110,7 @@ async fn take_turns(run: &Run, agent: &Agent, launch: &mut Launch) -> Result<(En
             None => take_turn(run, agent, launch).await?,
         };
         let pause = match &ended {
-            Ended::Turn(Ending::SessionGone) if launch.session.is_some() => {
-                last.events.push(Event::Note(
-                    "The agent's session is gone, so it starts cold from the thread.".into(),
-                ));
-                None
-            }
+            Ended::Turn(Ending::SessionGone) if launch.session.is_some() => None,
             Ended::Turn(Ending::Failed(failure)) if failure.kind == FailureKind::Quota => {
                 run.core.exhausted.note(agent, failure);
                 let Some(pause) = quota::pause(agent, failure).filter(|_| !waited) else {
@@ -132,9 +130,13 @@ async fn take_turns(run: &Run, agent: &Agent, launch: &mut Launch) -> Result<(En
         let reloaded = run.core.persist(move |core, tx| {
             last.store(core, tx, &id)?;
             let mut task = load_task(tx, &id)?;
-            match pause {
-                None => tx.forget_session(&task.thread, &task.seat())?,
-                Some(_) => count_turn(core, tx, &mut task).and_then(|()| Ok(tx.update_task(&task)?))?,
+            budget::close_turn(core, tx, &task)?;
+            if pause.is_some() {
+                count_turn(core, tx, &mut task)?;
+                tx.update_task(&task)?;
+            } else {
+                tx.forget_session(&task.thread, &task.seat())?;
+                announce(core, tx, &task, "The agent's session is gone, so it starts cold from the thread.")?;
             }
             Launch::load(tx, task, news.clone())
         });
@@ -164,6 +166,14 @@ async fn take_turn(run: &Run, agent: &Agent, launch: &Launch) -> Result<(Ended, 
         last.events.extend(scratch.collect(&run.core).await);
     }
     Ok((ended, last))
+}
+
+/// A note that the thread keeps. A status comment shows only the latest note, and only until the task ends.
+fn announce(core: &Core, tx: &mut Tx, task: &Task, note: &str) -> Result<()> {
+    let note = core.masker.mask(note);
+    core.forge.iter().try_for_each(|forge| forge.notice(tx, &task.thread, &note))?;
+    tx.append(&task.id, Event::Note(note))?;
+    Ok(())
 }
 
 fn conclude(
@@ -200,7 +210,7 @@ fn conclude(
             Some(fallback) => {
                 let note =
                     format!("{} `{}` takes over from `{}`.", failure.reason, fallback.name, task.worker);
-                tx.append(&task.id, Event::Note(core.masker.mask(&note)))?;
+                announce(core, tx, task, &note)?;
                 task.next.news = news.map(Into::into);
                 task.worker.clone_from(&fallback.name);
                 lifecycle::requeue(core, tx, task, &note)?;

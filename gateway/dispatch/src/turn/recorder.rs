@@ -29,7 +29,7 @@ const LONGEST_PROGRESS: usize = 8 << 10;
 const TEXT_INTERVAL: Duration = Duration::from_millis(25);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 /// Usage often comes just before the result, and work that is paid for should not be thrown away.
-const BUDGET_GRACE: Duration = Duration::from_millis(300);
+const BUDGET_GRACE: Duration = Duration::from_secs(1);
 
 /// What is to be stored next.
 #[derive(Default)]
@@ -37,6 +37,8 @@ pub(super) struct Records {
     pub(super) events: Vec<Event>,
     pub(super) show_progress: bool,
     used: Vec<Spent>,
+    /// The turn's [`budget::estimate`], if it has changed.
+    estimate: Option<f64>,
     /// With the last audit entry that it knows of.
     session: Option<(Session, u64)>,
 }
@@ -68,8 +70,11 @@ impl Records {
         if self.show_progress {
             lifecycle::mirror(core, tx, &task, Change::Progress)?;
         }
-        if self.used.is_empty() {
+        if self.used.is_empty() && self.estimate.is_none() {
             return Ok(None);
+        }
+        if let Some(estimate) = self.estimate {
+            budget::set_estimate(core, tx, &mut task, estimate)?;
         }
         self.used.iter().try_for_each(|more| budget::book(core, tx, &mut task, more))?;
         tx.update_task(&task)?;
@@ -80,6 +85,7 @@ impl Records {
         self.events.iter().all(|event| matches!(event, Event::Text(_)))
             && !self.show_progress
             && self.used.is_empty()
+            && self.estimate.is_none()
             && self.session.is_none()
     }
 
@@ -101,6 +107,10 @@ pub(super) struct Recorder<'a> {
     seen: u64,
     reply: MaskedStream,
     booked: Spent,
+    estimate: f64,
+    /// Whether the turn has done what only a model does.
+    used_model: bool,
+    has_session: bool,
     records: Records,
 }
 
@@ -112,6 +122,9 @@ impl<'a> Recorder<'a> {
             seen,
             reply: MaskedStream::default(),
             booked: Spent::default(),
+            estimate: 0.0,
+            used_model: false,
+            has_session: false,
             records: Records::default(),
         }
     }
@@ -154,6 +167,7 @@ impl<'a> Recorder<'a> {
             if let Some(ending) = batch.into_iter().find_map(|event| self.add(event)) {
                 break ending;
             }
+            self.update_estimate(self.used_model);
             let (now, chunks) = (Instant::now(), self.records.events.len());
             if self.records.is_only_text() && (chunks == 0 || (chunks == 1 && now < text_due)) {
                 continue;
@@ -169,6 +183,14 @@ impl<'a> Recorder<'a> {
         };
         let rest = self.reply.finish(&core.masker);
         self.records.add_text(&rest);
+        self.update_estimate(match &ending {
+            Ending::Done | Ending::Question(_) | Ending::SessionGone => false,
+            // A model may think for the whole of a turn and show nothing.
+            Ending::Failed(failure) if failure.kind == FailureKind::Timeout => {
+                self.used_model || self.has_session
+            }
+            _ => self.used_model,
+        });
         let ended = match (ending, over_budget) {
             (Ending::Canceled, Some((why, _))) => Ended::OverBudget(why),
             (ending, _) => Ended::Turn(ending),
@@ -176,10 +198,24 @@ impl<'a> Recorder<'a> {
         Ok((ended, self.records))
     }
 
+    fn update_estimate(&mut self, cut_short: bool) {
+        let estimate = budget::estimate(&self.booked, self.agent.prices, cut_short);
+        if estimate != self.estimate {
+            (self.estimate, self.records.estimate) = (estimate, Some(estimate));
+        }
+    }
+
     /// Returns the ending when it comes.
     fn add(&mut self, event: launchers::Event) -> Option<Ending> {
         let masker = &self.run.core.masker;
         let short = |text: &str| text::cut(&masker.mask(text), LONGEST_PROGRESS);
+        self.has_session |= matches!(event, launchers::Event::Session(_));
+        self.used_model |= match event {
+            launchers::Event::ToolCall(_) => true,
+            // Only a bare model is given the history. Other text may be a script's.
+            launchers::Event::Text(_) => self.agent.runner.needs().history,
+            _ => false,
+        };
         match event {
             launchers::Event::Text(chunk) => self.records.add_text(&self.reply.push(masker, &chunk)),
             launchers::Event::ToolCall(reported) => {

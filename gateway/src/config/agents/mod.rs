@@ -1,6 +1,7 @@
 //! `[agents.NAME]` and `[launchers.NAME]`, and the agents that are found when there is no config.
 
 mod mcp;
+mod prices;
 mod remote;
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
@@ -11,6 +12,7 @@ use schemars::JsonSchema;
 use secrecy::SecretString;
 use serde::Deserialize;
 
+pub(super) use self::prices::unpriced;
 use self::{mcp::McpTable, remote::OAuthTable};
 use super::{
     Address, ConfigError, Named, Resolver,
@@ -228,13 +230,6 @@ impl Resolver<'_> {
                 (table.input.0, table.cached.map(|price| price.0), table.output.0);
             prices
         });
-        // Of the built-in CLIs only these report what a turn has cost.
-        if agent.budget.cost_usd.is_some()
-            && agent.prices.is_none()
-            && !["claude", "opencode"].contains(&&*config.launcher)
-        {
-            self.cautions.push(format!("the `cost_usd` budget of `{name}` counts nothing unless its CLI reports a cost; set its `prices`"));
-        }
         for (name, table) in self.named(table.skills)? {
             let name = name.into_inner();
             let description =
