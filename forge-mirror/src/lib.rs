@@ -6,6 +6,7 @@ mod client;
 mod closing;
 mod command;
 mod error;
+mod links;
 mod marker;
 mod prose;
 pub mod render;
@@ -17,6 +18,7 @@ pub use client::{Gitea, HELD_LABEL, NewPull, Verdict};
 pub use closing::defuse_closing_words;
 pub use command::{Command, commands};
 pub use error::ForgeError;
+pub use links::linked_attachments;
 pub use marker::Marker;
 pub use summons::{Summons, SummonsRules, summonses};
 pub use types::{

@@ -72,6 +72,9 @@ pub struct Issue {
     pub created_at: DateTime<Utc>,
     /// Moves with every comment and label too, not only with an edit.
     pub updated_at: DateTime<Utc>,
+    /// Those of its own text.
+    #[serde(default, deserialize_with = "or_default")]
+    pub assets: Vec<Attachment>,
     #[serde(default)]
     pub(crate) pull_request: Option<Present>,
 }
@@ -99,6 +102,8 @@ pub struct Comment {
     pub html_url: String,
     pub created_at: DateTime<Utc>,
     pub updated_at: DateTime<Utc>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub assets: Vec<Attachment>,
 }
 
 impl Comment {
@@ -108,11 +113,20 @@ impl Comment {
     }
 }
 
-/// A file attached to a comment.
+/// A file attached to an issue or a comment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Attachment {
     pub name: String,
+    /// Counts up across the server.
+    #[serde(default)]
+    pub id: u64,
+    /// Names it in addresses.
+    #[serde(default)]
+    pub uuid: String,
+    /// In bytes.
+    #[serde(default)]
+    pub size: u64,
 }
 
 /// A label of a repository.

@@ -4,6 +4,7 @@ mod audit;
 mod briefing;
 mod catch_up;
 mod doctor;
+mod files;
 mod init;
 mod mirror;
 mod outage;

@@ -1,14 +1,14 @@
-//! Issues, their comments, attachments, labels and timeline.
+//! Issues, their comments, labels and timeline.
 
 use std::collections::{HashMap, HashSet};
 
 use chrono::{DateTime, Utc};
-use reqwest::{Method, multipart};
+use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
 use super::{Gitea, Result, json, split_repo, unreachable, with_since};
-use crate::{Attachment, Comment, ForgeError, Issue, Label, TimelineEvent};
+use crate::{Comment, ForgeError, Issue, Label, TimelineEvent};
 
 /// The label of an issue in which a task waits for a person.
 pub const HELD_LABEL: &str = "needs-human";
@@ -83,22 +83,6 @@ impl Gitea {
     pub async fn delete_comment(&self, repo: &str, id: u64) -> Result<()> {
         let url = self.in_repo(repo, &format!("issues/comments/{id}"))?;
         self.call(Method::DELETE, url, |request| request).await.map(drop)
-    }
-
-    /// A comment's attachments. Gitea leaves them out of its answer to an edit.
-    pub async fn attachments(&self, repo: &str, comment: u64) -> Result<Vec<Attachment>> {
-        let url = self.in_repo(repo, &format!("issues/comments/{comment}/assets"))?;
-        self.get::<Option<_>>(url).await.map(Option::unwrap_or_default)
-    }
-
-    /// Attaches a file to a comment. By default Gitea takes `.md`, `.txt`, `.log`, `.json` and `.patch`.
-    pub async fn attach(&self, repo: &str, comment: u64, name: &str, content: &[u8]) -> Result<()> {
-        let url = self.in_repo(repo, &format!("issues/comments/{comment}/assets"))?;
-        let form = || {
-            let file = multipart::Part::bytes(content.to_vec()).file_name(name.to_owned());
-            multipart::Form::new().part("attachment", file)
-        };
-        self.call(Method::POST, url, |request| request.multipart(form())).await.map(drop)
     }
 
     /// What happened on an issue at or after `since`, oldest first.

@@ -3,6 +3,7 @@
 //! Invariant: the token goes only to the configured address. The one redirect that is followed is that of
 //! a renamed repository or owner, with the same method and body: as a `GET`, a write would seem to succeed.
 
+mod attachments;
 mod issues;
 mod pulls;
 mod repos;

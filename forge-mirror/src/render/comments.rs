@@ -3,6 +3,7 @@
 use super::{
     LARGEST_COMMENT,
     answer::tame,
+    files::{self, ReplyFile},
     text::{code, cut, fenced},
 };
 use crate::Marker;
@@ -144,6 +145,8 @@ pub struct Reply<'a> {
     pub tools: &'a [ToolUse],
     /// What the agent tried and was refused.
     pub refusals: &'a [String],
+    /// The files that the agent left.
+    pub files: &'a [ReplyFile],
     /// Tokens and cost, in the gateway's own words.
     pub usage: Option<&'a str>,
     /// Whether the comment goes on a pull request, where closing words act.
@@ -165,7 +168,7 @@ impl Reply<'_> {
             answer if answer.trim().is_empty() && self.failure.is_none() => "*(no text)*",
             answer => answer,
         };
-        let mut tail = String::new();
+        let mut tail = files::section(self.files);
         let mut attachments = Vec::new();
         if !self.refusals.is_empty() {
             tail += &format!("\n\n**Refused ({}):**\n\n", self.refusals.len());

@@ -5,11 +5,13 @@
 
 mod answer;
 mod comments;
+mod files;
 mod text;
 
 pub use self::{
     answer::tame,
     comments::{Rendered, Reply, Status, ToolUse},
+    files::ReplyFile,
     text::{code, cut, fenced, title},
 };
 

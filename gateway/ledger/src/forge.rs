@@ -152,6 +152,13 @@ impl Tx<'_> {
         )
     }
 
+    /// A task's files and notes in the events after `after`, up to and with `through`.
+    pub fn files_and_notes(&self, task: &str, after: u64, through: u64) -> Result<Vec<crate::Event>> {
+        let sql = "SELECT body FROM events WHERE task = $1 AND seq > $2 AND seq <= $3 \
+                   AND kind IN ('artifact', 'note') ORDER BY seq";
+        self.all(sql, params![task, after, through], |row| row.json())
+    }
+
     /// A task's tool calls and refusals in the events after `after`, up to and with `through`.
     pub fn deeds(&self, task: &str, after: u64, through: u64) -> Result<Vec<crate::Event>> {
         let sql = "SELECT body FROM events WHERE task = $1 AND seq > $2 AND seq <= $3 \

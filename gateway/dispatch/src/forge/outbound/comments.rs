@@ -2,11 +2,11 @@
 
 use hopgate_forge_mirror::{
     Marker,
-    render::{Reply, Status, ToolUse},
+    render::{Reply, ReplyFile, Status, ToolUse},
 };
 use hopgate_ledger::Tx;
 
-use super::{Outgoing, lane, post::Outlet};
+use super::{Outgoing, files::Output, lane, post::Outlet};
 use crate::{
     Asked, Event, Outcome, Spent, State, Task, ToolCall, ToolState,
     core::{load_task, load_thread},
@@ -80,19 +80,34 @@ fn dialogue(requests: &[Asked]) -> String {
     out
 }
 
-pub(super) async fn reply(outlet: &Outlet<'_>, task: &str, after: u64, through: u64) -> Fallible<()> {
+pub(super) async fn reply(
+    outlet: &Outlet<'_>,
+    task: &str,
+    after: u64,
+    through: u64,
+    attempts: u32,
+) -> Fallible<()> {
     // A task that asks questions replies more than once.
     let marker = Marker::new("reply", &if after == 0 { task.to_owned() } else { format!("{task}:{after}") });
     let id = task.to_owned();
     let turn = outlet.core.read(move |tx| Spoken::read(tx, &id, after, through)).await?;
-    let render = |on_behalf_of: Option<&str>| {
+    let render = |on_behalf_of: Option<&str>, answer: &str, files: &[ReplyFile]| {
         let mut reply = Reply::default();
         (reply.on_behalf_of, reply.on_pull_request) = (on_behalf_of, outlet.thread.is_pull);
-        (reply.answer, reply.failure) = (&turn.answer, turn.failure.as_deref());
+        (reply.answer, reply.files, reply.failure) = (answer, files, turn.failure.as_deref());
         (reply.tools, reply.refusals, reply.usage) = (&turn.tools, &turn.refusals, turn.usage.as_deref());
         reply.render(&marker)
     };
-    outlet.post(&marker, Some(&turn.agent), render).await
+    let (agent, without_files) = (Some(&*turn.agent), |by: Option<&str>| render(by, &turn.answer, &[]));
+    // A workflow's files are its own records, and its steps have replies of their own.
+    if turn.output.is_empty() || outlet.core.agent(&turn.agent).is_ok_and(|agent| agent.is_workflow) {
+        return outlet.post(&marker, agent, without_files).await;
+    }
+    // A file has an address only once it is attached, and that takes a comment.
+    let Some(posted) = outlet.post_text(&marker, agent, without_files).await? else { return Ok(()) };
+    let files = turn.output.attach(outlet.repo, &posted, attempts).await?;
+    let whole = render(agent.filter(|_| !posted.is_own), &turn.output.relink(&turn.answer, &files), &files);
+    outlet.complete(&marker, &posted, &whole).await
 }
 
 /// What an agent said and did between two events.
@@ -104,6 +119,7 @@ struct Spoken {
     tools: Vec<ToolUse>,
     refusals: Vec<String>,
     usage: Option<String>,
+    output: Output,
 }
 
 impl Spoken {
@@ -111,6 +127,7 @@ impl Spoken {
         let mut spoken = Self {
             agent: load_task(tx, task)?.worker,
             answer: tx.reply(task, after, through)?,
+            output: Output::read(tx, task, after, through)?,
             ..Self::default()
         };
         let mut calls: Vec<ToolCall> = Vec::new();

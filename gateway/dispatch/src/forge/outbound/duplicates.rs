@@ -43,6 +43,7 @@ pub(in crate::forge) async fn remove(
         .filter_map(|comment| Some((roster.marker(&comment.user, &comment.body)?, comment)))
         .collect();
     for (marker, comment) in &ours {
+        remove_attachments(forge, roster, repo, comment).await?;
         let twins: Vec<u64> = ours
             .iter()
             .filter(|(other, twin)| other == marker && twin.id != comment.id && twin.user == comment.user)
@@ -64,6 +65,23 @@ pub(in crate::forge) async fn remove(
         });
         if is_duplicate.await? {
             remove_comment(&gitea, repo, comment.id).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Of a comment's attachments with one name, the first stays.
+async fn remove_attachments(forge: &Forge, roster: &Roster, repo: &str, comment: &Comment) -> Fallible<()> {
+    let own = roster.agent_of(&comment.user).and_then(|agent| forge.account_of(roster, agent));
+    let account = own.unwrap_or_else(|| forge.gitea());
+    for file in &comment.assets {
+        let is_repeat = comment.assets.iter().any(|first| first.name == file.name && first.id < file.id);
+        if is_repeat
+            && !comment.body.contains(&file.uuid)
+            && let Err(error) = account.detach(repo, comment.id, file.id).await
+            && error.is_temporary()
+        {
+            return Err(error.into());
         }
     }
     Ok(())

@@ -5,6 +5,7 @@
 
 mod comments;
 pub(super) mod duplicates;
+mod files;
 mod issue;
 mod label;
 mod post;
@@ -153,7 +154,7 @@ pub(super) async fn deliver(core: &Arc<Core>, forge: &Forge, letter: &Letter) ->
             thread = issue::unbind(core, &thread).await?;
         }
         let outlet = Outlet::open(core, forge, thread.clone(), &repo).await?;
-        match send(&outlet, &outgoing).await {
+        match send(&outlet, &outgoing, letter.attempts).await {
             Err(Fault::Forge(ForgeError::NotFound) | Fault::Extra { .. })
                 if is_deleted(forge, &repo, &outlet.thread).await? =>
             {
@@ -174,10 +175,12 @@ async fn is_deleted(forge: &Forge, repo: &str, thread: &Thread) -> Fallible<bool
     }
 }
 
-async fn send(outlet: &Outlet<'_>, outgoing: &Outgoing) -> Fallible<()> {
+async fn send(outlet: &Outlet<'_>, outgoing: &Outgoing, attempts: u32) -> Fallible<()> {
     match outgoing {
         Outgoing::Status { task } => comments::status(outlet, task).await,
-        Outgoing::Reply { task, after, through } => comments::reply(outlet, task, *after, *through).await,
+        Outgoing::Reply { task, after, through } => {
+            comments::reply(outlet, task, *after, *through, attempts).await
+        }
         Outgoing::Notice { id, text } => {
             let marker = Marker::new("notice", id);
             outlet.post(&marker, None, |_| Rendered::notice(&marker, text)).await

@@ -38,6 +38,15 @@ pub(super) struct Outlet<'a> {
     roster: Arc<Roster>,
 }
 
+/// A comment of ours that is on the forge.
+pub(super) struct Posted {
+    pub(super) comment: Comment,
+    /// The account that may change it.
+    pub(super) account: Gitea,
+    /// Whether it is from the agent's own account.
+    pub(super) is_own: bool,
+}
+
 impl<'a> Outlet<'a> {
     /// Opens the thread's issue if it has none.
     pub(super) async fn open(
@@ -62,28 +71,60 @@ impl<'a> Outlet<'a> {
         agent: Option<&str>,
         render: impl Fn(Option<&str>) -> Rendered,
     ) -> Fallible<()> {
+        let Some(posted) = self.post_text(marker, agent, &render).await? else { return Ok(()) };
+        self.attach(&posted.account, &posted.comment, &render(agent.filter(|_| !posted.is_own))).await
+    }
+
+    /// Like [`Outlet::post`], without the attachments. `None` if the comment needs nothing more.
+    pub(super) async fn post_text(
+        &self,
+        marker: &Marker,
+        agent: Option<&str>,
+        render: impl Fn(Option<&str>) -> Rendered,
+    ) -> Fallible<Option<Posted>> {
         let own = agent.and_then(|agent| self.forge.account_of(&self.roster, agent));
+        let posted = |comment: Comment| {
+            let is_own = !self.roster.is_system(&comment.user);
+            let account = own.clone().filter(|_| is_own).unwrap_or_else(|| self.forge.gitea());
+            Posted { comment, account, is_own }
+        };
         let mut earlier = self.earlier(marker).await?;
         if let Some(landed) = self.landed(marker, earlier.as_ref()).await? {
-            let is_own = !self.roster.is_system(&landed.user);
-            let rendered = render(agent.filter(|_| !is_own));
-            return self
-                .attach(own.as_ref().filter(|_| is_own).unwrap_or(&self.forge.gitea()), &landed, &rendered)
-                .await;
+            return Ok(Some(posted(landed)));
         }
         if earlier.as_ref().is_some_and(|earlier| earlier.comment.is_some()) {
             // It arrived, and somebody has deleted it.
-            return Ok(());
+            return Ok(None);
         }
         if let Some(own) = &own {
             match self.create(own, marker, earlier.take(), &render(None)).await {
                 Err(Fault::Forge(error)) if lacks_access(&error) => {
                     tracing::warn!(agent, %error, "an agent's account cannot comment; the system account tries");
                 }
-                posted => return posted,
+                created => return Ok(created?.map(posted)),
             }
         }
-        self.create(&self.forge.gitea(), marker, earlier, &render(agent)).await
+        Ok(self.create(&self.forge.gitea(), marker, earlier, &render(agent)).await?.map(posted))
+    }
+
+    /// Gives a comment its final text and the attachments that go with that.
+    pub(super) async fn complete(
+        &self,
+        marker: &Marker,
+        posted: &Posted,
+        rendered: &Rendered,
+    ) -> Fallible<()> {
+        let edited = self.edit(&posted.account, marker, posted.comment.id, rendered).await;
+        edited.map_err(|fault| fault.of_extra("the list of a reply's files"))
+    }
+
+    async fn edit(&self, account: &Gitea, marker: &Marker, id: u64, rendered: &Rendered) -> Fallible<()> {
+        let (thread, key, digest) =
+            (self.thread.id.clone(), marker.key().to_owned(), text::digest([&rendered.body]));
+        self.core.write(move |_, tx| Ok(tx.save_forge_post(&thread, &key, Some(id), &digest)?)).await?;
+        let edited = account.edit_comment(self.repo, id, &rendered.body).await?;
+        self.record(marker, &edited, text::digest([&rendered.body])).await?;
+        self.attach(account, &edited, rendered).await
     }
 
     /// Posts a comment from the system account, or edits it to say this.
@@ -95,22 +136,18 @@ impl<'a> Outlet<'a> {
             None => self.landed(marker, earlier.as_ref()).await?.map(|landed| landed.id),
         };
         if let Some(id) = known {
-            let (thread, key, digest) =
-                (self.thread.id.clone(), marker.key().to_owned(), text::digest([&rendered.body]));
-            self.core.write(move |_, tx| Ok(tx.save_forge_post(&thread, &key, Some(id), &digest)?)).await?;
-            match gitea.edit_comment(self.repo, id, &rendered.body).await {
+            match self.edit(gitea, marker, id, rendered).await {
                 // Somebody has deleted it, and every task has a status.
-                Err(ForgeError::NotFound) => {
+                Err(Fault::Forge(ForgeError::NotFound)) => {
                     earlier = self.earlier(marker).await?.filter(|post| post.comment == Some(id))
                 }
-                edited => {
-                    let edited = edited?;
-                    self.record(marker, &edited, text::digest([&rendered.body])).await?;
-                    return self.attach(gitea, &edited, rendered).await;
-                }
+                edited => return edited,
             }
         }
-        self.create(gitea, marker, earlier, rendered).await
+        match self.create(gitea, marker, earlier, rendered).await? {
+            Some(comment) => self.attach(gitea, &comment, rendered).await,
+            None => Ok(()),
+        }
     }
 
     async fn earlier(&self, marker: &Marker) -> Fallible<Option<Post>> {
@@ -138,19 +175,20 @@ impl<'a> Outlet<'a> {
         Ok(landed)
     }
 
+    /// `None` if another node's comment came first.
     async fn create(
         &self,
         account: &Gitea,
         marker: &Marker,
         earlier: Option<Post>,
         rendered: &Rendered,
-    ) -> Fallible<()> {
+    ) -> Fallible<Option<Comment>> {
         let sending = account.comment(self.repo, self.issue, &rendered.body);
         let comment = attempt(self.core, (&self.thread.id, marker), earlier, &rendered.body, sending).await?;
         if self.record(marker, &comment, text::digest([&rendered.body])).await? {
-            self.attach(account, &comment, rendered).await
+            Ok(Some(comment))
         } else {
-            duplicates::remove_comment(account, self.repo, comment.id).await
+            duplicates::remove_comment(account, self.repo, comment.id).await.map(|()| None)
         }
     }
 

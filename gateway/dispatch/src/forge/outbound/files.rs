@@ -1,0 +1,108 @@
+//! Attaches what an agent left in `/output` to its reply.
+//!
+//! Invariant: a file is sent only if the reply has none of its name. One that still lands twice is taken
+//! back by [`super::duplicates`].
+
+use std::collections::HashSet;
+
+use hopgate_forge_mirror::{Attachment, ForgeError, render::ReplyFile};
+use hopgate_ledger::Tx;
+
+use super::post::Posted;
+use crate::{Event, File, error::Result, forge::fault::Fallible};
+
+/// The attachments that a long reply has of itself.
+const RESERVED: [&str; 3] = ["reply.md", "refused.txt", "tool-calls.txt"];
+const LONGEST_NAME: usize = 100;
+/// After so many failed deliveries, a file is given up while the forge answers other calls. A proxy may hang
+/// up on a large one every time, and the thread's later comments wait behind it.
+const MOST_ATTEMPTS: u32 = 20;
+
+/// What a turn left in `/output`.
+#[derive(Default)]
+pub(super) struct Output {
+    files: Vec<File>,
+    /// The notes on those that were not kept.
+    left_out: Vec<String>,
+}
+
+impl Output {
+    pub(super) fn read(tx: &Tx, task: &str, after: u64, through: u64) -> Result<Self> {
+        let mut output = Self::default();
+        for event in tx.files_and_notes(task, after, through)? {
+            match event {
+                Event::Artifact(file) if file.name != "patch" => output.files.push(file),
+                Event::Note(note) if note.starts_with("The output `") => output.left_out.push(note),
+                _ => {}
+            }
+        }
+        Ok(output)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.left_out.is_empty()
+    }
+
+    /// Harmless to repeat. Returns what became of each file, those that were kept first and in order.
+    pub(super) async fn attach(
+        &self,
+        repo: &str,
+        posted: &Posted,
+        attempts: u32,
+    ) -> Fallible<Vec<ReplyFile>> {
+        let Posted { account, comment, .. } = posted;
+        let names = attachment_names(&self.files);
+        let find = |there: &[Attachment], name: &str| {
+            there.iter().filter(|other| other.name == name).min_by_key(|other| other.id).cloned()
+        };
+        let mut refusals = Vec::new();
+        for (file, name) in self.files.iter().zip(&names) {
+            let sent = match find(&comment.assets, name) {
+                Some(_) => Ok(()),
+                None => account.attach(repo, comment.id, name, &file.content).await,
+            };
+            refusals.push(match sent {
+                Ok(()) => "it was removed".to_owned(),
+                Err(ForgeError::Refused { message, .. } | ForgeError::Forbidden(message)) => message,
+                Err(ForgeError::NotFound) => "attachments are turned off".to_owned(),
+                Err(error) if attempts >= MOST_ATTEMPTS => error.to_string(),
+                Err(error) => return Err(error.into()),
+            });
+        }
+        let there = match account.attachments(repo, comment.id).await {
+            Err(ForgeError::NotFound) => Vec::new(),
+            listed => listed?,
+        };
+        let fates = self.files.iter().zip(names).zip(refusals).map(|((file, name), reason)| {
+            match find(&there, &name) {
+                Some(attached) => ReplyFile::Attached { name, uuid: attached.uuid },
+                None => ReplyFile::Refused { name: file.name.clone(), reason },
+            }
+        });
+        Ok(fates.chain(self.left_out.iter().cloned().map(ReplyFile::LeftOut)).collect())
+    }
+
+    /// Points an answer's links into `/output` at the attachments.
+    pub(super) fn relink(&self, answer: &str, fates: &[ReplyFile]) -> String {
+        self.files.iter().zip(fates).fold(answer.to_owned(), |answer, (file, fate)| match fate {
+            ReplyFile::Attached { uuid, .. } => {
+                answer.replace(&format!("](/output/{})", file.name), &format!("](/attachments/{uuid})"))
+            }
+            _ => answer,
+        })
+    }
+}
+
+/// Flat, short and distinct. The end of a name is kept, since the forge judges a file by it.
+fn attachment_names(files: &[File]) -> Vec<String> {
+    let mut taken: HashSet<String> = RESERVED.map(Into::into).into();
+    let name = |(file, number): (&File, u32)| {
+        let start = file.name.ceil_char_boundary(file.name.len().saturating_sub(LONGEST_NAME));
+        let mut name = file.name.split_at(start).1.trim().replace(['/', '\\'], "-");
+        while !taken.insert(name.clone()) {
+            name = format!("{number}-{name}");
+        }
+        name
+    };
+    files.iter().zip(1..).map(name).collect()
+}
