@@ -3,6 +3,7 @@
 
 mod changes;
 mod dashboard;
+mod environments;
 mod faults;
 mod fleet;
 mod forge;

@@ -117,6 +117,19 @@ pub fn read(
     Ok(serde_json::from_slice::<Payload>(body).map_err(WebhookError::Shape)?.into_delivery())
 }
 
+/// Checks a delivery's signature, and returns the repository if it is a push to that one's default branch.
+pub fn read_default_push(secret: &[u8], signature: &str, body: &[u8]) -> Result<Option<Repo>, WebhookError> {
+    #[derive(Deserialize)]
+    struct Push {
+        #[serde(rename = "ref")]
+        name: String,
+        repository: Repo,
+    }
+    verify(secret, signature, body)?;
+    let Push { name, repository } = serde_json::from_slice(body).map_err(WebhookError::Shape)?;
+    Ok((name.strip_prefix("refs/heads/") == Some(&repository.default_branch)).then_some(repository))
+}
+
 fn verify(secret: &[u8], signature: &str, body: &[u8]) -> Result<(), WebhookError> {
     // Anyone can sign with an empty secret.
     if secret.is_empty() {

@@ -111,6 +111,7 @@ fn router(gateway: &Arc<Gateway>, prefix: &str) -> Router {
         .merge(a2a::routes())
         .merge(auth::routes())
         .merge(admin::routes())
+        .merge(crate::environments::routes())
         .merge(memory::routes())
         .merge(observe::routes())
         .merge(mcp::routes(gateway))

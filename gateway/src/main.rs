@@ -9,6 +9,7 @@ mod config;
 mod data_folder;
 mod doctor;
 mod doors;
+mod environments;
 mod error;
 mod init;
 mod listener;

@@ -69,6 +69,11 @@ impl Gate {
         format!("until [ -e {} ]; do sleep 0.1; done", self.0.display())
     }
 
+    /// What a sandbox must see to wait here.
+    pub fn folder(&self) -> &'static std::path::Path {
+        &GATES
+    }
+
     pub fn open(&self) {
         fs::write(&self.0, "").unwrap();
     }

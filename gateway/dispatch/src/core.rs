@@ -19,6 +19,9 @@ pub(crate) struct Core {
     pub(crate) limits: Limits,
     /// A reload replaces these. A turn keeps the agent that it began with.
     pub(crate) agents: Mutex<Arc<[Arc<Agent>]>>,
+    /// A reload replaces these too.
+    pub(crate) repos: Mutex<Arc<[crate::RepoSettings]>>,
+    pub(crate) environments: crate::environment::Environments,
     pub(crate) node: crate::node::Node,
     pub(crate) branches: crate::changes::Taken,
     pub(crate) ledger: Ledger,
@@ -48,6 +51,10 @@ pub(crate) struct Core {
 impl Core {
     pub(crate) fn agents(&self) -> Arc<[Arc<Agent>]> {
         Arc::clone(&lock(&self.agents))
+    }
+
+    pub(crate) fn repos(&self) -> Arc<[crate::RepoSettings]> {
+        Arc::clone(&lock(&self.repos))
     }
 
     pub(crate) fn agent(&self, name: &str) -> Result<Arc<Agent>> {

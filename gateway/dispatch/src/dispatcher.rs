@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use crate::{
     Agent, Error, Policy, Settings, StartError, Workflow, approvals, cleanup,
     core::{Core, lock},
+    environment::{self, Environments},
     forge::{self, Forge},
     lifecycle,
     mask::Masker,
@@ -57,6 +58,8 @@ impl Dispatcher {
         let core = Arc::new_cyclic(|core| Core {
             scheduler: Scheduler::new(limits.max_running, paused),
             agents: Mutex::new(published(agents, workflows, core)),
+            repos: Mutex::new(settings.repos.into()),
+            environments: Environments::new(settings.environments, &data_dir),
             node: Node::new(name, node),
             sandbox_off: settings.sandbox_off,
             pusher: settings.pusher,
@@ -92,13 +95,14 @@ impl Dispatcher {
         memory::start(&core);
         if !settings.passive {
             core.spawn(cleanup::keep_clean(Arc::clone(&core), settings.cleanup));
+            core.spawn(environment::ahead::keep_ready(Arc::clone(&core)));
             with_a_lease(|| forge::start(&core)).await?;
         }
         Ok(Self { core })
     }
 
-    /// Takes over the agents, workflows, policy, forge and secrets of new settings. If they are wrong, nothing changes.
-    /// Turns that are running keep the agent that they began with.
+    /// Takes over the agents, workflows, policy, forge, environments and secrets of new settings. If they are wrong,
+    /// nothing changes. Turns that are running keep the agent that they began with.
     pub async fn reload(&self, settings: Settings) -> Result<(), StartError> {
         settings.check()?;
         let (core, policy) = (&self.core, settings.policy.map_or_else(Policy::built_in, Ok)?);
@@ -110,6 +114,8 @@ impl Dispatcher {
             _ => return Err(StartError::Settings("adding or removing `[forge]` needs a restart".into())),
         }
         core.policy.replace(policy);
+        core.environments.reload(settings.environments);
+        *lock(&core.repos) = settings.repos.into();
         *lock(&core.agents) = published(settings.agents, settings.workflows, &Arc::downgrade(core));
         if waited_for_issues && !forge::requires_mirror(core) {
             let announced = Arc::clone(core);

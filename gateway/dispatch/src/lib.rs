@@ -14,6 +14,7 @@ mod cleanup;
 mod control;
 mod core;
 mod dispatcher;
+mod environment;
 mod error;
 mod forge;
 mod hops;
@@ -31,6 +32,7 @@ mod request;
 mod rights;
 mod scheduler;
 mod settings;
+mod shell;
 mod snapshot;
 mod streams;
 mod text;
@@ -45,6 +47,9 @@ pub use backup::{back_up, copy_ledger};
 pub use calls::Page;
 pub use cleanup::Cleanup;
 pub use dispatcher::Dispatcher;
+pub use environment::{
+    EnvironmentRecord, EnvironmentSettings, EnvironmentState, RepoSettings, list_environments,
+};
 pub use error::{Error, StartError};
 pub use forge::*;
 pub use hopgate_ledger::{

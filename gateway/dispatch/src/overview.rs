@@ -33,7 +33,7 @@ const LONGEST_NOTE: usize = 2000;
 /// Something for the dashboard to draw.
 #[derive(Debug, Serialize)]
 #[serde(transparent)]
-pub struct View(Value);
+pub struct View(pub(crate) Value);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -203,9 +203,9 @@ fn standing(tx: &Tx, outcomes: &[(String, Outcome)], running: usize) -> Result<V
     }))
 }
 
-/// A cancel, a refusal or a restart of the gateway says nothing about the agent.
+/// A cancel, a refusal, a repository's set-up or a restart of the gateway says nothing about the agent.
 fn blames_agent(outcome: Outcome) -> bool {
-    outcome.state() == State::Failed && outcome != Outcome::Interrupted
+    outcome.state() == State::Failed && !matches!(outcome, Outcome::Interrupted | Outcome::Environment)
 }
 
 fn health(latest_first: impl Iterator<Item = Outcome>) -> Health {

@@ -27,6 +27,10 @@ pub struct Settings {
     pub agents: Vec<Agent>,
     /// Published as agents too.
     pub workflows: Vec<Workflow>,
+    /// What holds for all repositories' environments.
+    pub environments: crate::EnvironmentSettings,
+    /// The operator's word on single repositories.
+    pub repos: Vec<crate::RepoSettings>,
     /// Long-term memory.
     pub memory: MemorySettings,
     /// Whether the gateway's own git commands and checks run without a sandbox.

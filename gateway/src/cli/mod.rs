@@ -2,6 +2,7 @@
 
 mod admin;
 mod connect;
+mod env;
 mod follow;
 mod manual;
 mod memory;
@@ -98,6 +99,9 @@ enum Command {
     Tasks(tasks::Tasks),
     #[command(flatten)]
     Admin(admin::Admin),
+    /// Give a repository its dependencies and services, and manage their snapshots
+    #[command(subcommand)]
+    Env(env::Env),
     /// Add, search and forget what agents remember across threads
     Memory(memory::Memory),
     /// Try the sandbox, each agent and the forge, and name the fix for what fails
@@ -165,6 +169,7 @@ impl Cli {
             Command::Admin(admin) => {
                 Session::run(&global, Purpose::Look, async |target| admin.run(target).await).await
             }
+            Command::Env(env) => env.run(&global).await,
             Command::Memory(memory) => memory.run(&global).await,
             Command::Init(init) => {
                 init.run(global.config.as_deref(), global.data_dir.as_deref(), global.json).await

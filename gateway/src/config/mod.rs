@@ -5,9 +5,11 @@
 
 mod access;
 mod agents;
+mod environments;
 mod forge;
 mod limits;
 mod memory;
+mod repos;
 mod schema;
 mod source;
 mod storage;
@@ -76,6 +78,9 @@ struct Root {
     push: PushTable,
     memory: memory::MemoryTable,
     forge: Option<forge::ForgeTable>,
+    environments: environments::EnvironmentsTable,
+    /// By `"owner/name"`, `"owner/*"` or a local repository's path.
+    repos: Named<repos::RepoTable>,
     workflows: Named<workflows::WorkflowTable>,
 }
 
@@ -186,6 +191,8 @@ impl ConfigFile {
         for workflow in &mut settings.workflows {
             workflow.specs = agents.iter().filter_map(|agent| agent.spec.clone()).collect();
         }
+        settings.environments = resolver.environments(root.environments, defaults.limits)?;
+        settings.repos = resolver.repos(root.repos)?;
         settings.secrets = resolver.secrets;
         settings.check().map_err(|error| source.error(0..0, error.to_string()))?;
         Ok(Config {

@@ -3,6 +3,7 @@
 //! It runs no task and calls no model, so it costs nothing.
 
 mod agents;
+mod environments;
 
 use std::{io::Write, process::ExitCode};
 
@@ -72,6 +73,7 @@ pub(crate) async fn run(config: &Config, json: bool) -> anyhow::Result<ExitCode>
     for spec in specs() {
         record(agents::examine(spec, has_sandbox).await)?;
     }
+    record(environments::examine(config).await)?;
     record(forge(config).await)?;
 
     let failures = findings.iter().filter(|finding| finding.status == Status::Failed).count();

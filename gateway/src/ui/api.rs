@@ -45,6 +45,7 @@ pub(super) fn routes() -> Router<Arc<Gateway>> {
         .route("/me", get(me))
         .route("/overview", get(overview))
         .route("/spend", get(spend))
+        .route("/environments", get(environments))
         .route("/thread", get(thread))
         .route("/tasks", post(send))
         .route("/tasks/{id}/cancel", post(cancel))
@@ -72,6 +73,10 @@ async fn overview(State(gateway): Shared, who: Identity, Query(options): Query<O
 
 async fn spend(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<View> {
     shown(&gateway, gateway.dispatcher.spend_view(&who.caller, options.days).await)
+}
+
+async fn environments(State(gateway): Shared, who: Identity) -> Answer<View> {
+    shown(&gateway, gateway.dispatcher.environments_view(&who.caller).await)
 }
 
 async fn thread(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<View> {

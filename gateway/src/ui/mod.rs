@@ -30,8 +30,9 @@ macro_rules! assets {
 }
 
 const ASSETS: &[(&str, &str)] = assets!(
-    "index.html" "icon.svg" "base.css" "views.css" "api.js" "app.js" "compose.js" "diff.js" "dom.js" "format.js"
-    "graph.js" "log.js" "markdown.js" "overview.js" "parts.js" "spend.js" "task.js"
+    "index.html" "icon.svg" "base.css" "views.css" "api.js" "app.js" "compose.js" "diff.js" "dom.js"
+    "environments.js" "format.js" "graph.js" "log.js" "markdown.js" "overview.js" "parts.js" "spend.js"
+    "task.js"
 );
 
 /// One tag for all files, which change only with the binary.

@@ -88,6 +88,15 @@ impl Forge {
         lock(&self.current).1.clone()
     }
 
+    pub(crate) fn poll_interval(&self) -> std::time::Duration {
+        self.settings().poll_interval
+    }
+
+    /// The client whose rights a mention has.
+    pub(crate) fn caller(&self) -> crate::Caller {
+        self.settings().caller.clone()
+    }
+
     pub(crate) fn url(&self) -> url::Url {
         self.settings().url.clone()
     }

@@ -10,7 +10,7 @@ use std::{
 use hopgate_launchers::Turn;
 
 use super::prepare::Launch;
-use crate::{Event, File, Task, cleanup::remove_all, core::Core, text};
+use crate::{Event, File, Task, cleanup::remove_all, core::Core, environment::Hold, text};
 
 const MOST_FILES: usize = 64;
 const DEEPEST: usize = 8;
@@ -26,8 +26,12 @@ pub(crate) fn workspace(core: &Core, task: &Task) -> PathBuf {
     seat(core, task).join("workspace")
 }
 
-/// The folders that go when the turn is over.
-pub(super) struct Scratch(PathBuf);
+/// What goes when the turn is over.
+pub(super) struct Scratch {
+    folder: PathBuf,
+    /// Keeps the turn's snapshot on disk.
+    pub(super) snapshot: Option<Arc<Hold>>,
+}
 
 pub(super) async fn make(core: &Core, launch: &Launch, turn: &mut Turn) -> io::Result<Scratch> {
     let seat = seat(core, &launch.task);
@@ -45,7 +49,7 @@ pub(super) async fn make(core: &Core, launch: &Launch, turn: &mut Turn) -> io::R
             fs::create_dir_all(&input)?;
             fs::write(input.join(&file.name), &file.content)?;
         }
-        Ok(Scratch(scratch))
+        Ok(Scratch { folder: scratch, snapshot: None })
     };
     tokio::task::spawn_blocking(make).await?
 }
@@ -55,10 +59,10 @@ impl Scratch {
     pub(super) async fn collect(self, core: &Arc<Core>) -> Vec<Event> {
         let core = Arc::clone(core);
         let collect = move || {
-            let mut events = output_files(&core, &self.0.join("output"));
+            let mut events = output_files(&core, &self.folder.join("output"));
             // Removing folders takes a millisecond, and empty ones can wait for the next turn.
-            let is_used = !events.is_empty() || self.0.join("input").exists();
-            if is_used && let Err(error) = remove_all(&self.0) {
+            let is_used = !events.is_empty() || self.folder.join("input").exists();
+            if is_used && let Err(error) = remove_all(&self.folder) {
                 events.push(Event::Note(format!("The turn's output folder could not be removed: {error}.")));
             }
             events

@@ -7,7 +7,13 @@ use super::{
     briefing,
     folders::{self, Scratch},
 };
-use crate::{Agent, Asked, Event, Task, Thread, changes, core::load_thread, error::Result, scheduler::Run};
+use crate::{
+    Agent, Asked, Event, Task, Thread, changes,
+    core::load_thread,
+    environment::{self, Entered, Source},
+    error::Result,
+    scheduler::Run,
+};
 
 /// A task as it stood when it was launched.
 pub(crate) struct Launch {
@@ -75,8 +81,20 @@ impl Prepared {
                 run.core.persist(move |core, tx| Ok(tx.append(&id, Event::Note(core.masker.mask(&note)))?));
             noted.await.map_err(|error| broken("A note could not be stored", &error))?;
         }
+        let mut entered = Entered::default();
+        if changes::has_checkout(agent, &launch.thread)
+            && let Some(sources) = Source::of(&run.core, &launch.thread, &task.terms.caller).await?
+        {
+            entered = environment::enter(run, sources, needs.environment, &mut turn).await?;
+        }
+        if let Some(scratch) = &mut scratch {
+            scratch.snapshot = entered.snapshot;
+        }
         let briefed = briefing::brief(&run.core, agent, launch, &mut turn).await;
         briefed.map_err(|error| broken("The thread could not be read", &error))?;
+        if needs.briefing && !entered.briefing.is_empty() {
+            turn.briefing = format!("{}\n\n{}", run.core.masker.mask(entered.briefing.trim()), turn.briefing);
+        }
         let seen = launch.session.as_ref().map_or(0, |(_, seen)| *seen).max(task.audit_seq);
         Ok(Self { turn, seen, scratch })
     }

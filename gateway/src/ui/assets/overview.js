@@ -3,6 +3,7 @@
 import { get, may, me, refresh, repeat } from "./api.js";
 import { compose } from "./compose.js";
 import { h, show } from "./dom.js";
+import { environments } from "./environments.js";
 import { ago, dollars, duration, plural } from "./format.js";
 import { address, avatar, pill, section, standing, state, title, waitingFor } from "./parts.js";
 import { spend } from "./spend.js";
@@ -49,7 +50,7 @@ export function overview(signal, report) {
     { class: "columns" },
     h("h1", { class: "unseen" }, "Overview"),
     h("div", { class: "stack" }, waiting, sendBox, lists),
-    h("div", { class: "stack" }, agents, spend(signal)),
+    h("div", { class: "stack" }, agents, may("admin") && environments(signal), spend(signal)),
   );
 }
 

@@ -17,6 +17,7 @@ const STANDINGS = {
   timeout: ["Timed out", "bad"],
   limit: ["Over a limit", "bad"],
   sandbox: ["No sandbox", "bad"],
+  environment: ["Environment failed", "bad"],
   interrupted: ["Interrupted", "bad"],
   canceled: ["Canceled", "idle"],
   denied: ["Denied", "bad"],

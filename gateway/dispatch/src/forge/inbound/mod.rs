@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use hopgate_forge_mirror::{
-    ForgeError,
+    ForgeError, Repo,
     webhook::{self, Change, Delivery, WebhookError},
 };
 use secrecy::ExposeSecret;
@@ -33,7 +33,7 @@ use super::{
     fault::{Fallible, Fault, promptly},
     roster::{Roster, Speaker},
 };
-use crate::{Dispatcher, Error, Letter, Undelivered, core::Core, error::Result};
+use crate::{Dispatcher, Error, Letter, Undelivered, core::Core, environment, error::Result};
 
 pub(super) const LANE: &str = "inbox:";
 /// How long before its webhook an assignment or a review is taken to have happened, at most.
@@ -65,6 +65,12 @@ impl Dispatcher {
         let secret = settings.webhook_secret.as_ref().map_or("", ExposeSecret::expose_secret);
         let mut delivery = match webhook::read(secret.as_bytes(), event, signature, body) {
             Ok(Some(delivery)) => delivery,
+            Ok(None) if event == "push" => {
+                if let Ok(Some(repo)) = webhook::read_default_push(secret.as_bytes(), signature, body) {
+                    self.core.spawn(prepare_ahead(Arc::clone(&self.core), repo));
+                }
+                return Ok(());
+            }
             Ok(None) => return Ok(()),
             Err(error @ WebhookError::Signature) => return Err(Error::Forbidden(error.to_string())),
             Err(error @ WebhookError::NotJson) => return Err(Error::Invalid(error.to_string())),
@@ -87,6 +93,15 @@ impl Dispatcher {
             _ => {}
         }
         self.core.write(move |_, tx| Ok(tx.post(&lane, &Incoming::Webhook(Box::new(delivery)))?)).await
+    }
+}
+
+/// Nothing is stored: if this is lost, the next poll or task prepares the snapshot.
+async fn prepare_ahead(core: Arc<Core>, repo: Repo) {
+    if let Some(forge) = &core.forge
+        && let Ok(Some((_, name))) = forge.watch_of(&repo).await
+    {
+        environment::ahead::pushed(&core, name);
     }
 }
 

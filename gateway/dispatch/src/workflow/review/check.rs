@@ -2,15 +2,21 @@
 //!
 //! The check runs code that an agent wrote, in a checkout of its own from which nothing is ever committed.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use futures::StreamExt;
-use hopgate_launchers::{self as launchers, AgentSpec, Ending, FailureKind, Launcher, Sandbox, Turn};
+use hopgate_launchers::{self as launchers, Ending, FailureKind, Sandbox, Turn};
 use hopgate_workflows::{Event, Evidence, Role};
 use serde_json::json;
 
 use super::{Attempt, Setback, Work, stop};
-use crate::{changes, policy::Proposal, turn::TurnHost};
+use crate::{
+    changes,
+    environment::{self, Source},
+    policy::Proposal,
+    shell,
+    turn::TurnHost,
+};
 
 /// How much of the output's start, and how much of its end, is kept.
 const KEPT_OUTPUT: usize = 256 << 10;
@@ -41,6 +47,12 @@ impl Work<'_> {
 
         let runner =
             self.shell().map_err(|error| Setback::Stop(format!("The check cannot run: {error}.")))?;
+        let _entered = match Source::of(core, &self.thread, &driver.task.terms.caller).await? {
+            Some(sources) => {
+                Some(environment::enter(&driver.run, sources, runner.needs().environment, &mut turn).await?)
+            }
+            None => None,
+        };
         let mut events =
             runner.run(turn, Arc::new(TurnHost::new(&driver.run, &driver.task, driver.over.clone())));
         let (mut start, mut end, mut left_out) = (String::new(), String::new(), 0);
@@ -76,11 +88,7 @@ impl Work<'_> {
     }
 
     fn shell(&self) -> Result<Arc<dyn launchers::Runner>, Box<dyn std::error::Error>> {
-        let row = json!({ "command": ["sh", "-c", "exec 2>&1; eval \"$(cat)\""], "briefing": false });
-        let mut shell = AgentSpec::new(
-            "check",
-            Launcher::custom("check", &serde_json::from_value(row)?, Path::new("/"))?,
-        );
+        let mut shell = shell::spec("check", false)?;
         shell.sandbox = if self.driver.run.core.sandbox_off { Sandbox::Off } else { Sandbox::On };
         if let Some(own) = self.driver.workflow.spec(self.state.settings().agent(Role::Implementer)).cloned()
         {

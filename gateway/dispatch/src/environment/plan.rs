@@ -1,0 +1,183 @@
+//! Works out which snapshot a repository's turn needs: the definition, and the key that follows from it.
+//!
+//! Invariant: the definition comes from the operator or the default branch, never from a thread's branch. A snapshot
+//! that other threads may use is built from the default branch alone.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+};
+
+use hopgate_launchers::{
+    Failure, FailureKind,
+    environment::{Check, Definition, Environment, ProjectFile},
+};
+use serde_json::json;
+
+use super::{EnvironmentRecord, EnvironmentState, RepoSettings, builds, source::Source, store::Hold};
+use crate::{
+    core::{Core, lock},
+    text,
+};
+
+const LARGEST_FILE: usize = 256 << 10;
+const MOST_REMEMBERED: usize = 256;
+
+/// What applies to a repository.
+pub(super) struct Project {
+    pub(super) environment: Option<Definition>,
+    pub(super) check: Option<Check>,
+}
+
+/// One snapshot, and how to build it.
+pub(super) struct Plan {
+    pub(super) source: Source,
+    pub(super) definition: Definition,
+    pub(super) key: String,
+    /// A shared snapshot that serves as well, so that nothing need be built.
+    pub(super) earlier: Option<Arc<Hold>>,
+}
+
+/// What has been read from commits, which never change. It spares most turns every git command.
+#[derive(Default)]
+pub(super) struct CommitCache {
+    files: Memo<Option<Arc<[u8]>>>,
+    digests: Memo<String>,
+}
+
+#[derive(Default)]
+struct Memo<T>(Mutex<HashMap<String, T>>);
+
+impl<T: Clone> Memo<T> {
+    async fn get(&self, key: String, make: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        if let Some(known) = lock(&self.0).get(&key) {
+            return Ok(known.clone());
+        }
+        let made = make.await?;
+        let mut all = lock(&self.0);
+        if all.len() >= MOST_REMEMBERED {
+            all.clear();
+        }
+        all.insert(key, made.clone());
+        Ok(made)
+    }
+}
+
+impl Project {
+    /// `default` is the default branch.
+    pub(super) async fn read(core: &Core, default: &Source) -> Result<Self, Failure> {
+        let repos = core.repos();
+        let environment = RepoSettings::find(&repos, &default.repo, |it| it.environment.clone());
+        let check = RepoSettings::find(&repos, &default.repo, |it| it.check.clone());
+        let own = async {
+            let Some(bytes) = read_file(core, default, ProjectFile::NAME).await? else {
+                return Ok(ProjectFile::default());
+            };
+            ProjectFile::parse(&bytes).map_err(|error| wrong(ProjectFile::NAME, &error))
+        };
+        // The operator's definition is also the way past a file that is broken.
+        let own = if environment.is_some() { own.await.unwrap_or_default() } else { own.await? };
+        Ok(Self { environment: environment.or(own.environment), check: check.or(own.check) })
+    }
+}
+
+async fn read_file(core: &Core, source: &Source, path: &str) -> Result<Option<Arc<[u8]>>, Failure> {
+    let read = async { Ok(source.read(path, LARGEST_FILE + 1).await?.map(Arc::from)) };
+    match core.environments.commits.files.get(format!("{} {path}", source.commit), read).await? {
+        Some(bytes) if bytes.len() > LARGEST_FILE => Err(wrong(path, &"it is larger than 256 KiB")),
+        bytes => Ok(bytes),
+    }
+}
+
+fn wrong(file: &str, problem: &dyn std::fmt::Display) -> Failure {
+    let reason = format!("`{file}` cannot be used: {problem}");
+    Failure::new(FailureKind::Environment, reason, "Correct it on the default branch, and ask again.")
+}
+
+impl Plan {
+    /// The snapshot of the default branch, which all threads share.
+    pub(super) async fn shared(
+        core: &Arc<Core>,
+        definition: Definition,
+        default: Source,
+    ) -> Result<Self, Failure> {
+        let key = key(core, &definition, &default).await?;
+        Ok(Self { source: default, definition, key, earlier: None })
+    }
+
+    /// The snapshot for a thread's branch: a shared one that has the same key files, or else the thread's own.
+    pub(super) async fn for_branch(self, core: &Arc<Core>, branch: Source) -> Result<Self, Failure> {
+        if branch.commit == self.source.commit {
+            return Ok(self);
+        }
+        let shared = key(core, &self.definition, &branch).await?;
+        if shared == self.key {
+            return Ok(self);
+        }
+        // The default branch may have had these files before it moved on.
+        let thread = branch.thread().unwrap_or_default();
+        let own = text::digest([&shared, thread]);
+        let earlier = builds::take(core, &shared).await;
+        Ok(Self { key: own, source: branch, definition: self.definition, earlier })
+    }
+
+    pub(super) fn record(&self) -> EnvironmentRecord {
+        EnvironmentRecord {
+            repo: self.source.repo.clone(),
+            thread: self.source.thread().map(Into::into),
+            key: self.key.clone(),
+            commit: self.source.commit.clone(),
+            state: EnvironmentState::Building,
+            size: 0,
+            reason: None,
+            remedy: None,
+            used_at: 0,
+        }
+    }
+
+    /// The first line of set-up's log.
+    pub(super) fn announcement(&self) -> String {
+        let commit = self.source.commit.get(..12).unwrap_or_default();
+        match self.source.thread() {
+            Some(_) => format!(
+                "Setting up the environment for this thread alone, as its `cache_key` files differ at {commit}.\n"
+            ),
+            None => format!("Setting up the environment at {commit}.\n"),
+        }
+    }
+
+    /// What set-up and turns alike run in. `folder` becomes `/env`.
+    pub(super) fn environment(&self, core: &Core, folder: PathBuf) -> Environment {
+        let mut environment = Environment::default();
+        (environment.folder, environment.variables) = (folder, self.definition.env.clone());
+        environment.services.clone_from(&self.definition.services);
+        environment.read_paths.clone_from(&core.environments.settings().read_paths);
+        environment
+    }
+}
+
+/// A digest of all that set-up's result depends on. Services are not among that.
+async fn key(core: &Arc<Core>, definition: &Definition, source: &Source) -> Result<String, Failure> {
+    let Definition { image, setup, cache_key, env, .. } = definition;
+    let listed = async {
+        let is_key = definition.key_files().map_err(|error| wrong(ProjectFile::NAME, &error))?;
+        let mut files = source.files().await?;
+        files.retain(|(path, _)| is_key(path));
+        Ok(text::digest(files.iter().flat_map(|(path, id)| [path, id])))
+    };
+    let files = match setup {
+        Some(_) => {
+            core.environments
+                .commits
+                .digests
+                .get(json!([source.commit, cache_key]).to_string(), listed)
+                .await?
+        }
+        None => String::new(),
+    };
+    let toolchains: Vec<_> =
+        core.environments.settings().read_paths.iter().map(|it| it.to_string_lossy().into_owned()).collect();
+    let submodules = source.submodules(core).await?;
+    Ok(text::digest([json!([source.repo, image, setup, env, files, toolchains, submodules]).to_string()]))
+}

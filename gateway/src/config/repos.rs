@@ -1,0 +1,57 @@
+//! `[repos."OWNER/NAME"]`: the operator's word on single repositories.
+
+use hopgate_dispatch::RepoSettings;
+use hopgate_launchers::environment::{Check, Definition};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{ConfigError, Named, Resolver, values::Spanned};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct RepoTable {
+    /// Replaces `[environment]` of the repository's `.hopgate.toml`.
+    environment: Option<Definition>,
+    /// Replaces its `[check]`.
+    check: Option<Check>,
+}
+
+impl Resolver<'_> {
+    /// In the order of the file, which decides between patterns.
+    pub(super) fn repos(&self, tables: Named<RepoTable>) -> Result<Vec<RepoSettings>, ConfigError> {
+        let mut tables = Vec::from_iter(tables);
+        tables.sort_by_key(|(name, _)| name.span().start);
+        let mut all: Vec<RepoSettings> = Vec::new();
+        for (name, table) in tables {
+            let mut repo = RepoSettings::default();
+            repo.name = self.repo_name(&name)?;
+            if all.iter().any(|other| other.name == repo.name) {
+                return Err(self.error(&name, format!("`{}` has two tables; join them", repo.name)));
+            }
+            let checked =
+                table.environment.iter().map(Definition::check).chain(table.check.iter().map(Check::check));
+            checked.collect::<Result<(), _>>().map_err(|error| self.error(&name, error.to_string()))?;
+            (repo.environment, repo.check) = (table.environment, table.check);
+            all.push(repo);
+        }
+        Ok(all)
+    }
+
+    fn repo_name(&self, written: &Spanned<String>) -> Result<String, ConfigError> {
+        let name = written.get_ref().trim().trim_end_matches('/');
+        if name.starts_with(['/', '~', '.']) {
+            return Ok(self.source.path(name).to_string_lossy().into_owned());
+        }
+        let name = name.to_lowercase();
+        let is_part = |part: &str| {
+            !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.*".contains(c))
+        };
+        match name.split_once('/') {
+            Some((owner, repo)) if is_part(owner) && is_part(repo) => Ok(name.trim_end_matches(".git").into()),
+            _ => Err(self.error(
+                written,
+                format!("`{name:.80}` is not a repository; write `owner/name`, `owner/*` or a local one's path, in quotes"),
+            )),
+        }
+    }
+}

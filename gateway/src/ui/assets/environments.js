@@ -1,0 +1,40 @@
+// How each repository's environment stands on this node.
+
+import { get, repeat } from "./api.js";
+import { h, show } from "./dom.js";
+import { ago, plural } from "./format.js";
+import { pill, section } from "./parts.js";
+
+const STATES = { building: ["Setting up", "warn"], ready: ["Ready", "good"], failed: ["Failed", "bad"] };
+const MOST_SHOWN = 20;
+
+export function environments(signal) {
+  const place = h("div", { class: "stack" });
+  repeat(5000, signal, async (ending) => {
+    const view = await get("environments", {}, ending);
+    show(place, view.environments.length > 0 && card(view));
+  });
+  return place;
+}
+
+function card({ environments, now }) {
+  const repos = [...Map.groupBy(environments, (record) => record.repo)];
+  const rows = repos.slice(0, MOST_SHOWN).map(([repo, records]) => row(repo, records, now));
+  const rest = repos.length > MOST_SHOWN && h("p", { class: "quiet" }, `And ${repos.length - MOST_SHOWN} more.`);
+  return section("Environments", h("ul", { class: "rows" }, rows), rest);
+}
+
+/** The records come with the last used first. The default branch's speaks for the repository. */
+function row(repo, records, now) {
+  const latest = records.find((record) => record.thread === null) ?? records[0];
+  const ready = records.filter((record) => record.state === "ready");
+  const mebibytes = Math.ceil(ready.reduce((sum, record) => sum + record.size, 0) / 2 ** 20);
+  const facts = [plural(ready.length, "snapshot"), `${mebibytes.toLocaleString("en")} MiB`, ago(latest.usedAt, now)];
+  const lines = h("span", { class: "lines" }, h("strong", {}, repo), h("small", {}, facts.join(" · ")));
+  return h(
+    "li",
+    { "data-key": repo },
+    h("div", { class: "row" }, lines, pill(...STATES[latest.state])),
+    latest.reason && h("p", { class: "failure" }, latest.reason.replaceAll("`", "")),
+  );
+}
