@@ -23,6 +23,7 @@ mod events;
 pub mod fuzz;
 mod helper;
 mod host;
+pub mod image;
 mod proxy;
 mod readers;
 pub mod remote;

@@ -137,14 +137,20 @@ pub(super) fn prepare(
     ];
     env.extend(plan.env.into_iter().chain(agent.env.clone()));
     env.extend(own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
-    Ok(Job { args: plan.args, env, ..bare(agent, stage) })
+    let bare = bare(agent, stage);
+    Ok(Job { args: [bare.args, plan.args].concat(), env, ..bare })
 }
 
 /// The program with no arguments, under the agent's limits.
 pub(super) fn bare(agent: &AgentSpec, stage: &Stage) -> Job {
+    let (program, args) = match (&stage.lent, &stage.environment) {
+        (Some(lent), _) => (lent.program.clone(), lent.args.clone()),
+        (None, Some(_)) => stage.install.host_command(),
+        (None, None) => (stage.install.program.clone(), Vec::new()),
+    };
     Job {
-        program: stage.install.program.clone(),
-        args: Vec::new(),
+        program,
+        args,
         env: base_environment(stage),
         folder: stage.workspace.clone(),
         memory: agent.limits.memory,
@@ -157,7 +163,11 @@ pub(super) fn bare(agent: &AgentSpec, stage: &Stage) -> Job {
 
 fn add_variables(env: &mut BTreeMap<String, String>, environment: &Environment, folder: &Path) {
     let bin = |folder: &Path| folder.join("bin");
-    let toolchains = environment.read_paths.iter().map(|path| bin(path)).filter(|bin| bin.is_dir());
+    let toolchains = environment
+        .read_paths
+        .iter()
+        .map(|path| bin(path))
+        .filter(|bin| environment.image.is_none() && bin.is_dir());
     let first = [bin(folder)].into_iter().chain(toolchains).map(|bin| bin.to_string_lossy().into_owned());
     let usual = first.chain(env.remove("PATH")).collect::<Vec<_>>().join(":");
     let own =
@@ -176,7 +186,9 @@ fn base_environment(stage: &Stage) -> BTreeMap<String, String> {
         .into_iter()
         .chain([("SHELL", shell), ("PATH", &search_path)])
         .map(|(name, value)| (name, value.to_owned()));
-    all.chain(paths.map(|(name, path)| (name, path.to_string_lossy().into_owned())))
+    let image = stage.lent.iter().flat_map(|lent| &lent.variables);
+    all.chain(image.map(|(name, value)| (name.as_str(), value.clone())))
+        .chain(paths.map(|(name, path)| (name, path.to_string_lossy().into_owned())))
         .map(|(name, value)| (name.to_owned(), value))
         .collect()
 }

@@ -71,7 +71,7 @@ impl Cli {
         if turn.session.as_ref().is_some_and(|session| check_name("session", &session.id).is_err()) {
             return Ok(Ending::SessionGone);
         }
-        let (stage, payer) = (Stage::new(agent, row, turn)?, agent.payer());
+        let (stage, payer) = (Stage::new(agent, row, turn).await?, agent.payer());
         let prepare = async {
             let loan = self.borrow_login(&payer, &turn.home, outlet).await?;
             rest.check()?;

@@ -8,7 +8,7 @@ use std::{
 use crate::{
     AgentSpec, Failure, FailureKind, Sandbox, Turn,
     environment::Environment,
-    sandbox::{Install, Layout, Mount, masks, servers, system},
+    sandbox::{Install, Layout, Lent, Mount, masks, servers, system},
     table::Row,
 };
 
@@ -17,6 +17,8 @@ pub(super) struct Stage {
     /// `None` with no sandbox.
     pub(super) layout: Option<Layout>,
     pub(super) install: Install,
+    /// How the CLI runs in the turn's image, if it has one.
+    pub(super) lent: Option<Lent>,
     pub(super) home: PathBuf,
     pub(super) workspace: PathBuf,
     pub(super) input: Option<PathBuf>,
@@ -26,14 +28,24 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    pub(super) fn new(agent: &AgentSpec, row: &Row, turn: &Turn) -> Result<Self, Failure> {
+    pub(super) async fn new(agent: &AgentSpec, row: &Row, turn: &Turn) -> Result<Self, Failure> {
         let install = find_program(agent, row)?;
         if agent.sandbox == Sandbox::Off {
             let Turn { home, workspace, input, output, .. } = turn.clone();
-            return Ok(Self { layout: None, install, home, workspace, input, output, environment: None });
+            return Ok(Self {
+                layout: None,
+                install,
+                lent: None,
+                home,
+                workspace,
+                input,
+                output,
+                environment: None,
+            });
         }
         let toolchains = turn.environment.as_ref().map_or(&[][..], |environment| &environment.read_paths);
-        let mut layout = shared_layout(agent, row, &install, toolchains)?;
+        let lent = lend(turn, &install).await?;
+        let mut layout = shared_layout(agent, row, &install, lent.as_ref(), toolchains)?;
         for path in &turn.read_paths {
             layout.share(path);
         }
@@ -84,7 +96,7 @@ impl Stage {
                 underlay.below("env", folder, None),
             ];
         }
-        Ok(Self { layout: Some(layout), install, home, workspace, input, output, environment })
+        Ok(Self { layout: Some(layout), install, lent, home, workspace, input, output, environment })
     }
 
     /// The folders on disk that the turn can write to.
@@ -104,14 +116,22 @@ fn find_program(agent: &AgentSpec, row: &Row) -> Result<Install, Failure> {
     })
 }
 
+async fn lend(turn: &Turn, install: &Install) -> Result<Option<Lent>, Failure> {
+    let Some(image) = turn.environment.as_ref().and_then(|it| it.image.clone()) else { return Ok(None) };
+    let install = install.clone();
+    let lent = tokio::task::spawn_blocking(move || Lent::new(&image, &install)).await;
+    lent.map_err(|error| Failure::new(FailureKind::Error, error.to_string(), "Ask again."))?.map(Some)
+}
+
 /// What all turns of an agent see of the host.
 fn shared_layout(
     agent: &AgentSpec,
     row: &Row,
     install: &Install,
+    lent: Option<&Lent>,
     toolchains: &[PathBuf],
 ) -> Result<Layout, Failure> {
-    let mut layout = system::layout();
+    let mut layout = lent.map_or_else(system::layout, |lent| lent.layout.clone());
     for path in &agent.read_paths {
         if !path.exists() || path.parent().is_none() {
             let reason =
@@ -120,7 +140,7 @@ fn shared_layout(
         }
         layout.share(path);
     }
-    for path in toolchains {
+    for path in toolchains.iter().filter(|_| lent.is_none()) {
         if !path.exists() || path.parent().is_none() {
             let reason = "one of `environments.read_paths` does not exist or is `/`";
             return Err(Failure::new(
@@ -131,7 +151,9 @@ fn shared_layout(
         }
         layout.share(path);
     }
-    install.mount(&mut layout);
+    if lent.is_none() {
+        install.mount(&mut layout);
+    }
     for file in row.custom.iter().flat_map(|custom| custom.named_files()) {
         layout.share(file);
     }

@@ -74,7 +74,7 @@ impl AgentSpec {
         let folder = || tempfile::tempdir().map_err(|error| fail(format!("no temporary folder: {error}")));
         let (home, workspace) = (folder()?, folder()?);
         let turn = Turn { home: home.path().into(), workspace: workspace.path().into(), ..Turn::default() };
-        let stage = Stage::new(self, row, &turn)?;
+        let stage = Stage::new(self, row, &turn).await?;
         let (mut process, Pipes { stdout, stderr, .. }) = Process::open(stage.layout.clone()).await?;
 
         let mut version = None;

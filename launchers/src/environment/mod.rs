@@ -4,6 +4,7 @@
 //! Running set-up and keeping its result is the caller's job.
 
 mod definition;
+mod devcontainer;
 
 use std::{
     collections::BTreeMap,
@@ -11,8 +12,12 @@ use std::{
 };
 
 pub use definition::{Check, Definition, DefinitionError, ProjectFile, Service};
+pub use devcontainer::DevContainer;
 
-use crate::sandbox::{Overlay, Process, system};
+use crate::{
+    image::Image,
+    sandbox::{Overlay, Process, system},
+};
 
 /// The environment of one turn. It applies only inside the sandbox.
 #[derive(Debug, Clone, Default)]
@@ -28,6 +33,8 @@ pub struct Environment {
     pub services: BTreeMap<String, Service>,
     /// Folders of the host, such as toolchains. Each one's `bin` is on `PATH`.
     pub read_paths: Vec<PathBuf>,
+    /// The sandbox's root, in place of the host's programs and of `read_paths`.
+    pub image: Option<Image>,
 }
 
 /// A snapshot that a turn sees copy-on-write: what it changes lands in its own folders.

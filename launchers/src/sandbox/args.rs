@@ -50,12 +50,18 @@ pub(crate) struct Layout {
     mounts: Vec<(PathBuf, Mount)>,
     /// Laid over folders of the host before they are mounted.
     pub(crate) overlays: Vec<Overlay>,
+    /// A folder of the host that shows wherever nothing else is mounted.
+    pub(super) image: Option<PathBuf>,
 }
 
 impl Layout {
     /// Of two mounts on one path, the later one shows.
     pub(crate) fn add(&mut self, inside: impl Into<PathBuf>, mount: Mount) {
         self.mounts.push((inside.into(), mount));
+    }
+
+    pub(super) fn mounts(&self) -> impl Iterator<Item = &(PathBuf, Mount)> {
+        self.mounts.iter()
     }
 
     /// Shows a path of the host at its own place, unless it shows already.

@@ -6,6 +6,7 @@
 use std::{
     fs::{self, File},
     io::Read,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -19,7 +20,7 @@ const PREFIX_MARKS: [&str; 4] = ["conda-meta", "pyvenv.cfg", "include/node", "li
 const PREFIX_PARTS: [&str; 6] = ["bin", "lib", "lib64", "libexec", "pyvenv.cfg", "ssl"];
 
 /// A program, and the paths that it needs.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Install {
     /// The path to run it by.
     pub(crate) program: PathBuf,
@@ -27,6 +28,10 @@ pub(crate) struct Install {
     pub(crate) search_first: Vec<PathBuf>,
     paths: Vec<PathBuf>,
     links: Vec<(PathBuf, PathBuf)>,
+    /// The program's own file, then each interpreter's, with the arguments that a `#!` line gives it.
+    files: Vec<(PathBuf, Vec<String>)>,
+    /// The first interpreter, by a path that may be a link.
+    interpreter: Option<PathBuf>,
 }
 
 impl Install {
@@ -34,10 +39,12 @@ impl Install {
     pub(crate) fn find(program: &Path) -> Option<Self> {
         let mut install = Self { program: in_real_folder(&which::which(program).ok()?)?, ..Self::default() };
         let mut file = install.follow(install.program.clone())?;
+        install.files.push((file.clone(), Vec::new()));
         for _ in 0..MAX_INTERPRETERS {
-            let Some(next) = install.interpreter_of(&file).and_then(|path| install.follow(path)) else {
-                break;
-            };
+            let Some((path, args)) = install.interpreter_of(&file) else { break };
+            let Some(next) = install.follow(path.clone()) else { break };
+            install.interpreter.get_or_insert(path);
+            install.files.push((next.clone(), args));
             file = next;
         }
         Some(install)
@@ -59,6 +66,40 @@ impl Install {
         self.paths.iter().chain(self.links.iter().map(|(link, _)| link))
     }
 
+    /// The command that starts it with the host's interpreter, even where a project's own comes first on `PATH`.
+    pub(crate) fn host_command(&self) -> (PathBuf, Vec<String>) {
+        match self.interpreter.as_ref().zip(self.files.get(1)).filter(|_| !self.search_first.is_empty()) {
+            Some((interpreter, (_, args))) => {
+                let script = self.program.to_string_lossy().into_owned();
+                (interpreter.clone(), args.iter().cloned().chain([script]).collect())
+            }
+            None => (self.program.clone(), Vec::new()),
+        }
+    }
+
+    /// The command that the kernel would make of its `#!` lines, with each file at its `place`.
+    pub(super) fn command(&self, place: impl Fn(&Path) -> PathBuf) -> (PathBuf, Vec<String>) {
+        let words = self.files.iter().rev().flat_map(|(file, args)| {
+            [place(file).to_string_lossy().into_owned()].into_iter().chain(args.iter().cloned())
+        });
+        (place(self.files.last().map_or(&self.program, |(file, _)| file)), words.skip(1).collect())
+    }
+
+    /// The files that may be started: the program, its interpreters, and what an npm script brings for its platform.
+    pub(super) fn executables(&self) -> Vec<PathBuf> {
+        let script = self.files.first().filter(|_| self.files.len() > 1);
+        let packages = script.and_then(|(script, _)| platform_packages(script)).unwrap_or_default();
+        let folders = packages.into_iter().flat_map(|package| [package.join("bin"), package]);
+        let entries = folders.flat_map(fs::read_dir).flatten().flatten();
+        let is_executable = |found: fs::Metadata| found.is_file() && found.mode() & 0o111 != 0;
+        let mut native: Vec<_> = entries
+            .filter(|entry| entry.metadata().is_ok_and(is_executable))
+            .map(|entry| entry.path())
+            .collect();
+        native.sort();
+        self.files.iter().rev().map(|(file, _)| file.clone()).chain(native).collect()
+    }
+
     /// Records each link on the way to the file, and returns the file.
     fn follow(&mut self, mut path: PathBuf) -> Option<PathBuf> {
         for _ in 0..MAX_LINKS {
@@ -74,20 +115,34 @@ impl Install {
         None
     }
 
-    fn interpreter_of(&mut self, script: &Path) -> Option<PathBuf> {
+    fn interpreter_of(&mut self, script: &Path) -> Option<(PathBuf, Vec<String>)> {
         let mut start = Vec::new();
         File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
         let line = String::from_utf8_lossy(start.strip_prefix(b"#!")?).lines().next()?.to_owned();
         let mut words = line.split_whitespace();
         let first = Path::new(words.next()?);
         if !first.ends_with("env") {
-            return in_real_folder(first);
+            return Some((in_real_folder(first)?, words.map(str::to_owned).collect()));
         }
         let name = words.find(|word| !word.starts_with('-') && !word.contains('='))?;
         let found = in_real_folder(&which::which(name).ok()?)?;
         self.search_first.extend(found.parent().map(Path::to_owned));
-        Some(found)
+        Some((found, words.map(str::to_owned).collect()))
     }
+}
+
+/// The installed `optionalDependencies` of the npm package that holds this script.
+fn platform_packages(script: &Path) -> Option<Vec<PathBuf>> {
+    let modules = script.ancestors().filter(|folder| folder.ends_with("node_modules")).last()?;
+    let folders = || script.ancestors().skip(1);
+    let names = folders().take_while(|folder| !folder.ends_with("node_modules")).find_map(|folder| {
+        let manifest: serde_json::Value =
+            serde_json::from_slice(&fs::read(folder.join("package.json")).ok()?).ok()?;
+        manifest.get("optionalDependencies")?.as_object().cloned()
+    })?;
+    let find =
+        |name| folders().find_map(|folder| fs::canonicalize(folder.join("node_modules").join(name)).ok());
+    Some(names.keys().filter_map(find).filter(|package| package.starts_with(modules)).collect())
 }
 
 /// The same file, by a path whose folders are not links.
@@ -134,5 +189,6 @@ mod tests {
         assert!(layout.shows(&root.join("tool")) && layout.shows(&root.join("lib/node_modules/other")));
         assert!(!layout.shows(&root.join("hopgate.toml")));
         assert!(install.search_first[0].join("sh").exists());
+        assert_eq!(install.command(Path::to_owned).1, ["-e", script.to_str().unwrap()]);
     }
 }

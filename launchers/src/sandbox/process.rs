@@ -55,7 +55,10 @@ impl Process {
         let sandboxed = layout.is_some();
         let (mut command, mut args) = match layout {
             Some(mut layout) => {
-                layout.add(HELPER_INSIDE, Mount::Read(helper.to_owned()));
+                // An image has its own copy.
+                if !layout.uses(Path::new(HELPER_INSIDE)) {
+                    layout.add(HELPER_INSIDE, Mount::Read(helper.to_owned()));
+                }
                 let (command, mut args) = spawn::bubblewrap(&layout)?;
                 args.extend(["--as-pid-1", "--chdir", "/", "--", HELPER_INSIDE].map(Into::into));
                 (command, args)

@@ -18,8 +18,8 @@ use tokio::{
     sync::oneshot,
 };
 
-use super::{Layout, args::Arg, overlay, seccomp};
-use crate::{Failure, FailureKind, helper};
+use super::{Layout, args::Arg, overlay, root, seccomp};
+use crate::{Failure, FailureKind, helper, text};
 
 type Work = Box<dyn FnOnce() + Send>;
 
@@ -33,6 +33,13 @@ pub(super) fn bubblewrap(layout: &Layout) -> Result<(Command, Vec<Arg>), Failure
         let remedy = "Run the gateway on x86-64, AArch64 or RISC-V.";
         Failure::new(FailureKind::Sandbox, format!("there is no seccomp filter: {error}"), remedy)
     })?;
+    let whole =
+        layout.image.as_ref().map(|image| root::over(image, layout)).transpose().map_err(|error| {
+            let reason =
+                format!("the image cannot be the sandbox's root: {}", text::one_line(&error.to_string()));
+            Failure::new(FailureKind::Environment, reason, "Run `hopgate env clear`, or name another image.")
+        })?;
+    let layout = whole.as_ref().unwrap_or(layout);
     if layout.overlays.is_empty() {
         return Ok((Command::new(program), layout.args(filter)));
     }

@@ -11,17 +11,20 @@ use std::{
 use super::{Layout, Mount};
 
 const PROGRAMS: [&str; 7] = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store"];
-const SETTINGS: [&str; 8] = [
+const SETTINGS: [&str; 10] = [
     "/etc/alternatives",
     "/etc/ca-certificates/extracted",
     "/etc/ld.so.cache",
+    // Debian's Maven does not start without these. The settings beside them may hold secrets.
+    "/etc/maven/logging",
+    "/etc/maven/m2.conf",
     "/etc/pki/ca-trust",
     "/etc/pki/tls/certs",
     "/etc/ssl/cert.pem",
     "/etc/ssl/certs",
     "/etc/ssl/openssl.cnf",
 ];
-const FILES: [(&str, &str); 4] = [
+pub(crate) const FILES: [(&str, &str); 4] = [
     ("/etc/passwd", "agent:x:1000:1000::/home/agent:/bin/bash\nnobody:x:65534:65534::/:/bin/false\n"),
     ("/etc/group", "agent:x:1000:\nnogroup:x:65534:\n"),
     ("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"),
@@ -42,11 +45,25 @@ pub(crate) fn layout() -> Layout {
     LAYOUT.clone()
 }
 
-fn survey() -> Layout {
+/// The host's programs and libraries.
+pub(super) fn programs() -> Layout {
     let mut layout = Layout::default();
     for path in PROGRAMS.map(Path::new).into_iter().filter(|path| path.exists()) {
         layout.add(path, fs::read_link(path).map_or_else(|_| Mount::Read(path.into()), Mount::Link));
     }
+    layout
+}
+
+/// Adds what is made anew for each sandbox.
+pub(super) fn with_own_folders(mut layout: Layout) -> Layout {
+    layout.add("/proc", Mount::Proc);
+    layout.add("/dev", Mount::Dev);
+    layout.add("/tmp", Mount::Scratch);
+    layout
+}
+
+fn survey() -> Layout {
+    let mut layout = programs();
     // Debian's Java keeps its security settings in /etc and does not start without them.
     let java = fs::read_dir("/etc").into_iter().flatten().flatten();
     let java = java.filter(|entry| entry.file_name().to_string_lossy().starts_with("java-"));
@@ -58,10 +75,7 @@ fn survey() -> Layout {
     for (path, text) in FILES {
         layout.add(path, Mount::File(text));
     }
-    layout.add("/proc", Mount::Proc);
-    layout.add("/dev", Mount::Dev);
-    layout.add("/tmp", Mount::Scratch);
-    layout
+    with_own_folders(layout)
 }
 
 /// The host's own certificate settings, which tools behind an inspecting proxy need too.
