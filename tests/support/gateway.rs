@@ -24,6 +24,8 @@ pub struct Gateway {
     pub folder: PathBuf,
     /// The ledger's database, or `None` for SQLite. `HOPGATE_TEST_DATABASE=postgres` gives each gateway one.
     pub database: Option<Postgres>,
+    /// A command that runs `hopgate serve` in its own place, such as `unshare` with its flags.
+    pub wrapper: Vec<String>,
     environment: BTreeMap<String, String>,
     process: Option<Child>,
 }
@@ -57,6 +59,7 @@ impl Gateway {
             url: format!("http://127.0.0.1:{}", free_port()),
             folder,
             database,
+            wrapper: Vec::new(),
             environment,
             process: None,
         }
@@ -122,7 +125,7 @@ impl Gateway {
         let starts = self.log().matches("listening on http://").count();
         let log =
             fs::File::options().create(true).append(true).open(self.folder.join("gateway.log")).unwrap();
-        let mut command = self.command(&[&["serve"], flags].concat());
+        let mut command = self.wrapped(&self.wrapper, &[&["serve"], flags].concat());
         let mut process = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
         self.url = eventually("the gateway to listen", async || {
             if let Some(status) = process.try_wait().unwrap() {
@@ -186,7 +189,13 @@ impl Gateway {
 
     /// `hopgate ARGUMENTS`, with this gateway's config, data folder and environment.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = tools::command(env!("CARGO_BIN_EXE_hopgate"));
+        self.wrapped(&[], arguments)
+    }
+
+    fn wrapped(&self, wrapper: &[String], arguments: &[&str]) -> Command {
+        let mut words = wrapper.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_hopgate")]);
+        let mut command = tools::command(words.next().unwrap());
+        command.args(words);
         command.envs(&self.environment).current_dir(&self.folder).arg("--data-dir").arg(self.data_dir());
         let config = self.folder.join("hopgate.toml");
         if config.exists() {

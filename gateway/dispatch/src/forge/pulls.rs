@@ -115,9 +115,18 @@ impl Forge {
 
     pub(super) async fn pull_of(&self, core: &Core, thread: &Thread) -> Fallible<Option<Pull>> {
         let Some(repo) = thread.repo.as_ref().filter(|repo| !is_local(repo)) else { return Ok(None) };
-        let number = if thread.is_pull { thread.issue } else { number_when_opened(core, &thread.id).await? };
-        let Some(number) = number else { return Ok(None) };
+        if let Some(own) = self.own_pull(repo, thread).await? {
+            return Ok(Some(own));
+        }
+        let Some(number) = number_when_opened(core, &thread.id).await? else { return Ok(None) };
         promptly(async { Ok(Some(self.gitea().pull(repo, number).await?)) }).await
+    }
+
+    /// The pull request that the thread is on, until that has ended and the thread has a branch of its own.
+    async fn own_pull(&self, repo: &str, thread: &Thread) -> Fallible<Option<Pull>> {
+        let Some(number) = thread.issue.filter(|_| thread.is_pull) else { return Ok(None) };
+        let pull = promptly(async { Ok(self.gitea().pull(repo, number).await?) }).await?;
+        Ok(Some(pull).filter(|pull| thread.branch.is_none() || pull.state == "open"))
     }
 
     /// Squashes the thread's pull request if its head is still `head` and its base `base`. Either way, says what happened.
@@ -178,9 +187,10 @@ pub(super) async fn open(
     branch: &str,
     base: &str,
 ) -> Fallible<()> {
-    let (Some(repo), Some(issue), false) = (&thread.repo, thread.issue, thread.is_pull) else {
+    let (Some(repo), Some(issue)) = (&thread.repo, thread.issue) else { return Ok(()) };
+    if forge.own_pull(repo, thread).await?.is_some() {
         return Ok(());
-    };
+    }
     let (id, task) = (thread.id.clone(), task.to_owned());
     let read = core.read(move |tx| {
         let task = load_task(tx, &task)?;
@@ -191,7 +201,8 @@ pub(super) async fn open(
         Some(open) => open,
         None => {
             let summary = render::tame(render::cut(&answer, LONGEST_SUMMARY), true);
-            let body = Marker::new(PULL_MARKER, &thread.id).stamp(&format!("Closes #{issue}\n\n{summary}"));
+            let verb = if thread.is_pull { "Follows" } else { "Closes" };
+            let body = Marker::new(PULL_MARKER, &thread.id).stamp(&format!("{verb} #{issue}\n\n{summary}"));
             let title = render::title(&opening.title);
             let pull = NewPull::new(branch, base, &title, &body);
             open_as(forge.account_of(&*forge.roster().await?, &task.worker), &forge.gitea(), repo, pull)
