@@ -1,7 +1,7 @@
 //! A thread's branch: checked out before a turn, then committed, pushed and perhaps merged after it.
 
 mod commit;
-mod merge;
+pub(crate) mod merge;
 pub(crate) mod origin;
 pub(crate) mod publish;
 pub(crate) mod remote;
