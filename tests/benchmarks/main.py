@@ -15,6 +15,7 @@ from fleet import fleet
 from forge import forge
 from history import SHORT_HISTORY, history
 from load import Wrong
+from repository import repository
 from results import Results
 from servers import JS, PYTHON, PYTHON_SQLITE, RUST, Bench
 
@@ -24,6 +25,7 @@ ROWS = {
     "streams": costs.streams,
     "sandbox": turns.sandbox,
     "claude": turns.claude,
+    "repository": repository,
     "history": history,
     "forge": forge,
     "idle": costs.idle,

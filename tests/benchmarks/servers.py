@@ -102,8 +102,11 @@ class Gateway(Server):
     def agent(self, name: str = "echo") -> Agent:
         return Agent(f"{self.url}/agents/{name}", TOKEN)
 
+    def admin_agent(self, name: str) -> Agent:
+        return Agent(f"{self.url}/agents/{name}", (self.folder / "data/admin.token").read_text().strip())
+
     def admin(self, action: str) -> None:
-        token = (self.folder / "data/admin.token").read_text().strip()
+        token = self.admin_agent("echo").token
         request_json("POST", f"{self.url}/admin/{action}", f"Bearer {token}", {})
 
     def close(self) -> None:

@@ -47,3 +47,19 @@ async fn only_an_admin_sees_or_changes_environments() {
         assert!(refused.code != 0 && refused.stderr.contains("agent:admin"), "{refused:?}");
     }
 }
+
+#[tokio::test]
+async fn a_backup_leaves_snapshots_out_and_its_threads_are_set_up_again() {
+    let (project, gateway) = (Project::with_setup(STAMP).await, Gateway::start(&shell("coder")).await);
+    let first = gateway.agent("coder").send(project.ask("cat /env/stamp; echo kept > ~/session")).await;
+    let mut restored = Gateway::stopped();
+    restored.database = None;
+    gateway.cli(&["backup", restored.data_dir().to_str().unwrap()]).await.ok();
+    assert!(!restored.data_dir().join("environments").exists());
+
+    restored.configure(&shell("coder")).serve().await;
+    restored.cli(&["resume"]).await.ok();
+    let next =
+        restored.agent("coder").send(Message::new("cat ~/session /env/stamp").after(&first)).await.answer();
+    assert!(next.starts_with("kept\n") && !next.contains(&first.answer()), "{next}");
+}

@@ -11,7 +11,8 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::{Error, error::Result, node};
 
 /// What a gateway makes anew, or holds only while it runs.
-const LEFT_OUT: [&str; 6] = ["lock", "gateway.url", "node.id", "mirrors", "trash", "models"];
+const LEFT_OUT: [&str; 8] =
+    ["lock", "gateway.url", "node.id", "mirrors", "trash", "models", "environments", "images"];
 
 /// Makes `to` a data folder with all that `data_dir` has, while its gateway may be running.
 /// The ledger is one snapshot and is paused. The agents' files are copied after it, one by one.
@@ -61,7 +62,12 @@ pub async fn copy_ledger(data_dir: &Path, database_url: &SecretString) -> Result
 fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
     let is_kept = |entry: &walkdir::DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        entry.depth() != 1 || !(LEFT_OUT.contains(&&*name) || name.starts_with("ledger.db"))
+        match entry.depth() {
+            1 => !(LEFT_OUT.contains(&&*name) || name.starts_with("ledger.db")),
+            // `threads/THREAD/SEAT/view/work` is the kernel's, and not even its owner may read it.
+            5 => !entry.path().ends_with("view/work"),
+            _ => true,
+        }
     };
     // Git's objects come after its refs, so that no ref is copied without its commit.
     let objects_last = |entry: &walkdir::DirEntry| entry.file_name() == "objects";

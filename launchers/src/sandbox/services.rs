@@ -2,7 +2,7 @@
 
 use std::{
     collections::VecDeque,
-    io::{self, Read},
+    io::{self, Read, Write},
     net::TcpStream,
     process::{Child, Command, Stdio},
     sync::{Arc, Mutex, PoisonError},
@@ -17,6 +17,7 @@ const READY_WITHIN: Duration = Duration::from_secs(120);
 const POLL_EVERY: Duration = Duration::from_millis(10);
 /// For the output of a service that has ended to be read. A child of it may keep the pipe open.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
+const POSTGRES_ANSWERS_WITHIN: Duration = Duration::from_secs(5);
 const KEPT_OUTPUT: usize = 2000;
 
 type Tail = Arc<Mutex<VecDeque<u8>>>;
@@ -34,11 +35,11 @@ pub(super) fn start(job: &Job) -> Result<(), Exit> {
     for (name, service) in &job.services {
         let running = spawn(service, job)
             .map_err(|error| failed(name, format!("could not be started ({error})"), String::new()))?;
-        started.push((name, service.port, running));
+        started.push((name, service, running));
     }
     let deadline = Instant::now() + READY_WITHIN;
-    for (name, port, mut running) in started {
-        if let Some(why) = port.and_then(|port| running.wait_for(port, deadline).err()) {
+    for (name, service, mut running) in started {
+        if let Some(why) = service.port.and_then(|port| running.wait_for(service, port, deadline).err()) {
             return Err(failed(name, why, running.output()));
         }
     }
@@ -70,9 +71,26 @@ fn spawn(service: &Service, job: &Job) -> io::Result<Running> {
     Ok(Running { child, tail, reader })
 }
 
+fn is_ready(service: &Service, port: u16) -> bool {
+    let connected = ["127.0.0.1", "::1"].into_iter().find_map(|host| TcpStream::connect((host, port)).ok());
+    let is_postgres = ["postgres", "pg_ctl"].iter().any(|program| service.command.contains(program));
+    connected.is_some_and(|stream| !(is_postgres && postgres_is_starting(stream).unwrap_or(false)))
+}
+
+/// PostgreSQL opens its port first, and for a while turns each client away with the code 57P03.
+fn postgres_is_starting(mut stream: TcpStream) -> io::Result<bool> {
+    // Its length, protocol 3.0, and the user.
+    const START_UP: &[u8] = b"\0\0\0\x14\0\x03\0\0user\0agent\0\0";
+    stream.set_read_timeout(Some(POSTGRES_ANSWERS_WITHIN))?;
+    stream.write_all(START_UP)?;
+    let mut answer = [0; 256];
+    let size = stream.read(&mut answer)?;
+    Ok(answer.windows(6).take(size).any(|field| field == b"C57P03"))
+}
+
 impl Running {
-    fn wait_for(&mut self, port: u16, deadline: Instant) -> Result<(), String> {
-        while ["127.0.0.1", "::1"].into_iter().all(|host| TcpStream::connect((host, port)).is_err()) {
+    fn wait_for(&mut self, service: &Service, port: u16, deadline: Instant) -> Result<(), String> {
+        while !is_ready(service, port) {
             // Success may be a server that has gone into the background.
             if let Some(status) = self.child.try_wait().ok().flatten().filter(|status| !status.success()) {
                 return Err(format!("ended ({status}) before it opened port {port}"));

@@ -1,7 +1,7 @@
 //! The processes that descend from this one, as `/proc` lists them.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs, thread,
     time::{Duration, Instant},
 };
@@ -15,6 +15,7 @@ pub(super) struct Tree(Vec<Member>);
 
 struct Member {
     pid: i32,
+    parent: i32,
     threads: u64,
     ended: bool,
 }
@@ -23,10 +24,8 @@ impl Tree {
     pub(super) fn survey() -> Self {
         let mut children: HashMap<i32, Vec<Member>> = HashMap::new();
         for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-            if let Some((parent, member)) =
-                entry.file_name().to_str().and_then(|name| read(name.parse().ok()?))
-            {
-                children.entry(parent).or_default().push(member);
+            if let Some(member) = entry.file_name().to_str().and_then(|name| read(name.parse().ok()?)) {
+                children.entry(member.parent).or_default().push(member);
             }
         }
         let mut members = Vec::new();
@@ -52,11 +51,18 @@ impl Tree {
         }
     }
 
-    /// Asks all to end, and waits for that up to `patience`.
+    /// Asks all to end, and waits for that up to `patience`. A process is asked only once its parent has gone,
+    /// because a server ends its own workers in order, and takes their sudden end for a crash.
     pub(super) fn end_all(patience: Duration) {
-        let deadline = Instant::now() + patience;
-        Self::survey().signal(Signal::TERM);
-        while Instant::now() < deadline && !Self::survey().0.iter().all(|member| member.ended) {
+        let (deadline, mut asked) = (Instant::now() + patience, HashSet::new());
+        let own = rustix::process::getpid().as_raw_pid();
+        loop {
+            let mut tree = Self::survey();
+            if Instant::now() > deadline || tree.0.iter().all(|member| member.ended) {
+                return;
+            }
+            tree.0.retain(|member| member.parent == own && asked.insert(member.pid));
+            tree.signal(Signal::TERM);
             thread::sleep(Duration::from_millis(5));
         }
     }
@@ -89,15 +95,12 @@ impl Tree {
     }
 }
 
-/// A process and its parent's id.
-fn read(pid: i32) -> Option<(i32, Member)> {
+fn read(pid: i32) -> Option<Member> {
     let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
     let stat = String::from_utf8_lossy(&stat);
     // The name comes before these, and may hold anything.
     let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
     let threads = fields.get(17)?.parse().ok()?;
-    Some((
-        fields.get(1)?.parse().ok()?,
-        Member { pid, threads, ended: *fields.first()? == "Z" && threads <= 1 },
-    ))
+    let parent = fields.get(1)?.parse().ok()?;
+    Some(Member { pid, parent, threads, ended: *fields.first()? == "Z" && threads <= 1 })
 }

@@ -44,7 +44,8 @@ pub(super) async fn build(
     let is_kept = made.is_ok() || !cancel.is_cancelled();
     let core = Arc::clone(core);
     let stored = blocking(move || {
-        let kept = if is_kept { keep(&core, &hold, &record).map(|()| Some(hold)) } else { Ok(None) };
+        // What is not kept is let go of here, so that the sweep removes it.
+        let kept = is_kept.then_some(hold).map(|hold| keep(&core, &hold, &record).map(|()| hold)).transpose();
         core.environments.sweep();
         kept
     });
