@@ -1,8 +1,10 @@
 //! Environments: set-up, snapshots and their views, services and the disk.
 
 mod commands;
+mod devcontainer;
 mod disk;
 mod forge;
+mod images;
 mod services;
 mod setup;
 mod views;
@@ -64,6 +66,14 @@ impl Project {
 
 fn with_setup(script: &str) -> String {
     format!("[environment]\nsetup = '''\n{script}\n'''\n")
+}
+
+/// The task when it has ended, and its progress.
+async fn followed(agent: &Agent, message: Message) -> (Task, String) {
+    let mut stream = agent.stream(message).await;
+    let id = stream.task().await.id().to_owned();
+    let progress = stream.finish().await.progress().join("\n");
+    (agent.get(&id).await, progress)
 }
 
 /// `hopgate env list`.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use hopgate_dispatch::EnvironmentSettings;
-use hopgate_launchers::{Limits, address::HostList};
+use hopgate_launchers::{Limits, address::HostList, image};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -19,7 +19,8 @@ pub(super) struct EnvironmentsTable {
     #[schemars(with = "Option<Vec<String>>")]
     setup_hosts: HostList,
     /// Patterns of what `image` may name. Default: none.
-    images: List<String>,
+    #[schemars(with = "List<String>")]
+    images: List<ImagePattern>,
     /// Whether `devcontainer.json` gives an environment where nothing else does. Default: `false`.
     devcontainer: bool,
     /// Default: `"30m"`.
@@ -30,6 +31,18 @@ pub(super) struct EnvironmentsTable {
     read_paths: Vec<Spanned<PathBuf>>,
     /// `false` gives each seat a copy of the snapshot, even where the kernel has overlays. Default: `true`.
     copy_on_write: Option<bool>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct ImagePattern(String);
+
+impl TryFrom<String> for ImagePattern {
+    type Error = String;
+
+    fn try_from(pattern: String) -> Result<Self, String> {
+        image::check_pattern(&pattern).map(|()| Self(pattern))
+    }
 }
 
 impl Resolver<'_> {
@@ -43,7 +56,8 @@ impl Resolver<'_> {
         let time = table.setup_timeout.map_or(settings.setup_limits.turn_timeout, Time::limit);
         settings.setup_limits = turn;
         (settings.setup_limits.turn_timeout, settings.setup_limits.idle_timeout) = (time, None);
-        (settings.setup_hosts, settings.images) = (table.setup_hosts, table.images.0);
+        settings.setup_hosts = table.setup_hosts;
+        settings.images = table.images.0.into_iter().map(|pattern| pattern.0).collect();
         settings.devcontainer = table.devcontainer;
         settings.cache_size = table.cache_size.map_or(settings.cache_size, |size| size.0);
         settings.copy_on_write = table.copy_on_write.unwrap_or(settings.copy_on_write);

@@ -37,14 +37,14 @@ impl Dispatcher {
         let (core, repo) = (&self.core, repo_name(repo)?);
         rights::require_repo(caller, &repo)?;
         let default = Source::fetch(core, &repo, caller.clone()).await.map_err(refusal)?;
-        let Some(definition) = Project::read(core, &default).await.map_err(refusal)?.environment else {
+        let Some(declared) = Project::read(core, &default).await.map_err(refusal)?.environment else {
             return Err(Error::Invalid(format!(
                 "`{repo}` has no environment; run `hopgate env init` in a checkout, and commit the file to the \
                  default branch"
             )));
         };
-        let plan = Plan::shared(core, definition, default).await.map_err(refusal)?;
         let tell = |output| async { drop(progress.send(output).await) };
+        let plan = Plan::shared(core, declared, default, true, &tell).await.map_err(refusal)?;
         let hold = builds::obtain(core, plan, tell).await.map_err(refusal)?;
         hold.record().ok_or_else(|| Error::WrongState("the snapshot was cleared meanwhile".into()))
     }

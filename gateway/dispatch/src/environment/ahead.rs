@@ -13,7 +13,7 @@ use hopgate_launchers::Failure;
 use tokio::sync::Notify;
 
 use super::{
-    Source, blocking, builds,
+    Source, blocking, builds, images,
     plan::{Plan, Project},
 };
 use crate::{
@@ -69,8 +69,11 @@ pub(crate) async fn keep_ready(core: Arc<Core>) {
 async fn prepare(core: &Arc<Core>, repo: &str, known: &BTreeSet<String>) -> Result<(), Failure> {
     let Some(forge) = &core.forge else { return Ok(()) };
     let default = Source::fetch(core, repo, forge.caller()).await?;
-    let Some(definition) = Project::read(core, &default).await?.environment else { return Ok(()) };
-    let plan = Plan::shared(core, definition, default).await?;
+    let Some(declared) = Project::read(core, &default).await?.environment else { return Ok(()) };
+    if declared.definition.image.iter().any(|name| known.contains(&images::failure_key(repo, name))) {
+        return Ok(());
+    }
+    let plan = Plan::shared(core, declared, default, false, |_| async {}).await?;
     if !known.contains(&plan.key) {
         builds::obtain(core, plan, |_| async {}).await?;
     }

@@ -6,6 +6,7 @@ mod admin;
 pub(crate) mod ahead;
 mod builds;
 mod contents;
+mod images;
 mod plan;
 mod settings;
 mod setup;
@@ -19,7 +20,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use hopgate_launchers::{Failure, FailureKind, Turn, environment::Underlay};
+use hopgate_launchers::{Failure, FailureKind, Turn, environment::Underlay, image::Images};
 use tokio::sync::OnceCell;
 
 use self::{
@@ -49,6 +50,7 @@ pub(crate) struct Environments {
     /// A reload replaces them.
     settings: Mutex<Arc<EnvironmentSettings>>,
     store: Store,
+    images: Images,
     builds: Builds,
     commits: CommitCache,
     pushes: ahead::Pushes,
@@ -60,6 +62,7 @@ impl Environments {
         Self {
             settings: Mutex::new(Arc::new(settings)),
             store: Store::new(data_dir),
+            images: Images::new(&data_dir.join("images")),
             builds: Builds::default(),
             commits: CommitCache::default(),
             pushes: ahead::Pushes::default(),
@@ -77,7 +80,7 @@ impl Environments {
 
     /// Blocks while it removes what a crash left, what is forgotten and what no longer fits.
     fn sweep(&self) {
-        self.store.sweep(self.settings().cache_size);
+        self.store.sweep(self.settings().cache_size, &self.images);
     }
 }
 
@@ -105,8 +108,9 @@ pub(crate) async fn enter(
             .await;
     }
     let mut is_copied = false;
-    if let Some(definition) = environment.filter(|_| is_sandboxed) {
-        let plan = Plan::shared(core, definition, default).await?.for_branch(core, branch.clone()).await?;
+    if let Some(declared) = environment.filter(|_| is_sandboxed) {
+        let plan = Plan::shared(core, declared, default, false, |line| note(run, line)).await?;
+        let plan = plan.for_branch(core, branch.clone()).await?;
         let mut environment = plan.environment(core, view.env());
         entered.briefing = describe(&plan);
         let hold = builds::obtain(core, plan, |output| note(run, output)).await?;
@@ -130,6 +134,9 @@ fn describe(plan: &Plan) -> String {
     let mut words = String::new();
     if plan.definition.setup.is_some() {
         words += "The project's set-up has run, so its dependencies are installed.";
+    }
+    if let Some(image) = &plan.definition.image {
+        words += &format!(" Commands run in the image `{}`, which is read-only.", text::line(image, 200));
     }
     for (name, service) in &plan.definition.services {
         let port = service.port.map(|port| format!(" on port {port} of localhost")).unwrap_or_default();

@@ -4,18 +4,19 @@
 //! that other threads may use is built from the default branch alone.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     path::PathBuf,
     sync::{Arc, Mutex},
 };
 
 use hopgate_launchers::{
     Failure, FailureKind,
-    environment::{Check, Definition, Environment, ProjectFile},
+    environment::{Check, Definition, DevContainer, Environment, ProjectFile},
+    image::Image,
 };
 use serde_json::json;
 
-use super::{EnvironmentRecord, EnvironmentState, RepoSettings, builds, source::Source, store::Hold};
+use super::{EnvironmentRecord, RepoSettings, builds, images, source::Source, store::Hold};
 use crate::{
     core::{Core, lock},
     text,
@@ -26,14 +27,22 @@ const MOST_REMEMBERED: usize = 256;
 
 /// What applies to a repository.
 pub(super) struct Project {
-    pub(super) environment: Option<Definition>,
+    pub(super) environment: Option<Declared>,
     pub(super) check: Option<Check>,
+}
+
+/// An environment as it was written down.
+pub(super) struct Declared {
+    pub(super) definition: Definition,
+    /// Where the definition came from. It is worked out again once the image's variables are known.
+    container: Option<(&'static str, DevContainer)>,
 }
 
 /// One snapshot, and how to build it.
 pub(super) struct Plan {
     pub(super) source: Source,
     pub(super) definition: Definition,
+    image: Option<Image>,
     pub(super) key: String,
     /// A shared snapshot that serves as well, so that nothing need be built.
     pub(super) earlier: Option<Arc<Hold>>,
@@ -78,8 +87,24 @@ impl Project {
         };
         // The operator's definition is also the way past a file that is broken.
         let own = if environment.is_some() { own.await.unwrap_or_default() } else { own.await? };
-        Ok(Self { environment: environment.or(own.environment), check: check.or(own.check) })
+        let environment = match environment.or(own.environment) {
+            Some(definition) => Some(Declared { definition, container: None }),
+            None if core.environments.settings().devcontainer => read_container(core, default).await?,
+            None => None,
+        };
+        Ok(Self { environment, check: check.or(own.check) })
     }
+}
+
+async fn read_container(core: &Core, default: &Source) -> Result<Option<Declared>, Failure> {
+    for path in DevContainer::PATHS {
+        let Some(bytes) = read_file(core, default, path).await? else { continue };
+        let name = default.repo.rsplit('/').next().unwrap_or_default();
+        let container = DevContainer::parse(&bytes, name).map_err(|error| wrong(path, &error))?;
+        let (definition, _) = container.definition(&BTreeMap::new()).map_err(|error| wrong(path, &error))?;
+        return Ok(Some(Declared { definition, container: Some((path, container)) }));
+    }
+    Ok(None)
 }
 
 async fn read_file(core: &Core, source: &Source, path: &str) -> Result<Option<Arc<[u8]>>, Failure> {
@@ -96,14 +121,28 @@ fn wrong(file: &str, problem: &dyn std::fmt::Display) -> Failure {
 }
 
 impl Plan {
-    /// The snapshot of the default branch, which all threads share.
-    pub(super) async fn shared(
+    /// The snapshot of the default branch, which all threads share. Its image is pulled if need be.
+    pub(super) async fn shared<F: Future<Output = ()>>(
         core: &Arc<Core>,
-        definition: Definition,
+        Declared { mut definition, container }: Declared,
         default: Source,
+        refresh_image: bool,
+        progress: impl Fn(String) -> F,
     ) -> Result<Self, Failure> {
-        let key = key(core, &definition, &default).await?;
-        Ok(Self { source: default, definition, key, earlier: None })
+        let image = match &definition.image {
+            Some(name) => Some(images::obtain(core, (name, &default), refresh_image, &progress).await?),
+            None => None,
+        };
+        if let Some((path, container)) = container {
+            let variables = image.as_ref().map(|image| image.variables().clone()).unwrap_or_default();
+            let (whole, notes) = container.definition(&variables).map_err(|error| wrong(path, &error))?;
+            definition = whole;
+            for note in notes {
+                progress(note).await;
+            }
+        }
+        let key = key(core, &definition, image.as_ref(), &default).await?;
+        Ok(Self { source: default, definition, image, key, earlier: None })
     }
 
     /// The snapshot for a thread's branch: a shared one that has the same key files, or else the thread's own.
@@ -111,7 +150,7 @@ impl Plan {
         if branch.commit == self.source.commit {
             return Ok(self);
         }
-        let shared = key(core, &self.definition, &branch).await?;
+        let shared = key(core, &self.definition, self.image.as_ref(), &branch).await?;
         if shared == self.key {
             return Ok(self);
         }
@@ -119,21 +158,12 @@ impl Plan {
         let thread = branch.thread().unwrap_or_default();
         let own = text::digest([&shared, thread]);
         let earlier = builds::take(core, &shared).await;
-        Ok(Self { key: own, source: branch, definition: self.definition, earlier })
+        Ok(Self { key: own, source: branch, earlier, ..self })
     }
 
     pub(super) fn record(&self) -> EnvironmentRecord {
-        EnvironmentRecord {
-            repo: self.source.repo.clone(),
-            thread: self.source.thread().map(Into::into),
-            key: self.key.clone(),
-            commit: self.source.commit.clone(),
-            state: EnvironmentState::Building,
-            size: 0,
-            reason: None,
-            remedy: None,
-            used_at: 0,
-        }
+        let image = self.image.as_ref().map(|image| image.digest().to_owned());
+        EnvironmentRecord { image, ..EnvironmentRecord::new(&self.source, self.key.clone()) }
     }
 
     /// The first line of set-up's log.
@@ -153,13 +183,19 @@ impl Plan {
         (environment.folder, environment.variables) = (folder, self.definition.env.clone());
         environment.services.clone_from(&self.definition.services);
         environment.read_paths.clone_from(&core.environments.settings().read_paths);
+        environment.image.clone_from(&self.image);
         environment
     }
 }
 
 /// A digest of all that set-up's result depends on. Services are not among that.
-async fn key(core: &Arc<Core>, definition: &Definition, source: &Source) -> Result<String, Failure> {
-    let Definition { image, setup, cache_key, env, .. } = definition;
+async fn key(
+    core: &Arc<Core>,
+    definition: &Definition,
+    image: Option<&Image>,
+    source: &Source,
+) -> Result<String, Failure> {
+    let (Definition { setup, cache_key, env, .. }, image) = (definition, image.map(Image::digest));
     let listed = async {
         let is_key = definition.key_files().map_err(|error| wrong(ProjectFile::NAME, &error))?;
         let mut files = source.files().await?;

@@ -5,6 +5,8 @@
 
 use std::{
     cmp::Reverse,
+    collections::HashMap,
+    ffi::OsStr,
     fs::{self, File},
     io,
     path::{Path, PathBuf},
@@ -12,8 +14,10 @@ use std::{
     time::SystemTime,
 };
 
+use hopgate_launchers::image::Images;
 use serde::{Deserialize, Serialize};
 
+use super::Source;
 use crate::{
     cleanup::remove_all,
     core::{lock, millis, new_id},
@@ -37,6 +41,8 @@ pub struct EnvironmentRecord {
     pub key: String,
     /// The commit that set-up ran on.
     pub commit: String,
+    /// The digest of the image that it runs in.
+    pub image: Option<String>,
     /// How far it is.
     pub state: EnvironmentState,
     /// Its bytes on disk.
@@ -48,6 +54,23 @@ pub struct EnvironmentRecord {
     /// When it was last used or changed, in milliseconds.
     #[serde(default)]
     pub used_at: i64,
+}
+
+impl EnvironmentRecord {
+    pub(super) fn new(source: &Source, key: String) -> Self {
+        Self {
+            repo: source.repo.clone(),
+            thread: source.thread().map(Into::into),
+            key,
+            commit: source.commit.clone(),
+            image: None,
+            state: EnvironmentState::Building,
+            size: 0,
+            reason: None,
+            remedy: None,
+            used_at: 0,
+        }
+    }
 }
 
 /// How far a snapshot is.
@@ -91,11 +114,13 @@ impl Store {
         self.records().into_iter().map(|(_, record)| record).collect()
     }
 
+    pub(super) fn has(&self, key: &str) -> bool {
+        self.folders_of(key).next().is_some()
+    }
+
     /// The ready snapshot with this key, which now counts as used.
     pub(super) fn take(&self, key: &str) -> Option<Hold> {
-        let has_key =
-            |folder: &PathBuf| folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(key));
-        self.folders().filter(has_key).find_map(|folder| {
+        self.folders_of(key).find_map(|folder| {
             let hold = Hold::of(folder).ok()?;
             read(&hold.folder).filter(|record| record.state == EnvironmentState::Ready)?;
             let _ = File::open(hold.folder.join(STATE)).and_then(|file| file.set_modified(SystemTime::now()));
@@ -126,14 +151,28 @@ impl Store {
     }
 
     /// Removes what is forgotten or half made, and the longest unused until the rest fit in `size`.
-    pub(super) fn sweep(&self, size: Option<u64>) {
+    /// An image counts once, and goes with its last snapshot.
+    pub(super) fn sweep(&self, size: Option<u64>, images: &Images) {
+        let remove_unused_images = || {
+            let used: Vec<_> = self.list().into_iter().filter_map(|record| record.image).collect();
+            images.remove_unused(|digest| used.iter().any(|used| used == digest));
+        };
+        remove_unused_images();
         let changing = lock(&self.changing);
         let records = self.records();
         let (mut total, mut count) = (records.iter().map(|(_, it)| it.size).sum::<u64>(), records.len());
+        total += images.size();
+        // The records are in the order of their use, so an image's first is the last to go.
+        let mut last_users = HashMap::new();
+        for (folder, record) in &records {
+            last_users.entry(&record.image).or_insert(folder);
+        }
         for (folder, record) in records.iter().rev() {
-            let is_over = count > MOST_KEPT || (record.size > 0 && size.is_some_and(|size| total > size));
+            let image = record.image.as_ref().filter(|_| last_users.get(&record.image) == Some(&folder));
+            let freed = record.size + image.map_or(0, |digest| images.size_of(digest));
+            let is_over = count > MOST_KEPT || (freed > 0 && size.is_some_and(|size| total > size));
             if is_over && if_unheld(folder, || fs::remove_file(folder.join(STATE)).is_ok()) {
-                (total, count) = (total - record.size, count - 1);
+                (total, count) = (total.saturating_sub(freed), count - 1);
             }
         }
         let is_dead = |folder: &Path| read(folder).is_none_or(|it| it.state == EnvironmentState::Building);
@@ -144,11 +183,17 @@ impl Store {
                 tracing::warn!(%error, "a snapshot could not be removed");
             }
         }
+        remove_unused_images();
     }
 
     fn folders(&self) -> impl Iterator<Item = PathBuf> + use<> {
         let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
         entries.map(|entry| entry.path())
+    }
+
+    fn folders_of(&self, key: &str) -> impl Iterator<Item = PathBuf> {
+        let has_key = move |name: &OsStr| name.to_string_lossy().starts_with(key);
+        self.folders().filter(move |folder| folder.file_name().is_some_and(has_key))
     }
 
     fn records(&self) -> Vec<(PathBuf, EnvironmentRecord)> {

@@ -1,0 +1,73 @@
+//! Gets a definition's image under the operator's rules, and records a failure where `env list` shows it.
+
+use std::{sync::Arc, time::Duration};
+
+use hopgate_launchers::{
+    Failure, FailureKind,
+    image::{Image, Name, Pull},
+};
+use tokio::sync::mpsc;
+
+use super::{EnvironmentRecord, EnvironmentState, Source, blocking};
+use crate::{core::Core, text};
+
+/// `refresh` asks the registry what the tag means now. `progress` gets a line for each step of a pull.
+pub(super) async fn obtain<F: Future<Output = ()>>(
+    core: &Arc<Core>,
+    (name, source): (&str, &Source),
+    refresh: bool,
+    progress: impl Fn(String) -> F,
+) -> Result<Image, Failure> {
+    let (sender, mut lines) = mpsc::unbounded_channel();
+    let getting = async move { get(core, name, refresh, &move |line| drop(sender.send(line))).await };
+    let telling = async {
+        while let Some(line) = lines.recv().await {
+            progress(line).await;
+        }
+    };
+    let (got, ()) = tokio::join!(getting, telling);
+
+    let (core, key) = (Arc::clone(core), failure_key(&source.repo, name));
+    let failed = got.as_ref().err().map(|failure| EnvironmentRecord {
+        state: EnvironmentState::Failed,
+        reason: Some(failure.reason.clone()),
+        remedy: Some(failure.remedy.clone()),
+        ..EnvironmentRecord::new(source, key.clone())
+    });
+    let recorded = blocking(move || {
+        let store = &core.environments.store;
+        if store.has(&key) {
+            store.forget(|old| old.key == key);
+            core.environments.sweep();
+        }
+        failed.map_or(Ok(()), |record| store.begin(&record).map(drop))
+    });
+    let _ = recorded.await;
+    got
+}
+
+async fn get(
+    core: &Core,
+    name: &str,
+    refresh: bool,
+    progress: &(dyn Fn(String) + Sync),
+) -> Result<Image, Failure> {
+    let settings = core.environments.settings();
+    let mut pull = Pull::new(Name::allowed(name, &settings.images)?, settings.cache_size.unwrap_or(u64::MAX));
+    pull.refresh = refresh;
+    let limit = settings.setup_limits.turn_timeout.unwrap_or(Duration::MAX);
+    let got = tokio::time::timeout(limit, core.environments.images.get(&pull, progress)).await;
+    Ok(got.map_err(|_| {
+        let reason = format!("The image `{}` took too long to pull", pull.name);
+        Failure::new(
+            FailureKind::Environment,
+            reason,
+            "Use a smaller one, or raise `environments.setup_timeout`.",
+        )
+    })??)
+}
+
+/// A snapshot's key needs the image's digest, so a pull that failed has a key of its own.
+pub(super) fn failure_key(repo: &str, name: &str) -> String {
+    text::digest(["image", repo, name])
+}
