@@ -141,6 +141,7 @@ impl Cli {
         let needs_none = matches!(
             command,
             Command::Init(_)
+                | Command::Env(env::Env::Init(_))
                 | Command::Completions { .. }
                 | Command::Man
                 | Command::Config(ConfigCommand::Schema)

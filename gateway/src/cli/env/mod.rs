@@ -1,5 +1,7 @@
 //! `hopgate env`: a repository's environment, and its snapshots on the gateway.
 
+mod init;
+
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -20,6 +22,8 @@ use crate::environments::BuildEvent;
 
 #[derive(Subcommand)]
 pub(super) enum Env {
+    /// Write .hopgate.toml for this checkout, and print what the gateway's config needs for it
+    Init(init::Init),
     /// Run a repository's set-up now, unless its snapshot is ready
     Build {
         /// OWNER/NAME, or the path of a local repository
@@ -42,6 +46,7 @@ struct Listing {
 impl Env {
     pub(super) async fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Init(init) => return init.run(global.json).await,
             Self::Build { repo } => {
                 Session::run(global, Purpose::Store, async |target| build(target, &repo).await).await
             }
