@@ -8,6 +8,7 @@ mod command;
 mod error;
 mod links;
 mod marker;
+mod merge_style;
 mod prose;
 pub mod render;
 mod summons;
@@ -20,6 +21,7 @@ pub use command::{Command, commands};
 pub use error::ForgeError;
 pub use links::linked_attachments;
 pub use marker::Marker;
+pub use merge_style::MergeStyle;
 pub use summons::{Summons, SummonsRules, summonses};
 pub use types::{
     Account, Attachment, Branch, Checks, Comment, Hook, Issue, Label, Permissions, Pull, Repo, Review,

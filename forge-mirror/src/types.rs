@@ -42,6 +42,12 @@ pub struct Repo {
     /// Those of the account that asked.
     #[serde(deserialize_with = "or_default")]
     pub permissions: Permissions,
+    pub(crate) allow_squash_merge: bool,
+    pub(crate) allow_merge_commits: bool,
+    pub(crate) allow_rebase: bool,
+    pub(crate) allow_rebase_explicit: bool,
+    pub(crate) allow_fast_forward_only_merge: bool,
+    pub(crate) default_merge_style: String,
 }
 
 /// What an account may do in a repository.
@@ -188,6 +194,9 @@ impl Pull {
 pub struct Branch {
     #[serde(rename = "ref")]
     pub name: String,
+    /// The branch's name, also after it was deleted. `name` is then `refs/pull/N/head`.
+    #[serde(default)]
+    pub label: String,
     pub sha: String,
     pub repo_id: i64,
     /// `None` if it was a fork and is deleted.

@@ -1,5 +1,7 @@
 //! From a mention to a merged pull request, on a real Gitea.
 
+mod merge_styles;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::json;
 

@@ -167,3 +167,16 @@ async fn a_service_cannot_merge_name_a_branch_or_weaken_a_configured_review() {
     ship.reaches(retried.await.id(), "auth-required").await;
     assert_eq!(the_pull(&forge).await["merged"], false);
 }
+
+#[tokio::test]
+async fn the_loop_merges_in_the_configured_style() {
+    let forge = Forge::start().await;
+    let config = format!("{}\n[repos.\"acme/*\"]\nmerge_style = \"merge\"\n", Crew::easy().config());
+    let project = Project::on(&forge, &config).await;
+    project.implement(&[]).await.ends(0, &["The pull request is open"]);
+    report_check(&forge, &the_pull(&forge).await["head"]["sha"], "success").await;
+
+    project.run(&["--resume", "--merge"]).await.ends(0, &["is merged"]);
+    project.git(&["fetch"]).await;
+    assert_eq!(project.git(&["rev-list", "--count", "--merges", "origin/main"]).await, "1");
+}

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Gitea, LARGEST_ANSWER, MOST_PAGES, Result, read_up_to};
-use crate::{Checks, ForgeError, Pull, Review, ReviewComment, types::or_default};
+use crate::{Checks, ForgeError, MergeStyle, Pull, Review, ReviewComment, types::or_default};
 
 /// How often a merge is tried while Gitea still checks the pull request, a second apart.
 const MERGE_TRIES: u32 = 20;
@@ -139,9 +139,7 @@ impl Gitea {
         Err(ForgeError::TooLarge(LARGEST_ANSWER))
     }
 
-    /// Squashes a pull request into its base, but only while its head is the commit `head`.
-    ///
-    /// Harmless to repeat. Gitea acts on closing words in `title` and `message`.
+    /// [`Gitea::merge`] with a squash.
     pub async fn squash_merge(
         &self,
         repo: &str,
@@ -150,9 +148,24 @@ impl Gitea {
         title: &str,
         message: &str,
     ) -> Result<()> {
+        self.merge(repo, number, head, MergeStyle::Squash, title, message).await
+    }
+
+    /// Merges a pull request into its base, but only while its head is the commit `head`.
+    ///
+    /// Harmless to repeat. Gitea acts on closing words in `title` and `message`.
+    pub async fn merge(
+        &self,
+        repo: &str,
+        number: u64,
+        head: &str,
+        style: MergeStyle,
+        title: &str,
+        message: &str,
+    ) -> Result<()> {
         let refused = |message: &str| Err(ForgeError::Refused { status: 409, message: message.to_owned() });
         let url = self.in_repo(repo, &format!("pulls/{number}/merge"))?;
-        let order = json!({ "Do": "squash", "head_commit_id": head, "MergeTitleField": title, "MergeMessageField": message });
+        let order = json!({ "Do": style, "head_commit_id": head, "MergeTitleField": title, "MergeMessageField": message });
         for _ in 0..MERGE_TRIES {
             let pull = self.pull(repo, number).await?;
             match pull {

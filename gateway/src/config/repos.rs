@@ -1,11 +1,15 @@
 //! `[repos."OWNER/NAME"]`: the operator's word on single repositories.
 
 use hopgate_dispatch::RepoSettings;
+use hopgate_forge_mirror::MergeStyle;
 use hopgate_launchers::environment::{Check, Definition};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ConfigError, Named, Resolver, values::Spanned};
+use super::{
+    ConfigError, Named, Resolver,
+    values::{Spanned, Word},
+};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -14,6 +18,19 @@ pub(super) struct RepoTable {
     environment: Option<Definition>,
     /// Replaces its `[check]`.
     check: Option<Check>,
+    /// How its pull requests are merged. Default: a squash if the repository allows it, else another way that it
+    /// does.
+    #[schemars(with = "Option<Style>")]
+    merge_style: Option<Word<Style>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "MergeStyle")]
+enum Style {
+    Squash,
+    Merge,
+    Rebase,
 }
 
 impl Resolver<'_> {
@@ -32,6 +49,11 @@ impl Resolver<'_> {
                 table.environment.iter().map(Definition::check).chain(table.check.iter().map(Check::check));
             checked.collect::<Result<(), _>>().map_err(|error| self.error(&name, error.to_string()))?;
             (repo.environment, repo.check) = (table.environment, table.check);
+            repo.merge_style = table.merge_style.map(|style| match style.0 {
+                Style::Squash => MergeStyle::Squash,
+                Style::Merge => MergeStyle::Merge,
+                Style::Rebase => MergeStyle::Rebase,
+            });
             all.push(repo);
         }
         Ok(all)

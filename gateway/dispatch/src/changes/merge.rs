@@ -1,19 +1,29 @@
 //! Merges the thread's pull request when its agent has asked and policy, usually a person, agrees.
 //!
-//! What is approved is one head commit and one base. If either has changed by then, nothing is merged.
+//! What is approved is one head commit, one base and one style. If the head or the base has changed by then,
+//! nothing is merged.
 
+use std::sync::Arc;
+
+use hopgate_forge_mirror::MergeStyle;
 use hopgate_ledger::{AuditKind, Stage};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{advance, permitted, report};
-use crate::{Error, Outcome, Task, Thread, error::Result, lifecycle, policy::Proposal, scheduler::Run};
+use crate::{
+    Error, Outcome, RepoSettings, Task, Thread, core::Core, error::Result, forge::Forge, lifecycle,
+    policy::Proposal, scheduler::Run,
+};
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Merge {
-    pull: u64,
-    head: String,
-    base: String,
+pub(crate) struct Merge {
+    pub(crate) pull: u64,
+    pub(crate) head: String,
+    pub(crate) base: String,
+    /// `None` in a merge that was planned when every merge was a squash.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) style: Option<MergeStyle>,
 }
 
 pub(super) async fn merge(run: &Run, task: &Task, thread: &Thread) -> Result<()> {
@@ -21,9 +31,11 @@ pub(super) async fn merge(run: &Run, task: &Task, thread: &Thread) -> Result<()>
         return super::complete(run).await;
     };
     let Some(planned) = task.next.merge.clone() else {
-        let merge = match forge.pull_head(&run.core, thread).await {
-            Ok(Some(pull)) if pull.open => Merge { pull: pull.number, head: pull.sha, base: pull.base },
-            Ok(_) => return refuse(run, Outcome::Error, "The thread has no open pull request".into()).await,
+        let merge = match plan(&run.core, forge, thread).await {
+            Ok(Some(merge)) => merge,
+            Ok(None) => {
+                return refuse(run, Outcome::Error, "The thread has no open pull request".into()).await;
+            }
             Err(error @ Error::Ledger(_)) => return Err(error),
             Err(error) => return refuse(run, Outcome::Error, error.to_string()).await,
         };
@@ -44,10 +56,12 @@ pub(super) async fn merge(run: &Run, task: &Task, thread: &Thread) -> Result<()>
         })
         .await;
     }
-    let news = match forge.merge(&run.core, thread, &merge.head, &merge.base).await {
-        Ok(news) => news,
-        Err(why) => return refuse(run, Outcome::Denied, why).await,
-    };
+    let news =
+        match forge.merge(&run.core, thread, &merge.head, &merge.base, merge.style.unwrap_or_default()).await
+        {
+            Ok(news) => news,
+            Err(why) => return refuse(run, Outcome::Denied, why).await,
+        };
     // A cancel comes too late now, and the record must not hide the merge.
     let id = task.id.clone();
     let merged = run.core.persist(move |core, tx| {
@@ -60,14 +74,29 @@ pub(super) async fn merge(run: &Run, task: &Task, thread: &Thread) -> Result<()>
     merged.await
 }
 
+async fn plan(core: &Arc<Core>, forge: &Forge, thread: &Thread) -> Result<Option<Merge>> {
+    let Some(pull) = forge.pull_head(core, thread).await?.filter(|pull| pull.open) else { return Ok(None) };
+    let repo = thread.repo.as_deref().unwrap_or_default();
+    let style = forge.merge_style(repo, configured_style(core, repo)).await?;
+    Ok(Some(Merge { pull: pull.number, head: pull.sha, base: pull.base, style: Some(style) }))
+}
+
+pub(crate) fn configured_style(core: &Core, repo: &str) -> Option<MergeStyle> {
+    RepoSettings::find(&core.repos(), repo, |settings| settings.merge_style)
+}
+
 impl Merge {
-    fn proposal(&self, repo: &str) -> Proposal {
-        let Self { pull, head, base } = self;
-        Proposal::new(
-            "merge",
-            json!(self),
-            format!("Squash-merge pull request {repo}#{pull} into {base}, at commit {head}."),
-        )
+    pub(crate) fn proposal(&self, repo: &str) -> Proposal {
+        let Self { pull, head, base, style } = self;
+        let (verb, how) = match style.unwrap_or_default() {
+            MergeStyle::Squash => ("Squash-merge", ""),
+            MergeStyle::Rebase => ("Rebase-merge", ""),
+            MergeStyle::RebaseMerge => ("Rebase-merge", ", with a merge commit"),
+            MergeStyle::FastForwardOnly => ("Merge", ", as a fast-forward"),
+            _ => ("Merge", ", with a merge commit"),
+        };
+        let summary = format!("{verb} pull request {repo}#{pull} into {base}, at commit {head}{how}.");
+        Proposal::new("merge", json!(self), summary)
     }
 }
 

@@ -59,6 +59,8 @@ pub struct RepoSettings {
     pub environment: Option<Definition>,
     /// How it is tested.
     pub check: Option<Check>,
+    /// How its pull requests are merged. `None` is the first way that the repository allows.
+    pub merge_style: Option<hopgate_forge_mirror::MergeStyle>,
 }
 
 impl RepoSettings {

@@ -2,7 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hopgate_forge_mirror::{Checks, ForgeError, Gitea, Marker, NewPull, Pull, defuse_closing_words, render};
+use hopgate_forge_mirror::{
+    Checks, ForgeError, Gitea, Marker, MergeStyle, NewPull, Pull, defuse_closing_words, render,
+};
 use hopgate_ledger::{AuditEntry, AuditKind, Tx};
 use serde_json::json;
 
@@ -14,7 +16,7 @@ use super::{
     roster::lacks_access,
 };
 use crate::{
-    Task, Thread,
+    Error, Task, Thread,
     core::{Core, load_task, new_id, not_found},
     error::Result,
     lifecycle::LONGEST_SAID,
@@ -129,13 +131,31 @@ impl Forge {
         Ok(Some(pull).filter(|pull| thread.branch.is_none() || pull.state == "open"))
     }
 
-    /// Squashes the thread's pull request if its head is still `head` and its base `base`. Either way, says what happened.
+    /// The style that is `configured`, or else the first that the repository allows.
+    pub(crate) async fn merge_style(&self, repo: &str, configured: Option<MergeStyle>) -> Result<MergeStyle> {
+        let found = promptly(async { Ok(self.gitea().repo(repo).await?) }).await;
+        let allowed = found.map_err(|fault| fault.for_caller(repo))?.merge_styles();
+        let names = Vec::from_iter(allowed.iter().map(|style| style.name())).join(", ");
+        match (configured, allowed.first()) {
+            (_, None) => {
+                Err(Error::Invalid(format!("{repo} allows no merge style; turn one on in its settings")))
+            }
+            (Some(style), _) if !allowed.contains(&style) => Err(Error::Invalid(format!(
+                "`merge_style` is \"{}\", and {repo} allows only {names}; change the one or the other",
+                style.name()
+            ))),
+            (configured, Some(first)) => Ok(configured.unwrap_or(*first)),
+        }
+    }
+
+    /// Merges the thread's pull request if its head is still `head` and its base `base`. Either way, says what happened.
     pub(crate) async fn merge(
         &self,
         core: &Arc<Core>,
         thread: &Thread,
         head: &str,
         base: &str,
+        style: MergeStyle,
     ) -> Result<String, String> {
         let repo = thread.repo.as_deref().unwrap_or_default();
         let merged = async {
@@ -151,7 +171,7 @@ impl Forge {
                 return refused(format!("these checks have failed: {}", render::code(&names.join(", "))));
             }
             let title = format!("{} (#{})", defuse_closing_words(&pull.title), pull.number);
-            self.gitea().squash_merge(repo, pull.number, head, &title, "").await?;
+            self.gitea().merge(repo, pull.number, head, style, &title, "").await?;
             Ok(format!("Pull request #{} is merged.", pull.number))
         };
         merged.await.map_err(|fault| match fault {

@@ -64,9 +64,9 @@ fn describe(command: Command, branch: &str, base: &str) -> Option<(String, Strin
             (format!("Push `{branch}`, and open or update its pull request."), format!("# {title}\n\n{body}"))
         }
         Command::Do(Effect::Comment { .. }) => bare("Post the review on the pull request."),
-        Command::Do(Effect::Merge { .. }) => {
-            bare("Squash it, if its checks pass and its head has not moved.")
-        }
+        Command::Do(Effect::Merge { .. }) => bare(
+            "Squash it, or merge it as `merge_style` or the repository asks, if its checks pass and its head has not moved.",
+        ),
         Command::Finish { failure: Some(reason), .. } | Command::Question(reason) => bare(&reason),
         _ => return None,
     })

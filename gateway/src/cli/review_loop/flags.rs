@@ -57,7 +57,7 @@ pub(in crate::cli) struct Flags {
     /// Open the pull request first, and post each review there
     #[arg(long)]
     pr_review: bool,
-    /// Squash the approved pull request, if the forge's checks on it pass
+    /// Merge the approved pull request, if the forge's checks on it pass
     #[arg(long)]
     merge: bool,
     /// With --resume: take back an earlier --merge

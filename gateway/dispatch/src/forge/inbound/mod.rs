@@ -109,8 +109,10 @@ async fn prepare_ahead(core: Arc<Core>, repo: Repo) {
 fn is_own_comment(roster: &Roster, delivery: &Delivery) -> bool {
     match &delivery.change {
         Change::Commented(comment) => roster.marker(&delivery.sender, &comment.body).is_some(),
+        // An agent's account edits its reply once, to show the files.
         Change::CommentEdited { comment, .. } => {
-            roster.is_system(&delivery.sender) && roster.marker(&comment.user, &comment.body).is_some()
+            (roster.is_system(&delivery.sender) || delivery.sender == comment.user)
+                && roster.marker(&comment.user, &comment.body).is_some()
         }
         _ => false,
     }

@@ -4,6 +4,7 @@
 
 use std::{process::Stdio, time::Duration};
 
+use hopgate_forge_mirror::MergeStyle;
 use hopgate_forge_mirror::NewPull;
 use hopgate_workflows::{Checks, Pull, Standing};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -93,9 +94,27 @@ impl GitHub<'_> {
         Ok((Standing::new(view.head_ref_oid, checks, view.state == "MERGED"), view.base_ref_name))
     }
 
-    pub(super) async fn squash(&self, number: u64, head: &str, title: &str) -> Attempt<()> {
-        let merge =
-            ["merge", &number.to_string(), "--squash", "--match-head-commit", head, "--subject", title];
+    /// The first that the repository allows. If `gh` does not say, a squash is tried.
+    pub(super) async fn merge_style(&self) -> MergeStyle {
+        let styles = [
+            ("squashMergeAllowed", MergeStyle::Squash),
+            ("mergeCommitAllowed", MergeStyle::Merge),
+            ("rebaseMergeAllowed", MergeStyle::Rebase),
+        ];
+        let fields = styles.map(|(field, _)| field).join(",");
+        let view = run(&["repo", "view", self.0, "--json", &fields], "").await.unwrap_or_default();
+        let view: serde_json::Value = serde_json::from_str(&view).unwrap_or_default();
+        let allowed = styles.into_iter().find(|(field, _)| view.get(field) == Some(&true.into()));
+        allowed.map(|(_, style)| style).unwrap_or_default()
+    }
+
+    pub(super) async fn merge(&self, number: u64, head: &str, style: MergeStyle, title: &str) -> Attempt<()> {
+        let (pull, flag) = (number.to_string(), format!("--{}", style.name()));
+        let mut merge = vec!["merge", &pull, &flag, "--match-head-commit", head];
+        // A rebase makes no commit of its own.
+        if style != MergeStyle::Rebase {
+            merge.extend(["--subject", title]);
+        }
         self.pr(&merge, "").await?;
         // With a merge queue, `gh` succeeds once the pull request is in line.
         match self.standing(number).await?.0.merged {

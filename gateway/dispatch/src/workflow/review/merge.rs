@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{Attempt, Work, pulls::Pulls, stop};
-use crate::policy::Proposal;
+use crate::{changes::merge::Merge, policy::Proposal};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -25,20 +25,18 @@ impl Work<'_> {
         let Some(pulls) = Pulls::of(self, &origin) else {
             return stop("The merge is refused: the checkout's origin is no longer the pull request's.");
         };
-        let detail = json!({ "pull": pull, "head": head, "base": base });
+        let mut merge = Merge { pull, head: head.into(), base: base.clone(), style: None };
         let mut by = self.driver.record.merge_by.clone();
         if self.is_ready(&pulls, pull, head, &base, wait).await? {
-            let summary =
-                format!("Squash-merge pull request {}#{pull} into {base}, at commit {head}.", origin.name);
+            let style = pulls.merge_style().await?;
+            merge.style = Some(style);
             let must_ask = Some("The review loop merges only on a person's word.");
-            by = self
-                .permit(Proposal { must_ask, ..Proposal::new("merge", detail.clone(), summary) }, by)
-                .await?;
+            by = self.permit(Proposal { must_ask, ..merge.proposal(&origin.name) }, by).await?;
             if self.is_ready(&pulls, pull, head, &base, Duration::ZERO).await? {
-                pulls.squash(pull, head, title).await?;
+                pulls.merge(pull, head, style, title).await?;
             }
         }
-        self.audit(AuditKind::Merge, detail).await?;
+        self.audit(AuditKind::Merge, json!(merge)).await?;
         Ok(Event::Merged(by.unwrap_or_else(|| "whoever merged it".into())))
     }
 

@@ -1,11 +1,14 @@
 //! A loop's pull request, on the forge or on GitHub.
 
-use hopgate_forge_mirror::{self as mirror, NewPull, defuse_closing_words, render};
+use hopgate_forge_mirror::{self as mirror, MergeStyle, NewPull, defuse_closing_words, render};
 use hopgate_workflows::{Checks, Pull, Standing};
 
 use super::{Attempt, Work, github::GitHub, stop};
 use crate::{
-    changes::origin::{Host, Origin},
+    changes::{
+        merge::configured_style,
+        origin::{Host, Origin},
+    },
     forge::Forge,
 };
 
@@ -86,13 +89,28 @@ impl<'a> Pulls<'a> {
         Ok((Standing::new(pull.head.sha, checks, pull.merged), pull.base.name))
     }
 
-    /// Squashes it, but only while its head is `head`.
-    pub(super) async fn squash(&self, number: u64, head: &str, title: &str) -> Attempt<()> {
+    /// The config may name the checkout, or the repository that it was cloned from.
+    pub(super) async fn merge_style(&self) -> Attempt<MergeStyle> {
+        let without_host = self.repo.split_once('/').filter(|_| self.forge.is_none()).map(|(_, name)| name);
+        let mut names =
+            self.work.thread.repo.as_deref().into_iter().chain([without_host.unwrap_or(self.repo)]);
+        match (self.forge, names.find_map(|name| configured_style(&self.work.driver.run.core, name))) {
+            (Some(forge), configured) => match forge.merge_style(self.repo, configured).await {
+                Err(crate::Error::Invalid(why)) => stop(format!("The merge is refused: {why}.")),
+                style => Ok(style?),
+            },
+            (None, Some(configured)) => Ok(configured),
+            (None, None) => Ok(GitHub(self.repo).merge_style().await),
+        }
+    }
+
+    /// Merges it, but only while its head is `head`.
+    pub(super) async fn merge(&self, number: u64, head: &str, style: MergeStyle, title: &str) -> Attempt<()> {
         let title =
             format!("{} (#{number})", defuse_closing_words(&self.work.driver.run.core.masker.mask(title)));
         match self.forge {
-            Some(forge) => Ok(forge.gitea().squash_merge(self.repo, number, head, &title, "").await?),
-            None => GitHub(self.repo).squash(number, head, &title).await,
+            Some(forge) => Ok(forge.gitea().merge(self.repo, number, head, style, &title, "").await?),
+            None => GitHub(self.repo).merge(number, head, style, &title).await,
         }
     }
 }
