@@ -73,6 +73,7 @@ async fn converse(bytes: &[u8]) {
         address: ([127, 0, 0, 1], 1).into(),
         prefix: String::new(),
         egress: Some(Egress::new(HostList::default(), Vendor::Closed)),
+        registries: None,
         model: None,
         tools: Some(Tools::new(vec![ping], asker.clone(), &stop)),
         asker,

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use futures::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Event, Host, Session, environment::Environment};
+use crate::{Event, Host, Registry, Session, environment::Environment};
 
 /// A turn's events. The last one is [`Event::Result`], sent only when nothing of the turn runs any more.
 /// Dropping the stream ends the turn too.
@@ -76,6 +76,8 @@ pub struct Turn {
     pub writable_git: bool,
     /// The repository's dependencies, variables and services.
     pub environment: Option<Environment>,
+    /// The package registries that it may read. They apply only inside the sandbox.
+    pub registries: Vec<Registry>,
     /// A folder with the files that came with the request, mounted read-only at `/input`.
     pub input: Option<PathBuf>,
     /// A folder mounted at `/output`. Files left there become artifacts.

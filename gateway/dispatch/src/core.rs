@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use hopgate_launchers::Registry;
 use hopgate_ledger::{Ledger, Tx};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -21,6 +22,7 @@ pub(crate) struct Core {
     pub(crate) agents: Mutex<Arc<[Arc<Agent>]>>,
     /// A reload replaces these too.
     pub(crate) repos: Mutex<Arc<[crate::RepoSettings]>>,
+    pub(crate) registries: Mutex<Vec<Registry>>,
     pub(crate) environments: crate::environment::Environments,
     pub(crate) node: crate::node::Node,
     pub(crate) branches: crate::changes::Taken,
@@ -55,6 +57,14 @@ impl Core {
 
     pub(crate) fn repos(&self) -> Arc<[crate::RepoSettings]> {
         Arc::clone(&lock(&self.repos))
+    }
+
+    /// The registries of this repository's set-up, turns and checks.
+    pub(crate) fn registries(&self, repo: Option<&str>) -> Vec<Registry> {
+        let is_listed = |pattern: &String| crate::rights::matches(pattern, repo.unwrap_or_default());
+        let mut registries = lock(&self.registries).clone();
+        registries.retain(|registry| registry.repos.as_ref().is_none_or(|repos| repos.iter().any(is_listed)));
+        registries
     }
 
     pub(crate) fn agent(&self, name: &str) -> Result<Arc<Agent>> {

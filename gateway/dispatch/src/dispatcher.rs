@@ -59,6 +59,7 @@ impl Dispatcher {
             scheduler: Scheduler::new(limits.max_running, paused),
             agents: Mutex::new(published(agents, workflows, core)),
             repos: Mutex::new(settings.repos.into()),
+            registries: Mutex::new(settings.registries),
             environments: Environments::new(settings.environments, &data_dir),
             node: Node::new(name, node),
             sandbox_off: settings.sandbox_off,
@@ -101,8 +102,8 @@ impl Dispatcher {
         Ok(Self { core })
     }
 
-    /// Takes over the agents, workflows, policy, forge, environments and secrets of new settings. If they are wrong,
-    /// nothing changes. Turns that are running keep the agent that they began with.
+    /// Takes over the agents, workflows, policy, forge, environments, registries and secrets of new settings. If
+    /// they are wrong, nothing changes. Turns that are running keep the agent that they began with.
     pub async fn reload(&self, settings: Settings) -> Result<(), StartError> {
         settings.check()?;
         let (core, policy) = (&self.core, settings.policy.map_or_else(Policy::built_in, Ok)?);
@@ -115,6 +116,7 @@ impl Dispatcher {
         }
         core.policy.replace(policy);
         core.environments.reload(settings.environments);
+        *lock(&core.registries) = settings.registries;
         *lock(&core.repos) = settings.repos.into();
         *lock(&core.agents) = published(settings.agents, settings.workflows, &Arc::downgrade(core));
         if waited_for_issues && !forge::requires_mirror(core) {

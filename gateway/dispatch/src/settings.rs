@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use hopgate_launchers::Runner;
+use hopgate_launchers::{Registry, Runner};
 use secrecy::SecretString;
 
 use crate::{Budget, ForgeSettings, MemorySettings, Policy, Pusher, Workflow};
@@ -31,6 +31,8 @@ pub struct Settings {
     pub environments: crate::EnvironmentSettings,
     /// The operator's word on single repositories.
     pub repos: Vec<crate::RepoSettings>,
+    /// The package registries that set-up, turns and checks may read.
+    pub registries: Vec<Registry>,
     /// Long-term memory.
     pub memory: MemorySettings,
     /// Whether the gateway's own git commands and checks run without a sandbox.

@@ -9,6 +9,7 @@ mod environments;
 mod forge;
 mod limits;
 mod memory;
+mod registries;
 mod repos;
 mod schema;
 mod source;
@@ -81,6 +82,7 @@ struct Root {
     environments: environments::EnvironmentsTable,
     /// By `"owner/name"`, `"owner/*"` or a local repository's path.
     repos: Named<repos::RepoTable>,
+    registries: Named<registries::RegistryTable>,
     workflows: Named<workflows::WorkflowTable>,
 }
 
@@ -192,6 +194,7 @@ impl ConfigFile {
             workflow.specs = agents.iter().filter_map(|agent| agent.spec.clone()).collect();
         }
         settings.environments = resolver.environments(root.environments, defaults.limits)?;
+        settings.registries = resolver.registries(root.registries, defaults.sandbox)?;
         settings.repos = resolver.repos(root.repos)?;
         settings.secrets = resolver.secrets;
         settings.check().map_err(|error| source.error(0..0, error.to_string()))?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use hopgate_dispatch::CallerKind;
-use hopgate_launchers::Sandbox;
+use hopgate_launchers::{PackageTool, Sandbox};
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 
 use super::{
@@ -39,6 +39,7 @@ takes! {
     SizeLimit as "SizeLimit": { "type": ["string", "integer"], "examples": ["8GiB", "0"] },
     Time as "Time": { "anyOf": [{ "type": "string" }, { "const": 0 }], "examples": ["30s", "20m", "1h", "7d"] },
     Word<CallerKind> as "Kind": { "enum": ["person", "service", "agent"] },
+    Word<PackageTool> as "PackageTool": { "enum": ["npm", "pip", "cargo", "go", "maven"] },
     Word<Sandbox> as "Sandbox": { "enum": ["on", "off"] },
     Secret as "Secret": {
         "type": ["string", "object"],

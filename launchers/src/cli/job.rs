@@ -117,6 +117,7 @@ pub(super) fn prepare(
         }
         env.insert("GIT_EDITOR".into(), "true".into());
     }
+    env.extend(stage.registries.iter().flat_map(|access| access.env.clone()));
     if let Some((environment, folder)) = &stage.environment {
         add_variables(&mut env, environment, folder);
     }
@@ -157,6 +158,7 @@ pub(super) fn bare(agent: &AgentSpec, stage: &Stage) -> Job {
         processes: agent.limits.processes,
         disk: agent.limits.disk,
         writable: stage.writable(),
+        listen: stage.loopback_registries().into_iter().map(|(address, _)| address).collect(),
         services: stage.environment.as_ref().map(|(it, _)| it.services.clone()).unwrap_or_default(),
     }
 }
@@ -195,8 +197,11 @@ fn base_environment(stage: &Stage) -> BTreeMap<String, String> {
 
 fn network_environment(agent: &AgentSpec, stage: &Stage, proxy: &Proxy) -> Vec<(String, String)> {
     // Loopback is the sandbox's own, where an agent runs its test servers, unless the host's is listed.
-    let own_loopback =
-        ["localhost", "127.0.0.1", "::1"].into_iter().filter(|host| !agent.allow_hosts.names(host, None));
+    let is_the_hosts = |host: &str| {
+        agent.allow_hosts.names(host, None)
+            || stage.registries.iter().any(|access| access.needs_proxy_for(host))
+    };
+    let own_loopback = ["localhost", "127.0.0.1", "::1"].into_iter().filter(|host| !is_the_hosts(host));
     let own_loopback = own_loopback.collect::<Vec<_>>().join(",");
     let value = |name: &str| match (&stage.layout, name.eq_ignore_ascii_case("no_proxy")) {
         (Some(_), true) => Some(own_loopback.clone()),

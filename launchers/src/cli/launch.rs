@@ -59,7 +59,12 @@ impl Launch<'_> {
         }
 
         let values = job::values(agent, row, turn, &self.stage, &proxy);
-        process.start(&job::prepare(agent, row, turn, &self.stage, &proxy, &values)?).await?;
+        let listeners = process.start(&job::prepare(agent, row, turn, &self.stage, &proxy, &values)?).await?;
+        for (listener, (_, origin)) in listeners.into_iter().zip(self.stage.loopback_registries()) {
+            if let Some(listener) = listener {
+                proxy.clone().serve_registry(listener, origin);
+            }
+        }
         tracing::info!(task = turn.task, agent = agent.name, traceparent = turn.traceparent, "a turn began");
         report.session(values.get("new_session"));
         let (mut decoder, talk) = self.talk(&values, pipes.stdin, &proxy);
@@ -109,6 +114,7 @@ impl Launch<'_> {
                 format!("/{}", uuid::Uuid::new_v4().simple())
             },
             egress: agent.is_sandboxed().then(|| Egress::new(agent.allow_hosts.clone(), vendor)),
+            registries: self.stage.registries.clone(),
             model: endpoint.map(|endpoint| Model::new(endpoint, self.loan.is_some())),
             tools: (!tools.is_empty()).then(|| Tools::new(tools, asker.clone(), &stop)),
             asker,

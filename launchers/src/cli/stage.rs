@@ -2,15 +2,22 @@
 
 use std::{
     fs,
+    net::SocketAddr,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
+use super::folder;
 use crate::{
-    AgentSpec, Failure, FailureKind, Sandbox, Turn,
+    AgentSpec, Failure, FailureKind, Registry, Sandbox, Turn,
     environment::Environment,
+    registry::{Access, Origin},
     sandbox::{Install, Layout, Lent, Mount, masks, servers, system},
     table::Row,
 };
+
+/// How much of a package manager's settings or lock file is read.
+const PROJECT_FILE_START: u64 = 64 << 10;
 
 /// A turn's surroundings. Its paths are those that the CLI sees.
 pub(super) struct Stage {
@@ -25,6 +32,8 @@ pub(super) struct Stage {
     pub(super) output: Option<PathBuf>,
     /// The turn's environment, and where its folder is. `None` with no sandbox too.
     pub(super) environment: Option<(Environment, PathBuf)>,
+    /// `None` with no registries, and with no sandbox.
+    pub(super) registries: Option<Arc<Access>>,
 }
 
 impl Stage {
@@ -41,6 +50,7 @@ impl Stage {
                 input,
                 output,
                 environment: None,
+                registries: None,
             });
         }
         let toolchains = turn.environment.as_ref().map_or(&[][..], |environment| &environment.read_paths);
@@ -96,7 +106,22 @@ impl Stage {
                 underlay.below("env", folder, None),
             ];
         }
-        Ok(Self { layout: Some(layout), install, lent, home, workspace, input, output, environment })
+        let registries = registry_access(&turn.registries, &turn.workspace, &mut layout)?;
+        Ok(Self {
+            layout: Some(layout),
+            install,
+            lent,
+            home,
+            workspace,
+            input,
+            output,
+            environment,
+            registries,
+        })
+    }
+
+    pub(super) fn loopback_registries(&self) -> Vec<(SocketAddr, Origin)> {
+        self.registries.iter().flat_map(|access| access.loopback_listeners()).collect()
     }
 
     /// The folders on disk that the turn can write to.
@@ -104,6 +129,21 @@ impl Stage {
         let environment = self.environment.iter().map(|(_, folder)| folder);
         [&self.home, &self.workspace].into_iter().chain(&self.output).chain(environment).cloned().collect()
     }
+}
+
+fn registry_access(
+    registries: &[Registry],
+    workspace: &Path,
+    layout: &mut Layout,
+) -> Result<Option<Arc<Access>>, Failure> {
+    if registries.is_empty() {
+        return Ok(None);
+    }
+    let read = |name: &str| {
+        let start = folder::read(workspace, Path::new(name), PROJECT_FILE_START).unwrap_or_default();
+        String::from_utf8_lossy(&start).trim_start_matches('\u{feff}').to_owned()
+    };
+    Ok(Some(Arc::new(Access::new(registries, &read, layout)?)))
 }
 
 fn find_program(agent: &AgentSpec, row: &Row) -> Result<Install, Failure> {

@@ -28,6 +28,7 @@ use super::{Asker, Proxy, Request, Response, Seat, end_to_end, plain};
 use crate::{
     Action, Verdict,
     address::{self, HostList, Refusal},
+    registry::{Origin, hint},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -76,7 +77,9 @@ impl Egress {
         let route = match self.route(&host, port, tunnel, &proxy.asker).await {
             Ok(route) => route,
             Err(reason) => {
-                let refusal = format!("A connection to {host}:{port} was refused: {reason}");
+                let tool = request.headers().get(header::USER_AGENT).and_then(|tool| tool.to_str().ok());
+                let advice = hint::advice(&[&host, request.uri().path(), tool.unwrap_or_default()]);
+                let refusal = format!("A connection to {host}:{port} was refused: {reason}{advice}");
                 proxy.asker.report.refused(&refusal);
                 return plain(StatusCode::FORBIDDEN, refusal + "\n");
             }
@@ -89,6 +92,10 @@ impl Egress {
         passed.unwrap_or_else(|error| {
             plain(StatusCode::BAD_GATEWAY, format!("{host}:{port} could not be reached: {error}\n"))
         })
+    }
+
+    pub(super) async fn allows(&self, origin: &Origin, asker: &Asker) -> bool {
+        self.route(&origin.host, origin.port, origin.tls, asker).await.is_ok()
     }
 
     async fn route(&self, host: &str, port: u16, tunnel: bool, asker: &Asker) -> Result<Route, String> {

@@ -2,7 +2,7 @@
 //!
 //! | request | goes to |
 //! |---|---|
-//! | `CONNECT`, or an absolute URL | a listed host ([`egress`]) |
+//! | `CONNECT`, or an absolute URL | a package registry ([`registries`]), or a listed host ([`egress`]) |
 //! | `/model/…` | the agent's model, with the real key ([`model`]) |
 //! | `/mcp` | the turn's tools ([`tools`]) |
 //! | `/command` | a decision on a shell command |
@@ -13,6 +13,7 @@
 mod asker;
 mod egress;
 mod model;
+mod registries;
 mod tools;
 
 use std::{convert::Infallible, error::Error, net::SocketAddr, sync::Arc, time::Duration};
@@ -27,15 +28,19 @@ use hyper_util::rt::TokioIo;
 pub(crate) use model::{DUMMY_KEY, Model};
 use serde_json::Value;
 use tokio::{
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
 };
 use tokio_util::sync::CancellationToken;
 pub(crate) use tools::Tools;
 
-use crate::{Verdict, readers::Fields};
+use crate::{
+    Verdict,
+    readers::Fields,
+    registry::{Access, Origin},
+};
 
-/// At a time, for one turn. Each costs the gateway two file descriptors.
+/// At a time, for one listener of a turn. Each costs the gateway two file descriptors.
 const MAX_CONNECTIONS: usize = 128;
 const MAX_COMMAND: usize = 4 << 20;
 
@@ -51,6 +56,7 @@ pub(crate) struct Proxy {
     pub(crate) prefix: String,
     pub(crate) asker: Asker,
     pub(crate) egress: Option<Egress>,
+    pub(crate) registries: Option<Arc<Access>>,
     pub(crate) model: Option<Model>,
     pub(crate) tools: Option<Tools>,
     /// Ends every connection and call.
@@ -63,13 +69,29 @@ impl Proxy {
     }
 
     pub(crate) fn serve(self: Arc<Self>, listener: TcpListener) {
+        self.accept(listener, |proxy, stream, seat| proxy.converse(TokioIo::new(stream), seat, false));
+    }
+
+    /// Serves a listener that stands in for a registry on the host's loopback.
+    pub(crate) fn serve_registry(self: Arc<Self>, listener: TcpListener, origin: Origin) {
+        let Some(access) = self.registries.clone() else { return };
+        self.accept(listener, move |proxy, stream, seat| {
+            proxy.spawn(registries::serve(proxy.clone(), access.clone(), origin.clone(), stream, seat));
+        });
+    }
+
+    fn accept(
+        self: Arc<Self>,
+        listener: TcpListener,
+        serve: impl Fn(Arc<Self>, TcpStream, Seat) + Send + 'static,
+    ) {
         let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         self.clone().spawn(async move {
             while let Ok(seat) = seats.clone().acquire_owned().await {
                 match listener.accept().await {
                     Ok((stream, _)) => {
                         let _ = stream.set_nodelay(true);
-                        self.clone().converse(TokioIo::new(stream), Arc::new(seat), false);
+                        serve(self.clone(), stream, Arc::new(seat));
                     }
                     // Most likely the gateway is out of file descriptors for a moment.
                     Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
@@ -102,7 +124,19 @@ impl Proxy {
         let connect = request.method() == Method::CONNECT;
         match &self.egress {
             _ if !elsewhere && !connect => self.answer_own(request).await,
-            Some(egress) if elsewhere && !tunneled => egress.answer(request, &self, seat).await,
+            Some(egress) if elsewhere && !tunneled => match self.registry_for(&request) {
+                Some((access, origin)) if connect => {
+                    let proxy = self.clone();
+                    self.spawn(async move {
+                        if let Ok(tunnel) = hyper::upgrade::on(request).await {
+                            registries::serve(proxy, access, origin, TokioIo::new(tunnel), seat).await;
+                        }
+                    });
+                    plain(StatusCode::OK, "")
+                }
+                Some((access, origin)) => registries::answer(&self, &access, &origin, request).await,
+                None => egress.answer(request, &self, seat).await,
+            },
             // Some CLIs send even loopback through their proxy.
             Some(_) if !tunneled => {
                 let proxy = self.clone();
@@ -115,6 +149,25 @@ impl Proxy {
             }
             _ => plain(StatusCode::FORBIDDEN, "this is no proxy"),
         }
+    }
+
+    /// The registries' server that a request for a proxy is meant for, if any.
+    fn registry_for(&self, request: &Request) -> Option<(Arc<Access>, Origin)> {
+        let (access, uri) = (self.registries.clone()?, request.uri());
+        let authority = uri.authority()?;
+        // A tunnel names no scheme, and some tools open one for plain HTTP too.
+        let is_meant = |origin: &Origin| {
+            uri.scheme_str().is_none_or(|scheme| scheme == if origin.tls { "https" } else { "http" })
+                && Origin::new(origin.tls, authority) == *origin
+        };
+        let origin = access.origins().find(is_meant)?;
+        Some((access, origin))
+    }
+
+    /// Whether the turn could reach this server even if no registry were on it.
+    async fn may_reach(&self, origin: &Origin) -> bool {
+        let Some(egress) = &self.egress else { return false };
+        egress.allows(origin, &self.asker).await
     }
 
     fn is_own(&self, uri: &Uri) -> bool {

@@ -1,6 +1,7 @@
 //! Turns a list of mounts into bubblewrap's arguments. Values in, arguments out: no disk, no process.
 
 use std::{
+    borrow::Cow,
     ffi::OsString,
     path::{Path, PathBuf},
 };
@@ -21,6 +22,8 @@ pub(crate) enum Mount {
     Link(PathBuf),
     /// A new file.
     File(&'static str),
+    /// A new file that is made for one sandbox. It must hold no secret.
+    Made(Vec<u8>),
     /// These bytes, read-only, over a file that exists.
     Cover(&'static str),
     /// An empty folder in memory.
@@ -35,7 +38,7 @@ pub(crate) enum Mount {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Arg {
     Text(OsString),
-    Data(&'static [u8]),
+    Data(Cow<'static, [u8]>),
 }
 
 impl<T: AsRef<std::ffi::OsStr> + ?Sized> From<&T> for Arg {
@@ -103,7 +106,7 @@ impl Layout {
         ordered.sort_by_key(|(inside, _)| depth(inside));
 
         let mut args: Vec<Arg> = ISOLATION.split(' ').map(Arg::from).collect();
-        args.extend(["--seccomp".into(), Arg::Data(seccomp)]);
+        args.extend(["--seccomp".into(), Arg::Data(seccomp.into())]);
         let mut sealed = Vec::new();
         for (inside, mount) in ordered {
             let (flag, source) = match mount {
@@ -111,9 +114,10 @@ impl Layout {
                 Mount::Write(host) => ("--bind", Some(host.into())),
                 Mount::Link(_) if self.inherits(inside) => continue,
                 Mount::Link(target) => ("--symlink", Some(target.into())),
-                Mount::File(_) if self.inherits(inside) => continue,
-                Mount::File(text) => ("--file", Some(Arg::Data(text.as_bytes()))),
-                Mount::Cover(text) => ("--ro-bind-data", Some(Arg::Data(text.as_bytes()))),
+                Mount::File(_) | Mount::Made(_) if self.inherits(inside) => continue,
+                Mount::File(text) => ("--file", Some(Arg::Data(text.as_bytes().into()))),
+                Mount::Made(bytes) => ("--file", Some(Arg::Data(bytes.clone().into()))),
+                Mount::Cover(text) => ("--ro-bind-data", Some(Arg::Data(text.as_bytes().into()))),
                 Mount::Scratch => ("--tmpfs", None),
                 Mount::Empty => {
                     sealed.push(inside.as_path());

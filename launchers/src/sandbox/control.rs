@@ -2,7 +2,8 @@
 //!
 //! 1. Process 1 sends one byte with two descriptors: a listener on the sandbox's loopback, and the
 //!    CLI's standard input.
-//! 2. The gateway sends a [`Job`], as one line of JSON.
+//! 2. The gateway sends a [`Job`], as one line of JSON. For each address in its `listen`, process 1 sends one byte
+//!    with a listener there, or with nothing.
 //! 3. Any further byte from the gateway asks the CLI to end. The socket's end kills everything.
 //! 4. Process 1 sends an [`Exit`], as JSON, and ends.
 
@@ -10,6 +11,7 @@ use std::{
     collections::BTreeMap,
     io::{self, IoSlice, IoSliceMut},
     mem::MaybeUninit,
+    net::SocketAddr,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
     path::PathBuf,
 };
@@ -35,6 +37,8 @@ pub(crate) struct Job {
     /// The folders on disk that it can write to.
     pub(crate) writable: Vec<PathBuf>,
     pub(crate) services: BTreeMap<String, Service>,
+    /// More places on the sandbox's loopback where the gateway answers.
+    pub(crate) listen: Vec<SocketAddr>,
 }
 
 /// How a job ended.
@@ -59,15 +63,18 @@ pub(crate) enum Exit {
     Killed,
 }
 
-pub(super) fn send_descriptors(socket: impl AsFd, descriptors: [BorrowedFd<'_>; 2]) -> io::Result<()> {
+pub(super) fn send_descriptors(socket: impl AsFd, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut extra = SendAncillaryBuffer::new(&mut space);
-    extra.push(SendAncillaryMessage::ScmRights(&descriptors));
+    if !descriptors.is_empty() {
+        extra.push(SendAncillaryMessage::ScmRights(descriptors));
+    }
     sendmsg(socket, &[IoSlice::new(b"1")], &mut extra, SendFlags::empty())?;
     Ok(())
 }
 
-pub(super) fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; 2]> {
+/// Gives none at the socket's end.
+pub(super) fn receive_descriptors(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
     let mut extra = RecvAncillaryBuffer::new(&mut space);
     recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut extra, RecvFlags::CMSG_CLOEXEC)?;
@@ -75,5 +82,5 @@ pub(super) fn receive_descriptors(socket: impl AsFd) -> io::Result<[OwnedFd; 2]>
         Some(RecvAncillaryMessage::ScmRights(descriptors)) => descriptors.collect(),
         _ => Vec::new(),
     };
-    received.try_into().map_err(|_| io::ErrorKind::UnexpectedEof.into())
+    Ok(received)
 }

@@ -44,13 +44,18 @@ pub(crate) fn main() -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, if is_sandboxed() { PORT } else { 0 }))?;
     let (stdin, feed) = io::pipe()?;
-    control::send_descriptors(&socket, [listener.as_fd(), feed.as_fd()])?;
+    control::send_descriptors(&socket, &[listener.as_fd(), feed.as_fd()])?;
     drop((listener, feed));
 
     let mut orders = BufReader::new(socket.try_clone()?);
     let mut line = String::new();
     orders.read_line(&mut line)?;
     let job: Job = serde_json::from_str(&line)?;
+    for address in &job.listen {
+        // IPv6 may be switched off.
+        let listener = TcpListener::bind(address).ok();
+        control::send_descriptors(&socket, listener.as_ref().map(AsFd::as_fd).as_slice())?;
+    }
 
     // Keeps the CLI from tracing this process or taking its socket.
     set_dumpable_behavior(DumpableBehavior::NotDumpable)?;

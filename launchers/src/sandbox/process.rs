@@ -94,14 +94,20 @@ impl Process {
         }
     }
 
-    pub(crate) async fn start(&mut self, job: &Job) -> Result<(), Failure> {
+    /// Gives a listener for each address in [`Job::listen`] that the sandbox has.
+    pub(crate) async fn start(&mut self, job: &Job) -> Result<Vec<Option<TcpListener>>, Failure> {
         let send = async {
             if let Some(bubblewrap) = self.child.id().filter(|_| self.sandboxed) {
                 self.cgroup = Cgroup::around_children_of(bubblewrap, job)?;
             }
             let mut line = serde_json::to_vec(job)?;
             line.push(b'\n');
-            self.socket.write_all(&line).await
+            self.socket.write_all(&line).await?;
+            let mut listeners = Vec::new();
+            for _ in &job.listen {
+                listeners.push(receive(&self.socket).await?.pop().map(listener).transpose()?);
+            }
+            Ok(listeners)
         };
         send.await.map_err(|error: io::Error| {
             let reason = format!("the sandbox did not take its job: {error}");
@@ -132,9 +138,16 @@ impl Process {
 async fn greet(socket: net::UnixStream) -> io::Result<(UnixStream, TcpListener, pipe::Sender)> {
     socket.set_nonblocking(true)?;
     let socket = UnixStream::from_std(socket)?;
-    let [listener, stdin] =
-        socket.async_io(Interest::READABLE, || control::receive_descriptors(&socket)).await?;
-    let listener = std::net::TcpListener::from(listener);
+    let [proxy, stdin] = receive(&socket).await?.try_into().map_err(|_| io::ErrorKind::UnexpectedEof)?;
+    Ok((socket, listener(proxy)?, pipe::Sender::from_owned_fd(stdin)?))
+}
+
+async fn receive(socket: &UnixStream) -> io::Result<Vec<OwnedFd>> {
+    socket.async_io(Interest::READABLE, || control::receive_descriptors(socket)).await
+}
+
+fn listener(descriptor: OwnedFd) -> io::Result<TcpListener> {
+    let listener = std::net::TcpListener::from(descriptor);
     listener.set_nonblocking(true)?;
-    Ok((socket, TcpListener::from_std(listener)?, pipe::Sender::from_owned_fd(stdin)?))
+    TcpListener::from_std(listener)
 }

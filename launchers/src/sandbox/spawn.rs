@@ -69,14 +69,14 @@ pub(super) async fn spawn(mut command: Command, args: Vec<Arg>) -> io::Result<Ch
 }
 
 fn start(mut command: Command, args: Vec<Arg>) -> io::Result<Child> {
-    // Any child started meanwhile inherits these too, which is why data is only ever a constant.
+    // Any child started meanwhile inherits these too, which is why data never holds a secret.
     let mut inherited = Vec::new();
     for arg in args {
         match arg {
             Arg::Text(text) => command.arg(text),
             Arg::Data(bytes) => {
                 let mut file = File::from(memfd_create("bwrap-data", MemfdFlags::empty())?);
-                file.write_all(bytes)?;
+                file.write_all(&bytes)?;
                 file.rewind()?;
                 let number = file.as_raw_fd().to_string();
                 inherited.push(file);

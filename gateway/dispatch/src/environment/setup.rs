@@ -79,6 +79,7 @@ async fn fill(
         environment.services.clear();
         (turn.request, turn.environment) = (script.into(), Some(environment));
         (turn.writable_git, turn.cancel) = (true, cancel.child_token());
+        turn.registries = core.registries(Some(&plan.source.repo));
         run(core, turn, log).await?;
     }
     let own = Arc::clone(hold);
@@ -114,6 +115,7 @@ async fn run(core: &Core, turn: Turn, log: &Log) -> Result<(), Failure> {
                 let what = what.replace("the agent's `allow_hosts`", "`environments.setup_hosts`");
                 log.write(&format!("\n[{}]\n", refused.insert(core.masker.mask(&what))));
             }
+            Some(Event::Note(note)) => log.write(&format!("\n[{}]\n", core.masker.mask(&note))),
             Some(Event::Result(ending)) => break ending,
             Some(_) => {}
             None => break Ending::Canceled,

@@ -64,6 +64,7 @@ impl Prepared {
         }
         turn.read_only = agent.read_only || task.terms.read_only;
         turn.hop = task.hop.max(launch.chain_hops);
+        turn.registries = run.core.registries(launch.thread.repo.as_deref());
         turn.cancel = run.cancel.child_token();
 
         let mut scratch = None;

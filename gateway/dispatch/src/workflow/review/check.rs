@@ -33,6 +33,7 @@ impl Work<'_> {
         (turn.home, turn.workspace) = (folder.join("home"), folder.join("workspace"));
         (turn.task, turn.request, turn.cancel) =
             (driver.task.id.clone(), command.into(), driver.over.child_token());
+        turn.registries = core.registries(self.thread.repo.as_deref());
         for path in [&turn.home, &turn.workspace] {
             tokio::fs::create_dir_all(path).await.map_err(launchers::workspace::GitError::from)?;
         }
