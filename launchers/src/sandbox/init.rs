@@ -7,7 +7,7 @@
 //! that. It also ends when the gateway's socket closes, so a killed gateway leaves nothing behind.
 
 use std::{
-    io::{self, BufRead, BufReader, ErrorKind, Read},
+    io::{self, BufRead, BufReader, ErrorKind, Read, Write},
     net::{Ipv4Addr, TcpListener},
     os::{fd::AsFd, unix::net::UnixStream},
     process::{self, Command},
@@ -160,10 +160,11 @@ fn scratch_bytes() -> u64 {
     sizes.map(|size| size.f_blocks.saturating_sub(size.f_bfree) * size.f_frsize).sum()
 }
 
-fn finish(socket: &UnixStream, exit: &Exit) -> ! {
+fn finish(mut socket: &UnixStream, exit: &Exit) -> ! {
     static FIRST: Mutex<()> = Mutex::new(());
     let _only_one_reports = FIRST.lock().unwrap_or_else(PoisonError::into_inner);
-    let _ = serde_json::to_writer(socket, exit);
+    // In one write: the gateway reads only after the exit, and many small ones would fill the socket.
+    let _ = socket.write_all(&serde_json::to_vec(exit).unwrap_or_default());
     if !is_sandboxed() {
         Tree::kill_all();
     }
