@@ -80,6 +80,8 @@ pub struct Turn {
     pub registries: Vec<Registry>,
     /// A folder with the files that came with the request, mounted read-only at `/input`.
     pub input: Option<PathBuf>,
+    /// Names of files in [`Turn::input`]. Those that are pictures go with the prompt, if the CLI takes any.
+    pub pictures: Vec<String>,
     /// A folder mounted at `/output`. Files left there become artifacts.
     pub output: Option<PathBuf>,
     /// More host folders that this turn reads, each at its own path.

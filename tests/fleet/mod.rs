@@ -6,6 +6,7 @@ mod doctor;
 mod logins;
 mod network;
 mod outcomes;
+mod pictures;
 mod processes;
 mod quota;
 mod real_clis;

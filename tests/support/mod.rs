@@ -26,7 +26,7 @@ pub use forge::{Forge, World, forge_token};
 pub use gateway::{Gateway, Output};
 pub use images::{ARCHITECTURE, ImageRegistry};
 pub use issue::{Comment, Issue};
-pub use model::{MODEL_KEY, Model, ModelRequest};
+pub use model::{MODEL_KEY, Model, ModelRequest, PICTURES};
 pub use postgres::Postgres;
 pub use server::Server;
 pub use stream::Stream;

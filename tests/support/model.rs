@@ -9,6 +9,12 @@ use super::{Server, http, tools};
 /// The `api_key` of every agent that [`Model::agent`] describes.
 pub const MODEL_KEY: &str = "stand-in-key-4f9c2e7a1b";
 
+/// Two small PNG files of stripes, as Base64.
+pub const PICTURES: [&str; 2] = [
+    "iVBORw0KGgoAAAANSUhEUgAAAEAAAABAAQAAAACCEkxzAAAAEklEQVR42mP4AAUMo4xRBukMACHk4BB9bzJSAAAAAElFTkSuQmCC",
+    "iVBORw0KGgoAAAANSUhEUgAAAEAAAABAAQAAAACCEkxzAAAAEklEQVR42mM4AwUMo4xRBukMAB0lmBBIBNTfAAAAAElFTkSuQmCC",
+];
+
 /// A stand-in with its own request log. It stops when dropped.
 pub struct Model {
     pub url: String,
@@ -79,6 +85,20 @@ impl ModelRequest {
     /// The user's messages, as JSON text.
     pub fn prompts(&self) -> Vec<String> {
         self.messages_by(&["user"])
+    }
+
+    /// The pictures in it, oldest first, as Base64. Only those that are sent as pictures count, not as text.
+    pub fn pictures(&self) -> Vec<String> {
+        fn within(value: &Value) -> Vec<String> {
+            let places = ["/source/data", "/inlineData/data", "/image_url/url", "/image_url"];
+            match (places.iter().find_map(|place| value.pointer(place)?.as_str()), value) {
+                (Some(data), _) => vec![data.rsplit(',').next().unwrap().into()],
+                (_, Value::Array(items)) => items.iter().flat_map(within).collect(),
+                (_, Value::Object(fields)) => fields.values().flat_map(within).collect(),
+                _ => Vec::new(),
+            }
+        }
+        within(&self.body)
     }
 
     fn messages_by(&self, roles: &[&str]) -> Vec<String> {

@@ -163,7 +163,7 @@ pub(crate) fn repo_name(typed: &str) -> Result<String> {
 }
 
 /// Gives each file a name of its own that is safe in a folder.
-fn name_files(files: &mut [File]) {
+pub(crate) fn name_files(files: &mut [File]) {
     let mut taken = HashSet::new();
     for (file, number) in files.iter_mut().zip(1..) {
         let last = file.name.rsplit(['/', '\\']).next().unwrap_or_default();

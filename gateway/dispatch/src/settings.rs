@@ -111,6 +111,8 @@ pub struct Agent {
     pub budget: Budget,
     /// Gives a cost where its CLI reports none.
     pub prices: Option<Prices>,
+    /// Whether its model is shown the pictures among its files.
+    pub pictures: bool,
     /// More tools for it, by the server's name.
     pub mcp_servers: BTreeMap<String, McpServer>,
     /// A workflow keeps its state in the ledger, so a restart continues its turn.
@@ -132,6 +134,7 @@ impl Agent {
             fallback: None,
             budget: Budget::default(),
             prices: None,
+            pictures: true,
             mcp_servers: BTreeMap::new(),
             is_workflow: false,
             listed: true,

@@ -4,18 +4,24 @@ use std::{collections::BTreeMap, env, path::Path};
 
 use serde_json::json;
 
-use super::{folder, stage::Stage};
+use super::{
+    folder,
+    pictures::{self, Picture},
+    stage::Stage,
+};
 use crate::{
     AgentSpec, Failure, FailureKind, Turn,
     address::HostList,
     environment::Environment,
     proxy::{DUMMY_KEY, Proxy},
     sandbox::{Job, helper_path, system},
-    table::{Format, Row, plan::Values},
+    table::{Format, Pictures, Row, plan::Values},
 };
 
 /// Linux allows one argument 128 KiB.
 const MAX_ARGUMENT: usize = (128 << 10) - 1;
+/// Below the home folder.
+const PROMPT_FILE: &str = ".hopgate-prompt.json";
 const MAX_INSTRUCTIONS: u64 = 32 << 10;
 /// With no sandbox there is no proxy of ours, so the host's settings apply.
 const HOST_PROXY_VARIABLES: [&str; 6] =
@@ -35,8 +41,12 @@ pub(super) fn prompt(row: &Row, turn: &Turn) -> String {
 }
 
 /// What goes to the CLI's standard input before that is closed.
-pub(super) fn input(row: &Row, prompt: &str) -> String {
+pub(super) fn input(row: &Row, prompt: &str, pictures: &[Picture]) -> String {
+    let delivery = if pictures.is_empty() { Pictures::None } else { row.pictures };
     match row.output {
+        _ if delivery == Pictures::ClaudeMessage => pictures::claude_message(prompt, pictures),
+        _ if delivery == Pictures::Mentions => pictures::with_mentions(prompt, pictures),
+        _ if delivery == Pictures::PromptFile => String::new(),
         _ if row.custom.as_ref().is_some_and(|custom| custom.takes_argument()) => String::new(),
         Format::Antigravity => {
             format!("{}\n", json!({"event": "user", "message": {"role": "user", "content": prompt}}))
@@ -70,6 +80,7 @@ pub(super) fn values(agent: &AgentSpec, row: &Row, turn: &Turn, stage: &Stage, p
     values.set("tools_url", proxy.tools.as_ref().map(|_| proxy.url("/mcp")));
     values.set("home", Some(stage.home.to_string_lossy()));
     values.set("workspace", Some(stage.workspace.to_string_lossy()));
+    values.set("input", stage.input.as_ref().map(|input| input.to_string_lossy()));
     values.set("instructions", instructions.map(|bytes| String::from_utf8_lossy(&bytes).replace('\0', "")));
     values.flag("login", has_login);
     values.flag("sandbox", sandboxed);
@@ -77,6 +88,32 @@ pub(super) fn values(agent: &AgentSpec, row: &Row, turn: &Turn, stage: &Stage, p
     values.flag("ask_commands", proxy.asker.host.decides_commands());
     values.flag("deny_writes", turn.read_only && !sandboxed);
     values
+}
+
+/// Adds the values for a turn's pictures, and writes the file that a CLI may want them in.
+pub(super) fn add_pictures(
+    row: &Row,
+    turn: &Turn,
+    stage: &Stage,
+    pictures: &[Picture],
+    values: &mut Values,
+) -> Result<(), Failure> {
+    if pictures.is_empty() {
+        return Ok(());
+    }
+    values.set("picture", Some(Vec::from_iter(pictures.iter().map(|picture| &*picture.path)).join("\n")));
+    if row.pictures == Pictures::PromptFile {
+        let blocks = pictures::content_blocks(values.get("prompt").unwrap_or_default(), pictures);
+        folder::write(&turn.home, Path::new(PROMPT_FILE), blocks.as_bytes())
+            .map_err(|error| unwritable(&error))?;
+        values.set("prompt_file", Some(stage.home.join(PROMPT_FILE).to_string_lossy()));
+    }
+    Ok(())
+}
+
+fn unwritable(error: &dyn std::error::Error) -> Failure {
+    let remedy = "Check the space in the gateway's data folder, or start a new thread.";
+    Failure::new(FailureKind::Error, format!("the CLI's settings could not be written: {error}"), remedy)
 }
 
 /// Also writes the CLI's settings into its home, over whatever an earlier turn left there.
@@ -88,10 +125,6 @@ pub(super) fn prepare(
     proxy: &Proxy,
     values: &Values,
 ) -> Result<Job, Failure> {
-    let unwritable = |error: &dyn std::error::Error| {
-        let remedy = "Check the space in the gateway's data folder, or start a new thread.";
-        Failure::new(FailureKind::Error, format!("the CLI's settings could not be written: {error}"), remedy)
-    };
     let plan = row.plan(values).map_err(|error| unwritable(&error))?;
     for (path, text) in &plan.files {
         folder::write(&turn.home, Path::new(path), text.as_bytes()).map_err(|error| unwritable(&error))?;

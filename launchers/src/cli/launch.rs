@@ -11,6 +11,7 @@ use super::{
     Loan,
     ending::Evidence,
     folder, job,
+    pictures::{self, Picture},
     rest::Rest,
     stage::Stage,
     supervise::{Complaints, Stop, Supervisor},
@@ -22,7 +23,7 @@ use crate::{
     proxy::{Asker, Egress, Model, Proxy, Tools, Vendor},
     readers::{self, Decoder, Outcome, Report, acp},
     sandbox::{Exit, Pipes, Process},
-    table::{Format, Row, plan::Values},
+    table::{Format, Pictures, Row, plan::Values},
 };
 
 const MAX_USAGE_FILE: u64 = 1 << 20;
@@ -58,7 +59,10 @@ impl Launch<'_> {
             proxy.spawn(async move { loan.tend(&watch).await });
         }
 
-        let values = job::values(agent, row, turn, &self.stage, &proxy);
+        let mut values = job::values(agent, row, turn, &self.stage, &proxy);
+        let input = self.stage.input.as_deref().filter(|_| row.pictures != Pictures::None);
+        let pictures = pictures::of(turn, input, &report);
+        job::add_pictures(row, turn, &self.stage, &pictures, &mut values)?;
         let listeners = process.start(&job::prepare(agent, row, turn, &self.stage, &proxy, &values)?).await?;
         for (listener, (_, origin)) in listeners.into_iter().zip(self.stage.loopback_registries()) {
             if let Some(listener) = listener {
@@ -67,7 +71,7 @@ impl Launch<'_> {
         }
         tracing::info!(task = turn.task, agent = agent.name, traceparent = turn.traceparent, "a turn began");
         report.session(values.get("new_session"));
-        let (mut decoder, talk) = self.talk(&values, pipes.stdin, &proxy);
+        let (mut decoder, talk) = self.talk(&values, pictures, pipes.stdin, &proxy);
         let mut complaints =
             Complaints::new(if turn.session.is_some() { row.session_gone.clone() } else { Vec::new() });
         let supervisor = Supervisor {
@@ -126,6 +130,7 @@ impl Launch<'_> {
     fn talk(
         &self,
         values: &Values,
+        pictures: Vec<Picture>,
         mut stdin: pipe::Sender,
         proxy: &Proxy,
     ) -> (Decoder, AbortOnDropHandle<()>) {
@@ -134,6 +139,7 @@ impl Launch<'_> {
         let (reader, talk) = if self.row.output == Format::Acp {
             let visit = acp::Visit {
                 prompt,
+                pictures: pictures.into_iter().map(|picture| (picture.media_type, picture.base64)).collect(),
                 session: value("session"),
                 workspace: self.stage.workspace.clone(),
                 tools_url: value("tools_url"),
@@ -142,7 +148,7 @@ impl Launch<'_> {
             let (reader, conversation) = acp::connect(visit, stdin, proxy.asker.clone());
             (Some(reader), conversation.boxed())
         } else {
-            let input = job::input(self.row, &prompt);
+            let input = job::input(self.row, &prompt, &pictures);
             // A CLI need not read all of it.
             (readers::for_row(self.row), async move { _ = stdin.write_all(input.as_bytes()).await }.boxed())
         };

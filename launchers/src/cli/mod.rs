@@ -7,6 +7,7 @@ mod folder;
 mod job;
 mod launch;
 mod login;
+mod pictures;
 mod rest;
 mod stage;
 mod supervise;

@@ -17,11 +17,11 @@ use agent_client_protocol::{
     v1::{
         ConnectionTo,
         schema::{
-            ContentBlock, InitializeRequest, LoadSessionRequest, McpServer, McpServerHttp, NewSessionRequest,
-            PermissionOptionKind, PromptRequest, RequestPermissionOutcome, RequestPermissionRequest,
-            RequestPermissionResponse, SelectedPermissionOutcome, SessionId, SessionNotification,
-            SessionUpdate, StopReason, TextContent, ToolCallContent, ToolCallStatus, ToolCallUpdate,
-            ToolKind,
+            ContentBlock, ImageContent, InitializeRequest, LoadSessionRequest, McpServer, McpServerHttp,
+            NewSessionRequest, PermissionOptionKind, PromptRequest, RequestPermissionOutcome,
+            RequestPermissionRequest, RequestPermissionResponse, SelectedPermissionOutcome, SessionId,
+            SessionNotification, SessionUpdate, StopReason, TextContent, ToolCallContent, ToolCallStatus,
+            ToolCallUpdate, ToolKind,
         },
     },
 };
@@ -36,6 +36,8 @@ use crate::{Usage, Verdict, proxy::Asker, trouble::Trouble};
 /// What to ask of the agent.
 pub(crate) struct Visit {
     pub(crate) prompt: String,
+    /// Each one's media type, and its bytes as Base64.
+    pub(crate) pictures: Vec<(&'static str, String)>,
     pub(crate) session: Option<String>,
     pub(crate) workspace: PathBuf,
     pub(crate) tools_url: Option<String>,
@@ -140,7 +142,14 @@ async fn take_turn(
     }
 
     prompted.store(true, Ordering::Release);
-    let prompt = PromptRequest::new(session, vec![ContentBlock::Text(TextContent::new(visit.prompt))]);
+    let mut blocks = vec![ContentBlock::Text(TextContent::new(visit.prompt))];
+    if able.prompt_capabilities.image {
+        let pictures = visit.pictures.into_iter();
+        blocks.extend(
+            pictures.map(|(media_type, data)| ContentBlock::Image(ImageContent::new(data, media_type))),
+        );
+    }
+    let prompt = PromptRequest::new(session, blocks);
     let answer = agent.send_request(prompt).block_task().await?;
     // Usage is not yet a stable part of the protocol's types.
     if let Some(usage) = serde_json::to_value(&answer).unwrap_or_default().get("usage") {

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Format, Kind, Launcher, Login, Row,
+    Format, Kind, Launcher, Login, Pictures, Row,
     plan::{Plan, Values},
 };
 use crate::SpecError;
@@ -97,6 +97,7 @@ impl Launcher {
                 Output::Acp => Format::Acp,
             },
             login: spec.login.clone().map(|file| Login { file, ..Login::default() }),
+            pictures: if spec.output == Output::Acp { Pictures::Acp } else { Pictures::None },
             hide: spec.hide.clone(),
             custom: Some(spec),
             ..Row::default()

@@ -113,6 +113,7 @@ pub(crate) struct Row {
     pub(crate) instructions: Vec<PathBuf>,
     /// A file that it does read, and that makes `instructions` needless.
     pub(crate) own_instructions: Option<PathBuf>,
+    pub(crate) pictures: Pictures,
     pub(crate) parts: Vec<Part>,
     #[serde(skip)]
     pub(crate) custom: Option<LauncherSpec>,
@@ -154,6 +155,24 @@ pub(crate) struct Part {
     env: BTreeMap<String, String>,
     /// Merged across parts, then written as TOML or JSON by their names' endings.
     files: BTreeMap<String, Value>,
+}
+
+/// How a CLI is given pictures with its prompt.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Pictures {
+    #[default]
+    None,
+    /// By a part whose arguments hold `{picture}`, and are repeated for each.
+    Arguments,
+    /// As Claude Code's JSON message, on standard input.
+    ClaudeMessage,
+    /// As ACP's content blocks, in the file `{prompt_file}`.
+    PromptFile,
+    /// As `@PATH` in the prompt.
+    Mentions,
+    /// In the protocol's prompt, if the agent says that it takes them.
+    Acp,
 }
 
 /// The dialect of a CLI's standard output.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Row;
 
 /// All that a row may write in braces or test with `when`.
-pub(super) const PLACEHOLDERS: [&str; 16] = [
+pub(super) const PLACEHOLDERS: [&str; 19] = [
     "prompt",
     "model",
     "effort",
@@ -22,6 +22,10 @@ pub(super) const PLACEHOLDERS: [&str; 16] = [
     "home",
     "workspace",
     "instructions",
+    "input",
+    "prompt_file",
+    // One path a line. An argument that holds it is repeated for each.
+    "picture",
     // These are only ever tested.
     "login",
     "sandbox",
@@ -85,6 +89,15 @@ impl Values {
         filled + rest
     }
 
+    /// An argument, or one for each picture.
+    fn fill_argument(&self, template: &str) -> Vec<String> {
+        if !template.contains("{picture}") {
+            return vec![self.fill(template)];
+        }
+        let paths = self.get("picture").unwrap_or_default().lines();
+        paths.map(|path| template.replace("{picture}", path)).collect()
+    }
+
     fn holds(&self, condition: &str) -> bool {
         condition.strip_prefix('!').map_or(self.get(condition).is_some(), |name| self.get(name).is_none())
     }
@@ -117,7 +130,7 @@ impl Row {
         let mut files: BTreeMap<&str, Value> = BTreeMap::new();
         for part in self.parts.iter().filter(|part| part.when.iter().all(|condition| values.holds(condition)))
         {
-            plan.args.extend(part.args.iter().map(|arg| values.fill(arg)));
+            plan.args.extend(part.args.iter().flat_map(|arg| values.fill_argument(arg)));
             plan.env.extend(part.env.iter().map(|(name, value)| (name.clone(), values.fill(value))));
             for (path, template) in &part.files {
                 values.merge(files.entry(path).or_default(), template);

@@ -5,6 +5,7 @@
 //!
 //! Invariant: no task waits for the forge, unless `require_mirror` says so.
 
+mod attachments;
 mod briefing;
 mod doctor;
 mod fault;

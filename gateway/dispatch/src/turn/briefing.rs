@@ -8,7 +8,14 @@ use hopgate_ledger::{AuditKind, Tx};
 use super::prepare::Launch;
 use crate::{Agent, AuditEntry, Door, Task, Thread, core::Core, error::Result, forge, rights, text};
 
-pub(super) async fn brief(core: &Arc<Core>, agent: &Agent, launch: &Launch, turn: &mut Turn) -> Result<()> {
+/// `files` is what to say of the files in `/input`.
+pub(super) async fn brief(
+    core: &Arc<Core>,
+    agent: &Agent,
+    launch: &Launch,
+    files: &str,
+    turn: &mut Turn,
+) -> Result<()> {
     let (task, needs) = (&launch.task, agent.runner.needs());
     let instruction = |name: &String| Some(core.agent(&task.agent).ok()?.skill(name)?.instruction.clone());
     let instruction = task.terms.skill.as_ref().and_then(instruction).unwrap_or_default();
@@ -38,13 +45,7 @@ pub(super) async fn brief(core: &Arc<Core>, agent: &Agent, launch: &Launch, turn
         parts.push(transcript(&said, cut_short, seen.is_none()));
     }
     if needs.briefing && !needs.remote {
-        let names: Vec<_> =
-            launch.requests.iter().flat_map(|asked| &asked.files).map(|file| &*file.name).collect();
-        parts.extend(
-            (!names.is_empty()).then(|| {
-                format!("These files came with the request and are in /input: {}", names.join(", "))
-            }),
-        );
+        parts.push(files.to_owned());
         parts.extend(turn.read_only.then(|| "The workspace is read-only for this request.".to_owned()));
     }
     parts.extend([instruction, launch.news.clone().unwrap_or_default()]);
@@ -125,7 +126,7 @@ fn introduction(core: &Core, agent: &Agent, launch: &Launch) -> String {
             out += " Your working folder is a checkout of the thread's branch. Git is read-only for you: edit the files, \
                     and the gateway commits and pushes them when you are done.";
         }
-        out += " Files that you leave in /output go to your caller.";
+        out += " Files that you leave in /output go to your caller, and are attached to your answer in the thread.";
     }
     let reachable = |other: &&Arc<Agent>| {
         other.listed && other.name != agent.name && rights::may_use_agent(&task.terms.caller, &other.name)

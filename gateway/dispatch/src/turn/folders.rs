@@ -33,11 +33,15 @@ pub(super) struct Scratch {
     pub(super) snapshot: Option<Arc<Hold>>,
 }
 
-pub(super) async fn make(core: &Core, launch: &Launch, turn: &mut Turn) -> io::Result<Scratch> {
+pub(super) async fn make(
+    core: &Core,
+    launch: &Launch,
+    files: Vec<File>,
+    turn: &mut Turn,
+) -> io::Result<Scratch> {
     let seat = seat(core, &launch.task);
     let scratch = seat.join("turn");
     let (input, output) = (scratch.join("input"), scratch.join("output"));
-    let files: Vec<File> = launch.requests.iter().flat_map(|asked| asked.files.clone()).collect();
     (turn.home, turn.workspace) = (seat.join("home"), workspace(core, &launch.task));
     (turn.input, turn.output) = ((!files.is_empty()).then(|| input.clone()), Some(output.clone()));
     let lasting = [turn.home.clone(), turn.workspace.clone()];

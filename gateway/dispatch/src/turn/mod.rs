@@ -4,6 +4,7 @@ mod briefing;
 mod claim;
 mod folders;
 mod host;
+mod inputs;
 mod prepare;
 mod quota;
 mod recorder;

@@ -6,6 +6,7 @@ use hopgate_ledger::Tx;
 use super::{
     briefing,
     folders::{self, Scratch},
+    inputs,
 };
 use crate::{
     Agent, Asked, Event, Task, Thread, changes,
@@ -67,9 +68,15 @@ impl Prepared {
         turn.registries = run.core.registries(launch.thread.repo.as_deref());
         turn.cancel = run.cancel.child_token();
 
-        let mut scratch = None;
+        let (mut scratch, mut files) = (None, String::new());
         if needs.folders {
-            let made = folders::make(&run.core, launch, &mut turn).await;
+            let inputs = inputs::gather(&run.core, agent, launch).await;
+            let inputs = inputs.map_err(|error| broken("The turn's files could not be gathered", &error))?;
+            if agent.pictures {
+                turn.pictures = inputs.unseen;
+            }
+            files = inputs.description;
+            let made = folders::make(&run.core, launch, inputs.files, &mut turn).await;
             scratch = Some(made.map_err(|error| broken("The turn's folders could not be made", &error))?);
         }
         let mut notes = Vec::new();
@@ -91,7 +98,7 @@ impl Prepared {
         if let Some(scratch) = &mut scratch {
             scratch.snapshot = entered.snapshot;
         }
-        let briefed = briefing::brief(&run.core, agent, launch, &mut turn).await;
+        let briefed = briefing::brief(&run.core, agent, launch, &files, &mut turn).await;
         briefed.map_err(|error| broken("The thread could not be read", &error))?;
         if needs.briefing && !entered.briefing.is_empty() {
             turn.briefing = format!("{}\n\n{}", run.core.masker.mask(entered.briefing.trim()), turn.briefing);

@@ -72,6 +72,9 @@ pub(super) struct AgentTable {
     /// `{ input = 3, cached = 0.3, output = 15 }`: dollars per million tokens, where the CLI reports no
     /// cost.
     prices: Option<PricesTable>,
+    /// Whether its model is shown the pictures in `/input`. Turn it off for one that reads only text.
+    /// Default: `true`.
+    pictures: Option<bool>,
     mcp_servers: Named<McpTable>,
     /// The agent's URL, or its card's.
     url: Option<Address>,
@@ -222,6 +225,7 @@ impl Resolver<'_> {
         let mut agent = Agent::new(name.get_ref(), runner);
         (agent.read_only, agent.budget) = (table.read_only, table.budget.into());
         agent.may_summon = table.may_summon.unwrap_or(agent.may_summon);
+        agent.pictures = table.pictures.unwrap_or(agent.pictures);
         agent.wait_for_quota = table.wait_for_quota.map_or(agent.wait_for_quota, |time| time.0);
         agent.fallback = table.fallback.map(|fallback| self.known("agent", &fallback, agents)).transpose()?;
         agent.prices = table.prices.map(|table| {
@@ -309,6 +313,7 @@ impl AgentTable {
             ("sandbox", self.sandbox.is_some()),
             ("memory", self.memory.is_some()),
             ("processes", self.processes.is_some()),
+            ("pictures", self.pictures.is_some()),
             ("mcp_servers", !self.mcp_servers.is_empty()),
         ];
         let others = if remote { for_local.as_slice() } else { for_remote.as_slice() };

@@ -1,0 +1,104 @@
+//! Gathers the files for a turn's `/input`, and picks the pictures that its session has not seen.
+
+use std::sync::Arc;
+
+use hopgate_ledger::Tx;
+
+use super::prepare::Launch;
+use crate::{Agent, Door, File, Task, core::Core, error::Result, request::name_files, text};
+
+#[derive(Default)]
+pub(super) struct Inputs {
+    /// The request's, then the thread's attachments, each with a name of its own.
+    pub(super) files: Vec<File>,
+    /// The names of those that are new to the agent's session.
+    pub(super) unseen: Vec<String>,
+    /// What the briefing says of them.
+    pub(super) description: String,
+}
+
+pub(super) async fn gather(core: &Arc<Core>, agent: &Agent, launch: &Launch) -> Result<Inputs> {
+    let mut files: Vec<File> = launch.requests.iter().flat_map(|asked| asked.files.clone()).collect();
+    let (is_cold, sent) = (launch.session.is_none(), files.len());
+    let earlier =
+        if is_cold { 0 } else { sent - launch.requests.last().map_or(0, |asked| asked.files.len()) };
+    let mut is_unseen: Vec<bool> = (0..sent).map(|index| index >= earlier).collect();
+    let (mut origins, mut left_out) = (Vec::new(), Vec::new());
+
+    let (thread, task) = (&launch.thread, launch.task.clone());
+    // The team's files are not sent to another gateway unasked.
+    if let (Some(forge), Some(repo), Some(number)) = (&core.forge, &thread.issue_repo, thread.issue)
+        && !agent.runner.needs().remote
+        && core.consult(move |tx| is_on_the_forge(tx, &task)).await?
+    {
+        let found = forge.attachments(repo, number, core.limits.artifact_size).await;
+        left_out = found.left_out.iter().map(|why| core.masker.mask(why)).collect();
+        let uuids: Vec<_> = found.files.iter().map(|attached| attached.uuid.clone()).collect();
+        if !uuids.is_empty() || !left_out.is_empty() {
+            let (task, left_out) = (launch.task.clone(), left_out.clone());
+            let is_new = core.persist(move |core, tx| note_given(core, tx, &task, &uuids, &left_out)).await?;
+            is_unseen.extend(is_new.into_iter().map(|is_new| is_new || is_cold));
+        }
+        if found.is_unknown {
+            left_out.push(
+                "The forge cannot be read now, so files that are attached there are not in /input.".into(),
+            );
+        }
+        for mut attached in found.files {
+            core.masker.mask_file(&mut attached.file);
+            attached.file.name = core.masker.mask(&attached.file.name);
+            origins.push(format!(
+                "from {}, linked as /attachments/{}",
+                text::line(&attached.by, 100),
+                attached.uuid
+            ));
+            files.push(attached.file);
+        }
+    }
+    name_files(&mut files);
+
+    let names: Vec<_> = files.iter().map(|file| file.name.clone()).collect();
+    let (own, attached) = names.split_at(sent);
+    let mut lines = Vec::new();
+    if !own.is_empty() {
+        lines.push(format!("These files came with the request and are in /input: {}", own.join(", ")));
+    }
+    if !attached.is_empty() {
+        lines.push("These files are attached in the thread:".into());
+        lines
+            .extend(attached.iter().zip(origins).map(|(name, origin)| format!("- /input/{name} ({origin})")));
+    }
+    lines.extend(left_out);
+    let unseen = names.into_iter().zip(is_unseen).filter(|(_, is_unseen)| *is_unseen).map(|(name, _)| name);
+    Ok(Inputs { files, unseen: unseen.collect(), description: lines.join("\n") })
+}
+
+/// A client's task in an issue that only mirrors it must not wait for the forge.
+fn is_on_the_forge(tx: &Tx, task: &Task) -> Result<bool> {
+    Ok(task.door == Door::Forge
+        || tx.opening(&task.thread)?.is_none_or(|opening| !opening.ours)
+        || tx.task(&task.chain)?.is_some_and(|first| first.door == Door::Forge))
+}
+
+/// Tells the thread, once, what is left out. Returns whether each attachment is new to the task's seat.
+fn note_given(
+    core: &Core,
+    tx: &mut Tx,
+    task: &Task,
+    uuids: &[String],
+    left_out: &[String],
+) -> Result<Vec<bool>> {
+    let mut news = Vec::new();
+    for why in left_out {
+        if tx.hear(&format!("left-out:{}:{}", task.thread, text::digest([why])), "")? {
+            news.push(why.as_str());
+        }
+    }
+    if !news.is_empty() {
+        super::announce(core, tx, task, &news.join("\n\n"))?;
+    }
+    uuids
+        .iter()
+        .map(|uuid| Ok(tx.hear(&format!("given:{}:{}:{uuid}", task.thread, task.seat()), "")?))
+        .collect()
+}
