@@ -65,6 +65,7 @@ system_packages() {
   have xz || missing+=(xz-utils)
   have setpriv || missing+=(util-linux)
   have python3 || missing+=(python3)
+  have ssh-keygen || missing+=(openssh-client)
   have openssl || missing+=(openssl)
   [[ -s /etc/ssl/certs/ca-certificates.crt ]] || missing+=(ca-certificates)
   if [[ $wanted == all ]]; then

@@ -23,6 +23,8 @@ pub enum Command {
     Status,
     /// Anything else, with the line as written.
     Unknown(String),
+    /// Merge the base into the thread's branch. The rest of the line is for the agent, if there is a conflict.
+    Update(String),
 }
 
 /// The commands in `text`, in order, each once.
@@ -48,6 +50,7 @@ fn read(line: &str) -> Option<Command> {
     Some(match (verb.as_str(), id) {
         ("continue", _) => Command::Continue,
         ("status", _) => Command::Status,
+        ("update", _) => Command::Update(line.split_whitespace().skip(2).collect::<Vec<_>>().join(" ")),
         ("cancel", id) => Command::Cancel(id.filter(|id| looks_like_id(id))),
         ("retry", id) => Command::Retry(id.filter(|id| looks_like_id(id))),
         ("approve", Some(id)) => Command::Approve(id),

@@ -21,6 +21,11 @@ pub trait Runner: Send + Sync {
         true
     }
 
+    /// The paths in a workspace that its sandbox covers, such as the CLI's own settings.
+    fn hidden(&self) -> &[String] {
+        &[]
+    }
+
     /// Starts the turn. Every failure, also one to start, arrives as the stream's last event.
     fn run(&self, turn: Turn, host: Arc<dyn Host>) -> Events;
 }

@@ -3,9 +3,14 @@
 mod approvals;
 mod audit;
 mod budgets;
+mod commits;
+mod cuts;
+mod following;
 mod policy;
 mod pull_requests;
+mod repo;
 mod tools;
+mod whole_repositories;
 mod workspaces;
 
 use std::path::Path;

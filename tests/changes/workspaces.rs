@@ -42,10 +42,9 @@ async fn the_next_agent_sees_a_change_and_another_thread_does_not() {
     let ((_folder, repo), gateway) =
         (repository().await, Gateway::start(&(shell("one") + &shell("two"))).await);
     let first = gateway.agent("one").send(Message::new("echo new > tool").meta("repo", &*repo)).await;
-    let look =
-        "cat tool; git log -1 --format=%an; git commit -qm x --allow-empty 2>/dev/null || echo read-only";
+    let look = "cat tool; git log -1 --format=%an";
     let second = gateway.agent("two").send(Message::new(look).after(&first)).await;
-    assert_eq!(second.answer(), "new\none\nread-only");
+    assert_eq!(second.answer(), "new\none");
     assert!(second.artifact("patch").is_none());
     assert_eq!(
         gateway.agent("two").send(Message::new("cat tool").meta("repo", &*repo)).await.answer(),

@@ -54,6 +54,10 @@ async fn every_config_is_valid() {
         for name in file.captures_iter(&config) {
             gateway.write(&name[1], format!("a-value-of-{}", &name[1]));
         }
+        if config.contains("signing_key") {
+            let make = "/bin/rm signing; /usr/bin/ssh-keygen -qt ed25519 -N '' -f signing";
+            Output::of(tools::command("sh").args(["-c", make]).current_dir(&gateway.folder), "").await.ok();
+        }
         gateway.write("policy.rego", super::example("policy.rego"));
         // A part of a config may name the usual agents without defining them.
         for name in used_agent.captures_iter(&config.clone()) {

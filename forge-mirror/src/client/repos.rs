@@ -13,6 +13,16 @@ impl Gitea {
         self.get(self.api(&["user"])).await
     }
 
+    /// That account's login, and the address by which the forge knows its commits.
+    pub async fn own_address(&self) -> Result<(String, String)> {
+        #[derive(Deserialize)]
+        struct Own {
+            login: String,
+            email: String,
+        }
+        self.get::<Own>(self.api(&["user"])).await.map(|own| (own.login, own.email))
+    }
+
     /// The time on the server's clock, which is the one that `since` is compared with.
     pub async fn now(&self) -> Result<DateTime<Utc>> {
         let response = self.call(Method::GET, self.api(&["version"]), |request| request).await?;

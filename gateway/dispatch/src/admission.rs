@@ -3,7 +3,7 @@
 //! It runs inside its caller's transaction, so the check for a repeat, the hop count, the task and its
 //! outbox rows stand or fall together.
 
-use hopgate_ledger::{AuditEntry, AuditKind, Terms, Tx};
+use hopgate_ledger::{AuditEntry, AuditKind, Stage, Terms, Tx};
 use serde_json::json;
 
 use crate::{
@@ -97,6 +97,10 @@ pub(crate) fn admit(core: &Core, tx: &mut Tx, checked: Checked, mut origin: Orig
         task.hop = counted.hop;
         task.audit_seq = record(tx, &task, request, &origin)?;
         tx.insert_task(&task)?;
+        if task.terms.update {
+            task.next.stage = Stage::Update;
+            tx.update_task(&task)?;
+        }
         push::subscribe(tx, &task, push)?;
         lifecycle::mirror(core, tx, &task, Change::Admitted)?;
         match skill {

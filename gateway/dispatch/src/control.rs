@@ -45,7 +45,7 @@ pub(crate) fn retry(core: &Core, tx: &mut Tx, task: &Task, door: Door, mut origi
     (request.door, request.files) = (door, asked.files);
     (request.model, request.effort) = (task.terms.model.clone(), task.terms.effort.clone());
     (request.skill, request.options) = (task.terms.skill.clone(), task.terms.options.clone());
-    origin.step.keep_local = task.terms.keep_local;
+    (origin.step.keep_local, origin.step.update) = (task.terms.keep_local, task.terms.update);
     (origin.step.read_only, origin.step.untrusted) = (task.terms.read_only, task.terms.untrusted);
     admit(core, tx, request.checked(&core.masker)?, origin)
 }

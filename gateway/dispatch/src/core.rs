@@ -25,7 +25,7 @@ pub(crate) struct Core {
     pub(crate) registries: Mutex<Vec<Registry>>,
     pub(crate) environments: crate::environment::Environments,
     pub(crate) node: crate::node::Node,
-    pub(crate) branches: crate::changes::Taken,
+    pub(crate) changes: crate::changes::Changes,
     pub(crate) ledger: Ledger,
     pub(crate) masker: Masker,
     pub(crate) policy: Policy,

@@ -72,7 +72,7 @@ impl Dispatcher {
             masker,
             policy,
             forge,
-            branches: Default::default(),
+            changes: crate::changes::Changes::new(settings.signing_key),
             streams: Default::default(),
             couriers: Default::default(),
             exhausted: Default::default(),

@@ -10,7 +10,7 @@ use crate::{
     Door, Event, Outcome, Request, State, Task,
     admission::{Origin, admit},
     approvals::{self, Gate},
-    budget, control,
+    budget, changes, control,
     core::{Core, load_thread},
     error::Result,
     forge::{self, Change},
@@ -120,7 +120,7 @@ pub(crate) fn hold(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
 pub(crate) fn wait(core: &Core, tx: &mut Tx, task: &mut Task, outcome: Outcome, note: &str) -> Result<()> {
     let seq = change(core, tx, task, outcome.state(), Some(outcome), note)?;
     // Whoever approves a push or a merge wants to read the agent's answer first.
-    if outcome == Outcome::Question || task.next.stage != Stage::Turn {
+    if outcome == Outcome::Question || (task.next.stage != Stage::Turn && task.spent.turns > 0) {
         speak(core, tx, task, seq)?;
     }
     mirror(core, tx, task, Change::Waiting)
@@ -146,12 +146,14 @@ pub(crate) fn settle(
 ) -> Result<()> {
     approvals::withdraw(tx, task)?;
     (task.live, task.canceling) = (false, false);
+    let note =
+        if outcome == Outcome::Canceled && note.is_empty() { changes::canceled_note(task) } else { note };
     let note = budget::with_estimate(task, &note);
     let seq = change(core, tx, task, outcome.state(), Some(outcome), &note)?;
-    if task.spent.turns == 0 {
-        audit(tx, task, AuditKind::Refusal, GATEWAY, &json!({ "outcome": outcome, "reason": task.note }))?;
-    } else {
+    if task.spent.turns > 0 {
         speak(core, tx, task, seq)?;
+    } else if outcome != Outcome::Ok {
+        audit(tx, task, AuditKind::Refusal, GATEWAY, &json!({ "outcome": outcome, "reason": task.note }))?;
     }
     mirror(core, tx, task, Change::Settled)?;
     core.streams.offer_ending(tx, task)?;

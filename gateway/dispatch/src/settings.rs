@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use hopgate_launchers::{Registry, Runner};
+use hopgate_launchers::{Registry, Runner, workspace::SigningKey};
 use secrecy::SecretString;
 
 use crate::{Budget, ForgeSettings, MemorySettings, Policy, Pusher, Workflow};
@@ -37,6 +37,8 @@ pub struct Settings {
     pub memory: MemorySettings,
     /// Whether the gateway's own git commands and checks run without a sandbox.
     pub sandbox_off: bool,
+    /// Signs every commit that the gateway writes.
+    pub signing_key: Option<SigningKey>,
     /// Where tasks are mirrored.
     pub forge: Option<ForgeSettings>,
     /// Masked wherever they would be stored.

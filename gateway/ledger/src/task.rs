@@ -75,6 +75,9 @@ pub struct Next {
     /// The push that its commit waits for, exactly as it is shown for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub push: Option<serde_json::Value>,
+    /// In words, the push that has begun and whose outcome is not known yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pushing: Option<String>,
     /// Whether the agent asked for a merge.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub wants_merge: bool,
@@ -104,6 +107,8 @@ pub enum Stage {
     Merge,
     /// The merge is permitted.
     Merging,
+    /// The base is to be merged into the branch. This comes first, and a turn follows only on a conflict.
+    Update,
 }
 
 /// A way in.

@@ -105,6 +105,9 @@ pub struct Terms {
     pub seat: Option<String>,
     /// Whether its changes are committed and not pushed, as the review loop's are before approval.
     pub keep_local: bool,
+    /// Whether it merges the base into the thread's branch, as `/hopgate update` asks.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub update: bool,
     /// What the caller told a workflow besides the request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub options: Option<serde_json::Value>,

@@ -7,6 +7,7 @@ mod access;
 mod agents;
 mod environments;
 mod forge;
+mod git;
 mod limits;
 mod memory;
 mod registries;
@@ -79,6 +80,7 @@ struct Root {
     push: PushTable,
     memory: memory::MemoryTable,
     forge: Option<forge::ForgeTable>,
+    git: git::GitTable,
     environments: environments::EnvironmentsTable,
     /// By `"owner/name"`, `"owner/*"` or a local repository's path.
     repos: Named<repos::RepoTable>,
@@ -179,6 +181,7 @@ impl ConfigFile {
         let mut clients = resolver.clients(root.clients, &agents, &issuers)?;
         let mentions = clients.extract_if(.., |client| client.name == access::FORGE).next();
         settings.forge = resolver.forge(root.forge, mentions, &agents)?;
+        settings.signing_key = resolver.signing_key(root.git)?;
         settings.memory = resolver.memory(root.memory)?;
         settings.database_url = resolver.optional_secret(root.database_url)?;
         (settings.node, settings.cleanup) = (resolver.node(root.node, &agent_names)?, root.cleanup.into());

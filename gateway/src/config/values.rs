@@ -291,7 +291,20 @@ impl Secret {
         if let Kept::File(path) = self.0.get_ref() { Some(path) } else { None }
     }
 
+    pub(super) fn span(&self) -> std::ops::Range<usize> {
+        self.0.span()
+    }
+
     pub(super) fn read(&self, source: &Source) -> Result<SecretString, ConfigError> {
+        self.read_if(source, |text| !text.contains(char::is_control))
+    }
+
+    /// For a key in PEM form.
+    pub(super) fn read_lines(&self, source: &Source) -> Result<SecretString, ConfigError> {
+        self.read_if(source, |_| true)
+    }
+
+    fn read_if(&self, source: &Source, has_form: fn(&str) -> bool) -> Result<SecretString, ConfigError> {
         let error = |message: String| source.error(self.0.span(), message);
         let (text, origin) = match self.0.get_ref() {
             Kept::Inline(text) => {
@@ -312,7 +325,7 @@ impl Secret {
         };
         match text.trim() {
             "" => Err(error(format!("{origin} is empty"))),
-            text if text.contains(char::is_control) => Err(error(format!("{origin} must be a single line"))),
+            text if !has_form(text) => Err(error(format!("{origin} must be a single line"))),
             text => Ok(text.into()),
         }
     }

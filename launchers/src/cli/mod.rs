@@ -48,6 +48,10 @@ impl Runner for Cli {
         which::which(self.agent.program.as_ref().unwrap_or(&self.row.program)).is_ok()
     }
 
+    fn hidden(&self) -> &[String] {
+        if self.agent.is_sandboxed() { &self.row.hide } else { &[] }
+    }
+
     fn run(&self, turn: Turn, host: Arc<dyn Host>) -> Events {
         let cli = self.clone();
         events::spawn(&turn.cancel.clone(), |outlet, cancel| async move {

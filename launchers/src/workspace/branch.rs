@@ -1,11 +1,17 @@
-//! One thread's branch, in a bare repository of its own.
+//! One thread's branch, in a bare repository of its own, and the refs that say where it stands.
 
-use std::path::PathBuf;
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use super::{
-    Author, Change, GitError, Mirror, Remote,
-    error::complaint,
-    git::{self, Git},
+    GitError, Mirror,
+    git::{self, Git, blocking},
+    inside,
+    lock::lock,
+    refs::{self, Refs},
+    store,
 };
 
 /// The branch's tip.
@@ -14,6 +20,18 @@ pub(super) const HEAD: &str = "refs/hopgate/head";
 pub(super) const START: &str = "refs/hopgate/start";
 /// The latest commit that the remote's branch is known to have had.
 pub(super) const PUBLISHED: &str = "refs/hopgate/published";
+/// By key: a change that is on the branch, one that is beside it, and one that must not be pushed.
+pub(super) const LANDED: &str = "refs/hopgate/changes/";
+pub(super) const ASIDE: &str = "refs/hopgate/aside/";
+pub(super) const WITHHELD: &str = "refs/hopgate/withheld/";
+/// By key: the commit that a change was made on.
+pub(super) const BEFORE: &str = "refs/hopgate/before/";
+/// By their own ids: former tips whose commits were taken off the branch, and must never return.
+pub(super) const REMOVED: &str = "refs/hopgate/removed/";
+/// The base as it was when the branch last looked.
+pub(super) const SEEN_BASE: &str = "refs/seen/base";
+/// The file that names the base.
+const BASE_FILE: &str = "base";
 
 /// A thread's line of commits.
 #[derive(Debug, Clone)]
@@ -25,20 +43,14 @@ pub struct Branch {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Landed {
-    /// The commit that holds it.
+    /// Its last commit.
     pub commit: String,
     /// Whether it conflicts with the branch, which has then not moved.
     pub aside: bool,
-}
-
-/// How the branch took up what others pushed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Followed {
-    /// It has all of it.
-    Yes,
-    /// It conflicts with commits that are not pushed yet, so the branch stays as it was.
-    Conflict,
+    /// Whether it must not be pushed at all: it was withdrawn, or cannot be had without commits that were removed.
+    pub withheld: bool,
+    /// The revision that it was made on.
+    pub before: String,
 }
 
 impl Branch {
@@ -47,23 +59,43 @@ impl Branch {
         Self { path: path.into() }
     }
 
+    /// Its folder, which a sandbox must see to use git in a checkout.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Its repository as a mirror, to read or check out one of its commits. Never fetch into this.
+    pub fn as_mirror(&self) -> Mirror {
+        Mirror::at(&self.path)
+    }
+
     /// Whether it has been started.
     pub async fn exists(&self) -> Result<bool, GitError> {
-        Ok(self.path.exists() && git::resolve(&self.path, HEAD).await?.is_some())
+        Ok(self.find(HEAD).await?.is_some())
     }
 
     /// Starts it at one of the mirror's commits, unless it exists. `base` is the name of what it is to be merged into.
     pub async fn start(&self, mirror: &Mirror, commit: &str, base: &str) -> Result<(), GitError> {
-        let _lock = git::lock(&self.path).await;
-        if !self.path.exists() {
-            let _mirror = git::lock(&mirror.path).await;
-            Git::clone_local(&mirror.path, &self.path, true).await?;
-        }
+        let _lock = lock(&self.path).await;
         if self.exists().await? {
             return Ok(());
         }
-        self.git(["config", "--", "hopgate.base", base]).text().await?;
-        self.set_refs(&[(START, commit), (PUBLISHED, commit), (HEAD, commit)]).await
+        self.take_objects(mirror).await?;
+        self.copy_refs(mirror, None).await?;
+        self.start_at(commit, base).await
+    }
+
+    /// Starts it anew at a commit that the remote has. What it held stays under the keys that it was landed with.
+    pub async fn restart(&self, commit: &str, base: &str) -> Result<(), GitError> {
+        let _lock = lock(&self.path).await;
+        self.start_at(commit, base).await
+    }
+
+    async fn start_at(&self, commit: &str, base: &str) -> Result<(), GitError> {
+        self.write_base(base)?;
+        self.set_refs(&[(START, commit), (PUBLISHED, commit), (SEEN_BASE, "")]).await?;
+        // Last and by itself, as this ref says that the branch exists.
+        self.set_refs(&[(HEAD, commit)]).await
     }
 
     /// Its latest commit.
@@ -71,169 +103,130 @@ impl Branch {
         self.commit(HEAD).await
     }
 
-    /// The commit that it started from.
+    /// The commit that it started from, which moves while it follows its base.
     pub async fn first(&self) -> Result<String, GitError> {
         self.commit(START).await
     }
 
     /// The name of what it is to be merged into.
     pub async fn base(&self) -> Result<String, GitError> {
-        self.git(["config", "hopgate.base"]).text().await
+        match tokio::fs::read_to_string(self.path.join(BASE_FILE)).await {
+            Ok(name) => Ok(name),
+            // Where earlier versions kept it.
+            Err(_) => self.git(["config", "hopgate.base"]).text().await,
+        }
     }
 
-    /// Copies the mirror's branches, and takes up what others have pushed to `tracked`, a full ref of the mirror.
-    pub async fn follow(
-        &self,
-        mirror: &Mirror,
-        tracked: Option<&str>,
-        author: &Author,
-    ) -> Result<Followed, GitError> {
-        let _lock = git::lock(&self.path).await;
-        let theirs = match tracked {
-            Some(name) => mirror.resolve(name).await?,
-            None => None,
-        };
-        let from = mirror.path.to_string_lossy();
-        let fetch = ["fetch", "--quiet", "--prune", "--", &from, "+refs/heads/*:refs/heads/*"];
-        self.git(fetch.into_iter().chain(tracked.filter(|_| theirs.is_some()))).text().await?;
-        let (ours, published) = (self.head().await?, self.commit(PUBLISHED).await?);
-        let Some(theirs) = theirs.filter(|theirs| *theirs != published) else { return Ok(Followed::Yes) };
-        let head = if ours == published || self.contains(&theirs, &ours).await? {
-            // With nothing of ours to lose, this takes up a rewritten history too.
-            theirs.clone()
-        } else if self.contains(&ours, &theirs).await? {
-            ours
-        } else if let Some(tree) = self.merged_tree(&ours, &theirs).await? {
-            let merge =
-                ["commit-tree", "-m", "Merge what was pushed meanwhile", "-p", &ours, "-p", &theirs, &tree];
-            self.git(merge).envs(author.variables()).text().await?
-        } else {
-            return Ok(Followed::Conflict);
-        };
-        self.set_refs(&[(HEAD, &head), (PUBLISHED, &theirs)]).await?;
-        Ok(Followed::Yes)
+    pub(super) fn write_base(&self, base: &str) -> std::io::Result<()> {
+        inside::replace(&self.path, Path::new(BASE_FILE), |file| {
+            file.write_all(base.as_bytes()).and_then(|()| file.sync_all())
+        })
+    }
+
+    /// Names another base, as when its pull request was pointed at one.
+    pub async fn set_base(&self, base: &str) -> Result<(), GitError> {
+        let _lock = lock(&self.path).await;
+        if self.base().await? != base {
+            self.set_refs(&[(SEEN_BASE, "")]).await?;
+            self.write_base(base)?;
+        }
+        Ok(())
+    }
+
+    /// The commit of one of the remote's branches, as it was last seen.
+    pub async fn remote_tip(&self, name: &str) -> Result<Option<String>, GitError> {
+        self.find(&format!("refs/heads/{name}")).await
     }
 
     /// What became of the change that was landed under this key, which makes landing safe to repeat.
     pub async fn landed(&self, key: &str) -> Result<Option<Landed>, GitError> {
-        for aside in [false, true] {
-            if let Some(commit) = git::resolve(&self.path, &change_ref(key, aside)).await? {
-                return Ok(Some(Landed { commit, aside }));
+        for kind in [WITHHELD, LANDED, ASIDE] {
+            if let Some(commit) = self.find(&format!("{kind}{key}")).await? {
+                let before =
+                    self.find(&format!("{BEFORE}{key}")).await?.unwrap_or_else(|| format!("{commit}^"));
+                return Ok(Some(Landed {
+                    commit,
+                    aside: kind != LANDED,
+                    withheld: kind == WITHHELD,
+                    before,
+                }));
             }
         }
         Ok(None)
     }
 
-    /// Commits a checkout's change on top of the branch, or beside it if the two conflict.
-    pub async fn land(
-        &self,
-        key: &str,
-        change: Change,
-        author: &Author,
-        message: &str,
-    ) -> Result<Landed, GitError> {
-        let _lock = git::lock(&self.path).await;
-        self.git(["index-pack", "--stdin", "--strict"]).input(change.pack).text().await?;
-        let commit_on = async |parent: &str, tree: &str| {
-            self.git(["commit-tree", "-p", parent, tree])
-                .envs(author.variables())
-                .input(message.replace('\0', ""))
-                .text()
-                .await
-        };
-        let (head, own) = (self.head().await?, commit_on(&change.parent, &change.tree).await?);
-        let landed = if head == change.parent {
-            Landed { commit: own, aside: false }
-        } else if self.contains(&head, &change.parent).await?
-            && let Some(tree) = self.merged_tree(&head, &own).await?
-        {
-            Landed { commit: commit_on(&head, &tree).await?, aside: false }
-        } else {
-            Landed { commit: own, aside: true }
-        };
-        let head = if landed.aside { &head } else { &landed.commit };
-        self.set_refs(&[(&change_ref(key, landed.aside), &landed.commit), (HEAD, head)]).await?;
-        Ok(landed)
-    }
-
-    /// The difference between two commits as `git apply` takes it, with binary files, renames and modes.
-    pub async fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>, GitError> {
-        self.git(["diff-tree", "-p", "--binary", "--find-renames", "--end-of-options", from, to])
-            .bytes()
-            .await
-    }
-
-    /// The paths that pushing a commit would change.
-    pub async fn unpublished_paths(&self, commit: &str) -> Result<Vec<String>, GitError> {
-        let listed = self
-            .git(["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--merge-base", PUBLISHED, commit])
-            .bytes()
-            .await?;
-        let paths = listed.split(|byte| *byte == 0).filter(|path| !path.is_empty());
-        Ok(paths.map(|path| String::from_utf8_lossy(path).into_owned()).collect())
-    }
-
     /// Whether `ancestor` is `commit` or comes before it.
     pub async fn contains(&self, commit: &str, ancestor: &str) -> Result<bool, GitError> {
-        Ok(self.git(["merge-base", "--is-ancestor", ancestor, commit]).answer().await?.is_some())
+        Ok(commit == ancestor
+            || self.git(["merge-base", "--is-ancestor", ancestor, commit]).answer().await?.is_some())
     }
 
-    /// Whether the remote's branch is known to have this commit.
-    pub async fn is_published(&self, commit: &str) -> Result<bool, GitError> {
-        let published = self.commit(PUBLISHED).await?;
-        Ok(published != self.first().await? && self.contains(&published, commit).await?)
+    /// Makes the repository if it is new, and gives it all of the mirror's objects.
+    pub(super) async fn take_objects(&self, mirror: &Mirror) -> Result<(), GitError> {
+        let _mirror = lock(&mirror.path).await;
+        let (from, to) = (mirror.path.clone(), self.path.clone());
+        blocking(move || {
+            store::create(&to)?;
+            if from.exists() { store::link_objects(&from, &to) } else { Ok(()) }
+        })
+        .await
     }
 
-    /// Pushes a commit as the thread's branch, never by force. A commit that the remote has already is no fault.
-    pub async fn publish(&self, remote: &Remote, commit: &str, name: &str) -> Result<(), GitError> {
-        let _lock = git::lock(&self.path).await;
-        if self.is_published(commit).await? {
-            return Ok(());
-        }
-        self.push(remote, commit, name).await?;
-        self.set_refs(&[(PUBLISHED, commit)]).await
-    }
-
-    /// Pushes a commit under any name, never by force.
-    pub async fn push(&self, remote: &Remote, commit: &str, name: &str) -> Result<(), GitError> {
-        let target = format!("{commit}:refs/heads/{name}");
-        let url = remote.push_url.as_ref().unwrap_or(&remote.url);
-        let output = self.git(["push", "--porcelain", "--", url, &target]).reaching(remote).output().await?;
-        let (listing, complaint) = (git::trimmed(&output.stdout), complaint(&output, &self.path));
-        match output.status.success() {
-            true => Ok(()),
-            false if listing.contains("[rejected]") => Err(GitError::Moved),
-            false
-                if listing.contains("[remote rejected]")
-                    || ["error: 403", "error: 301"].iter().any(|it| complaint.contains(it)) =>
-            {
-                Err(GitError::Refused(complaint))
+    /// Takes over the mirror's branches and tags, and `also`. Returns all refs as they were, and as they are.
+    pub(super) async fn copy_refs(&self, mirror: &Mirror, also: Option<&str>) -> Result<[Refs; 2], GitError> {
+        let _mirror = lock(&mirror.path).await;
+        let (from, to, also) = (mirror.path.clone(), self.path.clone(), also.map(str::to_owned));
+        blocking(move || {
+            let copied = |mut refs: Refs| {
+                refs.retain(|name, _| refs::is_branch_or_tag(name) || Some(name) == also.as_ref());
+                refs
+            };
+            let (theirs, before) = (copied(refs::all(&from)), refs::all(&to));
+            if theirs == copied(before.clone()) {
+                return Ok([before.clone(), before]);
             }
-            false => Err(GitError::Unreachable(complaint)),
-        }
+            store::link_objects(&from, &to)?;
+            refs::replace(&to, &["refs/heads", "refs/tags", "refs/pull"], &theirs)?;
+            Ok([before, refs::all(&to)])
+        })
+        .await
     }
 
-    /// `None` if they conflict.
-    async fn merged_tree(&self, ours: &str, theirs: &str) -> Result<Option<String>, GitError> {
-        self.git(["merge-tree", "--write-tree", "--no-messages", "--allow-unrelated-histories", ours, theirs])
-            .answer()
-            .await
+    pub(super) async fn all_refs(&self) -> Result<Refs, GitError> {
+        let path = self.path.clone();
+        blocking(move || Ok(refs::all(&path))).await
     }
 
-    async fn commit(&self, name: &str) -> Result<String, GitError> {
-        git::resolve(&self.path, name).await?.ok_or_else(|| GitError::UnknownRef(name.into()))
+    pub(super) async fn find(&self, name: &str) -> Result<Option<String>, GitError> {
+        let (path, name) = (self.path.clone(), name.to_owned());
+        blocking(move || Ok(refs::one(&path, &name))).await
     }
 
-    pub(super) async fn set_refs(&self, refs: &[(&str, &str)]) -> Result<(), GitError> {
-        let updates: String = refs.iter().map(|(name, commit)| format!("update {name} {commit}\n")).collect();
+    pub(super) async fn commit(&self, name: &str) -> Result<String, GitError> {
+        self.find(name).await?.ok_or_else(|| GitError::UnknownRef(name.into()))
+    }
+
+    /// Sets refs in one transaction. An empty commit deletes its ref.
+    pub(super) async fn set_refs(&self, refs: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<(), GitError> {
+        let line = |(name, commit): (&str, &str)| match commit {
+            "" => format!("delete {name}\n"),
+            _ => format!("update {name} {commit}\n"),
+        };
+        let updates: String =
+            refs.iter().map(|(name, commit)| line((name.as_ref(), commit.as_ref()))).collect();
         self.git(["update-ref", "--stdin"]).input(updates).text().await.map(drop)
+    }
+
+    /// Takes in a pack from a sandbox, if git finds no fault in it.
+    pub(super) async fn receive(&self, pack: Vec<u8>) -> Result<(), GitError> {
+        self.git(["index-pack", "--stdin", "--strict"]).input(pack).text().await.map(drop)
+    }
+
+    pub(super) async fn has_commit(&self, id: &str) -> Result<bool, GitError> {
+        Ok(git::resolve(&self.path, id).await?.is_some_and(|found| found == id))
     }
 
     pub(super) fn git<'a>(&self, args: impl IntoIterator<Item = &'a str>) -> Git {
         Git::new(&self.path, args)
     }
-}
-
-fn change_ref(key: &str, aside: bool) -> String {
-    format!("refs/hopgate/{}/{key}", if aside { "aside" } else { "changes" })
 }

@@ -26,6 +26,12 @@ pub enum GitError {
     /// Git's output was larger than the limit.
     #[error("the change is larger than {0} bytes")]
     TooLarge(usize),
+    /// The repository is of a kind that cannot be used.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The agent left a merge or a rebase half done, so nothing of its turn is committed.
+    #[error("{0}")]
+    Unfinished(String),
     /// The sandbox could not start.
     #[error("{}", .0.reason)]
     Sandbox(Failure),
@@ -75,6 +81,16 @@ impl From<GitError> for Failure {
             GitError::Unreachable(_) | GitError::Refused(_) => {
                 "Check its address, and that the gateway's account may read and write it."
             }
+            GitError::Unfinished(what) => {
+                let remedy =
+                    "The files are kept: ask the agent to finish the merge or rebase, or to abort it.";
+                return Self::new(
+                    FailureKind::Error,
+                    format!("Nothing is committed or pushed: {what}."),
+                    remedy,
+                );
+            }
+            GitError::Unsupported(_) => "Use a repository with SHA-1 names, which is git's default.",
             GitError::Moved => "Try again.",
             GitError::UnknownRef(_) => "Start a new thread with a `ref` that exists.",
             GitError::Empty => "Push a first commit, then try again.",

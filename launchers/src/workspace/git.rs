@@ -1,24 +1,32 @@
 //! Runs git outside the sandbox, on repositories that only the gateway writes.
 
 use std::{
-    collections::HashMap,
     ffi::OsStr,
+    fs::File,
+    io,
     path::{Path, PathBuf},
     process::{Output, Stdio},
-    sync::{Arc, LazyLock, Mutex, PoisonError, Weak},
     time::Duration,
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use secrecy::{ExposeSecret, SecretString};
-use tokio::{io::AsyncWriteExt, process::Command, sync::OwnedMutexGuard};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    process::Command,
+};
 
-use super::GitError;
+use super::{GitError, lifeline::Lifeline};
 
 const TIME_LIMIT: Duration = Duration::from_mins(15);
+const LARGEST_OUTPUT: usize = 1 << 30;
+const LARGEST_COMPLAINT: usize = 1 << 20;
+/// Commands that only read, and end by themselves once nobody takes their output.
+const READERS: [&str; 6] = ["cat-file", "config", "ls-tree", "merge-base", "rev-list", "rev-parse"];
 
 /// Holds for every git command, in the sandbox too.
-pub(super) const SETTINGS: [&str; 7] = [
+pub(super) const SETTINGS: [&str; 8] = [
+    "core.useReplaceRefs=false",
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
     "core.fsync=committed",
@@ -47,21 +55,52 @@ impl Remote {
     pub fn new(url: impl Into<String>, token: Option<SecretString>) -> Self {
         Self { url: url.into(), token, push_url: None, settings: Vec::new() }
     }
+
+    /// The repository on this machine that holds this folder.
+    pub fn local(folder: &Path) -> Self {
+        Self::new(root_of(folder).to_string_lossy(), None)
+    }
+
+    pub(super) fn folder(&self) -> Option<&Path> {
+        Some(Path::new(&self.url)).filter(|path| path.is_absolute())
+    }
+
+    pub(super) fn push_target(&self) -> &str {
+        self.push_url.as_ref().unwrap_or(&self.url)
+    }
+}
+
+/// The top of the working tree or bare repository that holds a folder, or else the folder itself.
+pub(super) fn root_of(folder: &Path) -> &Path {
+    let is_root = |path: &&Path| {
+        path.join(".git").exists() || (path.join("HEAD").is_file() && path.join("objects").is_dir())
+    };
+    folder.ancestors().find(is_root).filter(|_| folder.is_dir()).unwrap_or(folder)
 }
 
 pub(super) struct Git {
     command: Command,
     repo: PathBuf,
     input: Vec<u8>,
+    limit: usize,
+    only_reads: bool,
 }
 
 impl Git {
     pub(super) fn new(repo: &Path, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         let mut command = Command::new("git");
+        let args: Vec<_> = args.into_iter().collect();
+        let only_reads =
+            args.first().is_some_and(|verb| READERS.iter().any(|reader| verb.as_ref() == *reader));
         // A gateway that was started from a git hook inherits variables that name another repository.
-        for name in
-            ["GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_NAMESPACE", "GIT_COMMON_DIR"]
-        {
+        for name in [
+            "GIT_WORK_TREE",
+            "GIT_INDEX_FILE",
+            "GIT_OBJECT_DIRECTORY",
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+            "GIT_NAMESPACE",
+            "GIT_COMMON_DIR",
+        ] {
             command.env_remove(name);
         }
         command
@@ -71,7 +110,7 @@ impl Git {
             .env("LC_ALL", "C");
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        Self { command, repo: repo.into(), input: Vec::new() }
+        Self { command, repo: repo.into(), input: Vec::new(), limit: LARGEST_OUTPUT, only_reads }
     }
 
     /// A command that reads a person's checkout as their own git would.
@@ -81,17 +120,21 @@ impl Git {
         git
     }
 
-    /// Makes `to` a new repository with hard links to the objects of `from`. It appears whole or not at all.
-    pub(super) async fn clone_local(from: &Path, to: &Path, bare: bool) -> Result<(), GitError> {
-        let parent = to.ancestors().nth(if bare { 1 } else { 2 }).unwrap_or(to);
-        tokio::fs::create_dir_all(to.parent().unwrap_or(to)).await?;
-        let scratch = tempfile::Builder::new().prefix(".clone").tempdir_in(parent)?;
-        let made = scratch.path().join("repo");
-        let kind = if bare { "--bare" } else { "--no-checkout" };
-        let mut clone = Self::new(from, ["clone", "--quiet", "--local", "--template=", kind, "--"]);
-        clone.command.env_remove("GIT_DIR").args([from, &made]);
-        clone.text().await?;
-        Ok(tokio::fs::rename(if bare { made } else { made.join(".git") }, to).await?)
+    /// Reads standard input from a file, for what is too large to hold in memory.
+    pub(super) fn reading(mut self, file: File) -> Self {
+        self.command.stdin(file);
+        self
+    }
+
+    /// Writes standard output to a file.
+    pub(super) fn writing(mut self, file: File) -> Self {
+        self.command.stdout(file);
+        self
+    }
+
+    /// More output than this is [`GitError::TooLarge`].
+    pub(super) fn limit(self, limit: usize) -> Self {
+        Self { limit, ..self }
     }
 
     pub(super) fn input(self, input: impl Into<Vec<u8>>) -> Self {
@@ -111,6 +154,9 @@ impl Git {
                 Some(own) => self.command.env("GIT_CONFIG_GLOBAL", own),
                 None => self.command.env_remove("GIT_CONFIG_GLOBAL"),
             };
+            // Git runs outside the terminal's process group, where ssh would hang on a question.
+            self.command.env("SSH_ASKPASS_REQUIRE", "force");
+            self.command.env("SSH_ASKPASS", std::env::var_os("SSH_ASKPASS").unwrap_or("false".into()));
             for ((key, value), count) in remote.settings.iter().zip(1..) {
                 self.command.env(format!("GIT_CONFIG_KEY_{}", count - 1), key);
                 self.command.env(format!("GIT_CONFIG_VALUE_{}", count - 1), value.expose_secret());
@@ -132,19 +178,32 @@ impl Git {
 
     /// Whatever its exit status.
     pub(super) async fn output(mut self) -> Result<Output, GitError> {
-        let mut child = self
-            .command
-            .spawn()
-            .map_err(|error| GitError::Failed(format!("it could not be started ({error})")))?;
-        let stdin = child.stdin.take();
+        let unstarted = |error| GitError::Failed(format!("it could not be started ({error})"));
+        let lifeline = match self.only_reads {
+            true => None,
+            false => Some(Lifeline::attach(&mut self.command).map_err(unstarted)?),
+        };
+        let mut child = self.command.spawn().map_err(unstarted)?;
+        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let feed = async {
             if let Some(mut stdin) = stdin {
                 // The exit status tells why it stopped reading.
                 let _ = stdin.write_all(&self.input).await;
             }
+            Ok(())
         };
-        let both = tokio::time::timeout(TIME_LIMIT, async { tokio::join!(feed, child.wait_with_output()).1 });
-        Ok(both.await.map_err(|_| GitError::Failed("it did not end within 15 minutes".into()))??)
+        let run = async {
+            let ((), stdout, stderr) =
+                tokio::try_join!(feed, read(stdout, self.limit), read(stderr, LARGEST_COMPLAINT))?;
+            Ok(Output { status: child.wait().await?, stdout, stderr })
+        };
+        let ended = tokio::time::timeout(TIME_LIMIT, run).await;
+        let output =
+            ended.unwrap_or_else(|_| Err(GitError::Failed("it did not end within 15 minutes".into())))?;
+        if let Some(lifeline) = lifeline {
+            lifeline.release().await;
+        }
+        Ok(output)
     }
 
     pub(super) async fn bytes(self) -> Result<Vec<u8>, GitError> {
@@ -180,30 +239,36 @@ pub(super) async fn resolve(repo: &Path, name: &str) -> Result<Option<String>, G
         .await
 }
 
-/// Keeps this process's operations on one repository apart, and clears the locks that a crash left in it.
-pub(super) async fn lock(repo: &Path) -> OwnedMutexGuard<()> {
-    static LOCKS: LazyLock<Mutex<HashMap<PathBuf, Weak<tokio::sync::Mutex<()>>>>> =
-        LazyLock::new(Mutex::default);
-    let lock = {
-        let mut locks = LOCKS.lock().unwrap_or_else(PoisonError::into_inner);
-        locks.retain(|_, lock| lock.strong_count() > 0);
-        let lock = locks.get(repo).and_then(Weak::upgrade).unwrap_or_default();
-        locks.insert(repo.into(), Arc::downgrade(&lock));
-        lock
-    };
-    let held = lock.lock_owned().await;
-    let repo = repo.to_owned();
-    let _ = tokio::task::spawn_blocking(move || remove_stale_locks(&repo)).await;
-    held
+async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: usize) -> Result<Vec<u8>, GitError> {
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes).await?;
+    }
+    if bytes.len() > limit { Err(GitError::TooLarge(limit)) } else { Ok(bytes) }
 }
 
-fn remove_stale_locks(folder: &Path) {
-    for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) && entry.file_name() != "objects" {
-            remove_stale_locks(&entry.path());
-        } else if entry.path().extension().is_some_and(|extension| extension == "lock") {
-            // If it stays, git names it.
-            let _ = std::fs::remove_file(entry.path());
-        }
-    }
+/// The fields of output that was asked for with `-z`.
+pub(super) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split(|byte| *byte == 0).filter(|field| !field.is_empty())
+}
+
+/// Input for a command that was given `-z`.
+pub(super) fn joined(fields: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    fields.into_iter().flat_map(|field| [field.as_ref(), b"\0"].concat()).collect()
+}
+
+pub(super) fn lossy(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// Whether this is the full SHA-1 name of an object.
+pub(super) fn is_id(text: &str) -> bool {
+    text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Runs file operations off the runtime's threads.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> Result<T, GitError> {
+    Ok(tokio::task::spawn_blocking(work).await.map_err(io::Error::other)??)
 }

@@ -1,24 +1,48 @@
 //! Git mirrors, checkouts and commits.
 //!
 //! A [`Mirror`] caches a remote. A [`Branch`] is one thread's own repository, so threads never see each other's
-//! unpushed work. A [`Checkout`] is one agent's working folder.
+//! unpushed work. A [`Checkout`] is one agent's working folder, with a `.git` that the agent may write.
 //!
-//! Invariant: git reads an agent's files only inside a sandbox. All that comes out is a pack, which is checked.
+//! Invariant: git reads an agent's files only inside a sandbox. All that comes out is a pack, which is checked,
+//! and every commit that an agent made is written anew before it joins the branch.
 
 mod branch;
 mod checkout;
+mod commit;
+mod diff;
 mod error;
+mod follow;
 mod git;
+mod history;
+mod inside;
+mod land;
+mod lfs;
+mod lifeline;
+mod lock;
 mod mirror;
 mod origin;
+mod partial;
+mod push;
+mod rebuild;
+mod refs;
+mod replay;
+mod signing;
+mod store;
+mod submodules;
 mod transfer;
 
-pub use branch::{Branch, Followed, Landed};
-pub use checkout::{Author, Change, Checkout};
+pub use branch::{Branch, Landed};
+pub use checkout::{Change, Checkout, SubmoduleEdit, Work};
+pub use commit::{Author, Commit};
 pub use error::GitError;
+pub use follow::{Followed, Following};
 pub use git::Remote;
+pub use land::{Landing, Merged};
 pub use mirror::Mirror;
 pub use origin::Upstream;
+pub use push::Target;
+pub use signing::SigningKey;
+pub use submodules::Submodule;
 
 #[cfg(test)]
 mod tests;

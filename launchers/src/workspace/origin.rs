@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::{
     Branch, GitError, Remote,
-    branch::{HEAD, PUBLISHED, START},
+    branch::HEAD,
     git::{self, Git},
+    lock::lock,
 };
 
 /// The settings by which a checkout may reach its origin.
@@ -28,6 +29,7 @@ impl Upstream {
         if !checkout.is_dir() {
             return Err(GitError::Unreachable("there is no such folder on the gateway's machine".into()));
         }
+        let checkout = git::root_of(checkout);
         let git = |args: &[&str]| Git::in_checkout(checkout, args);
         git(&["rev-parse", "--git-dir"]).text().await?;
         let Some(written) = git(&["config", "--get", "remote.origin.url"]).answer().await? else {
@@ -51,21 +53,14 @@ impl Upstream {
 }
 
 impl Branch {
-    /// Starts it anew at a commit that the remote has. What it held stays under the keys that it was landed with.
-    pub async fn restart(&self, commit: &str, base: &str) -> Result<(), GitError> {
-        let _lock = git::lock(&self.path).await;
-        self.git(["config", "--", "hopgate.base", base]).text().await?;
-        self.set_refs(&[(START, commit), (PUBLISHED, commit), (HEAD, commit)]).await
-    }
-
     /// Goes on from the checkout's branch `name`, where that has commits of its own. Where the remote has the
     /// branch too (`is_shared`) and each side has commits that the other lacks, it returns false.
     pub async fn take_up(&self, checkout: &Path, name: &str, is_shared: bool) -> Result<bool, GitError> {
-        let _lock = git::lock(&self.path).await;
+        let _lock = lock(&self.path).await;
         let name = format!("refs/heads/{name}");
         let find = Git::in_checkout(checkout, &["rev-parse", "--quiet", "--verify", &name]);
         let Some(theirs) = find.answer().await? else { return Ok(true) };
-        let (from, wanted) = (checkout.to_string_lossy(), format!("+{name}:{OWN}"));
+        let (from, wanted) = (git::root_of(checkout).to_string_lossy(), format!("+{name}:{OWN}"));
         self.git(["fetch", "--quiet", "--no-tags", "--", &from, &wanted]).text().await?;
         let ours = self.head().await?;
         if self.contains(&ours, &theirs).await? {

@@ -1,9 +1,6 @@
 //! Moves a thread's branch between machines, as its refs and a pack of the commits that it has added.
 
-use super::{
-    Branch, GitError, Mirror,
-    git::{self, Git},
-};
+use super::{Branch, GitError, Mirror, git::Git, lock::lock};
 
 impl Branch {
     /// All that [`Branch::restore`] needs besides the pack. `None` if the branch has not been started.
@@ -28,14 +25,14 @@ impl Branch {
 
     /// Makes this branch what another was. The mirror must have its first commit.
     pub async fn restore(&self, mirror: &Mirror, refs: &str, pack: Vec<u8>) -> Result<(), GitError> {
-        let _lock = git::lock(&self.path).await;
-        if !self.path.exists() {
-            let _mirror = git::lock(&mirror.path).await;
-            Git::clone_local(&mirror.path, &self.path, true).await?;
+        let _lock = lock(&self.path).await;
+        self.take_objects(mirror).await?;
+        if !self.exists().await? {
+            self.copy_refs(mirror, None).await?;
         }
         let (base, updates) = refs.split_once('\n').unwrap_or_default();
         Git::new(&self.path, ["index-pack", "--stdin"]).input(pack).text().await?;
-        Git::new(&self.path, ["config", "--", "hopgate.base", base]).text().await?;
+        self.write_base(base)?;
         // A change that was landed here and never saved is not on the branch.
         let own =
             Git::new(&self.path, ["for-each-ref", "--format=%(refname)", "refs/hopgate"]).text().await?;

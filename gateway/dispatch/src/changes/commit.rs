@@ -2,18 +2,22 @@
 
 use std::sync::Arc;
 
-use hopgate_forge_mirror::render;
-use hopgate_launchers::Failure;
+use hopgate_forge_mirror::{defuse_closing_words, render};
+use hopgate_launchers::{
+    Failure,
+    workspace::{Branch, Change, GitError, Landed, SubmoduleEdit},
+};
 use hopgate_ledger::Stage;
 use serde_json::json;
 
-use super::{advance, checkout, publish::Push, refresh, remote, report, with_branch};
-use crate::{Event, File, Task, Thread, core::Core, error::Result, lifecycle, scheduler::Run, text, turn};
+use super::{Follow, advance, author, checkout, listed, publish::Push, refresh, remote, report, with_branch};
+use crate::{Event, File, Task, Thread, core::Core, error::Result, lifecycle, scheduler::Run, turn};
 
+/// What a stage has made of a change.
 #[derive(Default)]
-struct Committed {
-    notes: Vec<String>,
-    patch: Option<File>,
+pub(super) struct Committed {
+    pub(super) notes: Vec<String>,
+    patches: Vec<File>,
     push: Option<Push>,
 }
 
@@ -22,16 +26,22 @@ pub(super) async fn commit(run: &Run, task: &Task, thread: &Thread) -> Result<()
     let words =
         run.core.consult(move |tx| Ok((tx.requests(&id)?.into_iter().next(), tx.reply(&id, 0, u64::MAX)?)));
     let (request, reply) = words.await?;
-    let message =
-        format!("{}\n\nHopgate-Task: {}\n", subject(&request.unwrap_or_default().text, &reply), task.id);
-    let committed = land(&run.core, task, thread, &message).await;
+    let subject = subject(&request.unwrap_or_default().text, &reply);
+    // Whatever a cancel cuts short here is made again or withdrawn before the next turn.
+    let committed = run.cancel.run_until_cancelled(land(&run.core, task, thread, &subject)).await;
+    conclude(run, committed).await
+}
+
+/// Records a stage's result, and goes on to the push. `None` is a stage that was cut short.
+pub(super) async fn conclude(run: &Run, committed: Option<Result<Committed, Failure>>) -> Result<()> {
     advance(run, move |core, tx, task| {
-        let Committed { notes, patch, push } = match &committed {
-            Ok(committed) => committed,
-            Err(failure) => return lifecycle::fail(core, tx, task, failure),
+        let Committed { notes, patches, push } = match &committed {
+            Some(Ok(committed)) => committed,
+            Some(Err(failure)) => return lifecycle::fail(core, tx, task, failure),
+            None => return lifecycle::abandon(core, tx, task),
         };
         notes.iter().try_for_each(|note| report(core, tx, task, note))?;
-        if let Some(patch) = patch {
+        for patch in patches {
             tx.append(&task.id, Event::Artifact(patch.clone()))?;
         }
         (task.next.stage, task.next.push) = (Stage::Push, push.as_ref().map(|push| json!(push)));
@@ -40,47 +50,170 @@ pub(super) async fn commit(run: &Run, task: &Task, thread: &Thread) -> Result<()
     .await
 }
 
-async fn land(core: &Arc<Core>, task: &Task, thread: &Thread, message: &str) -> Result<Committed, Failure> {
+async fn land(core: &Arc<Core>, task: &Task, thread: &Thread, subject: &str) -> Result<Committed, Failure> {
     let mut done = Committed::default();
     let (branch, checkout) = (super::branch(core, &thread.id), checkout(core, &turn::workspace(core, task)));
-    let landed = match with_branch(core, thread, branch.landed(&task.id)).await? {
-        Some(before_a_crash) => before_a_crash,
-        None => {
-            let (change, nested) = checkout.change().await?;
-            if !nested.is_empty() {
-                let names = render::code(&text::line(&nested.join(", "), 500));
-                done.notes.push(format!("Nested repositories are left out of the commit: {names}."));
-            }
-            let Some(change) = change else { return Ok(done) };
-            done.notes.extend(refresh(core, thread).await?.1);
-            let author = remote::author(core, thread, &task.worker);
-            with_branch(core, thread, branch.land(&task.id, change, &author, message)).await?
-        }
-    };
-    checkout.reset(&branch).await?;
-
-    let patch = branch.patch(&format!("{}^", landed.commit), &landed.commit).await?;
-    if patch.len() > core.limits.artifact_size {
-        done.notes.push(
-            "The patch is larger than `limits.artifact_size`, so only the branch has the change.".into(),
+    // It has landed already if a crash came just after.
+    let (mut landed, mut is_untouched) = (with_branch(core, thread, branch.landed(&task.id)).await?, false);
+    if landed.is_none() {
+        let work = checkout.work(&branch).await?;
+        is_untouched = work.is_untouched;
+        done.name("Nested repositories are left out of the commit", &work.nested);
+        done.name(
+            "These paths cannot be read or git does not allow them, so they are left out",
+            &work.left_out,
         );
-    } else if !patch.is_empty() {
-        let size = patch.len();
-        let mut patch = File::new("patch", "text/x-diff", patch);
-        core.masker.mask_file(&mut patch);
-        if patch.content.len() != size {
-            done.notes.push("The change holds what looks like a secret, which the patch has masked.".into());
+        if let Some(why) = work.unread_commits {
+            done.notes.push(format!(
+                "The agent's own commits cannot be taken, so its files are one: {}.",
+                render::code(&why)
+            ));
         }
-        done.patch = Some(patch);
+        work.submodule_edits.into_iter().for_each(|edit| done.report_edit(core, edit));
+        if let Some(change) = work.change {
+            landed = done.land(core, task, thread, change, subject).await?;
+        }
     }
-    if landed.aside {
-        done.notes
-            .push("This change conflicts with another in the thread, so it goes to a side branch.".into());
+    if let Some(landed) = &landed {
+        done.announce(core, task, thread, landed).await?;
     }
-    if !task.terms.keep_local && !remote::follows_origin(thread) {
-        done.push = Some(Push::plan(core, task, &landed.commit, landed.aside).await?);
+    if task.terms.update && !has_base(&branch).await? {
+        done.notes.push("The base is not merged in.".into());
+    }
+    // The change is safe by now, and the next turn makes the checkout again.
+    if !is_untouched && let Err(error) = checkout.reset(&branch).await {
+        tracing::warn!(%error, "a checkout could not be moved to its new commit");
     }
     Ok(done)
+}
+
+async fn has_base(branch: &Branch) -> Result<bool, GitError> {
+    match branch.remote_tip(&branch.base().await?).await? {
+        Some(base) => branch.contains(&branch.head().await?, &base).await,
+        None => Ok(false),
+    }
+}
+
+impl Committed {
+    async fn land(
+        &mut self,
+        core: &Arc<Core>,
+        task: &Task,
+        thread: &Thread,
+        change: Change,
+        subject: &str,
+    ) -> Result<Option<Landed>, Failure> {
+        let refreshed = refresh(core, thread, Follow::of(task)).await?;
+        self.notes.extend(refreshed.notes.into_iter().chain(refreshed.problem));
+        let (branch, author) = (refreshed.branch, author(core, thread, &task.worker).await);
+        let subject =
+            if task.terms.update { &super::update::subject(&branch.base().await?) } else { subject };
+        let clean = |message: &str| match message.trim() {
+            "" => subject.to_owned(),
+            _ => defuse_closing_words(&core.masker.mask(message)),
+        };
+        let message = message(subject, task);
+        let landing =
+            with_branch(core, thread, branch.land_commits(&task.id, change, &author, &message, &clean))
+                .await?;
+        if landing.is_squashed {
+            self.notes.push(
+                "The agent's commits are joined into one, as they were too many or held conflict markers."
+                    .into(),
+            );
+        }
+        let unpinned = "These nested repositories or submodules are at commits that only the checkout has, which are left out";
+        self.name(unpinned, &landing.unpinned);
+        Ok(landing.landed)
+    }
+
+    /// Makes the patch of a change that has landed, and plans its push.
+    pub(super) async fn announce(
+        &mut self,
+        core: &Arc<Core>,
+        task: &Task,
+        thread: &Thread,
+        landed: &Landed,
+    ) -> Result<(), Failure> {
+        let branch = super::branch(core, &thread.id);
+        match branch.patch_within(&landed.before, &landed.commit, core.limits.artifact_size).await {
+            Ok(patch) => self.attach(core, "patch", patch),
+            Err(GitError::TooLarge(_)) => self.notes.push(
+                "The patch is larger than `limits.artifact_size`, so only the branch has the change.".into(),
+            ),
+            Err(error) => return Err(error.into()),
+        }
+        if landed.withheld {
+            let note = "This change does not fit on the branch since commits were removed from it, so it is not \
+                        pushed. The task's `patch` has it; ask again to have it made anew.";
+            self.notes.push(note.into());
+            return Ok(());
+        }
+        if landed.aside {
+            self.notes.push(
+                "This change conflicts with another in the thread, so it goes to a side branch.".into(),
+            );
+        }
+        if !task.terms.keep_local
+            && !remote::follows_origin(thread)
+            && !only_follows(&branch, thread, landed).await?
+        {
+            let push = Push::plan(core, task, &landed.commit, landed.aside).await?;
+            if push.holds_secret() && !self.notes.iter().any(|note| note == MASKED) {
+                self.notes.push(
+                    "One of the commits holds what looks like a secret, and commits are not masked.".into(),
+                );
+            }
+            self.push = Some(push);
+        }
+        Ok(())
+    }
+
+    fn report_edit(&mut self, core: &Core, edit: SubmoduleEdit) {
+        let name = format!("submodules/{}.patch", edit.path);
+        let mut note = format!(
+            "The submodule {} was edited. That is another repository, so the edit is not pushed. It stays in the checkout",
+            render::code(&edit.path)
+        );
+        if let Some(patch) = edit.patch.filter(|patch| patch.len() <= core.limits.artifact_size) {
+            note += &format!(", and the artifact {} has it", render::code(&name));
+            self.attach(core, &name, patch);
+        }
+        self.notes.push(note + ".");
+    }
+
+    fn attach(&mut self, core: &Core, name: &str, patch: Vec<u8>) {
+        if patch.is_empty() {
+            return;
+        }
+        let mut masked = File::new(name, "text/x-diff", patch.clone());
+        core.masker.mask_file(&mut masked);
+        if masked.content != patch {
+            self.notes.push(MASKED.into());
+        }
+        self.patches.push(masked);
+    }
+
+    fn name(&mut self, what: &str, paths: &[String]) {
+        if !paths.is_empty() {
+            self.notes.push(format!("{what}: {}.", listed(paths)));
+        }
+    }
+}
+
+const MASKED: &str = "The change holds what looks like a secret, which the patch has masked.";
+
+/// Whether a thread that has pushed nothing has only moved along its base, which is no change to propose.
+async fn only_follows(branch: &Branch, thread: &Thread, landed: &Landed) -> Result<bool, GitError> {
+    let is_unpushed = !remote::is_on_pull(thread) && branch.published().await? == branch.first().await?;
+    match branch.remote_tip(&branch.base().await?).await? {
+        Some(base) if is_unpushed => branch.contains(&base, &landed.commit).await,
+        _ => Ok(false),
+    }
+}
+
+pub(super) fn message(subject: &str, task: &Task) -> String {
+    format!("{subject}\n\nHopgate-Task: {}\n", task.id)
 }
 
 /// One line that closes no issue: the agent's suggestion, or else the start of the request.

@@ -1,23 +1,37 @@
 //! A thread's branch: checked out before a turn, then committed, pushed and perhaps merged after it.
 
+mod author;
+mod cancel;
 mod commit;
+mod deliver;
+mod handover;
 pub(crate) mod merge;
 pub(crate) mod origin;
 pub(crate) mod publish;
+mod refresh;
 pub(crate) mod remote;
+mod revision;
 mod share;
+mod submodules;
+pub(crate) mod update;
 
-use std::{path::Path, sync::Arc};
+use std::path::Path;
 
+use hopgate_forge_mirror::render::code;
 use hopgate_launchers::{
-    Failure, Sandbox,
-    workspace::{Branch, Checkout, Followed, GitError},
+    Sandbox,
+    workspace::{Branch, Checkout, SigningKey},
 };
 use hopgate_ledger::{Stage, Tx};
 
-pub(crate) use share::{Taken, with_branch};
-
-use self::remote::Source;
+pub(crate) use self::{
+    author::author,
+    cancel::canceled_note,
+    handover::{Ready, prepare, prepare_check},
+    refresh::{Follow, refresh},
+    revision::Revision,
+    share::with_branch,
+};
 use crate::{
     Agent, Event, Outcome, Task, Thread,
     approvals::{self, Gate},
@@ -27,6 +41,18 @@ use crate::{
     policy::Proposal,
     scheduler::Run,
 };
+
+/// What the work on all threads' branches shares.
+pub(crate) struct Changes {
+    taken: share::Taken,
+    signer: Option<author::Signer>,
+}
+
+impl Changes {
+    pub(crate) fn new(signing_key: Option<SigningKey>) -> Self {
+        Self { taken: share::Taken::default(), signer: signing_key.map(author::Signer::new) }
+    }
+}
 
 /// Whether an agent's turns in a thread work on a checkout.
 pub(crate) fn has_checkout(agent: &Agent, thread: &Thread) -> bool {
@@ -40,52 +66,19 @@ pub(crate) fn branch(core: &Core, thread: &str) -> Branch {
 }
 
 pub(crate) fn checkout(core: &Core, path: &Path) -> Checkout {
-    Checkout::at(path, if core.sandbox_off { Sandbox::Off } else { Sandbox::On })
+    let sandbox = if core.sandbox_off { Sandbox::Off } else { Sandbox::On };
+    // An environment lists there what its set-up left in the workspace.
+    Checkout::at(path, sandbox).excluding(path.with_file_name("view").join("exclude"))
 }
 
-/// Starts the thread's branch if it is new, and takes up what others have pushed to it.
-/// Also returns what the thread should be told. An unreachable remote stops only a new branch.
-pub(crate) async fn refresh(core: &Arc<Core>, thread: &Thread) -> Result<(Branch, Option<String>), Failure> {
-    let branch = branch(core, &thread.id);
-    let refreshed = async {
-        let source = Source::of(core, thread).await?;
-        source.fetch().await?;
-        if !branch.exists().await? {
-            let (commit, base) = source.start(thread).await?;
-            branch.start(&source.mirror, &commit, &base).await?;
-        }
-        branch
-            .follow(
-                &source.mirror,
-                source.tracked().as_deref(),
-                &remote::author(core, thread, lifecycle::GATEWAY),
-            )
-            .await
-    };
-    let note = match with_branch(core, thread, refreshed).await {
-        Ok(Followed::Yes) => None,
-        Ok(_) => Some(
-            "What was pushed to the branch meanwhile conflicts with this thread's unpushed commits.".into(),
-        ),
-        Err(error @ GitError::Unreachable(_)) if branch.exists().await? => {
-            Some(format!("The branch may be out of date, as {error}"))
-        }
-        Err(error) => return Err(error.into()),
-    };
-    Ok((branch, note))
-}
-
-/// Brings a seat's checkout to the branch's tip, and returns notes for the task.
-pub(crate) async fn prepare(
-    core: &Arc<Core>,
-    thread: &Thread,
-    workspace: &Path,
-) -> Result<Vec<String>, Failure> {
-    let (branch, note) = refresh(core, thread).await?;
-    let behind = (!checkout(core, workspace).update(&branch).await?).then(|| {
-        "The checkout keeps an unfinished turn's changes, and so is behind the thread's branch.".to_owned()
-    });
-    Ok(note.into_iter().chain(behind).collect())
+/// Paths or names for a note, as code.
+fn listed(names: &[impl AsRef<str>]) -> String {
+    const MOST: usize = 20;
+    let shown = Vec::from_iter(names.iter().take(MOST).map(|name| code(name.as_ref()))).join(", ");
+    match names.len().saturating_sub(MOST) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
 }
 
 /// Takes a task whose turn is done through its remaining stages. Each is safe to repeat after a crash.
@@ -102,6 +95,7 @@ pub(crate) async fn finish(run: &Run) -> Result<()> {
             _ if task.canceling || core.stopping.is_cancelled() => {
                 return advance(run, lifecycle::abandon).await;
             }
+            Stage::Update => update::update(run, &task, &thread).await?,
             Stage::Commit => commit::commit(run, &task, &thread).await?,
             Stage::Push => publish::push(run, &task).await?,
             Stage::Merge | Stage::Merging => merge::merge(run, &task, &thread).await?,

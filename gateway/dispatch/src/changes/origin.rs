@@ -5,7 +5,7 @@ use std::path::Path;
 use hopgate_launchers::workspace::{GitError, Remote, Upstream};
 use url::Url;
 
-use super::remote::remote;
+use super::remote::present_remote;
 use crate::{core::Core, request::is_local, text};
 
 pub(crate) struct Origin {
@@ -28,7 +28,11 @@ pub(crate) enum Host {
 impl Origin {
     pub(crate) async fn of(core: &Core, repo: &str) -> Result<Self, GitError> {
         if !is_local(repo) {
-            return Ok(Self { remote: remote(core, repo)?, host: Host::Forge, name: repo.into() });
+            return Ok(Self {
+                remote: present_remote(core, repo).await?,
+                host: Host::Forge,
+                name: repo.into(),
+            });
         }
         let missing =
             || GitError::Unreachable("it has no remote named `origin` (see `git remote add`)".into());
@@ -39,9 +43,15 @@ impl Origin {
             (Host::Other, _) => recognize(&upstream.remote.url, forge.as_ref(), enterprise.as_deref()),
             known => known,
         };
-        let remote = if host == Host::Forge { remote(core, &name)? } else { upstream.remote };
+        let remote = if host == Host::Forge { present_remote(core, &name).await? } else { upstream.remote };
         Ok(Self { remote, host, name })
     }
+}
+
+/// The `owner/name` of an address on the configured forge.
+pub(super) fn on_forge(core: &Core, address: &str) -> Option<String> {
+    let (host, name) = recognize(address, Some(&core.forge.as_ref()?.url()), None);
+    (host == Host::Forge).then_some(name)
 }
 
 fn recognize(address: &str, forge: Option<&Url>, enterprise: Option<&str>) -> (Host, String) {

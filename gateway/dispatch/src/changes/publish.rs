@@ -1,28 +1,27 @@
-//! Pushes a commit through the outbox, once policy has let it.
+//! Plans a push, and puts it before the policy.
 //!
 //! The gateway pushes only `hopgate/*` branches, a branch that a person named, and the head of the pull request
-//! where it was summoned. It never pushes by force.
+//! where it was summoned. It replaces history unasked only on a `hopgate/*` branch, and only agents' commits.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use hopgate_forge_mirror::render::code;
-use hopgate_launchers::workspace::GitError;
-use hopgate_ledger::{AuditKind, Stage, Tx};
+use hopgate_launchers::workspace::{GitError, Target};
+use hopgate_ledger::Stage;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub(crate) use super::deliver::deliver;
 use super::{
-    advance, branch, permitted,
-    remote::{remote, usual_name},
-    report,
+    advance, author, branch, permitted,
+    refresh::failed,
+    remote::{self, Place, Source},
 };
 use crate::{
-    Letter, Task, Thread, Undelivered,
+    File, Task, Thread,
     core::{Core, load_task, load_thread},
     error::Result,
-    lifecycle, outbox,
+    outbox,
     policy::Proposal,
-    request::is_local,
     rights,
     scheduler::Run,
     text,
@@ -30,6 +29,10 @@ use crate::{
 
 pub(crate) const LANE: &str = "branch:";
 const MOST_LISTED: usize = 1000;
+/// How much of the commits' changes is searched for secrets.
+const LARGEST_SEARCHED: usize = 64 << 20;
+/// How long a cancel waits to learn how a push that has begun comes out.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 /// What a CI server runs, with its own secrets, as soon as it is pushed.
 const CI_FILES: [&str; 14] = [
     ".gitea",
@@ -51,13 +54,28 @@ const CI_FILES: [&str; 14] = [
 /// A push as it is shown for approval, and later carried out.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Push {
-    task: String,
-    commit: String,
+    pub(super) task: String,
+    pub(super) commit: String,
     /// The repository and branch. `None` is the thread's usual branch, whose issue has no number yet.
-    target: Option<(String, String)>,
-    aside: bool,
+    pub(super) target: Option<(String, String)>,
+    pub(super) aside: bool,
     files: Vec<String>,
     ci_files: Vec<String>,
+    #[serde(default)]
+    rewrite: Option<Rewrite>,
+    /// Whether any of its commits holds what looks like a secret.
+    #[serde(default)]
+    secret: bool,
+}
+
+/// History that a push replaces.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Rewrite {
+    /// The commit that the remote's branch must still be at.
+    replaces: String,
+    /// How many commits go, and how many of those are not an agent's.
+    dropped: usize,
+    foreign: usize,
 }
 
 impl Push {
@@ -67,7 +85,8 @@ impl Push {
         commit: &str,
         aside: bool,
     ) -> Result<Self, GitError> {
-        let mut files = branch(core, &task.thread).unpublished_paths(commit).await?;
+        let branch = branch(core, &task.thread);
+        let mut files = branch.unpublished_paths(commit).await?;
         let mut ci_files: Vec<_> = files
             .iter()
             .filter(|path| CI_FILES.iter().any(|ci| rights::matches(ci, path)))
@@ -75,13 +94,27 @@ impl Push {
             .collect();
         files.truncate(MOST_LISTED);
         ci_files.truncate(MOST_LISTED);
-        let mut push =
-            Self { task: task.id.clone(), commit: commit.into(), target: None, aside, files, ci_files };
+        let secret = match branch.unpublished_lines(commit, LARGEST_SEARCHED).await {
+            Err(GitError::TooLarge(_)) => false,
+            lines => holds_secret(core, lines?),
+        };
+
+        let mut thread = load(core, &task.id).await.map_err(failed)?.1;
         // The issue is usually open by now, and a policy or a person wants to see the branch's name.
-        if load(core, &push).await.is_ok_and(|(_, thread)| usual_name(&thread).is_none()) {
+        if thread.branch.is_none() && remote::short_name(&thread).is_none() {
             outbox::tried(core, &format!("thread:{}", task.thread)).await;
+            thread = load(core, &task.id).await.map_err(failed)?.1;
         }
-        push.target = push.locate(core).await.ok();
+        let (replaces, mut rewrite) = (branch.published().await?, None);
+        if !aside && !branch.contains(commit, &replaces).await? {
+            let dropped = branch.dropped_by(commit).await?;
+            let foreign = author::count_foreign(core, &thread, &dropped).await;
+            let was_pushed = !dropped.is_empty() || replaces != branch.first().await?;
+            rewrite = was_pushed.then_some(Rewrite { replaces, dropped: dropped.len(), foreign });
+        }
+        let (task, commit) = (task.id.clone(), commit.to_owned());
+        let mut push = Self { task, commit, target: None, aside, files, ci_files, rewrite, secret };
+        push.target = push.locate(core, &thread).await.ok().flatten();
         Ok(push)
     }
 
@@ -90,13 +123,50 @@ impl Push {
         Self { target: Some((repo.into(), branch.into())), ..self }
     }
 
+    /// The remote's branch `name`, with leave to replace its history if that was planned for it.
+    pub(crate) fn lease(&self, name: &str) -> Target {
+        let mut target = Target::new(name);
+        let is_planned = self.target.as_ref().is_none_or(|(_, planned)| planned == name);
+        target.replaces =
+            self.rewrite.as_ref().filter(|_| is_planned).map(|rewrite| rewrite.replaces.clone());
+        target
+    }
+
+    pub(crate) fn is_rewrite(&self) -> bool {
+        self.rewrite.is_some()
+    }
+
+    pub(super) fn holds_secret(&self) -> bool {
+        self.secret
+    }
+
     pub(crate) fn proposal(&self) -> Proposal {
         let (repo, branch) = self.target.clone().unzip();
         let onto = self
             .target
             .as_ref()
             .map_or_else(|| "the thread's branch".into(), |(repo, branch)| format!("{branch} of {repo}"));
-        let mut summary = format!("Push commit {} to {onto}. It changes:", self.commit);
+        let mut summary = format!("Push commit {} to {onto}.", self.commit);
+        let mut detail = json!({ "commit": self.commit, "repo": repo, "branch": branch, "files": self.files, "ci_files": self.ci_files });
+        let mut must_ask = (!self.ci_files.is_empty()).then_some("The change touches CI workflow files.");
+        let mut add =
+            |key: &str, value| detail.as_object_mut().map(|detail| detail.insert(key.into(), value));
+        if let Some(rewrite @ Rewrite { replaces, dropped, foreign }) = &self.rewrite {
+            summary += &format!(
+                " It replaces the history at {replaces}, and drops {dropped} commit(s), {foreign} of them not an agent's."
+            );
+            add("rewrite", json!(rewrite));
+            if *foreign > 0 {
+                must_ask = Some("The push rewrites commits that are not an agent's.");
+            } else if !branch.as_deref().is_some_and(remote::is_own) {
+                must_ask = Some("The push rewrites a branch that is not the gateway's own.");
+            }
+        }
+        if self.secret {
+            summary += " A commit in it holds what looks like a secret.";
+            add("secret", json!(true));
+        }
+        summary += " It changes:";
         let others = self.files.iter().filter(|path| !self.ci_files.contains(path));
         for path in self.ci_files.iter().chain(others).take(50) {
             summary += &format!("\n  {}", text::line(path, 300));
@@ -104,41 +174,38 @@ impl Push {
         if self.files.len() > 50 {
             summary += "\n  and more; the task's `patch` artifact has its change";
         }
-        let detail = json!({ "commit": self.commit, "repo": repo, "branch": branch, "files": self.files, "ci_files": self.ci_files });
-        let must_ask = (!self.ci_files.is_empty()).then_some("The change touches CI workflow files.");
         Proposal { must_ask, ..Proposal::new("push", detail, summary) }
     }
 
-    pub(crate) fn post(&self, tx: &mut Tx, thread: &str) -> Result<()> {
-        Ok(tx.post(&format!("{LANE}{thread}"), self)?)
-    }
-
-    async fn locate(&self, core: &Arc<Core>) -> Result<(String, String), Undelivered> {
-        if let Some(target) = &self.target {
-            return Ok(target.clone());
-        }
-        let (_, thread) = load(core, self).await?;
-        let usual =
-            usual_name(&thread).ok_or_else(|| Undelivered::Later("the thread has no issue yet".into()))?;
-        let repo = thread.repo.clone().unwrap_or_default();
+    async fn locate(&self, core: &Arc<Core>, thread: &Thread) -> Result<Option<(String, String)>, GitError> {
+        let source = Source::of(core, thread).await?;
         if self.aside {
-            return Ok((repo, self.side_name(&thread)));
+            return side_target(&source, thread, &self.commit).await;
         }
-        let pull = match &core.forge {
-            Some(forge) if thread.is_pull => forge.pull_head(core, &thread).await?,
-            _ => None,
-        };
-        Ok(pull.filter(|pull| pull.open).map_or((repo, usual), |pull| (pull.repo, pull.branch)))
+        let pull = if remote::is_on_pull(thread) { remote::pull_of(core, thread).await? } else { None };
+        Ok(Place::of(&source.mirror, thread, pull).await?.target)
     }
+}
 
-    fn side_name(&self, thread: &Thread) -> String {
-        let usual = usual_name(thread).unwrap_or_default();
-        format!(
-            "hopgate/{}-side-{}",
-            usual.trim_start_matches("hopgate/"),
-            self.commit.get(..8).unwrap_or_default()
-        )
-    }
+/// Where a commit goes that conflicts with its thread's branch.
+pub(super) async fn side_target(
+    source: &Source,
+    thread: &Thread,
+    commit: &str,
+) -> Result<Option<(String, String)>, GitError> {
+    let named = thread.branch.as_ref().map(|name| name.trim_start_matches("hopgate/").to_owned());
+    let Some(short) = named.or_else(|| remote::short_name(thread)) else { return Ok(None) };
+    let short = format!("{short}-side-{}", commit.get(..8).unwrap_or_default());
+    Ok(thread.repo.clone().zip(Some(remote::own_name(&source.mirror, &short).await?)))
+}
+
+/// Whether masking would change a line that a diff adds.
+fn holds_secret(core: &Core, diff: Vec<u8>) -> bool {
+    let added = diff.split_inclusive(|byte| *byte == b'\n').filter_map(|line| line.strip_prefix(b"+"));
+    let added = added.collect::<Vec<_>>().concat();
+    let mut masked = File::new("", "", added.clone());
+    core.masker.mask_file(&mut masked);
+    masked.content != added
 }
 
 /// The push stage of a task.
@@ -156,69 +223,26 @@ pub(super) async fn push(run: &Run, task: &Task) -> Result<()> {
             if !permitted(core, tx, task, &push.proposal())? {
                 return Ok(());
             }
-            push.post(tx, &task.thread)?;
+            tx.post(&format!("{LANE}{}", task.thread), push)?;
         }
-        (task.next.stage, task.next.push) = (Stage::Merge, None);
+        task.next.stage = Stage::Merge;
         Ok(())
     })
     .await?;
-    if pushes {
-        // With the remote up, whoever sees the task complete finds the branch. With it down, the task goes on.
-        run.cancel.run_until_cancelled(outbox::tried(&run.core, &lane)).await;
+    // With the remote up, whoever sees the task complete finds the branch. With it down, the task goes on.
+    if pushes && run.cancel.run_until_cancelled(outbox::tried(&run.core, &lane)).await.is_none() {
+        let (task, _) = load(&run.core, &task.id).await?;
+        if task.canceling && task.next.pushing.is_some() {
+            let _ = tokio::time::timeout(CANCEL_PATIENCE, outbox::tried(&run.core, &lane)).await;
+        }
     }
     Ok(())
 }
 
-async fn load(core: &Core, push: &Push) -> Result<(Task, Thread)> {
-    let id = push.task.clone();
-    core.read(move |tx| {
+pub(super) async fn load(core: &Core, task: &str) -> Result<(Task, Thread)> {
+    let id = task.to_owned();
+    core.consult(move |tx| {
         load_task(tx, &id).and_then(|task| load_thread(tx, &task.thread).map(|thread| (task, thread)))
     })
     .await
-}
-
-pub(crate) async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Undelivered> {
-    let push: Push =
-        serde_json::from_str(&letter.body).map_err(|error| Undelivered::Never(error.to_string()))?;
-    let ((mut repo, mut name), (_, thread)) = (push.locate(core).await?, load(core, &push).await?);
-    let (branch, mut aside) = (branch(core, &thread.id), push.aside);
-    let pushed = async {
-        if !aside {
-            match branch.publish(&remote(core, &repo)?, &push.commit, &name).await {
-                Err(GitError::Moved) => {}
-                published => return published.and(branch.base().await),
-            }
-            (repo, name, aside) = (thread.repo.clone().unwrap_or_default(), push.side_name(&thread), true);
-        }
-        branch.push(&remote(core, &repo)?, &push.commit, &name).await.and(branch.base().await)
-    };
-    let pushed = match super::with_branch(core, &thread, pushed).await {
-        Err(error @ GitError::Unreachable(_)) if !is_local(&repo) => {
-            return Err(Undelivered::Later(error.to_string()));
-        }
-        pushed => pushed.map_err(|error| error.to_string()),
-    };
-    let outcome = pushed.clone();
-    core.write(move |core, tx| {
-        let mut task = load_task(tx, &push.task)?;
-        let (commit, shown) = (push.commit.get(..12).unwrap_or_default(), code(&name));
-        let news = match &outcome {
-            Ok(_) if aside => format!("Commit {commit} conflicts with the thread's branch, and is pushed to the side branch {shown}."),
-            Ok(_) => format!("Pushed {commit} to {shown}."),
-            Err(error) => format!("Commit {commit} is not pushed to {shown}: {} The task's `patch` has the change.", code(error)),
-        };
-        let detail = json!({ "commit": push.commit, "repo": repo, "branch": name, "error": outcome.as_ref().err() });
-        lifecycle::audit(tx, &task, AuditKind::Push, lifecycle::GATEWAY, &detail)?;
-        if !task.state.is_settled() {
-            report(core, tx, &mut task, &news)?;
-            tx.update_task(&task)?;
-        }
-        match (&core.forge, &outcome) {
-            (Some(forge), Ok(base)) if !aside && !is_local(&repo) => forge.pushed(tx, &task, &name, base),
-            (Some(forge), _) if aside || outcome.is_err() => forge.notice(tx, &task.thread, &core.masker.mask(&news)),
-            _ => Ok(()),
-        }
-    })
-    .await?;
-    pushed.map(drop).map_err(Undelivered::Never)
 }

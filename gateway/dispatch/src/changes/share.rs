@@ -1,12 +1,14 @@
-//! Keeps a thread's branch in a shared ledger, so that any node can go on with commits that are not pushed.
+//! Gives a thread's branch to one piece of work at a time, and keeps it in a shared ledger, so that any node can go
+//! on with commits that are not pushed.
 
 use std::{
-    collections::HashSet,
-    sync::{Arc, Mutex},
+    collections::HashMap,
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
 use hopgate_launchers::workspace::{Branch, GitError};
+use tokio::sync::OwnedMutexGuard;
 
 use super::{branch, remote::Source};
 use crate::{
@@ -18,18 +20,34 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 /// The branches that something on this node has taken. A hold in the ledger is the whole node's.
 #[derive(Default)]
-pub(crate) struct Taken(Mutex<HashSet<String>>);
+pub(super) struct Taken(Mutex<HashMap<String, Weak<tokio::sync::Mutex<()>>>>);
 
-/// Runs `work` on the thread's branch as the last node left it, while no other node does, and saves the result.
+impl Taken {
+    async fn take(&self, thread: &str) -> OwnedMutexGuard<()> {
+        let turn = {
+            let mut all = lock(&self.0);
+            all.retain(|_, turn| turn.strong_count() > 0);
+            let turn = all.get(thread).and_then(Weak::upgrade).unwrap_or_default();
+            all.insert(thread.into(), Arc::downgrade(&turn));
+            turn
+        };
+        turn.lock_owned().await
+    }
+}
+
+/// Runs `work` on the thread's branch as the last node left it, while nothing else does, and saves the result.
+///
+/// A fetch that overlapped a push could bring the older tip, which would look like a force-push.
 pub(crate) async fn with_branch<T>(
     core: &Arc<Core>,
     thread: &Thread,
     work: impl Future<Output = Result<T, GitError>>,
 ) -> Result<T, GitError> {
+    let taken = core.changes.taken.take(&thread.id).await;
     if !core.node.is_shared() {
         return work.await;
     }
-    let _hold = Hold::take(core, format!("git:{}", thread.id)).await.map_err(unreachable)?;
+    let _hold = Hold::take(core, format!("git:{}", thread.id), taken).await.map_err(unreachable)?;
     let (branch, id) = (branch(core, &thread.id), thread.id.clone());
     let saved = core.consult(move |tx| Ok(tx.branch_refs(&id)?)).await.map_err(unreachable)?;
     if let Some(refs) = &saved
@@ -46,10 +64,13 @@ pub(crate) async fn with_branch<T>(
 }
 
 async fn restore(core: &Arc<Core>, thread: &Thread, branch: &Branch, refs: &str) -> Result<(), GitError> {
-    let (source, id) = (Source::of(core, thread).await?, thread.id.clone());
+    let (mut source, id) = (Source::of(core, thread).await?, thread.id.clone());
     let pack = core.consult(move |tx| Ok(tx.branch_pack(&id)?)).await.map_err(unreachable)?;
     // The pack leaves out what the branch started from, which this node may have already.
-    let fetched = if branch.exists().await? { Ok(()) } else { source.fetch().await };
+    if branch.exists().await? && branch.restore(&source.mirror, refs, pack.clone()).await.is_ok() {
+        return Ok(());
+    }
+    let fetched = source.fetch(core).await;
     branch.restore(&source.mirror, refs, pack).await.map_err(|error| fetched.err().unwrap_or(error))
 }
 
@@ -60,14 +81,12 @@ fn unreachable(error: Error) -> GitError {
 struct Hold {
     core: Arc<Core>,
     name: String,
+    taken: Option<OwnedMutexGuard<()>>,
 }
 
 impl Hold {
-    async fn take(core: &Arc<Core>, name: String) -> Result<Self, Error> {
-        while !lock(&core.branches.0).insert(name.clone()) {
-            tokio::time::sleep(RETRY_PAUSE).await;
-        }
-        let hold = Self { core: Arc::clone(core), name };
+    async fn take(core: &Arc<Core>, name: String, taken: OwnedMutexGuard<()>) -> Result<Self, Error> {
+        let hold = Self { core: Arc::clone(core), name, taken: Some(taken) };
         loop {
             let name = hold.name.clone();
             if core.persist(move |_, tx| Ok(tx.hold(&name)?)).await? {
@@ -81,11 +100,11 @@ impl Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         let (core, name) = (Arc::clone(&self.core), std::mem::take(&mut self.name));
+        let taken = self.taken.take();
         self.core.spawn(async move {
-            let held = name.clone();
             // This fails only without a lease, and then the hold has gone with it.
-            let _ = core.persist(move |_, tx| Ok(tx.release(&held)?)).await;
-            lock(&core.branches.0).remove(&name);
+            let _ = core.persist(move |_, tx| Ok(tx.release(&name)?)).await;
+            drop(taken);
         });
     }
 }

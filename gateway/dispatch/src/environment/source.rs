@@ -6,44 +6,42 @@ use std::{
 };
 
 use hopgate_launchers::{
-    Failure,
+    Failure, FailureKind,
     workspace::{GitError, Mirror},
 };
 
-use crate::{Caller, Thread, changes, core::Core, text};
+use crate::{
+    Caller, Task,
+    changes::{Ready, Revision},
+    cleanup::remove_all,
+    core::Core,
+};
 
 #[derive(Clone)]
 pub(crate) struct Source {
     pub(super) repo: String,
     pub(super) commit: String,
+    revision: Revision,
+    /// Whose rights decide which submodules come with it.
+    caller: Caller,
     thread: Option<String>,
-    objects: PathBuf,
 }
 
 impl Source {
-    pub(super) async fn fetch(core: &Arc<Core>, repo: &str, _: Caller) -> Result<Self, Failure> {
-        let remote = changes::remote::remote(core, repo)?;
-        let objects = core.data_dir.join("mirrors").join(text::digest([&remote.url]));
-        let mirror = Mirror::at(&objects);
-        mirror.fetch(&remote, None).await?;
-        let commit = mirror.resolve(&mirror.default_branch(&remote).await?).await?.ok_or(GitError::Empty)?;
-        Ok(Self { repo: repo.into(), commit, thread: None, objects })
+    fn new(revision: Revision, caller: Caller, thread: Option<String>) -> Self {
+        Self { repo: revision.repo.clone(), commit: revision.commit.clone(), revision, caller, thread }
     }
 
-    pub(crate) async fn of(
-        core: &Arc<Core>,
-        thread: &Thread,
-        caller: &Caller,
-    ) -> Result<Option<(Self, Self)>, Failure> {
-        let repo = thread.repo.as_deref().unwrap_or_default();
-        let Ok(default) = Self::fetch(core, repo, caller.clone()).await else { return Ok(None) };
-        let branch = Self {
-            commit: changes::branch(core, &thread.id).head().await?,
-            thread: Some(thread.id.clone()),
-            objects: core.data_dir.join("threads").join(&thread.id).join("_branch.git"),
-            ..default.clone()
-        };
-        Ok(Some((default, branch)))
+    /// The tip of a repository's default branch.
+    pub(super) async fn fetch(core: &Arc<Core>, repo: &str, caller: Caller) -> Result<Self, Failure> {
+        Ok(Self::new(Revision::fetch(core, repo).await?, caller, None))
+    }
+
+    /// The default branch and what a task has checked out. `None` while the default branch is unknown.
+    pub(crate) fn of(ready: &Ready, task: &Task) -> Option<(Self, Self)> {
+        let source =
+            |revision: &Revision, thread| Self::new(revision.clone(), task.terms.caller.clone(), thread);
+        Some((source(ready.base.as_ref()?, None), source(&ready.head, Some(task.thread.clone()))))
     }
 
     /// The thread whose branch this is.
@@ -51,40 +49,38 @@ impl Source {
         self.thread.as_deref()
     }
 
+    /// The path and blob id of each file.
     pub(super) async fn files(&self) -> Result<Vec<(String, String)>, Failure> {
-        let listed = self.git(&["ls-tree", "-rz", "--format=%(objectname) %(path)", &self.commit]).await?;
-        let listed = String::from_utf8_lossy(&listed.unwrap_or_default()).into_owned();
-        Ok(listed
-            .split('\0')
-            .filter_map(|line| line.split_once(' '))
-            .map(|(id, path)| (path.into(), id.into()))
-            .collect())
+        Ok(self.store().files(&self.commit).await?)
     }
 
-    pub(super) async fn read(&self, path: &str, _: usize) -> Result<Option<Vec<u8>>, Failure> {
-        self.git(&["cat-file", "blob", &format!("{}:{path}", self.commit)]).await
+    pub(super) async fn read(&self, path: &str, limit: usize) -> Result<Option<Vec<u8>>, Failure> {
+        match self.store().blob(&format!("{}:{path}", self.commit), limit).await {
+            Err(GitError::TooLarge(_)) => {
+                let reason = format!("`{path}` cannot be used: it is larger than {} KiB", limit >> 10);
+                Err(Failure::new(
+                    FailureKind::Environment,
+                    reason,
+                    "Correct it on the default branch, and ask again.",
+                ))
+            }
+            read => Ok(read?),
+        }
     }
 
-    pub(super) async fn submodules(&self, _: &Arc<Core>) -> Result<Vec<String>, Failure> {
-        Ok(Vec::new())
+    pub(super) async fn submodules(&self, core: &Arc<Core>) -> Result<Vec<String>, Failure> {
+        self.revision.submodules(core, &self.caller).await
     }
 
-    pub(super) async fn check_out(&self, _: &Arc<Core>, folder: &Path) -> Result<Vec<PathBuf>, Failure> {
-        let (from, to) = (self.objects.to_string_lossy(), folder.to_string_lossy());
-        self.git(&["clone", "-qn", "--no-hardlinks", "--", &from, &to]).await?.ok_or(GitError::Empty)?;
-        self.git(&["-C", &to, "checkout", "-q", &self.commit]).await?.ok_or(GitError::Empty)?;
-        Ok(Vec::new())
+    /// Returns the folders that a sandbox must see for git to work in `folder`.
+    pub(super) async fn check_out(&self, core: &Arc<Core>, folder: &Path) -> Result<Vec<PathBuf>, Failure> {
+        let paths = self.revision.check_out(core, &self.caller, folder).await?;
+        // Nothing is committed from it, so what the gateway knows of the checkout need not go into the snapshot.
+        let own = folder.with_added_extension("gateway");
+        super::blocking(move || remove_all(&own)).await.map(|()| paths)
     }
 
-    async fn git(&self, args: &[&str]) -> Result<Option<Vec<u8>>, Failure> {
-        let mut git = tokio::process::Command::new("git");
-        let output = git
-            .args(args)
-            .current_dir(&self.objects)
-            .kill_on_drop(true)
-            .output()
-            .await
-            .map_err(GitError::from)?;
-        Ok(output.status.success().then_some(output.stdout))
+    fn store(&self) -> &Mirror {
+        &self.revision.store
     }
 }

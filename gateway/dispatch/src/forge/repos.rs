@@ -174,7 +174,6 @@ impl Forge {
     }
 
     /// Like [`Forge::git_remote`], under the repository's present name, since git must follow no redirect.
-    #[allow(dead_code)]
     pub(crate) async fn git_remote_now(&self, repo: &str) -> (String, SecretString) {
         if let Ok(Ok(now)) = tokio::time::timeout(NAME_PATIENCE, self.gitea().repo(repo)).await {
             lock(&self.repos.0).insert(repo.to_owned(), (now, Instant::now()));

@@ -123,8 +123,9 @@ fn introduction(core: &Core, agent: &Agent, launch: &Launch) -> String {
     );
     if needs.folders && !needs.remote {
         if launch.thread.repo.is_some() {
-            out += " Your working folder is a checkout of the thread's branch. Git is read-only for you: edit the files, \
-                    and the gateway commits and pushes them when you are done.";
+            out += " Your working folder is a checkout of the thread's branch. You may commit, and merge or \
+                    rebase onto the remote's branches, which are fresh under `origin/`. You cannot push: when you \
+                    are done, the gateway pushes your commits, and one more with what you left uncommitted.";
         }
         out += " Files that you leave in /output go to your caller, and are attached to your answer in the thread.";
     }

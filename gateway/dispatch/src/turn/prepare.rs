@@ -79,28 +79,31 @@ impl Prepared {
             let made = folders::make(&run.core, launch, inputs.files, &mut turn).await;
             scratch = Some(made.map_err(|error| broken("The turn's folders could not be made", &error))?);
         }
-        let mut notes = Vec::new();
-        if changes::has_checkout(agent, &launch.thread) {
-            notes.extend(changes::prepare(&run.core, &launch.thread, &turn.workspace).await?);
-        }
-        for note in notes {
-            let id = task.id.clone();
-            let noted =
-                run.core.persist(move |core, tx| Ok(tx.append(&id, Event::Note(core.masker.mask(&note)))?));
-            noted.await.map_err(|error| broken("A note could not be stored", &error))?;
-        }
         let mut entered = Entered::default();
-        if changes::has_checkout(agent, &launch.thread)
-            && let Some(sources) = Source::of(&run.core, &launch.thread, &task.terms.caller).await?
-        {
-            entered = environment::enter(run, sources, needs.environment, &mut turn).await?;
+        if changes::has_checkout(agent, &launch.thread) {
+            let (core, hidden) = (&run.core, agent.runner.hidden());
+            let ready = changes::prepare(core, task, &launch.thread, &turn.workspace, hidden).await?;
+            for note in ready.notes.clone() {
+                let id = task.id.clone();
+                let noted =
+                    core.persist(move |core, tx| Ok(tx.append(&id, Event::Note(core.masker.mask(&note)))?));
+                noted.await.map_err(|error| broken("A note could not be stored", &error))?;
+            }
+            (turn.writable_git, turn.read_paths) = (!turn.read_only, ready.read_paths.clone());
+            if let Some(sources) = Source::of(&ready, task) {
+                entered = environment::enter(run, sources, needs.environment, &mut turn).await?;
+            }
+            entered.briefing += &format!(" {}", ready.notes.join(" "));
+            if entered.snapshot.is_some() {
+                changes::checkout(core, &turn.workspace).exclude().await?;
+            }
         }
         if let Some(scratch) = &mut scratch {
             scratch.snapshot = entered.snapshot;
         }
         let briefed = briefing::brief(&run.core, agent, launch, &files, &mut turn).await;
         briefed.map_err(|error| broken("The thread could not be read", &error))?;
-        if needs.briefing && !entered.briefing.is_empty() {
+        if needs.briefing && !entered.briefing.trim().is_empty() {
             turn.briefing = format!("{}\n\n{}", run.core.masker.mask(entered.briefing.trim()), turn.briefing);
         }
         let seen = launch.session.as_ref().map_or(0, |(_, seen)| *seen).max(task.audit_seq);

@@ -5,7 +5,9 @@ use hopgate_ledger::Tx;
 
 use super::hear::origin;
 use crate::{
-    Answer, Door, Error, Scope, State, Task, approvals, control,
+    Answer, Door, Error, Scope, State, Task,
+    admission::admit,
+    approvals, changes, control,
     core::{Core, load_thread, not_found},
     error::Result,
     forge::{configured, outbound::state_of, roster::Speaker},
@@ -50,6 +52,12 @@ pub(super) fn obey(
             let origin = origin(core, tx, thread, person)?;
             control::retry(core, tx, &task, Door::Forge, origin).map(drop)
         }
+        Command::Update(words) => {
+            let mut origin = origin(core, tx, thread, person)?;
+            origin.step.update = true;
+            let request = changes::update::request(core, tx, &origin.thread, &origin.caller, words)?;
+            admit(core, tx, request.checked(&core.masker)?, origin).map(drop)
+        }
         Command::Approve(id) => answer(core, tx, thread, id, Answer::Approved, by),
         Command::Deny(id) => answer(core, tx, thread, id, Answer::Denied, by),
         Command::Status => {
@@ -59,7 +67,7 @@ pub(super) fn obey(
         unknown => {
             let line = if let Command::Unknown(line) = unknown { line } else { "That" };
             let help = "These are: `/hopgate continue`, `/hopgate cancel [TASK]`, `/hopgate retry [TASK]`, \
-                        `/hopgate approve ID`, `/hopgate deny ID` and `/hopgate status`.";
+                        `/hopgate approve ID`, `/hopgate deny ID`, `/hopgate update` and `/hopgate status`.";
             forge.notice(tx, thread, &format!("{} is not a command. {help}", code(line)))
         }
     }

@@ -37,23 +37,21 @@ impl Work<'_> {
         for path in [&turn.home, &turn.workspace] {
             tokio::fs::create_dir_all(path).await.map_err(launchers::workspace::GitError::from)?;
         }
-        let branch = changes::branch(core, &self.thread.id);
-        let checked_out = async {
-            changes::checkout(core, &turn.workspace).reset(&branch).await?;
-            branch.head().await
-        };
-        if changes::with_branch(core, &self.thread, checked_out).await? != head {
+        let ready = changes::prepare_check(core, &driver.task, &self.thread, &turn.workspace).await?;
+        turn.read_paths.clone_from(&ready.read_paths);
+        if ready.head.commit != head {
             return stop("The branch moved before the check could run. Resume to review it anew.");
         }
 
         let runner =
             self.shell().map_err(|error| Setback::Stop(format!("The check cannot run: {error}.")))?;
-        let _entered = match Source::of(core, &self.thread, &driver.task.terms.caller).await? {
+        let _entered = match Source::of(&ready, &driver.task) {
             Some(sources) => {
                 Some(environment::enter(&driver.run, sources, runner.needs().environment, &mut turn).await?)
             }
             None => None,
         };
+        changes::checkout(core, &turn.workspace).exclude().await?;
         let mut events =
             runner.run(turn, Arc::new(TurnHost::new(&driver.run, &driver.task, driver.over.clone())));
         let (mut start, mut end, mut left_out) = (String::new(), String::new(), 0);

@@ -126,10 +126,17 @@ impl Work<'_> {
             (self.driver.run.core.clone(), self.origin().await?, self.state.summary());
         let (name, base) = (summary.branch.unwrap_or_default(), summary.base.unwrap_or_default());
         let branch = changes::branch(&core, &self.thread.id);
-        if !changes::with_branch(&core, &self.thread, branch.is_published(head)).await? {
+        // A rewrite may go back to a commit that was pushed before.
+        let is_pushed = async {
+            let goes_back = branch.head().await? == head && branch.published().await? != head;
+            Ok(!goes_back && branch.is_published(head).await?)
+        };
+        if !changes::with_branch(&core, &self.thread, is_pushed).await? {
             let push = Push::plan(&core, &self.driver.task, head, false).await?.onto(&origin.name, &name);
             self.permit(push.proposal(), None).await?;
-            match changes::with_branch(&core, &self.thread, branch.publish(&origin.remote, head, &name)).await
+            let target = push.lease(&name);
+            match changes::with_branch(&core, &self.thread, branch.publish_to(&origin.remote, head, &target))
+                .await
             {
                 Err(GitError::Moved) => {
                     return stop(format!(

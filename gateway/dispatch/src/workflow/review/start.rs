@@ -9,7 +9,7 @@ use super::{Attempt, Work, github::GitHub, stop};
 use crate::{
     Thread,
     changes::{
-        self,
+        self, Follow,
         origin::{Host, Origin},
         remote::{self, Source},
     },
@@ -31,10 +31,13 @@ impl Work<'_> {
             self.check_crew().await?;
         }
         let (branch, name) = match summary.branch {
-            Some(name) => match changes::refresh(&core, &self.thread).await? {
-                (branch, None) => (branch, name),
-                (_, Some(problem)) => return stop(format!("{problem} Mend that, then resume.")),
-            },
+            Some(name) => {
+                let refreshed = changes::refresh(&core, &self.thread, Follow::Pushes).await?;
+                if let Some(problem) = refreshed.problem {
+                    return stop(format!("{problem} Mend that, then resume."));
+                }
+                (refreshed.branch, name)
+            }
             None => self.start(&origin).await?,
         };
         Ok(Event::Prepared { branch: name, base: branch.base().await?, head: branch.head().await? })
@@ -63,7 +66,7 @@ impl Work<'_> {
         let (branch, settings) = (changes::branch(&core, &self.thread.id), self.state.settings().clone());
         let repo = self.thread.repo.clone().unwrap_or_default();
         if let Some(name) = self.name_to_keep(&branch).await? {
-            let (branch, _) = changes::refresh(&core, &self.thread).await?;
+            let branch = changes::refresh(&core, &self.thread, Follow::Pushes).await?.branch;
             let base = branch.base().await?;
             if settings.branch.is_some_and(|named| named != name)
                 || settings.base.is_some_and(|named| named != base)
@@ -78,8 +81,8 @@ impl Work<'_> {
         // With any branch named, a checkout stands for its origin.
         let mut probe = self.thread.clone();
         probe.branch = Some(String::new());
-        let source = Source::of(&core, &probe).await?;
-        source.fetch().await?;
+        let mut source = Source::of(&core, &probe).await?;
+        source.fetch(&core).await?;
         let tip = async |name: &str| source.mirror.resolve(&format!("refs/heads/{name}")).await;
         let default = source.mirror.default_branch(&source.remote).await;
         let base = match (settings.base.or(self.thread.git_ref.clone()), &default) {
@@ -116,7 +119,7 @@ impl Work<'_> {
         let commit = shared.as_ref().unwrap_or(&base_tip);
         let started = async {
             branch.start(&source.mirror, commit, &base).await?;
-            branch.follow(&source.mirror, None, &remote::author(&core, &self.thread, GATEWAY)).await?;
+            branch.follow(&source.mirror, None, &changes::author(&core, &self.thread, GATEWAY).await).await?;
             branch.restart(commit, &base).await?;
             match settings.branch.is_some() && is_local(&repo) {
                 true => branch.take_up(Path::new(&repo), &name, shared.is_some()).await,
@@ -145,7 +148,7 @@ impl Work<'_> {
     /// A thread has one branch, so on a pull request, or where agents have made commits, the loop goes on with that.
     async fn name_to_keep(&self, branch: &Branch) -> Attempt<Option<String>> {
         let (core, thread) = (&self.driver.run.core, &self.thread);
-        if let Some(forge) = core.forge.as_ref().filter(|_| thread.is_pull) {
+        if let Some(forge) = core.forge.as_ref().filter(|_| remote::is_on_pull(thread)) {
             return match forge.pull_head(core, thread).await? {
                 Some(pull) if pull.open && Some(&pull.repo) == thread.repo.as_ref() => Ok(Some(pull.branch)),
                 _ => stop("This pull request is closed or comes from a fork. Ask for the loop in an issue."),
@@ -161,7 +164,7 @@ impl Work<'_> {
             (None, true) => {
                 stop("This thread has commits that do not come from the origin. Start a new thread.")
             }
-            _ => Ok(remote::usual_name(thread)),
+            _ => Ok(remote::pushed_name(&Source::of(core, thread).await?.mirror, thread).await?),
         }
     }
 }

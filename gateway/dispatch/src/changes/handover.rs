@@ -1,0 +1,111 @@
+//! Gets a seat's checkout ready for a turn.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use hopgate_launchers::{
+    Failure,
+    workspace::{Branch, Checkout},
+};
+
+use super::{
+    Follow, Revision, author::named, branch, checkout, refresh, remote::Source, submodules::Submodules,
+    with_branch,
+};
+use crate::{Task, Thread, core::Core, request::is_local};
+
+/// A checkout that a turn can start in.
+pub(crate) struct Ready {
+    /// For the task, and for its agent.
+    pub(crate) notes: Vec<String>,
+    /// The default branch, or for a local repository the thread's base.
+    /// `None` if the remote is down and this node has never seen it.
+    pub(crate) base: Option<Revision>,
+    /// What is checked out.
+    pub(crate) head: Revision,
+    /// What the sandbox must see for git to work.
+    pub(crate) read_paths: Vec<PathBuf>,
+}
+
+/// Brings a seat's checkout to the branch's tip. `hidden` is what the agent's sandbox hides of it.
+pub(crate) async fn prepare(
+    core: &Arc<Core>,
+    task: &Task,
+    thread: &Thread,
+    workspace: &Path,
+    hidden: &[String],
+) -> Result<Ready, Failure> {
+    let refreshed = refresh(core, thread, Follow::of(task)).await?;
+    let (branch, mut notes) = (refreshed.branch, refreshed.notes);
+    notes.extend(refreshed.problem);
+    let checkout = checkout(core, workspace);
+    let before = checkout.commit().ok();
+    if !checkout.update(&branch).await? {
+        notes.push(
+            "The checkout keeps an unfinished turn's changes, and so is behind the thread's branch.".into(),
+        );
+    }
+    let is_due = refreshed.place.is_some() && before != Some(checkout.commit()?);
+    let mut ready = complete(core, task, thread, &checkout, is_due).await?;
+    ready.notes.splice(..0, notes);
+    if checkout.is_unfinished() {
+        let note = "An earlier turn left a merge or a rebase under way. Nothing is pushed until it is finished or aborted.";
+        ready.notes.push(note.into());
+    }
+    if task.terms.update {
+        checkout.start_merge(&branch.base().await?, &named(core, thread, &task.worker)).await?;
+    }
+    checkout.hide(hidden).await?;
+    Ok(ready)
+}
+
+/// Makes a folder exactly the branch's tip, with no fetch, for a check to run in.
+pub(crate) async fn prepare_check(
+    core: &Arc<Core>,
+    task: &Task,
+    thread: &Thread,
+    workspace: &Path,
+) -> Result<Ready, Failure> {
+    let checkout = checkout(core, workspace);
+    with_branch(core, thread, checkout.reset(&branch(core, &thread.id))).await?;
+    complete(core, task, thread, &checkout, false).await
+}
+
+/// Adds the submodules to a checkout. If `is_due`, their repositories are fetched even where the commit is known.
+async fn complete(
+    core: &Arc<Core>,
+    task: &Task,
+    thread: &Thread,
+    checkout: &Checkout,
+    is_due: bool,
+) -> Result<Ready, Failure> {
+    let (branch, repo) = (branch(core, &thread.id), thread.repo.as_deref().unwrap_or_default());
+    let base = base_of(core, thread, &branch).await?;
+    let mut head = Revision::new(repo, branch.as_mirror(), checkout.commit()?);
+    if task.terms.untrusted || thread.untrusted {
+        // With no default branch to go by, a commit that does not exist vouches for nothing.
+        let nothing = || Revision::new(repo, branch.as_mirror(), "0".repeat(40));
+        head.trusted = Some(Arc::new(base.clone().unwrap_or_else(nothing)));
+    }
+    let mut ready = Ready { notes: Vec::new(), base, head, read_paths: vec![branch.path().into()] };
+    if checkout.may_have_submodules() {
+        let mut submodules = Submodules::fetch(core, &ready.head, &task.terms.caller, is_due).await?;
+        ready.read_paths.extend(submodules.check_out(checkout).await?);
+        ready.notes = submodules.notes;
+    }
+    Ok(ready)
+}
+
+async fn base_of(core: &Core, thread: &Thread, branch: &Branch) -> Result<Option<Revision>, Failure> {
+    let repo = thread.repo.as_deref().unwrap_or_default();
+    if is_local(repo) {
+        let name = branch.base().await?;
+        let is_pinned = thread.git_ref.as_ref().is_some_and(|named| *named != name);
+        let tip = branch.remote_tip(&name).await?.filter(|_| !is_pinned);
+        return Ok(Some(Revision::new(repo, branch.as_mirror(), tip.unwrap_or(branch.first().await?))));
+    }
+    let mirror = Source::of_repo(core, repo)?.mirror;
+    Ok(mirror.last_default().await?.map(|(_, commit)| Revision::new(repo, mirror, commit)))
+}
