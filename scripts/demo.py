@@ -21,8 +21,8 @@ from typing import Any
 
 from throwaway_gitea import DIE_WITH_PARENT, TOOLS, Gitea, request_json
 
-STAND_IN = Path(__file__).resolve().parent.parent / "tests/support/model_stand_in.py"
-REPO, AUDIT_REPO = "acme/widgets", "acme/agent-audit"
+SUPPORT = Path(__file__).resolve().parent.parent / "tests/support"
+REPO, PROJECT_REPO, AUDIT_REPO = "acme/widgets", "acme/deep-is", "acme/agent-audit"
 PATIENCE_SECONDS = 300
 
 # What the stand-in does when a prompt ends with one of these phrases.
@@ -35,6 +35,10 @@ SCRIPT = {
     "defend your choice": "SAY `transform` is too vague.\n\n@codex think again",
     "think again": "SAY I still prefer `transform`.\n\n@claude give in",
     "give in": "SAY Agreed: `transform`.",
+    "add a test for lists": """RUN cat >test/lists.js <<'END'
+require("tape")("lists", (t) => { t.ok(require("..")([1], [1])); t.end(); });
+END
+npm test | tail -n 5 | tr -d '#'""",
 }
 
 AGENT = """
@@ -52,8 +56,18 @@ url = "{url}"
 token = "{token}"
 webhook_secret = "{secret}"
 audit_repo = "{audit_repo}"
-repos = ["{repo}"]
+repos = ["acme/*"]
 people = ["alice"]
+"""
+
+PACKAGES = """
+[registries.internal]
+url = "{url}/npm/"
+token = {{ file = "token" }}
+default_for = ["npm"]
+
+[environments]
+read_paths = [{node}]
 """
 
 
@@ -71,7 +85,7 @@ class Demo:
         self.environment = {"HOME": str(self.folder), "PATH": f"{TOOLS / 'bin'}:/usr/local/bin:/usr/bin:/bin"}
         self.gitea = Gitea(free_port(), self.prefix)
         self.servers: dict[str, subprocess.Popen[bytes]] = {}
-        self.url = ""
+        self.url, self.registry_token = "", os.urandom(16).hex()
 
     def start(self) -> None:
         gitea, secret = self.gitea, os.urandom(16).hex()
@@ -84,8 +98,9 @@ class Demo:
             "readme": "Default",
         }
         gitea.api("alice", "POST", "/orgs/acme/repos", widgets)
+        self.import_project()
 
-        model = self.serve("stand-in", [sys.executable, str(STAND_IN)], "")
+        model = self.serve("stand-in", [sys.executable, str(SUPPORT / "model_stand_in.py")], "")
         for phrase, command in SCRIPT.items():
             request_json("POST", f"{model}/rules", "", {"phrase": phrase, "command": command})
 
@@ -94,13 +109,39 @@ class Demo:
             program = json.dumps(str(TOOLS / "clis" / name), ensure_ascii=False)
             config += AGENT.format(name=name, program=program, model=model, token=gitea.tokens[name])
         token = gitea.tokens["gateway"]
-        config += FORGE.format(url=gitea.url, token=token, secret=secret, audit_repo=AUDIT_REPO, repo=REPO)
+        config += FORGE.format(url=gitea.url, token=token, secret=secret, audit_repo=AUDIT_REPO)
+        config += self.start_registry()
         (self.folder / "hopgate.toml").write_text(config)
         self.url = self.serve("gateway", [*self.hopgate, "serve"], "listening on ")
 
         target = {"url": f"{self.url}/forge/webhook", "content_type": "json", "secret": secret}
         hook = {"type": "gitea", "active": True, "events": ["issues", "pull_request"], "config": target}
         gitea.api("alice", "POST", "/orgs/acme/hooks", hook)
+
+    def import_project(self) -> None:
+        """Pushes a real project from npm, with one file added that says how to install its dependencies."""
+        self.gitea.api("alice", "POST", "/orgs/acme/repos", {"name": PROJECT_REPO.split("/")[1]})
+        checkout = shutil.copytree(TOOLS / "sample-npm/project", self.folder / "project")
+        (checkout / ".hopgate.toml").write_text('[environment]\nsetup = "npm ci"\n')
+        remote = self.gitea.url.replace("//", f"//alice:{self.gitea.tokens['alice']}@")
+        git = ["git", "-C", str(checkout), "-c", "user.name=alice", "-c", "user.email=alice@example.com"]
+        for step in (
+            "init -q",
+            "add -A",
+            "commit -qm Import",
+            f"push -q {remote}/{PROJECT_REPO} HEAD:refs/heads/main",
+        ):
+            subprocess.run([*git, *step.split()], env=self.environment, check=True)
+
+    def start_registry(self) -> str:
+        """Starts a private registry with that project's dependencies, and gives the config for it."""
+        (self.folder / "token").write_text(self.registry_token)
+        url = self.serve(
+            "registry", [sys.executable, str(SUPPORT / "package_registry.py"), str(self.folder)], ""
+        )
+        self.environment["SSL_CERT_FILE"] = str(self.folder / "authority.pem")
+        node = (TOOLS / "bin/node").resolve().parent.parent
+        return PACKAGES.format(url=url, node=json.dumps(str(node), ensure_ascii=False))
 
     def serve(self, name: str, command: list[str], before_address: str) -> str:
         """Starts a server, and gives the address that it prints."""
@@ -114,7 +155,7 @@ class Demo:
                 stderr=output,
                 start_new_session=True,
             )
-        address = re.compile(before_address + r"(http://[\d.]+:\d+)\D")
+        address = re.compile(before_address + r"(https?://[\d.]+:\d+)\D")
         return str(self.wait_for(f"the {name}", lambda: address.search(log.read_text()))[1])
 
     def wait_for(self, what: str, probe: Callable[[], Any]) -> Any:
@@ -181,6 +222,20 @@ def tell_story(demo: Demo) -> None:
     demo.hear(REPO, 2, ("gateway", "hop cap reached"))
     demo.wait_for("the label", lambda: demo.issues(REPO, "GET", "/2/labels"))
     demo.show(REPO, 2)
+
+    print("\n== 4. Real work: dependencies from a private registry, the project's tests, and a pull request")
+    demo.issues(PROJECT_REPO, "POST", "", {"title": "Lists", "body": "@claude add a test for lists"})
+    demo.hear(PROJECT_REPO, 1, ("claude", "pass  15"))
+    pulls = f"/repos/{PROJECT_REPO}/pulls"
+    pull = demo.wait_for("the pull request", lambda: demo.gitea.api("alice", "GET", pulls))[0]
+    demo.show(PROJECT_REPO, 1)
+    files = demo.gitea.api("alice", "GET", f"{pulls}/{pull['number']}/files")
+    print(f"\nThe pull request {pull['html_url']} changes {', '.join(each['filename'] for each in files)}.")
+    search = ["grep", "-rlsF", demo.registry_token, str(demo.folder / "data")]
+    if holders := subprocess.run(search, env=demo.environment, capture_output=True, text=True).stdout:
+        raise RuntimeError(f"the registry's token is in {holders}")
+    served = (demo.folder / "requests.log").read_text().count(" 200\n")
+    print(f"The registry served {served} requests with its token, which is nowhere in the data folder.")
 
 
 def explain_what_runs(demo: Demo) -> None:

@@ -31,7 +31,7 @@ async fn the_javascript_example_streams_fetches_and_cancels() {
 }
 
 #[tokio::test]
-async fn the_demo_uses_both_doors_and_reaches_the_hop_cap() {
+async fn the_demo_uses_both_doors_reaches_the_hop_cap_and_ends_in_a_tested_pull_request() {
     let mut demo = tools::command(tools::installed("bin/python3"));
     demo.arg(tools::project("scripts/demo.py")).arg(env!("CARGO_BIN_EXE_hopgate"));
     let printed = Output::of(demo.env("PATH", "/usr/local/bin:/usr/bin:/bin"), "").await.ok();
@@ -43,6 +43,8 @@ async fn the_demo_uses_both_doors_and_reaches_the_hop_cap() {
         "needs-human",
         "/acme/agent-audit/issues/1",
         "/acme/widgets/issues/2",
+        "pass  15",
+        "/acme/deep-is/pulls/2 changes test/lists.js.",
     ] {
         assert!(printed.contains(expected), "no {expected:?} in:\n{printed}");
     }
