@@ -6,7 +6,7 @@ mod disk;
 mod forge;
 mod images;
 mod package_managers;
-mod package_registry;
+pub mod package_registry;
 mod real_projects;
 mod registries;
 mod services;

@@ -10,7 +10,7 @@ use axum::{
 };
 use rustix::process::Signal;
 
-use super::package_registry::PackageRegistry;
+use super::{Project, package_registry::PackageRegistry};
 use crate::support::*;
 
 const TOKEN: &str = PackageRegistry::TOKEN;
@@ -107,10 +107,17 @@ async fn only_reads_pass_and_only_those_below_the_url_get_the_token() {
     assert_eq!(registry.take(), expected);
 
     let writes = ["PUT", "POST", "PATCH", "DELETE", "TRACE"].map(|method| format!("-X {method} {url}/npm/a"));
-    let outside =
-        ["/admin", "/npm-admin/a", "/npm/../admin", "/npm/%2e%2e/admin", "/npm/..%2fadmin", "/npm/..;/a.tgz"];
+    let outside = [
+        "/admin",
+        "/npm-admin/a",
+        "/npm/../admin",
+        "/npm/%2e%2e/admin",
+        "/npm/..%2fadmin",
+        "/npm/..;/a.tgz",
+        "/npm/v2/token",
+    ];
     let refused = [writes.as_slice(), &outside.map(|path| format!("'{url}{path}'"))].concat();
-    assert_eq!(statuses(&gateway, &refused).await, ["403"; 11].join(" "));
+    assert_eq!(statuses(&gateway, &refused).await, ["403"; 12].join(" "));
     assert_eq!(statuses(&gateway, &[format!("-H 'Host: other.example.com' {url}/npm/a")]).await, "421");
     assert_eq!(registry.take(), [""; 0]);
     assert!(
@@ -220,6 +227,33 @@ async fn repos_chooses_who_gets_a_registry_and_a_reload_changes_it() {
     gateway.configure(&config("ACME/*")).signal(Signal::HUP);
     until("the registry", async || in_repo().await == "ok").await;
     assert_eq!(agent.send(script.as_str()).await.answer(), "no");
+}
+
+#[tokio::test]
+async fn a_set_up_whose_token_is_refused_names_the_registry() {
+    let registry = Recorder::start().await;
+    let project = Project::with_setup(&format!("curl -s --fail-with-body {}/npm/denied", registry.url)).await;
+    let gateway = Gateway::start(&(shell("a") + &registry.config())).await;
+    let task = gateway.agent("a").send(project.ask("echo hello")).await;
+    let told = task.status_text();
+    assert_eq!(task.outcome(), "environment");
+    assert!(
+        told.contains("code 22. The registry `internal` answered 401") && !told.contains(TOKEN),
+        "{told}"
+    );
+}
+
+#[tokio::test]
+async fn a_turn_in_an_image_gets_its_registries_and_the_tools_files() {
+    let (registry, images) = (Recorder::start().await, ImageRegistry::start().await);
+    let image = images.push("team/dev:1", &[]).await;
+    let setup = format!("wget -Y off -qO /env/got {}/npm/a", registry.url);
+    let project = Project::new(&format!("[environment]\nimage = {image:?}\nsetup = {setup:?}")).await;
+    let more = "default_for = ['cargo', 'maven']\n[environments]\nimages = ['127.0.0.1:*/team/*']\n";
+    let gateway = Gateway::start(&(shell("a") + &registry.config() + more)).await;
+    let script = "test -s $SSL_CERT_FILE -a -s /.cargo/config.toml -a -s /etc/mavenrc && cat /env/got";
+    assert_eq!(gateway.agent("a").send(project.ask(script)).await.answer(), "ok");
+    assert_eq!(registry.take(), [format!("GET /npm/a Bearer {TOKEN}")]);
 }
 
 #[tokio::test]

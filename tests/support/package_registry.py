@@ -21,6 +21,8 @@ import io
 import mimetypes
 import ssl
 import subprocess
+import sys
+import traceback
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -56,6 +58,11 @@ class Registry(ThreadingHTTPServer):
     log: Path
     scheme: str
     token: str
+
+    def handle_error(self, request: object, client_address: object) -> None:
+        # A client may hang up, or refuse the certificate.
+        if not isinstance(sys.exc_info()[1], OSError):
+            traceback.print_exc()
 
     def authorization(self, part: str) -> str:
         if user := {"python": "__token__", "maven": "deploy"}.get(part):

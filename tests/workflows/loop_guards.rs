@@ -62,6 +62,14 @@ async fn a_plan_update_that_drops_a_heading_is_refused_and_planning_is_read_only
 }
 
 #[tokio::test]
+async fn the_check_reads_a_private_registry() {
+    let registry = crate::environments::package_registry::PackageRegistry::start("http").await;
+    let project = Project::local(&(Crew::usual().config() + &registry.config("npm"))).await;
+    project.implement(&["--check", &format!("curl -sf {}/npm/tape", registry.url)]).await.ends(0, &[]);
+    assert_eq!(registry.log().lines().next(), Some("GET /npm/tape 200"));
+}
+
+#[tokio::test]
 async fn a_failing_check_blocks_approval_and_runs_in_the_sandbox() {
     let review = format!("case $prompt in *'no world here'*) echo 'I saw the check.';; esac; {APPROVE}");
     let project = Project::local(&Crew::usual().with("review", &review).config()).await;

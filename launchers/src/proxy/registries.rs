@@ -136,6 +136,9 @@ async fn pass(proxy: &Proxy, access: &Access, origin: &Origin, request: Request)
     let mut upstream = reqwest::Request::new(head.method.clone(), url);
 
     match found {
+        Some((Registry { credential: Some(_), .. }, _)) if path::is_sign_in(path, head.uri.query()) => {
+            return Err(Stop::Refused("it would give the sandbox a token of its own"));
+        }
         Some(_) if is_read => {}
         Some((_, rest)) if head.method == Method::POST && NPM_AUDITS.contains(&rest) => {
             let body = Limited::new(body, MAX_AUDIT).collect().await;

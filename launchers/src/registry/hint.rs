@@ -36,9 +36,8 @@ const WORDS: [&str; 32] = [
     "yarnpkg",
 ];
 
-const ADVICE: &str = ". It looks like a package registry: to install dependencies, give the repository an \
-                      environment with `hopgate env init`, and list the registry under `[registries]` in the \
-                      gateway's config.";
+const ADVICE: &str = ". It looks like a package registry, which the operator lists under `[registries]`. If the \
+                      repository has no environment yet, `hopgate env init` writes one and prints those tables.";
 
 /// What to add to the refusal of a request with these parts. Mostly nothing.
 pub(crate) fn advice(parts: &[&str]) -> &'static str {

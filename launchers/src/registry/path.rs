@@ -10,6 +10,17 @@ const MAX_DECODINGS: usize = 3;
 const PACKAGE_ENDINGS: [&str; 9] =
     [".whl", ".whl.metadata", ".tar.gz", ".tar.bz2", ".tgz", ".zip", ".crate", ".jar", "/download"];
 
+/// Where registries of images, npm and Conan give a new token in answer to a GET.
+const SIGN_IN_ENDINGS: [&str; 7] = [
+    "/v2/token",
+    "/v2/auth",
+    "/jwt/auth",
+    "/oauth2/token",
+    "/service/token",
+    "/users/authenticate",
+    "/-/npm/v1/tokens",
+];
+
 /// Whether the path means the same folder to every server.
 pub(crate) fn is_plain(path: &str) -> bool {
     let mut path = path.to_owned();
@@ -45,6 +56,17 @@ pub(crate) fn below<'a>(base: &str, path: &'a str) -> Option<&'a str> {
 /// Whether the path names a package's own file, which registries often keep beside their index.
 pub(crate) fn is_package(path: &str) -> bool {
     !path.contains(';') && PACKAGE_ENDINGS.iter().any(|ending| path.ends_with(ending))
+}
+
+/// Whether the request asks to trade a credential for another, which the scrubber would not know.
+pub(crate) fn is_sign_in(path: &str, query: Option<&str>) -> bool {
+    let path = percent_decode_str(path).decode_utf8_lossy().to_lowercase();
+    let names =
+        path.split('/').filter_map(|segment| segment.split(';').next()).filter(|name| !name.is_empty());
+    let path = String::from_iter(names.flat_map(|name| ["/", name]));
+    // With no query, `token` is a package's name.
+    SIGN_IN_ENDINGS.iter().any(|ending| path.ends_with(ending))
+        || (path.ends_with("/token") && query.is_some())
 }
 
 #[cfg(test)]
@@ -83,6 +105,15 @@ mod tests {
             assert!(!is_plain(&format!("/npm/{end}")), "{end}");
         }
         assert!(!is_plain("*") && !is_plain("/%2525252541"));
+    }
+
+    #[test]
+    fn a_sign_in_is_told_from_a_package() {
+        for path in ["/v2/token", "//V2//%74oken;a/", "/conan/v1/users/authenticate"] {
+            assert!(is_sign_in(path, None), "{path}");
+        }
+        assert!(is_sign_in("/token", Some("scope=repository:a:push")));
+        assert!(!is_sign_in("/token", None) && !is_sign_in("/@jwt%2fauth", None));
     }
 
     #[test]

@@ -107,7 +107,7 @@ async fn run(core: &Core, turn: Turn, log: &Log) -> Result<(), Failure> {
     (spec.allow_hosts, spec.hidden) = (settings.setup_hosts.clone(), settings.hidden.clone());
     spec.limits = settings.setup_limits;
     let mut events = spec.runner().map_err(|error| unfit(error.to_string()))?.run(turn, Arc::new(SetupHost));
-    let (mut output, mut refused) = (MaskedStream::default(), None);
+    let (mut output, mut refused, mut noted) = (MaskedStream::default(), None, None);
     let ending = loop {
         match events.next().await {
             Some(Event::Text(text)) => log.write(&output.push(&core.masker, &text)),
@@ -115,7 +115,12 @@ async fn run(core: &Core, turn: Turn, log: &Log) -> Result<(), Failure> {
                 let what = what.replace("the agent's `allow_hosts`", "`environments.setup_hosts`");
                 log.write(&format!("\n[{}]\n", refused.insert(core.masker.mask(&what))));
             }
-            Some(Event::Note(note)) => log.write(&format!("\n[{}]\n", core.masker.mask(&note))),
+            // The only notes of a script's turn are about registries, and the first is the cause.
+            Some(Event::Note(note)) => {
+                let note = core.masker.mask(&note);
+                log.write(&format!("\n[{note}]\n"));
+                noted.get_or_insert(note);
+            }
             Some(Event::Result(ending)) => break ending,
             Some(_) => {}
             None => break Ending::Canceled,
@@ -124,13 +129,13 @@ async fn run(core: &Core, turn: Turn, log: &Log) -> Result<(), Failure> {
     log.write(&output.finish(&core.masker));
     match ending {
         Ending::Done => Ok(()),
-        Ending::Failed(failure) => Err(explain(failure, refused)),
+        Ending::Failed(failure) => Err(explain(failure, refused, noted)),
         _ => Err(stopped()),
     }
 }
 
 /// Puts a turn's failure into set-up's words.
-fn explain(failure: Failure, refused: Option<String>) -> Failure {
+fn explain(failure: Failure, refused: Option<String>, noted: Option<String>) -> Failure {
     let remedy = match (failure.kind, refused) {
         (FailureKind::Sandbox | FailureKind::Environment, _) => return failure,
         (FailureKind::Timeout, _) => "Make it quicker, or raise `environments.setup_timeout`.".into(),
@@ -139,7 +144,9 @@ fn explain(failure: Failure, refused: Option<String>) -> Failure {
             "{}. If set-up needs that host, the operator adds it to `[registries]` or `environments.setup_hosts`.",
             refused.trim_end_matches('.')
         ),
-        (_, None) => "Correct `setup` or the files that it reads, and ask again.".into(),
+        (_, None) => {
+            noted.unwrap_or_else(|| "Correct `setup` or the files that it reads, and ask again.".into())
+        }
     };
     let what = ["the CLI", "the turn", "the agent"].iter().find_map(|who| failure.reason.strip_prefix(who));
     let reason =
