@@ -14,6 +14,8 @@ use crate::{
 };
 
 const LONGEST_INTERVAL: Duration = Duration::from_hours(1);
+/// With fewer bytes free, the disk counts as full.
+const LEDGER_ROOM: u64 = 1 << 20;
 const SIZE_INTERVAL: Duration = Duration::from_mins(10);
 
 /// When an agent's folders in an idle thread go. Its next turn there starts cold, on a fresh checkout.
@@ -48,6 +50,31 @@ pub(crate) async fn keep_clean(core: Arc<Core>, cleanup: Cleanup) {
         }
         tokio::time::sleep(interval.clamp(Duration::from_secs(1), LONGEST_INTERVAL)).await;
     }
+}
+
+/// Removes what a crash left half made, and later each snapshot that was in use when it should have gone.
+pub(crate) async fn keep_snapshots_bounded(core: Arc<Core>) {
+    loop {
+        let own = Arc::clone(&core);
+        let _ = tokio::task::spawn_blocking(move || own.environments.sweep()).await;
+        tokio::time::sleep(SIZE_INTERVAL).await;
+    }
+}
+
+/// On a full disk, removes the input and output of turns that a crash cut short, so that the ledger can open.
+pub(crate) fn make_room(data_dir: &Path) {
+    let is_full = rustix::fs::statvfs(data_dir)
+        .is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) < LEDGER_ROOM);
+    // The ledger's lock says that no gateway is running here.
+    let Some(lock) =
+        fs::File::open(data_dir.join("lock")).ok().filter(|lock| is_full && lock.try_lock().is_ok())
+    else {
+        return;
+    };
+    for seat in seats(&data_dir.join("threads"), false) {
+        let _ = remove_all(&seat.path.join("turn"));
+    }
+    let _ = lock.unlock();
 }
 
 async fn sweep(core: &Arc<Core>, cleanup: Cleanup) -> Result<()> {

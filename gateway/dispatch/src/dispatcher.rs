@@ -46,6 +46,7 @@ impl Dispatcher {
         let forge = forge.map(|forge| Forge::new(forge, &agents)).transpose()?;
         let (masker, policy) = (Masker::new(&secrets)?, policy.map_or_else(Policy::built_in, Ok)?);
         let memory = Memory::new(settings.memory, &data_dir)?;
+        cleanup::make_room(&data_dir);
         let (ledger, notices) = match &database_url {
             Some(url) => Ledger::connect(&data_dir, url.expose_secret(), node.lease).await?,
             None => Ledger::open(&data_dir)?,
@@ -96,6 +97,7 @@ impl Dispatcher {
         memory::start(&core);
         if !settings.passive {
             core.spawn(cleanup::keep_clean(Arc::clone(&core), settings.cleanup));
+            core.spawn(cleanup::keep_snapshots_bounded(Arc::clone(&core)));
             core.spawn(environment::ahead::keep_ready(Arc::clone(&core)));
             with_a_lease(|| forge::start(&core)).await?;
         }

@@ -37,10 +37,8 @@ pub(crate) fn pushed(core: &Core, repo: String) {
     pushes.arrived.notify_one();
 }
 
-/// Clears what the last run left, and then follows the forge until shutdown.
+/// Follows the forge until shutdown.
 pub(crate) async fn keep_ready(core: Arc<Core>) {
-    let own = Arc::clone(&core);
-    let _ = tokio::task::spawn_blocking(move || own.environments.sweep()).await;
     let Some(forge) = &core.forge else { return };
     let pushes = &core.environments.pushes;
     loop {

@@ -79,7 +79,7 @@ impl Environments {
     }
 
     /// Blocks while it removes what a crash left, what is forgotten and what no longer fits.
-    fn sweep(&self) {
+    pub(crate) fn sweep(&self) {
         self.store.sweep(self.settings().cache_size, &self.images);
     }
 }
