@@ -31,3 +31,27 @@ async fn a_turn_that_writes_too_much_is_stopped_wherever_it_writes_and_its_edits
     assert_eq!(left.answer(), "kept\n/home/agent/one");
     assert_eq!(project.pushed().await, "edit");
 }
+
+#[tokio::test]
+async fn with_no_limit_a_turn_that_fills_the_disk_ends_and_the_gateway_goes_on() {
+    let (gate, mut gateway) = (Gate::closed(), Gateway::stopped());
+    let disk = SmallDisk::under(&mut gateway).await;
+    gateway.configure(&(shell("coder") + "[limits]\ndisk = \"0\"\n")).serve().await;
+    let coder = gateway.agent("coder");
+    let bystander = coder.start(format!("echo kept > mine; echo begun; {}; cat mine", gate.wait())).await;
+    coder.has_said(bystander.id(), "begun").await;
+    for script in ["cat /dev/zero > /output/big", "cat /dev/zero > big; sleep 600", "cat /dev/zero | split -b 30000 -a 5"] {
+        let task = coder.send(script).await;
+        assert!(task.outcome() == "limit" && task.status_text().contains("filled the disk"), "{task:?}");
+        assert_eq!(coder.send(Message::new("echo next").after(&task)).await.answer(), "next");
+    }
+    gate.open();
+    assert_eq!(coder.settled(bystander.id()).await.answer(), "begun\nkept");
+
+    // As if the gateway had died in the instant that a turn took the last of the disk.
+    gateway.kill().await;
+    let seat = gateway.data_dir().join("threads").join(bystander.context()).join("coder");
+    disk.fill(0).persist(seat.join("turn/output/big")).unwrap();
+    gateway.serve().await;
+    assert_eq!(coder.send(Message::new("cat mine").after(&bystander)).await.answer(), "kept");
+}
