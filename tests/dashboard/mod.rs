@@ -5,7 +5,7 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::support::*;
+use crate::{environments::Project, support::*};
 
 const CLIENTS: &str = r#"
 [agents.echo]
@@ -121,4 +121,14 @@ async fn it_works_by_keyboard_on_a_phone_and_in_light_and_dark() {
     let task = gateway.agent("echo").send(long).await;
     gateway.agent("echo").send("a risky request").await;
     play("access", &gateway, json!({ "task": task.id() })).await;
+}
+
+#[tokio::test]
+async fn an_admin_sees_how_each_environment_stands() {
+    let gateway = Gateway::start(&(shell("coder") + CLIENTS)).await;
+    let (ready, failed) = (Project::with_setup("true").await, Project::with_setup("exit 7").await);
+    for project in [&ready, &failed] {
+        gateway.agent("coder").send(project.ask("true")).await;
+    }
+    play("environments", &gateway, json!({ "ready": ready.name(), "failed": failed.name() })).await;
 }

@@ -40,7 +40,11 @@ async fn with_no_limit_a_turn_that_fills_the_disk_ends_and_the_gateway_goes_on()
     let coder = gateway.agent("coder");
     let bystander = coder.start(format!("echo kept > mine; echo begun; {}; cat mine", gate.wait())).await;
     coder.has_said(bystander.id(), "begun").await;
-    for script in ["cat /dev/zero > /output/big", "cat /dev/zero > big; sleep 600", "cat /dev/zero | split -b 30000 -a 5"] {
+    for script in [
+        "cat /dev/zero > /output/big",
+        "cat /dev/zero > big; sleep 600",
+        "cat /dev/zero | split -b 30000 -a 5",
+    ] {
         let task = coder.send(script).await;
         assert!(task.outcome() == "limit" && task.status_text().contains("filled the disk"), "{task:?}");
         assert_eq!(coder.send(Message::new("echo next").after(&task)).await.answer(), "next");

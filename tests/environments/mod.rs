@@ -21,7 +21,7 @@ use crate::support::*;
 const STAMP: &str = "cat /proc/sys/kernel/random/uuid > /env/stamp";
 
 /// A local repository.
-struct Project(PathBuf);
+pub struct Project(PathBuf);
 
 impl Project {
     /// With this `.hopgate.toml`, a `package-lock.json`, and `node_modules` ignored.
@@ -32,16 +32,16 @@ impl Project {
         project
     }
 
-    async fn with_setup(script: &str) -> Self {
+    pub async fn with_setup(script: &str) -> Self {
         Self::new(&with_setup(script)).await
     }
 
-    fn name(&self) -> &str {
+    pub fn name(&self) -> &str {
         self.0.to_str().unwrap()
     }
 
     /// A request that opens a new thread on it.
-    fn ask(&self, script: &str) -> Message {
+    pub fn ask(&self, script: &str) -> Message {
         Message::new(script).meta("repo", self.name())
     }
 

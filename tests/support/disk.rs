@@ -27,7 +27,8 @@ impl SmallDisk {
         unshare.env("PATH", "/usr/bin:/bin").current_dir(&gateway.folder).stdin(Stdio::piped());
         let holder = Server::start(&mut unshare).await;
         let nsenter = which::which("nsenter").unwrap().to_string_lossy().into_owned();
-        let enter = [&nsenter, "--target", &holder.url, "--user", "--mount", "--preserve-credentials", "--wd"];
+        let enter =
+            [&nsenter, "--target", &holder.url, "--user", "--mount", "--preserve-credentials", "--wd"];
         gateway.wrapper = enter.map(Into::into).into();
         Self { folder: gateway.data_dir(), _holder: holder }
     }

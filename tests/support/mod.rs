@@ -6,6 +6,7 @@
 
 mod a2a;
 mod cable;
+mod disk;
 mod fakes;
 mod forge;
 mod gateway;
@@ -21,6 +22,7 @@ mod wait;
 
 pub use a2a::{Agent, Message, RpcError};
 pub use cable::Cable;
+pub use disk::SmallDisk;
 pub use fakes::{Gate, fake_cli, scripted, shell};
 pub use forge::{Forge, World, forge_token};
 pub use gateway::{Gateway, Output};
