@@ -8,12 +8,12 @@ use hopgate_ledger::{AuditKind, Tx};
 use super::prepare::Launch;
 use crate::{Agent, AuditEntry, Door, Task, Thread, core::Core, error::Result, forge, rights, text};
 
-/// `files` is what to say of the files in `/input`.
+/// `folders` is what to say of the checkout, its environment and the files in `/input`.
 pub(super) async fn brief(
     core: &Arc<Core>,
     agent: &Agent,
     launch: &Launch,
-    files: &str,
+    folders: &str,
     turn: &mut Turn,
 ) -> Result<()> {
     let (task, needs) = (&launch.task, agent.runner.needs());
@@ -45,7 +45,7 @@ pub(super) async fn brief(
         parts.push(transcript(&said, cut_short, seen.is_none()));
     }
     if needs.briefing && !needs.remote {
-        parts.push(files.to_owned());
+        parts.push(folders.to_owned());
         parts.extend(turn.read_only.then(|| "The workspace is read-only for this request.".to_owned()));
     }
     parts.extend([instruction, launch.news.clone().unwrap_or_default()]);

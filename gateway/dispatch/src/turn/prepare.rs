@@ -101,11 +101,9 @@ impl Prepared {
         if let Some(scratch) = &mut scratch {
             scratch.snapshot = entered.snapshot;
         }
-        let briefed = briefing::brief(&run.core, agent, launch, &files, &mut turn).await;
+        let folders = format!("{}\n\n{files}", run.core.masker.mask(entered.briefing.trim()));
+        let briefed = briefing::brief(&run.core, agent, launch, folders.trim(), &mut turn).await;
         briefed.map_err(|error| broken("The thread could not be read", &error))?;
-        if needs.briefing && !entered.briefing.trim().is_empty() {
-            turn.briefing = format!("{}\n\n{}", run.core.masker.mask(entered.briefing.trim()), turn.briefing);
-        }
         let seen = launch.session.as_ref().map_or(0, |(_, seen)| *seen).max(task.audit_seq);
         Ok(Self { turn, seen, scratch })
     }
