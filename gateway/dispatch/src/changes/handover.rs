@@ -40,6 +40,11 @@ pub(crate) async fn prepare(
     let refreshed = refresh(core, thread, Follow::of(task)).await?;
     let (branch, mut notes) = (refreshed.branch, refreshed.notes);
     notes.extend(refreshed.problem);
+    if refreshed.place.is_none() {
+        // A turn can do without the remote, but not without its files: a pointer would stay in the checkout.
+        let source = Source::of(core, thread).await?;
+        branch.fetch_lfs(&source.mirror, &source.remote, &branch.head().await?).await?;
+    }
     let checkout = checkout(core, workspace);
     let before = checkout.commit().ok();
     if !checkout.update(&branch).await? {
