@@ -106,7 +106,12 @@ impl Confined {
         Self { sandbox, ..self }
     }
 
-    pub(crate) async fn run(mut self) -> Result<Output, ConfinedError> {
+    /// The future is boxed, which keeps those of its many callers small.
+    pub(crate) fn run(self) -> impl Future<Output = Result<Output, ConfinedError>> {
+        Box::pin(self.output())
+    }
+
+    async fn output(mut self) -> Result<Output, ConfinedError> {
         let install = Install::find(&self.program)
             .ok_or_else(|| ConfinedError::Missing(self.program.display().to_string()))?;
         install.mount(&mut self.layout);

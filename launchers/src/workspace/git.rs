@@ -79,7 +79,7 @@ pub(super) fn root_of(folder: &Path) -> &Path {
 }
 
 pub(super) struct Git {
-    command: Command,
+    command: Box<Command>,
     repo: PathBuf,
     input: Vec<u8>,
     limit: usize,
@@ -110,7 +110,13 @@ impl Git {
             .env("LC_ALL", "C");
         command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        Self { command, repo: repo.into(), input: Vec::new(), limit: LARGEST_OUTPUT, only_reads }
+        Self {
+            command: Box::new(command),
+            repo: repo.into(),
+            input: Vec::new(),
+            limit: LARGEST_OUTPUT,
+            only_reads,
+        }
     }
 
     /// A command that reads a person's checkout as their own git would.
@@ -177,7 +183,12 @@ impl Git {
     }
 
     /// Whatever its exit status.
-    pub(super) async fn output(mut self) -> Result<Output, GitError> {
+    pub(super) fn output(self) -> impl Future<Output = Result<Output, GitError>> {
+        // Boxed, as every function that runs git would else hold all of this on the stack, many times over.
+        Box::pin(self.run())
+    }
+
+    async fn run(mut self) -> Result<Output, GitError> {
         let unstarted = |error| GitError::Failed(format!("it could not be started ({error})"));
         let lifeline = match self.only_reads {
             true => None,

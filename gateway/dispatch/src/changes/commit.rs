@@ -28,7 +28,7 @@ pub(super) async fn commit(run: &Run, task: &Task, thread: &Thread) -> Result<()
     let (request, reply) = words.await?;
     let subject = subject(&request.unwrap_or_default().text, &reply);
     // Whatever a cancel cuts short here is made again or withdrawn before the next turn.
-    let committed = run.cancel.run_until_cancelled(land(&run.core, task, thread, &subject)).await;
+    let committed = run.cancel.run_until_cancelled(Box::pin(land(&run.core, task, thread, &subject))).await;
     conclude(run, committed).await
 }
 
@@ -56,7 +56,7 @@ async fn land(core: &Arc<Core>, task: &Task, thread: &Thread, subject: &str) -> 
     // It has landed already if a crash came just after.
     let (mut landed, mut is_untouched) = (with_branch(core, thread, branch.landed(&task.id)).await?, false);
     if landed.is_none() {
-        let work = checkout.work(&branch).await?;
+        let work = Box::pin(checkout.work(&branch)).await?;
         is_untouched = work.is_untouched;
         done.name("Nested repositories are left out of the commit", &work.nested);
         done.name(

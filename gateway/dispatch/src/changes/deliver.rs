@@ -97,7 +97,7 @@ impl Attempt {
         if is_canceled(&task) && task.next.pushing.is_none() {
             return Ok(Outcome::Canceled);
         }
-        let (refreshed, source) = catch_up(core, thread, Follow::Base).await?;
+        let (refreshed, source) = Box::pin(catch_up(core, thread, Follow::Base)).await?;
         let (branch, (_, thread)) = (refreshed.branch, load(core, &push.task).await.map_err(failed)?);
         let no_issue = || GitError::Unreachable("the thread has no issue yet".into());
         let (repo, name) = refreshed.place.and_then(|place| place.target).ok_or_else(no_issue)?;

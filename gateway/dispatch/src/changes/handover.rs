@@ -47,13 +47,13 @@ pub(crate) async fn prepare(
     }
     let checkout = checkout(core, workspace);
     let before = checkout.commit().ok();
-    if !checkout.update(&branch).await? {
+    if !Box::pin(checkout.update(&branch)).await? {
         notes.push(
             "The checkout keeps an unfinished turn's changes, and so is behind the thread's branch.".into(),
         );
     }
     let is_due = refreshed.place.is_some() && before != Some(checkout.commit()?);
-    let mut ready = complete(core, task, thread, &checkout, is_due).await?;
+    let mut ready = Box::pin(complete(core, task, thread, &checkout, is_due)).await?;
     ready.notes.splice(..0, notes);
     if checkout.is_unfinished() {
         let note = "An earlier turn left a merge or a rebase under way. Nothing is pushed until it is finished or aborted.";
@@ -75,7 +75,7 @@ pub(crate) async fn prepare_check(
 ) -> Result<Ready, Failure> {
     let checkout = checkout(core, workspace);
     with_branch(core, thread, checkout.reset(&branch(core, &thread.id))).await?;
-    complete(core, task, thread, &checkout, false).await
+    Box::pin(complete(core, task, thread, &checkout, false)).await
 }
 
 /// Adds the submodules to a checkout. If `is_due`, their repositories are fetched even where the commit is known.

@@ -95,8 +95,8 @@ pub(crate) async fn finish(run: &Run) -> Result<()> {
             _ if task.canceling || core.stopping.is_cancelled() => {
                 return advance(run, lifecycle::abandon).await;
             }
-            Stage::Update => update::update(run, &task, &thread).await?,
-            Stage::Commit => commit::commit(run, &task, &thread).await?,
+            Stage::Update => Box::pin(update::update(run, &task, &thread)).await?,
+            Stage::Commit => Box::pin(commit::commit(run, &task, &thread)).await?,
             Stage::Push => publish::push(run, &task).await?,
             Stage::Merge | Stage::Merging => merge::merge(run, &task, &thread).await?,
             _ => return complete(run).await,

@@ -38,7 +38,16 @@ impl Taken {
 /// Runs `work` on the thread's branch as the last node left it, while nothing else does, and saves the result.
 ///
 /// A fetch that overlapped a push could bring the older tip, which would look like a force-push.
-pub(crate) async fn with_branch<T>(
+pub(crate) fn with_branch<T>(
+    core: &Arc<Core>,
+    thread: &Thread,
+    work: impl Future<Output = Result<T, GitError>>,
+) -> impl Future<Output = Result<T, GitError>> {
+    // Work on a branch makes large futures, which would overflow a thread's stack if each caller held them whole.
+    Box::pin(hold_for(core, thread, Box::pin(work)))
+}
+
+async fn hold_for<T>(
     core: &Arc<Core>,
     thread: &Thread,
     work: impl Future<Output = Result<T, GitError>>,
@@ -53,7 +62,7 @@ pub(crate) async fn with_branch<T>(
     if let Some(refs) = &saved
         && branch.refs().await? != saved
     {
-        restore(core, thread, &branch, refs).await?;
+        Box::pin(restore(core, thread, &branch, refs)).await?;
     }
     let result = work.await;
     if let Some(refs) = branch.refs().await?.filter(|refs| Some(refs) != saved.as_ref()) {

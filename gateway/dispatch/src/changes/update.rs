@@ -67,7 +67,7 @@ enum Updated {
 
 /// The first stage of such a task.
 pub(super) async fn update(run: &Run, task: &Task, thread: &Thread) -> Result<()> {
-    let (base, paths) = match run.cancel.run_until_cancelled(merge(&run.core, task, thread)).await {
+    let (base, paths) = match run.cancel.run_until_cancelled(Box::pin(merge(&run.core, task, thread))).await {
         Some(Ok(Updated::Conflict(base, paths))) => (base, listed(&paths)),
         Some(Ok(Updated::Done(done))) => return commit::conclude(run, Some(Ok(done))).await,
         Some(Err(failure)) => return commit::conclude(run, Some(Err(failure))).await,

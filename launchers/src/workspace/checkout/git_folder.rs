@@ -76,7 +76,7 @@ impl Position {
 pub(super) fn configure(root: &Path, name: &str, source: &Path, exclude: &[u8]) -> io::Result<()> {
     let git = inside::make_folder(root, name)?;
     inside::make_folder(&git, "refs")?;
-    inside::remove(&git, "commondir")?;
+    ["commondir", "hooks", "info/attributes"].iter().try_for_each(|name| inside::remove(&git, name))?;
     inside::write(&git, "config", config(source))?;
     inside::write(&git, "info/exclude", exclude)?;
     borrow_objects(&git, source)?;

@@ -75,13 +75,14 @@ struct Work<'a> {
 pub(super) async fn perform(driver: &mut Driver, effect: Effect) -> Result<Event> {
     let (state, thread) = (driver.record.review_loop().cloned().unwrap_or_default(), driver.thread().await?);
     let mut work = Work { driver, state, thread };
+    // Each is boxed, or this function would need the stack of all of them at once.
     let done = match effect {
-        Effect::Prepare => work.prepare().await,
-        Effect::Inspect => work.inspect().await,
-        Effect::Check { command, head } => work.check(&command, &head).await,
-        Effect::Publish { head, title, body } => work.publish(&head, &title, &body).await,
-        Effect::Comment { pull, id, agent, text } => work.comment(pull, id, &agent, &text).await,
-        Effect::Merge { pull, head, title } => work.merge(pull, &head, &title).await,
+        Effect::Prepare => Box::pin(work.prepare()).await,
+        Effect::Inspect => Box::pin(work.inspect()).await,
+        Effect::Check { command, head } => Box::pin(work.check(&command, &head)).await,
+        Effect::Publish { head, title, body } => Box::pin(work.publish(&head, &title, &body)).await,
+        Effect::Comment { pull, id, agent, text } => Box::pin(work.comment(pull, id, &agent, &text)).await,
+        Effect::Merge { pull, head, title } => Box::pin(work.merge(pull, &head, &title)).await,
         _ => stop(super::UNKNOWN_STEP),
     };
     match done {
