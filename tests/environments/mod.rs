@@ -3,6 +3,7 @@
 mod commands;
 mod devcontainer;
 mod disk;
+mod env_init;
 mod forge;
 mod images;
 mod package_managers;
