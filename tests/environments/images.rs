@@ -41,6 +41,23 @@ async fn set_up_services_and_turns_run_in_the_images_read_only_root() {
     assert!(progress.contains(&format!("Pulling {image}: layer 3 of 3")), "{progress}");
 }
 
+/// One test, so that Node and the gateway are copied once.
+#[tokio::test]
+async fn every_vendor_cli_runs_in_an_image_with_no_node_no_bash_and_another_c_library() {
+    let (model, registry) = (Model::start().await, ImageRegistry::start().await);
+    let project = project_in(&registry.push("team/dev:1", &[]).await, "").await;
+    let clis = ["claude", "codex", "copilot", "gemini", "grok", "opencode", "qwen"];
+    let agent = |cli| model.agent(cli) + if cli == "gemini" { "model = 'gemini-2.5-pro'\n" } else { "" };
+    let gateway = Gateway::start(&(clis.map(agent).concat() + ALLOWED)).await;
+
+    for cli in clis {
+        let command =
+            "RUN cat /lib/libc.so.6 | sed s,own,$FROM_IMAGE-$LD_LIBRARY_PATH-$(which node | wc -l),";
+        let answer = gateway.agent(cli).send(project.ask(command)).await.answer();
+        assert!(answer.contains("yes-/usr/lib-0") && !answer.contains("setlocale"), "{cli}: {answer}");
+    }
+}
+
 #[tokio::test]
 async fn a_projects_own_node_does_not_run_the_cli() {
     let model = Model::start().await;
@@ -94,4 +111,68 @@ async fn an_image_counts_towards_the_cache_and_goes_with_its_last_snapshot() {
         let kept = snapshots(&gateway).await;
         assert_eq!((kept.len(), &kept[0]["repo"], unpacked(&gateway)), (1, &json!(project.name()), 1));
     }
+}
+
+#[tokio::test]
+async fn an_image_that_cannot_be_used_fails_the_task_with_a_remedy_and_leaves_nothing() {
+    let registry = ImageRegistry::start().await;
+    let gateway = Gateway::start(&format!("{}{ALLOWED}cache_size = '10MiB'", shell("a"))).await;
+    let host = &registry.host;
+    let by_digest =
+        |entry: serde_json::Value| format!("{host}/team/odd@{}", entry["digest"].as_str().unwrap());
+    let climbing =
+        "touch x; tar -czPf ../climbing --transform 's,^,../../,' x; cp ../climbing ../layer; exit";
+    let climbing =
+        by_digest(registry.manifest("team/odd", ARCHITECTURE, &[ImageRegistry::layer(climbing).await]).await);
+
+    let plain = ImageRegistry::layer("printf '\\1' >file; tar -cf ../layer file; exit").await;
+    let damaged = by_digest(registry.manifest("team/odd", ARCHITECTURE, &[plain]).await);
+    let damaged = damaged.replace(host, &registry.damaging_relay().await);
+
+    for (image, words) in [
+        (registry.push("other/dev:1", &[]).await, ["not among", "`environments.images`"]),
+        (format!("{host}/team/none:1"), ["does not have it", "Correct `image`"]),
+        (format!("{host}/team/Dev"), ["not an image's name", "lower case"]),
+        (by_digest(registry.manifest("team/odd", "s390x", &[]).await), ["only for linux/s390x", "platform"]),
+        (damaged, ["does not match its digest", "Push the image again"]),
+        (climbing, ["../../x", "outside the image"]),
+        (
+            registry.push("team/large:1", &["head -c 20000000 /dev/zero >file"]).await,
+            ["10.0 MiB", "`environments.cache_size`"],
+        ),
+    ] {
+        let project = project_in(&image, "").await;
+        assert_refused(&gateway.agent("a").send(project.ask("true")).await, &words);
+        assert_eq!(unpacked(&gateway), 0, "{image}");
+        assert!(snapshots(&gateway).await[0]["reason"].as_str().unwrap().contains(words[0]));
+    }
+}
+
+#[tokio::test]
+async fn a_private_image_is_pulled_with_the_login_of_its_registry_for_the_listed_repositories_only() {
+    let forge = Forge::start().await;
+    let team = format!("team{}x{}", std::process::id(), unique());
+    forge.api("alice", "POST", "/orgs", json!({"username": team, "visibility": "private"})).await;
+    let image = ImageRegistry::of(&forge).push(&format!("{team}/dev:1"), &[]).await;
+    let projects = [project_in(&image, "").await, project_in(&image, "").await, project_in(&image, "").await];
+    let (url, token) = (&forge.url, forge.token("alice"));
+    let config = format!(
+        "{}\n[environments]\nimages = ['127.0.0.1:*/*']\n\
+         [registries.one]\nurl = '{url}/v2/{team}'\nusername = 'alice'\npassword = '{token}'\nrepos = [{:?}]\n\
+         [registries.two]\nurl = '{url}'\ntoken = '{token}'\nrepos = [{:?}]\n\
+         [registries.other]\nurl = '{url}/api/packages/'\ntoken = '{token}'\n",
+        shell("a"),
+        projects[0].name(),
+        projects[1].name(),
+    );
+    let gateway = Gateway::start(&config).await;
+
+    for project in &projects[..2] {
+        assert_eq!(gateway.agent("a").send(project.ask("echo $FROM_IMAGE")).await.answer(), "yes");
+    }
+    assert_refused(
+        &gateway.agent("a").send(projects[2].ask("true")).await,
+        &["refuses access", "[registries.NAME]"],
+    );
+    assert_eq!(projects[0].sh(&format!("grep -rlF {token} {:?} || true", gateway.data_dir())).await, "");
 }

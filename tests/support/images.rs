@@ -25,6 +25,7 @@ for name in $("$busybox" --list); do [ -e "usr/bin/$name" ] || ln -s busybox "us
 for name in ld-linux-x86-64.so.2 ld-linux-aarch64.so.1 libc.so.6 libm.so.6 libstdc++.so.6; do
     echo "the image's own" >"usr/lib/$name"
 done
+echo 'echo musl libc' >usr/bin/ldd
 echo 'builder:x:500:500::/home/builder:/bin/sh' >etc/passwd
 "#;
 

@@ -24,7 +24,7 @@ use std::{
 };
 
 pub use error::ImageError;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
@@ -36,6 +36,7 @@ use self::{
     store::{Held, Store},
     unpack::Unpacker,
 };
+use crate::Credential;
 
 /// How long a tag is taken to mean the same image.
 const TAG_LIFETIME: Duration = Duration::from_secs(3600);
@@ -43,16 +44,6 @@ const TAG_LIFETIME: Duration = Duration::from_secs(3600);
 const PROGRAM_LIFETIME: Duration = Duration::from_secs(2 * 24 * 3600);
 const ROOT: &str = "root";
 const RECORD: &str = "image.json";
-
-/// What a private registry is shown.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Login {
-    /// A token.
-    Token(SecretString),
-    /// A user's name and password.
-    Password(String, SecretString),
-}
 
 /// One request for an image.
 #[derive(Debug, Clone)]
@@ -62,24 +53,27 @@ pub struct Pull {
     pub name: Name,
     /// The most bytes that it may unpack to.
     pub max_size: u64,
-    /// The registry's login.
-    pub login: Option<Login>,
+    login: Option<Credential>,
     /// Ask the registry what the tag means, even if it was asked lately.
     pub refresh: bool,
 }
 
 impl Pull {
-    /// A request with no login.
-    pub fn new(name: Name, max_size: u64) -> Self {
-        Self { name, max_size, login: None, refresh: false }
+    /// It signs in as the one of `registries` whose address fits the name most closely.
+    pub fn new(name: Name, max_size: u64, registries: &[crate::Registry]) -> Self {
+        let fitting = registries.iter().rev().filter(|it| it.credential.is_some() && name.is_below(&it.url));
+        let login = fitting.max_by_key(|it| it.url.path().len()).and_then(|it| it.credential.clone());
+        Self { name, max_size, login, refresh: false }
     }
 
     /// The login is part of it, so that a private image is not handed to a request that has none.
     fn key(&self) -> String {
         let login = match &self.login {
             None => String::new(),
-            Some(Login::Token(token)) => token.expose_secret().to_owned(),
-            Some(Login::Password(user, password)) => format!("{user}:{}", password.expose_secret()),
+            Some(Credential::Token(token)) => token.expose_secret().to_owned(),
+            Some(Credential::Password { username, password }) => {
+                format!("{username}:{}", password.expose_secret())
+            }
         };
         hex::encode(Sha256::digest(format!("{}\n{login}", self.name)))
     }

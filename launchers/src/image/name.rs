@@ -1,9 +1,10 @@
 //! An image's name, and the operator's patterns for the names that may be pulled.
 
-use std::fmt;
+use std::{fmt, path::Path};
 
 use globset::{Glob, GlobMatcher};
 use oci_client::Reference;
+use url::Url;
 
 use super::{ImageError, error::Problem};
 use crate::address;
@@ -31,14 +32,16 @@ impl Name {
         }
     }
 
-    /// The registry that is asked for it: a host, and a port if the name has one.
-    pub fn registry(&self) -> &str {
-        self.0.resolve_registry()
-    }
-
-    /// Its path in the registry.
-    pub fn repository(&self) -> &str {
-        self.0.repository()
+    /// Whether this is its registry's address, with no path or with the start of its own.
+    pub(super) fn is_below(&self, url: &Url) -> bool {
+        let is_same = |host: &str| {
+            let own = Url::parse(&format!("{}://{host}", url.scheme()));
+            own.is_ok_and(|own| own.origin() == url.origin())
+        };
+        let path = Path::new(url.path());
+        let start = path.strip_prefix("/v2").or(path.strip_prefix("/")).unwrap_or(path);
+        [self.0.registry(), self.0.resolve_registry()].into_iter().any(is_same)
+            && Path::new(self.0.repository()).starts_with(start)
     }
 
     pub(super) fn is_pinned(&self) -> bool {
@@ -46,7 +49,7 @@ impl Name {
     }
 
     pub(super) fn is_on_loopback(&self) -> bool {
-        address::is_loopback(&self.registry().split(':').next().unwrap_or_default().to_ascii_lowercase())
+        address::is_loopback(&self.0.registry().split(':').next().unwrap_or_default().to_ascii_lowercase())
     }
 }
 
@@ -135,6 +138,14 @@ mod tests {
             assert_eq!(Name::allowed(name, &[pattern.to_owned()]).is_ok(), is_allowed, "{pattern} {name}");
         }
         assert!(Name::allowed("node", &[]).unwrap_err().to_string().contains("`environments.images`"));
+    }
+
+    #[test]
+    fn a_login_goes_only_to_its_own_host_port_and_path() {
+        let name = Name::allowed("Images.example.com/team/dev:3", &["*".into()]).unwrap();
+        let fits = |rest: &str| name.is_below(&format!("https://images.example.com{rest}").parse().unwrap());
+        assert!(["", ":443/v2/", "/v2/team/", "/team/dev/"].into_iter().all(fits));
+        assert!(![":444/", ".example.org/", "/v2/tea/", "/npm/"].into_iter().any(fits));
     }
 
     #[test]

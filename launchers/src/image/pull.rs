@@ -13,8 +13,8 @@ use oci_client::{
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
-use super::{Login, Pull, error::Problem, settings};
-use crate::text;
+use super::{Pull, error::Problem, settings};
+use crate::{Credential, text};
 
 const MOST_LAYERS: usize = 256;
 const MAX_CONFIG: u64 = 4 << 20;
@@ -66,11 +66,11 @@ impl Registry {
     async fn sign_in(pull: &Pull, protocol: ClientProtocol) -> Result<(Self, Manifest), Problem> {
         let logins = match &pull.login {
             None => vec![RegistryAuth::Anonymous],
-            Some(Login::Password(user, password)) => {
-                vec![RegistryAuth::Basic(user.clone(), password.expose_secret().into())]
+            Some(Credential::Password { username, password }) => {
+                vec![RegistryAuth::Basic(username.clone(), password.expose_secret().into())]
             }
             // Some registries take a token as it is, and others only as any user's password.
-            Some(Login::Token(token)) => vec![
+            Some(Credential::Token(token)) => vec![
                 RegistryAuth::Bearer(token.expose_secret().into()),
                 RegistryAuth::Basic("token".into(), token.expose_secret().into()),
             ],

@@ -5,7 +5,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    fs::{self, File},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -19,14 +20,17 @@ use crate::{
     image::{Image, paths, store::Held},
 };
 
-/// Short, because a copy has room for few letters.
-const LENT: &str = "/.host";
+/// Holds each copy's libraries. It is short, because a copy has room for few letters.
+const LENT: &str = "/.h";
 const HOST_ROOT: &str = "/.host/fs";
 /// Last on `PATH`.
 const SPARES: &str = "/.host/bin";
 /// The CLIs' own tools need these, so an image that lacks one gets the host's.
 const SPARE_PROGRAMS: [&str; 3] = ["bash", "git", "rg"];
 const CERTIFICATES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
+const LDD: &str = "/usr/bin/ldd";
+/// The host's bash complains at each start without it.
+const LOCALE: &str = "/usr/lib/locale/C.utf8";
 /// Debian's Node does not start without the modules here.
 const NODE_MODULES: &str = "/usr/share/nodejs";
 
@@ -48,13 +52,20 @@ struct Lender<'a> {
     /// Each program's place in the sandbox, and its copy.
     copies: Vec<(PathBuf, Held)>,
     has_libnode: bool,
+    has_repacked: bool,
 }
 
 impl Lent {
     /// It blocks, for a second or so when a large program is lent for the first time.
     pub(crate) fn new(image: &Image, install: &Install) -> Result<Self, Failure> {
         let (root, host_root) = (image.root(), Path::new(HOST_ROOT));
-        let mut lender = Lender { image, host: system::programs(), copies: Vec::new(), has_libnode: false };
+        let mut lender = Lender {
+            image,
+            host: system::programs(),
+            copies: Vec::new(),
+            has_libnode: false,
+            has_repacked: false,
+        };
         let mut layout = system::with_own_folders(Layout::default());
         layout.image = Some(root.clone());
         let (helper, helper_inside) = (helper::executable()?, helper_path(true)?);
@@ -81,9 +92,15 @@ impl Lent {
         if let Some(shell) = shell.as_ref().filter(|_| !paths::exists(&root, "/bin/sh")) {
             layout.add("/bin/sh", Mount::Link(shell.clone()));
         }
+        // Copilot cannot read its own loader's name, and would conclude from this file that it runs on musl.
+        if lender.has_repacked && names_musl(&root, LDD) {
+            layout.add(LDD, Mount::Link("/nonexistent".into()));
+        }
         let lacks = |path: &&str| !paths::exists(&root, path);
         let certificates = CERTIFICATES.into_iter().filter(|_| CERTIFICATES.iter().all(lacks));
-        for path in certificates.chain(Some(NODE_MODULES).filter(|path| lender.has_libnode && lacks(path))) {
+        let data = [(NODE_MODULES, lender.has_libnode), (LOCALE, find("bash").is_none())];
+        let data = data.into_iter().filter_map(|(path, is_needed)| is_needed.then_some(path)).filter(lacks);
+        for path in certificates.chain(data) {
             if let Ok(real) = fs::canonicalize(path) {
                 layout.add(path, Mount::Read(real));
             }
@@ -130,6 +147,7 @@ impl Lender<'_> {
             let reason = format!("the host's `{name}` could not be copied to run in the image: {error}");
             Failure::new(FailureKind::Environment, reason, "Check the space in the gateway's data folder.")
         };
+        self.has_repacked |= program.is_repacked;
         let libraries = program.libraries().map_err(failed)?;
         libraries.values().for_each(|library| self.host.share(library));
         self.has_libnode |= libraries.keys().any(|name| name.as_encoded_bytes().starts_with(b"libnode.so"));
@@ -138,4 +156,12 @@ impl Lender<'_> {
         self.copies.push((inside.to_owned(), copy.map_err(failed)?));
         Ok(true)
     }
+}
+
+fn names_musl(root: &Path, file: &str) -> bool {
+    let mut start = Vec::new();
+    let _ = paths::resolve(root, Path::new(file))
+        .and_then(File::open)
+        .map(|it| it.take(2048).read_to_end(&mut start));
+    String::from_utf8_lossy(&start).contains("musl")
 }

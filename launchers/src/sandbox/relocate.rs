@@ -25,7 +25,6 @@ use crate::image::store::{Held, Store};
 
 /// The copy's name in its folder.
 pub(super) const PROGRAM: &str = "program";
-const LOADER: &str = "ld";
 /// Little-endian and 64-bit, as on every processor that has a seccomp filter here.
 const MAGIC: &[u8] = b"\x7fELF\x02\x01";
 const SEGMENT_SIZE: u64 = 56;
@@ -44,6 +43,8 @@ pub(super) struct Dynamic {
     loader: PathBuf,
     loader_name: Segment,
     dynamic: Segment,
+    /// Whether the list of its segments was moved from the file's start, as in a Node single executable.
+    pub(super) is_repacked: bool,
 }
 
 #[derive(Clone)]
@@ -71,7 +72,14 @@ impl Dynamic {
         };
         let (loader_name, dynamic) = (segment(PT_INTERP)?, segment(PT_DYNAMIC)?);
         let loader = OsStr::from_bytes(loader_name.bytes.split(|byte| *byte == 0).next()?);
-        Some(Self { path: path.to_owned(), loader: fs::canonicalize(loader).ok()?, loader_name, dynamic })
+        let is_repacked = number(&header, 32, 8)? != header.len() as u64;
+        Some(Self {
+            path: path.to_owned(),
+            loader: fs::canonicalize(loader).ok()?,
+            loader_name,
+            dynamic,
+            is_repacked,
+        })
     }
 
     /// The files that it loads at its start, by the names that it asks for.
@@ -84,8 +92,13 @@ impl Dynamic {
         };
         let mut libraries: BTreeMap<_, _> =
             String::from_utf8_lossy(&listed.stdout).lines().filter_map(library).collect();
-        libraries.insert(LOADER.into(), self.loader.clone());
+        libraries.insert(self.loader_link().into(), self.loader.clone());
         Ok(libraries)
+    }
+
+    /// Node packages tell from this much of the name which C library their native code must be for.
+    fn loader_link(&self) -> &'static str {
+        if self.loader.to_string_lossy().contains("musl") { "ld-musl-" } else { "ld-linux-" }
     }
 
     /// The folder with the copy, to be mounted at `inside`. Its links lead below `host_root`.
@@ -131,7 +144,7 @@ impl Dynamic {
 
     /// Both new names go where the loader's old one was, so nothing in the file moves.
     fn patch(&self, copy: &File, folder: &str) -> io::Result<()> {
-        let loader = format!("{folder}/{LOADER}\0");
+        let loader = format!("{folder}/{}\0", self.loader_link());
         let mut names = format!("{loader}{folder}\0").into_bytes();
         let entries = self.dynamic.bytes.chunks(DYNAMIC_ENTRY_SIZE);
         let entries = entries.map_while(|entry| Some((number(entry, 0, 8)?, number(entry, 8, 8)?)));

@@ -19,7 +19,8 @@ pub(super) async fn obtain<F: Future<Output = ()>>(
     progress: impl Fn(String) -> F,
 ) -> Result<Image, Failure> {
     let (sender, mut lines) = mpsc::unbounded_channel();
-    let getting = async move { get(core, name, refresh, &move |line| drop(sender.send(line))).await };
+    let getting =
+        async move { get(core, (name, &source.repo), refresh, &move |line| drop(sender.send(line))).await };
     let telling = async {
         while let Some(line) = lines.recv().await {
             progress(line).await;
@@ -48,12 +49,13 @@ pub(super) async fn obtain<F: Future<Output = ()>>(
 
 async fn get(
     core: &Core,
-    name: &str,
+    (name, repo): (&str, &str),
     refresh: bool,
     progress: &(dyn Fn(String) + Sync),
 ) -> Result<Image, Failure> {
     let settings = core.environments.settings();
-    let mut pull = Pull::new(Name::allowed(name, &settings.images)?, settings.cache_size.unwrap_or(u64::MAX));
+    let name = Name::allowed(name, &settings.images)?;
+    let mut pull = Pull::new(name, settings.cache_size.unwrap_or(u64::MAX), &core.registries(Some(repo)));
     pull.refresh = refresh;
     let limit = settings.setup_limits.turn_timeout.unwrap_or(Duration::MAX);
     let got = tokio::time::timeout(limit, core.environments.images.get(&pull, progress)).await;
