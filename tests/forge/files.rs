@@ -181,3 +181,17 @@ async fn a_reviews_files_are_in_input_too() {
     pull.comment("alice", "@coder cat /input/a.txt").await;
     pull.hears("gateway", "of the review").await;
 }
+
+#[tokio::test]
+async fn a_file_that_comes_with_no_text_after_a_question_is_attached_too() {
+    let config = "[launchers.lines]\ncommand = [\"sh\"]\nbriefing = false\noutput = \"jsonl\"\n\
+                  pointers = { text = \"/say\", question = \"/ask\" }\n[agents.coder]\nlauncher = \"lines\"\n";
+    let World { gateway: _running, forge } = World::start(config).await;
+    let issue = forge.open_issue("alice", "Asks", r#"@coder echo '{"ask": "Which?"}'"#).await;
+    issue.hears("gateway", "**Question:**").await;
+    issue.comment("alice", "echo this >/output/a.txt").await;
+    assert_eq!(
+        attached(&forge, &issue.hears("gateway", "**Files:**").await).await,
+        [("a.txt".into(), "this".into())]
+    );
+}

@@ -195,8 +195,11 @@ pub(crate) fn fail(core: &Core, tx: &mut Tx, task: &mut Task, failure: &Failure)
 fn speak(core: &Core, tx: &mut Tx, task: &mut Task, through: u64) -> Result<()> {
     let after = task.next.replied;
     let reply = tx.reply(&task.id, after, through)?;
-    let is_news =
-        after == 0 || !reply.is_empty() || !matches!(task.outcome, Some(Outcome::Ok | Outcome::Approval));
+    let is_output = |event: &Event| matches!(event, Event::Artifact(file) if file.name != "patch");
+    let is_news = after == 0
+        || !reply.is_empty()
+        || !matches!(task.outcome, Some(Outcome::Ok | Outcome::Approval))
+        || tx.files_and_notes(&task.id, after, through)?.iter().any(is_output);
     let said = is_news.then(|| {
         let ending =
             if matches!(task.outcome, Some(Outcome::Ok | Outcome::Approval)) { "" } else { &task.note };
