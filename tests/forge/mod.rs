@@ -10,6 +10,7 @@ mod mirror;
 mod outage;
 mod proxy;
 mod pulls;
+mod renames;
 mod summons;
 
 use serde_json::{Value, json};
