@@ -1,6 +1,7 @@
 //! Nothing is lost and nothing runs twice while nodes die or freeze and their connections break.
 
 mod audit;
+mod cuts;
 mod nodes;
 mod storm;
 mod witness;
