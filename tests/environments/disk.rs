@@ -19,6 +19,7 @@ async fn a_turn_that_writes_too_much_is_stopped_wherever_it_writes_and_its_edits
         format!("{flood} > /output/big"),
         format!("{flood} > /env/big"),
         format!("mkdir ~/closed; exec 3> ~/closed/big; chmod 0 ~/closed; {flood} >&3"),
+        format!("mkdir ~/fixed; exec 3> ~/fixed/big; chmod 555 ~/fixed; {flood} >&3"),
         format!("exec 3> ~/gone; rm ~/gone; {flood} >&3"),
     ] {
         let task = coder.send(Message::new(&script).after(&first)).await;

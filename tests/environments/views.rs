@@ -61,6 +61,28 @@ async fn a_turn_that_overwrites_installed_files_changes_only_its_own_seat() {
 }
 
 #[tokio::test]
+async fn for_an_ordinary_user_what_a_turn_has_locked_stops_no_new_snapshot_and_no_backup() {
+    let unshare = which::which("unshare").unwrap().to_string_lossy().into_owned();
+    let (project, mut gateway) = (Project::with_setup(INSTALL).await, Gateway::stopped());
+    gateway.wrapper = [&unshare, "--map-user=1000", "--map-group=1000"].map(Into::into).into();
+    gateway.configure(&shell("coder")).serve().await;
+    let coder = gateway.agent("coder");
+    let lock = "set -e; stat -fc %T .; chmod 0 generated; rm -r ~/.cache/tool; mkdir ~/.cache/tool ~/closed /output/closed
+                touch ~/closed/a /output/closed/a; chmod 0 ~/closed /output/closed
+                echo bad > /env/bin/tool; chmod 555 /env/bin; echo bad > node_modules/version; chmod 555 node_modules";
+    let mut stream = coder.stream(project.ask(lock)).await.finish().await;
+    assert_eq!(stream.reply(), "overlayfs");
+    assert!(stream.progress().concat().contains("`closed` is left out"), "{:?}", stream.progress());
+    gateway.cli(&["env", "clear"]).await.ok();
+    assert_eq!(coder.send(Message::new(LOOK).after(&stream.task().await)).await.answer(), fresh("v1"));
+
+    let to = tools::scratch("backup");
+    let mut backup = gateway.wrapped(&gateway.wrapper, &["backup", to.to_str().unwrap()]);
+    let backup = Output::of(&mut backup, "").await;
+    assert!(backup.code == 0 && backup.stderr.contains("home/closed"), "{backup:?}");
+}
+
+#[tokio::test]
 async fn what_set_up_left_is_never_committed_and_an_agents_file_beside_it_is() {
     both_ways(async |gateway, project, _| {
         let coder = gateway.agent("coder");

@@ -13,7 +13,7 @@ fn with_picture(text: &str) -> Message {
 async fn shown(model: &Model, config: &str, agent: &str, request: &str) -> Vec<String> {
     let gateway = Gateway::start(config).await;
     gateway.agent(agent).send(with_picture(request)).await.answer();
-    model.last_request_with(&request[..8]).pictures()
+    model.last_request_with(request.get(..8).unwrap()).pictures()
 }
 
 for_each_cli!(a_picture_goes_with_the_prompt: copilot grok opencode);

@@ -192,7 +192,7 @@ impl Gateway {
         self.wrapped(&[], arguments)
     }
 
-    fn wrapped(&self, wrapper: &[String], arguments: &[&str]) -> Command {
+    pub fn wrapped(&self, wrapper: &[String], arguments: &[&str]) -> Command {
         let mut words = wrapper.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_hopgate")]);
         let mut command = tools::command(words.next().unwrap());
         command.args(words);

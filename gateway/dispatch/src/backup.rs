@@ -76,6 +76,9 @@ fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
     for entry in
         walkdir::WalkDir::new(from).min_depth(1).sort_by_key(objects_last).into_iter().filter_entry(is_kept)
     {
+        let path =
+            entry.as_ref().map_or_else(|error| error.path(), |entry| Some(entry.path())).map(Path::to_owned);
+        let agents_own = path.filter(|path| path.strip_prefix(from).is_ok_and(is_in_a_seat));
         let copied = entry.map_err(io::Error::from).and_then(|entry| {
             let inside = entry.path().strip_prefix(from).map_err(io::Error::other)?;
             let target = to.join(inside);
@@ -91,10 +94,23 @@ fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
             Err(error)
                 if error.kind() == io::ErrorKind::NotFound
                     || error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) => {}
+            // One agent must not be able to stop every backup.
+            Err(error)
+                if error.kind() == io::ErrorKind::PermissionDenied
+                    && let Some(path) = agents_own =>
+            {
+                tracing::warn!(?path, "the backup leaves out what an agent has made unreadable");
+            }
             copied => copied?,
         }
     }
     Ok(())
+}
+
+/// Whether a path is below `threads/THREAD/SEAT`, and not among the thread's commits.
+fn is_in_a_seat(path: &Path) -> bool {
+    let is_seat = |name: &std::ffi::OsStr| !name.as_encoded_bytes().starts_with(b"_branch");
+    path.starts_with("threads") && path.iter().nth(2).is_some_and(is_seat) && path.iter().count() > 3
 }
 
 /// Follows no link, and keeps files that are one file as one.

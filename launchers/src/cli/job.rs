@@ -207,6 +207,8 @@ fn add_variables(env: &mut BTreeMap<String, String>, environment: &Environment, 
     let usual = first.chain(env.remove("PATH")).collect::<Vec<_>>().join(":");
     let own =
         environment.variables.get("PATH").map(|own| own.replace("${PATH}", "$PATH").replace("$PATH", &usual));
+    // npm would ask the public registry for its own latest version, and the task would show a refusal.
+    env.insert("npm_config_update_notifier".into(), "false".into());
     env.extend(environment.variables.clone());
     env.insert("PATH".into(), own.unwrap_or(usual));
 }

@@ -65,8 +65,10 @@ impl Underlay {
         let opened = if is_fit { Process::open(Some(layout)).await.ok() } else { None };
         let Some((process, _)) = opened else { return false };
         process.close().await;
-        // The kernel leaves a folder that not even its owner may read.
-        let _ = rustix::fs::chmod(work.join("work"), rustix::fs::Mode::RWXU);
+        // The kernel leaves folders that not even their owner may read, and so remove.
+        for left in ["work", "work/incompat", "work/incompat/volatile"] {
+            let _ = rustix::fs::chmod(work.join(left), rustix::fs::Mode::RWXU);
+        }
         true
     }
 

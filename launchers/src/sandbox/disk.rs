@@ -86,10 +86,11 @@ impl<'a> DiskWatch<'a> {
         });
         let (Some(smallest), mut named) = (smallest, Vec::new()) else { return Vec::new() };
         self.each_written(|path, file| {
-            if size(file).ilog2() as usize >= smallest
-                && fs::remove_file(path).is_ok()
-                && named.len() < MOST_NAMED
-            {
+            if file.is_dir() || (size(file).ilog2() as usize) < smallest {
+                return;
+            }
+            path.parent().into_iter().for_each(|folder| allow(folder, 0o700));
+            if fs::remove_file(path).is_ok() && named.len() < MOST_NAMED {
                 named.push(crate::text::shorten(&path.to_string_lossy(), 200));
             }
         });
@@ -100,11 +101,7 @@ impl<'a> DiskWatch<'a> {
         let mut folders: Vec<PathBuf> = self.job.writable.clone();
         while let Some(folder) = folders.pop() {
             // A folder that its owner may not read would hide what is in it.
-            if let Some(mode) =
-                folder.metadata().ok().map(|it| it.mode()).filter(|mode| mode & 0o500 != 0o500)
-            {
-                let _ = fs::set_permissions(&folder, fs::Permissions::from_mode(mode | 0o700));
-            }
+            allow(&folder, 0o500);
             for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
                 let Ok(file) = entry.metadata() else { continue };
                 if file.is_dir() {
@@ -123,6 +120,13 @@ impl<'a> DiskWatch<'a> {
         let born = born.map(|time| (time.as_secs().cast_signed(), time.subsec_nanos().into()));
         (file.ctime(), file.ctime_nsec()) >= self.since
             && ((file.mtime(), file.mtime_nsec()) >= self.since || born.is_none_or(|born| born >= self.since))
+    }
+}
+
+/// Gives a folder's owner these rights, if the job has taken them away.
+fn allow(folder: &Path, rights: u32) {
+    if let Some(mode) = folder.metadata().ok().map(|it| it.mode()).filter(|mode| mode & rights != rights) {
+        let _ = fs::set_permissions(folder, fs::Permissions::from_mode(mode | rights));
     }
 }
 

@@ -3,7 +3,6 @@
 //! By default each stage gets one cut and each cut is used. `HOPGATE_FAULT_CUTS=all` runs all 24 pairs.
 //! `HOPGATE_FAULT_SEED` chooses the pairs, and where in its stage each cut falls.
 
-mod disk;
 mod holds;
 mod scene;
 mod verdict;
@@ -88,7 +87,8 @@ async fn run(stage: Stage, cut: Cut, random: &mut StdRng) {
             scene.gateway.serve().await;
         }
         Cut::FullDisk => {
-            let ballast = disk::fill(&scene.gateway, [0, 16 << 10, 150 << 10][random.random_range(0..3)]);
+            let ballast =
+                scene.disk.as_ref().unwrap().fill([0, 16 << 10, 150 << 10][random.random_range(0..3)]);
             scene.holds.release();
             until("the full disk to be felt, or the work to end", async || {
                 let log = scene.gateway.log();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use rand::{RngExt, rngs::StdRng};
 
-use super::{Stage, disk, holds::Holds};
+use super::{Stage, holds::Holds};
 use crate::support::*;
 
 pub(super) const FILES: usize = 300;
@@ -14,6 +14,7 @@ pub(super) struct Scene {
     pub(super) forge: Forge,
     pub(super) issue: Issue,
     pub(super) holds: Holds,
+    pub(super) disk: Option<SmallDisk>,
     /// Alice's own.
     clone: PathBuf,
 }
@@ -29,11 +30,9 @@ impl Scene {
         gateway.configure(&format!(
             "[environments]\nsetup_hosts = {hosts}\n[agents.echo]\n{agents}{table}poll_interval = \"0\"\n"
         ));
-        if has_small_disk {
-            disk::give_to(&mut gateway);
-        }
+        let disk = if has_small_disk { Some(SmallDisk::under(&mut gateway).await) } else { None };
         let issue = forge.open_issue("alice", "Work", "See below.").await;
-        let mut scene = Self { gateway, forge, issue, holds, clone: tools::scratch("clone") };
+        let mut scene = Self { gateway, forge, issue, holds, disk, clone: tools::scratch("clone") };
 
         let setup = format!(
             "mkdir -p deps; echo half >deps/state; {}; head -c 200000 /dev/urandom >deps/blob; echo whole >deps/state",

@@ -23,8 +23,8 @@ pub(super) async fn all_agree_on_the_cut_task(scene: &Scene, task: &Task, was_pu
         ("completed", [commit]) => assert_eq!(commit.changes, ["A\tone.bin", "A\tone.txt"]),
         ("canceled" | "failed", []) => assert!(!said.contains("Pushed"), "{task:?}"),
         ("canceled", [commit]) => {
-            assert!(said.contains(&commit.id[..8]), "too late, and it does not say so: {said}");
-            scene.issue.hears("gateway", &commit.id[..8]).await;
+            assert!(said.contains(commit.id.get(..8).unwrap()), "too late, and it does not say so: {said}");
+            scene.issue.hears("gateway", commit.id.get(..8).unwrap()).await;
         }
         _ => panic!("the forge has {commits:?} for {task:?}"),
     }

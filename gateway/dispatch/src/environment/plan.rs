@@ -117,7 +117,11 @@ async fn read_file(core: &Core, source: &Source, path: &str) -> Result<Option<Ar
 
 fn wrong(file: &str, problem: &dyn std::fmt::Display) -> Failure {
     let reason = format!("`{file}` cannot be used: {problem}");
-    Failure::new(FailureKind::Environment, reason, "Correct it on the default branch, and ask again.")
+    Failure::new(
+        FailureKind::Environment,
+        reason,
+        "Correct it on the default branch, or on the base of a local repository's thread, and ask again.",
+    )
 }
 
 impl Plan {

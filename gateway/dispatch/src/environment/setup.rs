@@ -112,7 +112,10 @@ async fn run(core: &Core, turn: Turn, log: &Log) -> Result<(), Failure> {
         match events.next().await {
             Some(Event::Text(text)) => log.write(&output.push(&core.masker, &text)),
             Some(Event::Refused(what)) => {
-                let what = what.replace("the agent's `allow_hosts`", "`environments.setup_hosts`");
+                // A turn's advice, to get an environment, does not fit here.
+                let what = what.split(". It looks like a package registry").next().unwrap_or_default();
+                let what =
+                    what.replace("the agent's `allow_hosts`", "`[registries]` or `environments.setup_hosts`");
                 log.write(&format!("\n[{}]\n", refused.insert(core.masker.mask(&what))));
             }
             // The only notes of a script's turn are about registries, and the first is the cause.
@@ -141,7 +144,7 @@ fn explain(failure: Failure, refused: Option<String>, noted: Option<String>) -> 
         (FailureKind::Timeout, _) => "Make it quicker, or raise `environments.setup_timeout`.".into(),
         (FailureKind::Limit, _) => "Make it lighter, or raise that limit in `[limits]`.".into(),
         (_, Some(refused)) => format!(
-            "{}. If set-up needs that host, the operator adds it to `[registries]` or `environments.setup_hosts`.",
+            "{}. If set-up needs that, the operator adds it there. If not, correct `setup`, and ask again.",
             refused.trim_end_matches('.')
         ),
         (_, None) => {

@@ -11,7 +11,7 @@ use std::{
     io,
     os::unix::{
         ffi::OsStrExt,
-        fs::{FileTypeExt, symlink},
+        fs::{FileTypeExt, MetadataExt, PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
     sync::Arc,
@@ -111,14 +111,20 @@ impl View {
 }
 
 /// `path`, if only real folders lead to it, or else the overlay's mark of a deleted folder on the way.
+/// Those folders no longer hide the snapshot afterwards, as one does that a turn has locked or made anew.
 fn reach(root: &Path, path: &Path) -> Option<PathBuf> {
     let mut reached = PathBuf::new();
     for step in path {
         reached.push(step);
-        let kind = root.join(&reached).symlink_metadata().ok()?.file_type();
-        if !kind.is_dir() {
-            return (reached == path || kind.is_char_device()).then_some(reached);
+        let whole = root.join(&reached);
+        let found = whole.symlink_metadata().ok()?;
+        if !found.is_dir() {
+            return (reached == path || found.file_type().is_char_device()).then_some(reached);
         }
+        if found.mode() & 0o700 != 0o700 {
+            fs::set_permissions(&whole, fs::Permissions::from_mode(found.mode() | 0o700)).ok()?;
+        }
+        let _ = rustix::fs::lremovexattr(&whole, "user.overlay.opaque");
     }
     Some(reached)
 }

@@ -83,16 +83,20 @@ fn output_files(core: &Core, folder: &Path) -> Vec<Event> {
         .max_depth(DEEPEST)
         .follow_root_links(false)
         .sort_by_file_name();
-    for entry in
-        walk.into_iter().flatten().filter(|entry| !entry.file_type().is_dir() || entry.depth() == DEEPEST)
-    {
-        let path = entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy();
+    let is_leaf = |entry: &walkdir::DirEntry| !entry.file_type().is_dir() || entry.depth() == DEEPEST;
+    for entry in walk.into_iter().filter(|entry| entry.as_ref().map_or(true, is_leaf)) {
+        let path = entry.as_ref().map_or_else(|error| error.path().unwrap_or(folder), |entry| entry.path());
+        let path = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
         let name = text::line(&core.masker.mask(&path), 1000);
         let left_out = |why: &str| Event::Note(format!("The output `{name}` is left out: {why}."));
         if events.len() == MOST_FILES {
             events.push(left_out(&format!("a turn returns at most {MOST_FILES} files, so the rest are too")));
             break;
         }
+        let Ok(entry) = &entry else {
+            events.push(left_out("the folder cannot be read"));
+            continue;
+        };
         let mut content = Vec::new();
         let mut read = || fs::File::open(entry.path())?.take(room as u64 + 1).read_to_end(&mut content);
         events.push(match entry.file_type().is_file().then(&mut read) {
