@@ -21,6 +21,8 @@ pub enum Fate {
     LoseAnswer,
     /// The gateway hears 504, and Gitea gets it only at [`Proxy::let_late_calls_land`].
     LandLate,
+    /// The gateway gets an empty list, as it would have a moment earlier.
+    ListNothing,
 }
 
 /// Gets `METHOD /path` and the body.
@@ -96,6 +98,9 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
     proxy.calls.lock().unwrap().push(call);
     if let Fate::Refuse(status) = fate {
         return (StatusCode::from_u16(status).unwrap(), [(header::RETRY_AFTER, "1")]).into_response();
+    }
+    if let Fate::ListNothing = fate {
+        return "[]".into_response();
     }
     head.headers.remove(header::TRANSFER_ENCODING);
     let client =

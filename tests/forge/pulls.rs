@@ -42,6 +42,25 @@ async fn a_pull_request_is_opened_once_and_closes_only_its_own_issue() {
 }
 
 #[tokio::test]
+async fn a_pull_request_that_arrives_just_after_the_retry_has_looked_is_taken_up() {
+    let (World { gateway: _gateway, forge }, proxy) = Proxy::world(&shell("coder"), "").await;
+    let mut posts = 0;
+    proxy.decide(move |call, _| {
+        let is_post = call.starts_with("POST");
+        posts += u32::from(is_post && call.ends_with("/pulls"));
+        match (call.ends_with("/pulls") && posts == 1, is_post) {
+            (true, true) => Fate::LoseAnswer,
+            (true, false) => Fate::ListNothing,
+            (false, _) => Fate::Pass,
+        }
+    });
+    let issue = forge.open_issue("alice", "A file", "@coder echo a >a.txt").await;
+    issue.hears("gateway", "The change is in pull request").await;
+    assert_eq!(proxy.calls(&format!("POST /api/v1/repos/{}/pulls", forge.repo)).len(), 2);
+    assert_eq!(pulls(&forge).await.len(), 1);
+}
+
+#[tokio::test]
 async fn an_agent_reads_reviews_and_comments_without_summoning_or_approving() {
     let model = Model::start().await;
     let config = model.agent("claude") + &forge_token("claude") + "\n[agents.echo]\nlauncher = \"echo\"\n";

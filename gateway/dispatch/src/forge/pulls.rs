@@ -64,7 +64,7 @@ impl Forge {
         let written = async {
             let written = match self.gitea().open_pull_from(repo, pull.head).await? {
                 Some(open) => self.gitea().edit_pull(repo, open.number, pull.title, pull.body).await?,
-                None => self.gitea().open_pull(repo, pull).await?,
+                None => open_once(&self.gitea(), repo, pull).await?,
             };
             adopt(core, self, task, repo, &written, true).await?;
             Ok::<_, Fault>(written)
@@ -272,10 +272,20 @@ async fn open_as(
     pull: NewPull<'_>,
 ) -> Result<Pull, ForgeError> {
     if let Some(own) = own {
-        match own.open_pull(repo, pull).await {
+        match open_once(&own, repo, pull).await {
             Err(error) if lacks_access(&error) => {}
             opened => return opened,
         }
     }
-    system.open_pull(repo, pull).await
+    open_once(system, repo, pull).await
+}
+
+/// A try whose answer was lost may arrive between this one's look and its request. Its pull request then serves.
+async fn open_once(account: &Gitea, repo: &str, pull: NewPull<'_>) -> Result<Pull, ForgeError> {
+    match account.open_pull(repo, pull).await {
+        Err(exists @ ForgeError::Refused { status: 409, .. }) => {
+            account.open_pull_from(repo, pull.head).await?.ok_or(exists)
+        }
+        opened => opened,
+    }
 }
