@@ -119,7 +119,7 @@ async fn export_audit(State(gateway): Shared, who: Identity) -> Result<Response,
 }
 
 async fn outbox(State(gateway): Shared, who: Identity) -> Answer {
-    let letter = |letter: hopgate_dispatch::Letter| {
+    let letter = |letter: hopgate_dispatch::OutboxEntry| {
         let state = if letter.given_up { "stuck" } else { "waiting" };
         json!({ "lane": letter.lane, "state": state, "attempts": letter.attempts, "error": letter.error })
     };

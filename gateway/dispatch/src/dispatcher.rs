@@ -123,7 +123,7 @@ impl Dispatcher {
         *lock(&core.agents) = published(settings.agents, settings.workflows, &Arc::downgrade(core));
         if waited_for_issues && !forge::requires_mirror(core) {
             let announced = Arc::clone(core);
-            core.spawn(async move { drop(announced.persist(|_, tx| lifecycle::announce_queued(tx)).await) });
+            core.spawn(async move { drop(announced.write_retrying(|_, tx| lifecycle::announce_queued(tx)).await) });
         }
         if settings.limits != core.limits {
             tracing::warn!("the limits of the queue have changed, and take effect only at the next start");

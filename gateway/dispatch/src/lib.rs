@@ -53,7 +53,7 @@ pub use environment::{
 pub use error::{Error, StartError};
 pub use forge::*;
 pub use hopgate_ledger::{
-    Answer, Approval, Asked, AuditEntry, Budget, Caller, CallerKind, Door, Event, File, Letter, Outcome,
+    Answer, Approval, Asked, AuditEntry, Budget, Caller, CallerKind, Door, Event, File, OutboxEntry, Outcome,
     PushConfig, Scope, Spent, State, Status, Task, TaskFilter, Thread, ToolCall, ToolState, Update,
 };
 pub use memory::*;

@@ -57,7 +57,7 @@ pub(crate) fn settled(task: &Task, outcome: Outcome) {
 impl Dispatcher {
     /// The metrics, in the OpenMetrics text format.
     pub async fn metrics(&self) -> Result<String> {
-        let read = self.core.read(|tx| Ok((tx.open_tasks()?, tx.failed_letters(1000)?.len())));
+        let read = self.core.read(|tx| Ok((tx.open_tasks()?, tx.failed_outbox_entries(1000)?.len())));
         let ((tasks, failed_letters), open) = (read.await?, Family::<Labels, Gauge>::default());
         for task in &tasks {
             open.get_or_create(&labels(

@@ -7,7 +7,7 @@ use hopgate_ledger::Tx;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Caller, Dispatcher, Error, Event, Letter, PushConfig, Scope, Snapshot, Task, Undelivered, Update,
+    Caller, Dispatcher, Error, Event, OutboxEntry, PushConfig, Scope, Snapshot, Task, Undelivered, Update,
     core::{Core, load_task},
     error::Result,
     rights::{require, visible_task},
@@ -86,12 +86,12 @@ pub(crate) fn subscribe(tx: &mut Tx, task: &Task, config: Option<PushConfig>) ->
 pub(crate) fn changed(tx: &mut Tx, task: &Task, through: u64) -> Result<()> {
     for config in tx.push_configs(&task.id)? {
         let lane = format!("{LANE}{}:{}", task.id, config.id);
-        tx.post(&lane, &Due { task: task.id.clone(), config: config.id, through })?;
+        tx.enqueue(&lane, &Due { task: task.id.clone(), config: config.id, through })?;
     }
     Ok(())
 }
 
-pub(crate) async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Undelivered> {
+pub(crate) async fn deliver(core: &Arc<Core>, letter: &OutboxEntry) -> Result<(), Undelivered> {
     let due: Due =
         serde_json::from_str(&letter.body).map_err(|error| Undelivered::Never(error.to_string()))?;
     let pusher =

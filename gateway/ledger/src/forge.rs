@@ -90,12 +90,12 @@ impl Tx<'_> {
     }
 
     /// The text of a comment, review or other source, as it was when it was dealt with.
-    pub fn heard(&self, source: &str) -> Result<Option<String>> {
+    pub fn processed(&self, source: &str) -> Result<Option<String>> {
         self.one("SELECT body FROM forge_heard WHERE source = $1", params![source], |row| row.get())
     }
 
     /// Marks a source as dealt with. Returns false, and changes nothing, if it was before.
-    pub fn hear(&mut self, source: &str, body: &str) -> Result<bool> {
+    pub fn mark_processed(&mut self, source: &str, body: &str) -> Result<bool> {
         Ok(self.count_changes(
             "INSERT INTO forge_heard VALUES ($1, $2) ON CONFLICT DO NOTHING",
             params![source, body],
@@ -144,7 +144,7 @@ impl Tx<'_> {
     }
 
     /// The bodies of the letters that still wait in a lane, in order.
-    pub fn waiting_letters(&self, lane: &str) -> Result<Vec<String>> {
+    pub fn waiting_outbox_bodies(&self, lane: &str) -> Result<Vec<String>> {
         self.all(
             "SELECT body FROM outbox WHERE lane = $1 AND given_up = 0 ORDER BY id",
             params![lane],
@@ -160,7 +160,7 @@ impl Tx<'_> {
     }
 
     /// A task's tool calls and refusals in the events after `after`, up to and with `through`.
-    pub fn deeds(&self, task: &str, after: u64, through: u64) -> Result<Vec<crate::Event>> {
+    pub fn tool_events(&self, task: &str, after: u64, through: u64) -> Result<Vec<crate::Event>> {
         let sql = "SELECT body FROM events WHERE task = $1 AND seq > $2 AND seq <= $3 \
                    AND kind IN ('tool', 'refused') ORDER BY seq";
         self.all(sql, params![task, after, through], |row| row.json())

@@ -39,7 +39,7 @@ pub use events::{Asked, Event, File, Status, ToolCall, ToolState, Update};
 pub use ledger::{Ledger, Notice, Notices};
 pub use listing::TaskFilter;
 pub use nodes::{Node, Taken};
-pub use outbox::Letter;
+pub use outbox::OutboxEntry;
 pub use push::PushConfig;
 pub use spend::{Spent, Total};
 pub use sql::Tx;

@@ -11,7 +11,7 @@ use crate::{
 /// One thing to deliver.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Letter {
+pub struct OutboxEntry {
     /// Never used twice, so it can mark what was delivered.
     pub id: i64,
     /// The lane that it waits in.
@@ -38,7 +38,7 @@ impl Tx<'_> {
     }
 
     /// Like [`Tx::post`], unless the same letter waits already. The lane's first may be on its way, and does not count.
-    pub fn post_once(&mut self, lane: &str, body: &impl Serialize) -> Result<()> {
+    pub fn enqueue_once(&mut self, lane: &str, body: &impl Serialize) -> Result<()> {
         let sql = "SELECT 1 FROM outbox WHERE lane = $1 AND body = $2 AND given_up = 0 \
                    AND id > (SELECT MIN(id) FROM outbox WHERE lane = $1 AND given_up = 0) LIMIT 1";
         match self.one(sql, params![lane, serde_json::to_string(body)?], |_| Ok(()))? {
@@ -53,14 +53,14 @@ impl Tx<'_> {
     }
 
     /// The letter that a lane delivers next.
-    pub fn next_letter(&self, lane: &str) -> Result<Option<Letter>> {
+    pub fn next_outbox_entry(&self, lane: &str) -> Result<Option<OutboxEntry>> {
         let sql = "SELECT id, lane, body, attempts, error, given_up, at FROM outbox \
                    WHERE lane = $1 AND given_up = 0 ORDER BY id LIMIT 1";
         self.one(sql, params![lane], read)
     }
 
     /// The oldest `limit` letters that have failed at least once.
-    pub fn failed_letters(&self, limit: u32) -> Result<Vec<Letter>> {
+    pub fn failed_outbox_entries(&self, limit: u32) -> Result<Vec<OutboxEntry>> {
         let sql = "SELECT id, lane, body, attempts, error, given_up, at FROM outbox \
                    WHERE attempts > 0 ORDER BY id LIMIT $1";
         self.all(sql, params![limit], read)
@@ -78,7 +78,7 @@ impl Tx<'_> {
     }
 
     /// Tries every letter that was given up again, and returns how many there are.
-    pub fn revive_letters(&mut self) -> Result<usize> {
+    pub fn retry_outbox_entries(&mut self) -> Result<usize> {
         let revived = self.count_changes("UPDATE outbox SET given_up = 0 WHERE given_up = 1", params![])?;
         for lane in self.busy_lanes()? {
             self.notify(Notice::Outbox(lane));
@@ -87,8 +87,8 @@ impl Tx<'_> {
     }
 }
 
-fn read(row: &mut Row) -> Result<Letter> {
-    Ok(Letter {
+fn read(row: &mut Row) -> Result<OutboxEntry> {
+    Ok(OutboxEntry {
         id: row.get()?,
         lane: row.get()?,
         body: row.get()?,

@@ -119,7 +119,7 @@ impl Group {
         tx.node.clone_from(&self.node);
         let (keep, reply) =
             catch_unwind(AssertUnwindSafe(|| job(Ok(&mut tx)))).unwrap_or((false, Box::new(drop)));
-        for sequel in std::mem::take(&mut tx.sequels) {
+        for sequel in std::mem::take(&mut tx.commit_hooks) {
             self.replies.push(Box::new(move |committed| sequel(keep && committed.is_ok())));
         }
         self.replies.push(reply);

@@ -34,7 +34,7 @@ pub(super) async fn withdraw(core: &Arc<Core>, thread: &Thread, branch: &Branch)
     let mut is_whole = true;
     for key in branch.unpublished_keys().await? {
         let id = key.clone();
-        let task = core.consult(move |tx| Ok(tx.task(&id)?)).await;
+        let task = core.read_retrying(move |tx| Ok(tx.task(&id)?)).await;
         let task = task.map_err(|error| GitError::Failed(error.to_string()))?;
         // Whether a push that had begun has arrived is for its delivery to find out.
         if task.is_some_and(|task| is_canceled(&task) && task.next.pushing.is_none()) {

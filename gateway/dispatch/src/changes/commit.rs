@@ -24,7 +24,7 @@ pub(super) struct Committed {
 pub(super) async fn commit(run: &Run, task: &Task, thread: &Thread) -> Result<()> {
     let id = task.id.clone();
     let words =
-        run.core.consult(move |tx| Ok((tx.requests(&id)?.into_iter().next(), tx.reply(&id, 0, u64::MAX)?)));
+        run.core.read_retrying(move |tx| Ok((tx.requests(&id)?.into_iter().next(), tx.reply(&id, 0, u64::MAX)?)));
     let (request, reply) = words.await?;
     let subject = subject(&request.unwrap_or_default().text, &reply);
     // Whatever a cancel cuts short here is made again or withdrawn before the next turn.

@@ -18,7 +18,7 @@ use super::{
     report, with_branch,
 };
 use crate::{
-    Letter, State, Undelivered,
+    OutboxEntry, State, Undelivered,
     core::{Core, load_task},
     error::Result,
     forge::Change,
@@ -46,7 +46,7 @@ enum Outcome {
     Failed(String),
 }
 
-pub(crate) async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Undelivered> {
+pub(crate) async fn deliver(core: &Arc<Core>, letter: &OutboxEntry) -> Result<(), Undelivered> {
     let push: Push =
         serde_json::from_str(&letter.body).map_err(|error| Undelivered::Never(error.to_string()))?;
     let (_, thread) = load(core, &push.task).await?;
@@ -72,7 +72,7 @@ pub(crate) async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Und
 }
 
 /// Whether trying again may help.
-fn may_pass(error: &GitError, repo: &str, letter: &Letter) -> bool {
+fn may_pass(error: &GitError, repo: &str, letter: &OutboxEntry) -> bool {
     const MOST_TRIES: u32 = 5;
     match error {
         GitError::Unreachable(_) if is_local(repo) => false,

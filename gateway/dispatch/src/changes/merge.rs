@@ -64,7 +64,7 @@ pub(super) async fn merge(run: &Run, task: &Task, thread: &Thread) -> Result<()>
         };
     // A cancel comes too late now, and the record must not hide the merge.
     let id = task.id.clone();
-    let merged = run.core.persist(move |core, tx| {
+    let merged = run.core.write_retrying(move |core, tx| {
         let mut task = crate::core::load_task(tx, &id)?;
         lifecycle::audit(tx, &task, AuditKind::Merge, lifecycle::GATEWAY, &json!(merge))?;
         report(core, tx, &mut task, &news)?;

@@ -86,7 +86,7 @@ pub(crate) async fn finish(run: &Run) -> Result<()> {
     let core = &run.core;
     loop {
         let id = run.task.clone();
-        let loaded = core.consult(move |tx| {
+        let loaded = core.read_retrying(move |tx| {
             load_task(tx, &id).and_then(|task| Ok((load_thread(tx, &task.thread)?, task)))
         });
         let (thread, task) = loaded.await?;
@@ -110,7 +110,7 @@ async fn advance(
     step: impl Fn(&Core, &mut Tx, &mut Task) -> Result<()> + Send + Sync + 'static,
 ) -> Result<()> {
     let id = run.task.clone();
-    let stepped = run.core.persist(move |core, tx| {
+    let stepped = run.core.write_retrying(move |core, tx| {
         let mut task = load_task(tx, &id)?;
         if task.canceling {
             return lifecycle::abandon(core, tx, &mut task);

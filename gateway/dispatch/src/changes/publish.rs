@@ -223,7 +223,7 @@ pub(super) async fn push(run: &Run, task: &Task) -> Result<()> {
             if !permitted(core, tx, task, &push.proposal())? {
                 return Ok(());
             }
-            tx.post(&format!("{LANE}{}", task.thread), push)?;
+            tx.enqueue(&format!("{LANE}{}", task.thread), push)?;
         }
         task.next.stage = Stage::Merge;
         Ok(())
@@ -241,7 +241,7 @@ pub(super) async fn push(run: &Run, task: &Task) -> Result<()> {
 
 pub(super) async fn load(core: &Core, task: &str) -> Result<(Task, Thread)> {
     let id = task.to_owned();
-    core.consult(move |tx| {
+    core.read_retrying(move |tx| {
         load_task(tx, &id).and_then(|task| load_thread(tx, &task.thread).map(|thread| (task, thread)))
     })
     .await

@@ -70,7 +70,7 @@ pub(super) async fn catch_up(
 ) -> Result<(Refreshed, Source), GitError> {
     // Another seat may have renamed the branch since this one's task was launched.
     let (branch, id) = (branch(core, id), id.to_owned());
-    let mut thread = core.consult(move |tx| load_thread(tx, &id)).await.map_err(failed)?;
+    let mut thread = core.read_retrying(move |tx| load_thread(tx, &id)).await.map_err(failed)?;
     let mut notes = Vec::new();
     if branch.exists().await? && !cancel::withdraw(core, &thread, &branch).await? {
         notes.push(DROPPED.to_owned());
@@ -152,7 +152,7 @@ async fn rename(core: &Arc<Core>, source: &Source, thread: Thread) -> Result<Thr
             break name;
         }
     };
-    let renamed = core.persist(move |_, tx| {
+    let renamed = core.write_retrying(move |_, tx| {
         let mut thread = load_thread(tx, &thread.id)?;
         (thread.branch, thread.git_ref) = (Some(name.clone()), None);
         tx.save_thread(&thread)?;

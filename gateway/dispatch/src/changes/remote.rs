@@ -144,7 +144,7 @@ pub(super) async fn pull_of(core: &Core, thread: &Thread) -> Result<Option<Pull>
     let id = thread.id.clone();
     let number = match is_on_pull(thread) {
         true => thread.issue,
-        false => core.consult(move |tx| Ok(tx.pull_of(&id)?)).await.map_err(|error| unreachable(&error))?,
+        false => core.read_retrying(move |tx| Ok(tx.pull_of(&id)?)).await.map_err(|error| unreachable(&error))?,
     };
     let Some(number) = number else { return Ok(None) };
     match tokio::time::timeout(PULL_PATIENCE, forge.gitea().pull(repo, number)).await {

@@ -58,7 +58,7 @@ async fn hold_for<T>(
     }
     let _hold = Hold::take(core, format!("git:{}", thread.id), taken).await.map_err(unreachable)?;
     let (branch, id) = (branch(core, &thread.id), thread.id.clone());
-    let saved = core.consult(move |tx| Ok(tx.branch_refs(&id)?)).await.map_err(unreachable)?;
+    let saved = core.read_retrying(move |tx| Ok(tx.branch_refs(&id)?)).await.map_err(unreachable)?;
     if let Some(refs) = &saved
         && branch.refs().await? != saved
     {
@@ -67,14 +67,14 @@ async fn hold_for<T>(
     let result = work.await;
     if let Some(refs) = branch.refs().await?.filter(|refs| Some(refs) != saved.as_ref()) {
         let (id, pack) = (thread.id.clone(), branch.pack().await?);
-        core.persist(move |_, tx| Ok(tx.save_branch(&id, &refs, &pack)?)).await.map_err(unreachable)?;
+        core.write_retrying(move |_, tx| Ok(tx.save_branch(&id, &refs, &pack)?)).await.map_err(unreachable)?;
     }
     result
 }
 
 async fn restore(core: &Arc<Core>, thread: &Thread, branch: &Branch, refs: &str) -> Result<(), GitError> {
     let (mut source, id) = (Source::of(core, thread).await?, thread.id.clone());
-    let pack = core.consult(move |tx| Ok(tx.branch_pack(&id)?)).await.map_err(unreachable)?;
+    let pack = core.read_retrying(move |tx| Ok(tx.branch_pack(&id)?)).await.map_err(unreachable)?;
     // The pack leaves out what the branch started from, which this node may have already.
     if branch.exists().await? && branch.restore(&source.mirror, refs, pack.clone()).await.is_ok() {
         return Ok(());
@@ -98,7 +98,7 @@ impl Hold {
         let hold = Self { core: Arc::clone(core), name, taken: Some(taken) };
         loop {
             let name = hold.name.clone();
-            if core.persist(move |_, tx| Ok(tx.hold(&name)?)).await? {
+            if core.write_retrying(move |_, tx| Ok(tx.hold(&name)?)).await? {
                 return Ok(hold);
             }
             tokio::time::sleep(RETRY_PAUSE).await;
@@ -112,7 +112,7 @@ impl Drop for Hold {
         let taken = self.taken.take();
         self.core.spawn(async move {
             // This fails only without a lease, and then the hold has gone with it.
-            let _ = core.persist(move |_, tx| Ok(tx.release(&name)?)).await;
+            let _ = core.write_retrying(move |_, tx| Ok(tx.release(&name)?)).await;
             drop(taken);
         });
     }

@@ -106,7 +106,7 @@ async fn ask(host: &TurnHost, agent: String, text: String) -> Result<ToolReply> 
     {
         return Err(Error::Unavailable("the gateway is stopping".into()));
     }
-    host.run.core.consult(move |tx| answer(tx, &child.id, seq)).await
+    host.run.core.read_retrying(move |tx| answer(tx, &child.id, seq)).await
 }
 
 fn answer(tx: &Tx, child: &str, after: u64) -> Result<ToolReply> {

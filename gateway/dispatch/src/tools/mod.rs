@@ -42,7 +42,7 @@ pub(crate) fn arguments<T: DeserializeOwned>(given: Map<String, Value>) -> Resul
 
 async fn thread(host: &TurnHost) -> Result<Thread, String> {
     let id = host.task.thread.clone();
-    host.run.core.consult(move |tx| load_thread(tx, &id)).await.map_err(|error| error.to_string())
+    host.run.core.read_retrying(move |tx| load_thread(tx, &id)).await.map_err(|error| error.to_string())
 }
 
 pub(crate) async fn list(host: &TurnHost) -> Vec<Tool> {

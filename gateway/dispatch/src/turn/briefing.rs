@@ -26,7 +26,7 @@ pub(super) async fn brief(
     let seen = launch.session.as_ref().map(|(_, seen)| *seen).filter(|_| !needs.history);
     let issue = forge::brief(core, &launch.thread, seen.is_none()).await;
     let (own, budget) = (task.clone(), core.limits.briefing_size);
-    let (said, cut_short) = core.consult(move |tx| said_in_thread(tx, &own, seen, budget)).await?;
+    let (said, cut_short) = core.read_retrying(move |tx| said_in_thread(tx, &own, seen, budget)).await?;
 
     let mut parts = Vec::new();
     if seen.is_none() && needs.briefing {
@@ -65,7 +65,7 @@ pub(crate) async fn read_thread(core: &Arc<Core>, thread: &Thread, budget: usize
     let issue = forge::brief(core, thread, true).await;
     let mut reader = Task::default();
     (reader.thread, reader.audit_seq) = (thread.id.clone(), u64::MAX);
-    let (said, cut_short) = core.consult(move |tx| said_in_thread(tx, &reader, None, budget)).await?;
+    let (said, cut_short) = core.read_retrying(move |tx| said_in_thread(tx, &reader, None, budget)).await?;
     Ok(format!("{issue}\n\n{}", transcript(&said, cut_short, true)).trim().into())
 }
 

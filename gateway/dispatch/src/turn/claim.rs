@@ -36,7 +36,7 @@ pub(super) async fn take(run: &Run) -> Result<Claim> {
         }
     }
     let id = run.task.clone();
-    run.core.persist(move |core, tx| claim(core, tx, &id)).await
+    run.core.write_retrying(move |core, tx| claim(core, tx, &id)).await
 }
 
 /// Why this node may not launch a task now.

@@ -88,7 +88,7 @@ impl TurnHost {
         });
         self.await_person(asked.await?).await?;
         let id = self.task.id.clone();
-        self.run.core.consult(move |tx| Ok(tx.requests(&id)?.pop().unwrap_or_default().text)).await
+        self.run.core.read_retrying(move |tx| Ok(tx.requests(&id)?.pop().unwrap_or_default().text)).await
     }
 
     /// Tells the task's readers something. A turn that is over has nobody left to tell.

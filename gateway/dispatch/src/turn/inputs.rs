@@ -29,14 +29,14 @@ pub(super) async fn gather(core: &Arc<Core>, agent: &Agent, launch: &Launch) -> 
     // The team's files are not sent to another gateway unasked.
     if let (Some(forge), Some(repo), Some(number)) = (&core.forge, &thread.issue_repo, thread.issue)
         && !agent.runner.needs().remote
-        && core.consult(move |tx| is_on_the_forge(tx, &task)).await?
+        && core.read_retrying(move |tx| is_on_the_forge(tx, &task)).await?
     {
         let found = forge.attachments(repo, number, core.limits.artifact_size).await;
         left_out = found.left_out.iter().map(|why| core.masker.mask(why)).collect();
         let uuids: Vec<_> = found.files.iter().map(|attached| attached.uuid.clone()).collect();
         if !uuids.is_empty() || !left_out.is_empty() {
             let (task, left_out) = (launch.task.clone(), left_out.clone());
-            let is_new = core.persist(move |core, tx| note_given(core, tx, &task, &uuids, &left_out)).await?;
+            let is_new = core.write_retrying(move |core, tx| note_given(core, tx, &task, &uuids, &left_out)).await?;
             is_unseen.extend(is_new.into_iter().map(|is_new| is_new || is_cold));
         }
         if found.is_unknown {
@@ -90,7 +90,7 @@ fn note_given(
 ) -> Result<Vec<bool>> {
     let mut news = Vec::new();
     for why in left_out {
-        if tx.hear(&format!("left-out:{}:{}", task.thread, text::digest([why])), "")? {
+        if tx.mark_processed(&format!("left-out:{}:{}", task.thread, text::digest([why])), "")? {
             news.push(why.as_str());
         }
     }
@@ -99,6 +99,6 @@ fn note_given(
     }
     uuids
         .iter()
-        .map(|uuid| Ok(tx.hear(&format!("given:{}:{}:{uuid}", task.thread, task.seat()), "")?))
+        .map(|uuid| Ok(tx.mark_processed(&format!("given:{}:{}:{uuid}", task.thread, task.seat()), "")?))
         .collect()
 }

@@ -54,7 +54,7 @@ pub(crate) async fn drive(run: &Run, claimed: Option<Claim>) -> Began {
     if let Err(error) = done {
         tracing::error!(task = run.task, %error, "a task could not be carried through");
         let id = run.task.clone();
-        let failed = run.core.persist(move |core, tx| match load_task(tx, &id)? {
+        let failed = run.core.write_retrying(move |core, tx| match load_task(tx, &id)? {
             task if task.node.as_deref() != tx.node() => Ok(()),
             // The ledger is back by now, and what is safe to repeat goes on.
             mut task
@@ -84,7 +84,7 @@ async fn work(run: &Run, mut launch: Launch) -> Result<()> {
     let commits =
         changes::has_checkout(agent, &launch.thread) && !agent.read_only && !launch.task.terms.read_only;
     let (id, news) = (run.task.clone(), launch.news.clone());
-    let concluded = run.core.persist(move |core, tx| {
+    let concluded = run.core.write_retrying(move |core, tx| {
         last.store(core, tx, &id)?;
         let mut task = load_task(tx, &id)?;
         budget::close_turn(core, tx, &task)?;
@@ -128,7 +128,7 @@ async fn take_turns(run: &Run, agent: &Agent, launch: &mut Launch) -> Result<(En
             _ => return Ok((ended, last)),
         };
         let (id, news) = (run.task.clone(), launch.news.clone());
-        let reloaded = run.core.persist(move |core, tx| {
+        let reloaded = run.core.write_retrying(move |core, tx| {
             last.store(core, tx, &id)?;
             let mut task = load_task(tx, &id)?;
             budget::close_turn(core, tx, &task)?;

@@ -86,7 +86,7 @@ impl Prepared {
             for note in ready.notes.clone() {
                 let id = task.id.clone();
                 let noted =
-                    core.persist(move |core, tx| Ok(tx.append(&id, Event::Note(core.masker.mask(&note)))?));
+                    core.write_retrying(move |core, tx| Ok(tx.append(&id, Event::Note(core.masker.mask(&note)))?));
                 noted.await.map_err(|error| broken("A note could not be stored", &error))?;
             }
             (turn.writable_git, turn.read_paths) = (!turn.read_only, ready.read_paths.clone());

@@ -177,7 +177,7 @@ impl<'a> Recorder<'a> {
             }
             let (records, id) = (std::mem::take(&mut self.records), self.run.task.clone());
             progress_changed |= records.events.iter().any(|event| !matches!(event, Event::Text(_)));
-            if let Some(why) = core.persist(move |core, tx| records.store(core, tx, &id)).await? {
+            if let Some(why) = core.write_retrying(move |core, tx| records.store(core, tx, &id)).await? {
                 over_budget.get_or_insert((why, Instant::now() + BUDGET_GRACE));
             }
         };

@@ -54,7 +54,7 @@ impl Driver {
     /// Also says whether the task was left by a gateway that lived only for it.
     async fn launch(run: Run, workflow: Arc<Workflow>, over: CancellationToken) -> Result<(Self, bool)> {
         let (id, shared) = (run.task.clone(), Arc::clone(&workflow));
-        let launched = run.core.persist(move |core, tx| {
+        let launched = run.core.write_retrying(move |core, tx| {
             let task = load_task(tx, &id)?;
             let (advance, is_left_over) = match tx.workflow_run::<Record>(&id)? {
                 None => (open(core, tx, task, &shared)?, false),
@@ -93,7 +93,7 @@ impl Driver {
     async fn wind_down(&mut self) -> Result<Ending> {
         for Step { task, .. } in &self.record.steps {
             let id = task.clone();
-            if !self.run.core.consult(move |tx| load_task(tx, &id)).await?.state.is_waiting() {
+            if !self.run.core.read_retrying(move |tx| load_task(tx, &id)).await?.state.is_waiting() {
                 self.run.aside(None, streams::settled(&self.run.core, task)).await;
             }
         }
@@ -123,7 +123,7 @@ impl Driver {
         work: impl Fn(&mut Advance) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
         let id = self.task.id.clone();
-        let advanced = self.run.core.persist(move |core, tx| {
+        let advanced = self.run.core.write_retrying(move |core, tx| {
             let (task, record) = (load_task(tx, &id)?, Record::load(tx, &id)?);
             let mut advance = Advance::new(core, tx, task, record);
             work(&mut advance)?;
@@ -144,7 +144,7 @@ impl Driver {
     async fn log_rest(&self, step: &Step, after: u64) -> Result<()> {
         if self.record.review_loop().is_some() {
             let id = step.task.clone();
-            let rest = self.run.core.consult(move |tx| Ok(tx.events(&id, after, u32::MAX)?)).await?;
+            let rest = self.run.core.read_retrying(move |tx| Ok(tx.events(&id, after, u32::MAX)?)).await?;
             self.journal
                 .append(&rest.iter().map(|update| logged_as(&update.event)).collect::<String>())
                 .await;
@@ -154,7 +154,7 @@ impl Driver {
 
     pub(super) async fn thread(&self) -> Result<crate::Thread> {
         let id = self.task.thread.clone();
-        self.run.core.consult(move |tx| load_thread(tx, &id)).await
+        self.run.core.read_retrying(move |tx| load_thread(tx, &id)).await
     }
 
     /// Waits, without a place in the scheduler, until a step or the task itself changes its state.

@@ -44,7 +44,7 @@ fn read(row: &mut Row) -> Result<Note> {
     })
 }
 
-/// Spacing does not make a new note. Letter case does, since `-v` is not `-V`.
+/// Spacing does not make a new note. OutboxEntry case does, since `-v` is not `-V`.
 fn digest(text: &str) -> String {
     hex::encode(Sha256::digest(text.split_whitespace().collect::<Vec<_>>().join(" ")))
 }

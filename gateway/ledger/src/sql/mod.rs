@@ -107,7 +107,7 @@ impl Connection {
         Tx {
             connection: self,
             notices: Vec::new(),
-            sequels: Vec::new(),
+            commit_hooks: Vec::new(),
             now: crate::now(),
             node: None,
             recent: None,
@@ -115,13 +115,13 @@ impl Connection {
     }
 }
 
-pub(crate) type Sequel = Box<dyn FnOnce(bool) + Send>;
+pub(crate) type CommitHook = Box<dyn FnOnce(bool) + Send>;
 
 /// One transaction. Methods that take `&mut self` write.
 pub struct Tx<'a> {
     pub(crate) connection: &'a Connection,
     pub(crate) notices: Vec<Notice>,
-    pub(crate) sequels: Vec<Sequel>,
+    pub(crate) commit_hooks: Vec<CommitHook>,
     pub(crate) now: i64,
     /// The lease that a write on a shared ledger is made under.
     pub(crate) node: Option<Arc<str>>,
@@ -146,8 +146,8 @@ impl Tx<'_> {
     }
 
     /// Tells `sequel` whether this write has been committed, once that is known. It must not block.
-    pub fn afterwards(&mut self, sequel: impl FnOnce(bool) + Send + 'static) {
-        self.sequels.push(Box::new(sequel));
+    pub fn after_commit(&mut self, sequel: impl FnOnce(bool) + Send + 'static) {
+        self.commit_hooks.push(Box::new(sequel));
     }
 
     pub(crate) fn is_postgres(&self) -> bool {

@@ -107,7 +107,7 @@ impl Work<'_> {
             .driver
             .run
             .core
-            .persist(move |_, tx| lifecycle::audit(tx, &task, kind, GATEWAY, &detail))
+            .write_retrying(move |_, tx| lifecycle::audit(tx, &task, kind, GATEWAY, &detail))
             .await?)
     }
 
@@ -174,7 +174,7 @@ impl Work<'_> {
             let (core, mut detail) = (run.core.clone(), proposal.detail.clone());
             core.masker.mask_json(&mut detail);
             run.core
-                .consult(move |tx| {
+                .read_retrying(move |tx| {
                     if core.policy.decide(&proposal.input(&task, &load_thread(tx, &task.thread)?)).0
                         == Decision::Deny
                     {

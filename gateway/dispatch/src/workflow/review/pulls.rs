@@ -65,7 +65,7 @@ impl<'a> Pulls<'a> {
                 .await;
         }
         let (repo, agent) = (self.repo.to_owned(), agent.to_owned());
-        let posted = core.persist(move |core, tx| {
+        let posted = core.write_retrying(move |core, tx| {
             core.forge
                 .as_ref()
                 .map_or(Ok(()), |forge| forge.comment_on_pull(tx, &repo, pull, &agent, &key, &text))

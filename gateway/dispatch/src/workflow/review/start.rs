@@ -130,7 +130,7 @@ impl Work<'_> {
             return stop(format!("Your `{name}` and the origin's have diverged. Pull or push, then resume."));
         }
         let (id, named) = (self.thread.id.clone(), name.clone());
-        let saved = core.persist(move |_, tx| {
+        let saved = core.write_retrying(move |_, tx| {
             let mut thread: Thread = load_thread(tx, &id)?;
             (thread.branch, thread.git_ref) = (Some(named.clone()), Some(base.clone()));
             Ok(tx.save_thread(&thread)?)
@@ -142,7 +142,7 @@ impl Work<'_> {
     /// Whether another thread's loop has this name, though it may have pushed nothing yet.
     async fn is_taken(&self, name: &str) -> Attempt<bool> {
         let (thread, name) = (self.thread.clone(), name.to_owned());
-        Ok(self.driver.run.core.consult(move |tx| Ok(tx.is_branch_taken(&thread, &name)?)).await?)
+        Ok(self.driver.run.core.read_retrying(move |tx| Ok(tx.is_branch_taken(&thread, &name)?)).await?)
     }
 
     /// A thread has one branch, so on a pull request, or where agents have made commits, the loop goes on with that.

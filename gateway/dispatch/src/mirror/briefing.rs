@@ -64,7 +64,7 @@ pub(crate) async fn brief(core: &Arc<Core>, thread: &Thread, cold: bool) -> Stri
 
 async fn opening(core: &Core, thread: &Thread) -> Result<Option<Opening>> {
     let id = thread.id.clone();
-    core.consult(move |tx| Ok(tx.opening(&id)?)).await
+    core.read_retrying(move |tx| Ok(tx.opening(&id)?)).await
 }
 
 pub(super) fn introduce(name: &str, opening: &Opening, untrusted: bool, budget: usize) -> String {
@@ -148,8 +148,8 @@ pub(super) async fn remarks(
 ) -> Fallible<Vec<Remark>> {
     let found = fetch(forge, roster, repo, issue).await?;
     let sources: Vec<_> = found.iter().map(|text| text.said.source.clone()).collect();
-    let read = core.consult(move |tx| {
-        let copies = sources.iter().map(|source| tx.heard(source)).collect::<Result<Vec<_>, _>>()?;
+    let read = core.read_retrying(move |tx| {
+        let copies = sources.iter().map(|source| tx.processed(source)).collect::<Result<Vec<_>, _>>()?;
         Ok((copies, tx.watches()?))
     });
     let (copies, mut watches) = read.await?;

@@ -11,7 +11,7 @@ use std::{
 use tokio::sync::{Notify, Semaphore};
 
 use crate::{
-    Error, Letter,
+    Error, OutboxEntry,
     changes::publish,
     core::{Core, lock},
     error::Result,
@@ -97,7 +97,7 @@ async fn until_tried(core: &Core, lane: Option<&str>) {
         let (moved, lane) = (core.couriers.moved.notified(), lane.map(str::to_owned));
         let untried = move |tx: &hopgate_ledger::Tx| {
             let lanes = lane.map_or_else(|| tx.busy_lanes(), |lane| Ok(vec![lane]))?;
-            let firsts = lanes.iter().map(|lane| tx.next_letter(lane)).collect::<Result<Vec<_>, _>>()?;
+            let firsts = lanes.iter().map(|lane| tx.next_outbox_entry(lane)).collect::<Result<Vec<_>, _>>()?;
             Ok(firsts.iter().flatten().any(|letter| letter.attempts == 0))
         };
         if !core.read(untried).await.unwrap_or(false) {
@@ -152,18 +152,18 @@ async fn deliver_next(core: &Arc<Core>, lane: &str) -> Result<Option<Duration>> 
 }
 
 /// On a shared ledger one node holds a lane until it is empty, so a letter that another node adds is not missed.
-async fn take_next(core: &Arc<Core>, lane: String) -> Result<Option<Letter>> {
+async fn take_next(core: &Arc<Core>, lane: String) -> Result<Option<OutboxEntry>> {
     if !core.node.is_shared() {
-        return core.read(move |tx| Ok(tx.next_letter(&lane)?)).await;
+        return core.read(move |tx| Ok(tx.next_outbox_entry(&lane)?)).await;
     }
-    let taken = core.write(move |_, tx| match tx.next_letter(&lane)? {
+    let taken = core.write(move |_, tx| match tx.next_outbox_entry(&lane)? {
         Some(letter) => Ok(tx.hold(&lane)?.then_some(letter)),
         None => Ok(tx.release(&lane).map(|()| None)?),
     });
     taken.await
 }
 
-async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Undelivered> {
+async fn deliver(core: &Arc<Core>, letter: &OutboxEntry) -> Result<(), Undelivered> {
     if letter.lane.starts_with(push::LANE) {
         let _slot = core.couriers.push_slots.acquire().await;
         push::deliver(core, letter).await

@@ -44,7 +44,7 @@ impl Forge {
     pub(crate) fn pushed(&self, tx: &mut Tx, task: &Task, branch: &str, base: &str) -> Result<()> {
         let letter =
             Outgoing::Pull { task: task.id.clone(), branch: branch.to_owned(), base: base.to_owned() };
-        Ok(tx.post(&lane(&task.thread), &letter)?)
+        Ok(tx.enqueue(&lane(&task.thread), &letter)?)
     }
 
     /// Opens a pull request for a workflow, or gives the open one from that branch this title and body.
@@ -85,11 +85,11 @@ impl Forge {
         let thread = tx
             .thread_by_issue(repo, number)?
             .ok_or_else(|| not_found("pull request", &format!("{repo}#{number}")))?;
-        if tx.hear(&format!("workflow:{}:{key}", thread.id), "")? {
+        if tx.mark_processed(&format!("workflow:{}:{key}", thread.id), "")? {
             let entry =
                 AuditEntry::new(&thread.id, AuditKind::Comment, agent, &json!({ "did": "commented" }));
             tx.audit(entry.saying(Some(crate::text::cut(text, LONGEST_SAID))))?;
-            tx.post(
+            tx.enqueue(
                 &lane(&thread.id),
                 &Outgoing::Comment { id: new_id(), agent: agent.into(), text: text.into() },
             )?;
@@ -187,7 +187,7 @@ async fn number_when_opened(core: &Core, thread: &str) -> Fallible<Option<u64>> 
             let id = thread.to_owned();
             let state = core.read(move |tx| {
                 let is_pull = |body: &String| matches!(serde_json::from_str(body), Ok(Outgoing::Pull { .. }));
-                Ok((tx.waiting_letters(&lane(&id))?.iter().any(is_pull), tx.pull_of(&id)?))
+                Ok((tx.waiting_outbox_bodies(&lane(&id))?.iter().any(is_pull), tx.pull_of(&id)?))
             });
             if let (false, number) = state.await? {
                 return Ok(number);

@@ -59,7 +59,7 @@ pub(super) async fn status(outlet: &Outlet<'_>, task: &str) -> Fallible<()> {
     if state != shown.state && (state.is_settled() || state.is_waiting()) {
         outlet
             .core
-            .write(move |_, tx| Ok(tx.post_once(&lane(&shown.thread), &Outgoing::Status { task: shown.id })?))
+            .write(move |_, tx| Ok(tx.enqueue_once(&lane(&shown.thread), &Outgoing::Status { task: shown.id })?))
             .await?;
     }
     Ok(())
@@ -131,7 +131,7 @@ impl Spoken {
             ..Self::default()
         };
         let mut calls: Vec<ToolCall> = Vec::new();
-        for deed in tx.deeds(task, after, through)? {
+        for deed in tx.tool_events(task, after, through)? {
             match deed {
                 Event::Tool(call) => match calls.iter_mut().rfind(|begun| begun.id == call.id) {
                     Some(begun) if call.state != ToolState::Started => begun.state = call.state,

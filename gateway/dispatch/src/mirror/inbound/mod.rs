@@ -33,7 +33,7 @@ use super::{
     fault::{Fallible, Fault, promptly},
     roster::{Roster, Speaker},
 };
-use crate::{Dispatcher, Error, Letter, Undelivered, core::Core, environment, error::Result};
+use crate::{Dispatcher, Error, OutboxEntry, Undelivered, core::Core, environment, error::Result};
 
 pub(super) const LANE: &str = "inbox:";
 /// How long before its webhook an assignment or a review is taken to have happened, at most.
@@ -92,7 +92,7 @@ impl Dispatcher {
             Change::Edited { from: text } | Change::Reviewed { content: text } => mask(text),
             _ => {}
         }
-        self.core.write(move |_, tx| Ok(tx.post(&lane, &Incoming::Webhook(Box::new(delivery)))?)).await
+        self.core.write(move |_, tx| Ok(tx.enqueue(&lane, &Incoming::Webhook(Box::new(delivery)))?)).await
     }
 }
 
@@ -118,7 +118,7 @@ fn is_own_comment(roster: &Roster, delivery: &Delivery) -> bool {
     }
 }
 
-pub(super) async fn deliver(core: &Arc<Core>, forge: &Forge, letter: &Letter) -> Result<(), Undelivered> {
+pub(super) async fn deliver(core: &Arc<Core>, forge: &Forge, letter: &OutboxEntry) -> Result<(), Undelivered> {
     let incoming =
         serde_json::from_str(&letter.body).map_err(|error| Undelivered::Never(error.to_string()))?;
     let (place, done) = match incoming {

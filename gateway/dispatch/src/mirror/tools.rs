@@ -111,7 +111,7 @@ async fn record(host: &TurnHost, did: &'static str, words: String, letter: Optio
         }
         let entry = AuditEntry::new(&task.thread, AuditKind::Comment, &task.worker, &json!({ "did": did }));
         tx.audit(entry.about(&task.id).saying(Some(text::cut(&words, LONGEST_SAID))))?;
-        Ok(letter.iter().try_for_each(|letter| tx.post(&lane(&task.thread), letter))?)
+        Ok(letter.iter().try_for_each(|letter| tx.enqueue(&lane(&task.thread), letter))?)
     });
     Ok(recorded.await?)
 }
@@ -286,7 +286,7 @@ async fn review(host: &TurnHost, forge: &Forge, arguments: Map<String, Value>) -
             Ok(said
                 .parts
                 .iter()
-                .try_for_each(|part| tx.hear(&part.source, Marker::strip(&part.text)).map(drop))?)
+                .try_for_each(|part| tx.mark_processed(&part.source, Marker::strip(&part.text)).map(drop))?)
         });
         marked.await?;
     }

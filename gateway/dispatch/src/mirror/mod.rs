@@ -31,7 +31,7 @@ pub use self::{
 };
 use self::{repos::RepoCache, roster::RosterCache};
 use crate::{
-    Agent, Error, Letter, StartError, Task, Undelivered,
+    Agent, Error, OutboxEntry, StartError, Task, Undelivered,
     core::{Core, load_thread, lock},
     error::Result,
 };
@@ -129,7 +129,7 @@ pub(crate) async fn start(core: &Arc<Core>) -> Result<()> {
 }
 
 /// Delivers one letter of a lane that is not a push lane.
-pub(crate) async fn deliver(core: &Arc<Core>, letter: &Letter) -> Result<(), Undelivered> {
+pub(crate) async fn deliver(core: &Arc<Core>, letter: &OutboxEntry) -> Result<(), Undelivered> {
     let forge = configured(core)?;
     if letter.lane.starts_with(inbound::LANE) {
         let _slot = forge.inbound_slots.acquire().await;

@@ -88,7 +88,7 @@ async fn compare(
     let (id, markers) = (thread.id.clone(), ours.clone());
     let read = core.read(move |tx| {
         let mut on_its_way = HashMap::new();
-        if tx.next_letter(&lane(&id))?.is_some() {
+        if tx.next_outbox_entry(&lane(&id))?.is_some() {
             for (comment, marker) in &markers {
                 on_its_way.extend(tx.forge_post(&id, marker.key())?.map(|post| (*comment, post.digest)));
             }

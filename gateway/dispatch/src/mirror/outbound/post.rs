@@ -205,7 +205,7 @@ impl<'a> Outlet<'a> {
             }
             tx.audit(entry)?;
             // It stays ours even if an editor takes its marker away.
-            tx.hear(&source, "")?;
+            tx.mark_processed(&source, "")?;
             tx.save_forge_post(&thread, &key, Some(id), &digest)?;
             Ok(true)
         });

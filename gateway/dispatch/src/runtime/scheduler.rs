@@ -135,7 +135,7 @@ pub(crate) fn launch_at_once(core: &Arc<Core>, tx: &mut Tx, task: &Task, runtime
     let run = Run::register(core, id, task.id.clone(), &core.node.term().ended);
     let (launched, outcome) = mpsc::channel();
     // First, so that the run gives its place back whatever becomes of the claim.
-    tx.afterwards(move |committed| {
+    tx.after_commit(move |committed| {
         run.spawn(Some(outcome.try_recv().ok().filter(|_| committed).unwrap_or(Claim::Gone)), &runtime);
     });
     if let claim @ Claim::Launched(_) = turn::claim(core, tx, &task.id)? {
@@ -176,7 +176,7 @@ impl Run {
     /// Awaits `wait` without holding a place. `None` if the lane that it needs is waiting for this run.
     pub(crate) async fn aside<T>(&self, needs: Option<Lane>, wait: impl Future<Output = T>) -> Option<T> {
         let scheduler = &self.core.scheduler;
-        if !lock(&scheduler.queue).stand_aside(self.id, needs.clone()) {
+        if !lock(&scheduler.queue).release_slot(self.id, needs.clone()) {
             return None;
         }
         let aside = Aside { run: self, needs };
@@ -202,7 +202,7 @@ struct Aside<'a> {
 
 impl Drop for Aside<'_> {
     fn drop(&mut self) {
-        lock(&self.run.core.scheduler.queue).step_back(self.run.id, &self.needs);
+        lock(&self.run.core.scheduler.queue).reclaim_slot(self.run.id, &self.needs);
         launch_ready(&self.run.core);
     }
 }

@@ -180,7 +180,7 @@ impl Look<'_> {
             let sent = sent.filter(|event| event.created_at >= since);
             let mut said = Said::review(roster.speaker(&review.user, &review.body), &review);
             let source = said.source.clone();
-            let is_new = sent.is_some() && self.core.read(move |tx| Ok(tx.heard(&source)?)).await?.is_none();
+            let is_new = sent.is_some() && self.core.read(move |tx| Ok(tx.processed(&source)?)).await?.is_none();
             let lines = match review.comments_count {
                 0 => Vec::new(),
                 _ => forge.gitea().review_comments(repo, issue.number, review.id).await?,

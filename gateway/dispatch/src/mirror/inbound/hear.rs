@@ -81,16 +81,16 @@ impl Heard {
         let enter = |tx: &mut Tx| enter(core, tx, &self.roster, &self.repo, &self.issue);
         match news {
             News::Said(said) if said.speaker == Speaker::Stranger => {
-                Ok(said.parts.iter().try_for_each(|part| tx.hear(&part.source, "").map(drop))?)
+                Ok(said.parts.iter().try_for_each(|part| tx.mark_processed(&part.source, "").map(drop))?)
             }
-            News::Said(said) if tx.heard(&said.source)?.is_none() => {
+            News::Said(said) if tx.processed(&said.source)?.is_none() => {
                 let thread = enter(tx)?;
                 hear(core, tx, &thread, said)?;
                 self.correct_names(core, tx, &thread, said)
             }
             News::Edited { now, before } => {
-                let before = tx.heard(&now.source)?.or_else(|| before.clone()).unwrap_or_default();
-                if adds_an_order(core, &before, now) && tx.hear(&format!("edit:{}", now.source), "")? {
+                let before = tx.processed(&now.source)?.or_else(|| before.clone()).unwrap_or_default();
+                if adds_an_order(core, &before, now) && tx.mark_processed(&format!("edit:{}", now.source), "")? {
                     let thread = enter(tx)?;
                     configured(core)?.notice(tx, &thread.id, edit_notice(now.kind))?;
                 }
@@ -101,7 +101,7 @@ impl Heard {
                 revise(core, tx, &thread, &self.issue)
             }
             News::Assigned { source, by, agent, at_opening, is_edited }
-                if tx.hear(source, "")? && by.name().is_some() =>
+                if tx.mark_processed(source, "")? && by.name().is_some() =>
             {
                 let thread = enter(tx)?;
                 let Opening { title, body, .. } = tx.opening(&thread.id)?.unwrap_or_default();
@@ -209,7 +209,7 @@ fn hear(core: &Core, tx: &mut Tx, thread: &Thread, said: &Said) -> Result<()> {
     let (mut summonses, mut orders) = (Vec::<Summons>::new(), Vec::new());
     for part in &said.parts {
         let words = core.masker.mask(&part.text);
-        tx.hear(&part.source, &words)?;
+        tx.mark_processed(&part.source, &words)?;
         if said.kind != Kind::Opening && !words.trim().is_empty() {
             let detail = json!({
                 "did": "read", "source": part.source, "issue": thread.issue, "comment": part.comment,

@@ -204,7 +204,7 @@ impl Dispatcher {
 /// Expires each approval when its time comes.
 pub(crate) async fn expire(core: Arc<Core>) {
     loop {
-        let first = core.persist(|core, tx| {
+        let first = core.write_retrying(|core, tx| {
             while let Some(first) = tx.open_approvals()?.first() {
                 if first.expires_at > tx.now() {
                     return Ok(Some(first.expires_at - tx.now()));

@@ -188,7 +188,7 @@ impl Queue {
     }
 
     /// Gives up a run's place while it waits. Returns false, and changes nothing, if the wait could never end.
-    pub(crate) fn stand_aside(&mut self, id: RunId, needs: Option<Lane>) -> bool {
+    pub(crate) fn release_slot(&mut self, id: RunId, needs: Option<Lane>) -> bool {
         let Some(own) = self.runs.get(&id).map(|run| &run.entry.lane) else { return false };
         if needs.as_ref().is_some_and(|lane| self.leads_to(lane, own)) {
             return false;
@@ -199,7 +199,7 @@ impl Queue {
     }
 
     /// Ends one wait. After the last, the run is in line for a place.
-    pub(crate) fn step_back(&mut self, id: RunId, needed: &Option<Lane>) {
+    pub(crate) fn reclaim_slot(&mut self, id: RunId, needed: &Option<Lane>) {
         let Some(run) = self.runs.get_mut(&id) else { return };
         if let Some(index) = run.waits.iter().position(|wait| wait == needed) {
             run.waits.swap_remove(index);
@@ -316,9 +316,9 @@ mod tests {
     fn a_waiting_run_lends_its_place_and_gets_it_back_first() {
         let mut queue = queue(1, &[("parent", "a", "x"), ("child", "a", "y"), ("later", "a", "z")]);
         let parent = start(&mut queue, "parent");
-        assert!(queue.stand_aside(parent, Some(lane("y"))));
+        assert!(queue.release_slot(parent, Some(lane("y"))));
         let child = start(&mut queue, "child");
-        queue.step_back(parent, &Some(lane("y")));
+        queue.reclaim_slot(parent, &Some(lane("y")));
         assert!(queue.next().is_none() && queue.is_returning(parent));
         queue.finish(child, false);
         assert_eq!(queue.next(), Some(Grant::Return(parent)));
@@ -329,8 +329,8 @@ mod tests {
     fn a_wait_that_closes_a_circle_is_refused() {
         let mut queue = queue(8, &[("1", "a", "x"), ("2", "a", "y"), ("3", "a", "z")]);
         let runs = ["1", "2", "3"].map(|task| start(&mut queue, task));
-        assert!(!queue.stand_aside(runs[0], Some(lane("x"))));
-        assert!(queue.stand_aside(runs[0], Some(lane("y"))) && queue.stand_aside(runs[1], Some(lane("z"))));
-        assert!(!queue.stand_aside(runs[2], Some(lane("x"))));
+        assert!(!queue.release_slot(runs[0], Some(lane("x"))));
+        assert!(queue.release_slot(runs[0], Some(lane("y"))) && queue.release_slot(runs[1], Some(lane("z"))));
+        assert!(!queue.release_slot(runs[2], Some(lane("x"))));
     }
 }

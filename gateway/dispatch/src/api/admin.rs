@@ -3,7 +3,7 @@
 use hopgate_ledger::Tx;
 
 use crate::{
-    Caller, CallerKind, Dispatcher, Error, Letter, Outcome, Scope, Task, Thread, control, error::Result,
+    Caller, CallerKind, Dispatcher, Error, OutboxEntry, Outcome, Scope, Task, Thread, control, error::Result,
     rights::require, threads,
 };
 
@@ -75,15 +75,15 @@ impl Dispatcher {
     }
 
     /// The oldest thousand letters whose delivery has failed.
-    pub async fn undelivered(&self, caller: &Caller) -> Result<Vec<Letter>> {
+    pub async fn undelivered(&self, caller: &Caller) -> Result<Vec<OutboxEntry>> {
         require(caller, Scope::Admin)?;
-        self.core.read(|tx| Ok(tx.failed_letters(1000)?)).await
+        self.core.read(|tx| Ok(tx.failed_outbox_entries(1000)?)).await
     }
 
     /// Tries the letters that were given up again, and returns how many there are.
     pub async fn redeliver(&self, caller: &Caller) -> Result<usize> {
         require(caller, Scope::Admin)?;
-        self.core.write(|_, tx| Ok(tx.revive_letters()?)).await
+        self.core.write(|_, tx| Ok(tx.retry_outbox_entries()?)).await
     }
 }
 

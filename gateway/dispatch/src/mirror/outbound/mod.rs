@@ -30,7 +30,7 @@ use super::{
     pulls,
 };
 use crate::{
-    Letter, Outcome, Task, Thread, Undelivered,
+    OutboxEntry, Outcome, Task, Thread, Undelivered,
     core::{Core, load_thread, new_id},
     error::Result,
 };
@@ -100,10 +100,10 @@ impl Forge {
     pub(crate) fn changed(&self, tx: &mut Tx, task: &Task, change: Change) -> Result<()> {
         let lane = lane(&task.thread);
         if let Change::Reply { after, through } = change {
-            return Ok(tx.post(&lane, &Outgoing::Reply { task: task.id.clone(), after, through })?);
+            return Ok(tx.enqueue(&lane, &Outgoing::Reply { task: task.id.clone(), after, through })?);
         }
         if change != Change::Released {
-            tx.post_once(&lane, &Outgoing::Status { task: task.id.clone() })?;
+            tx.enqueue_once(&lane, &Outgoing::Status { task: task.id.clone() })?;
         }
         match change {
             Change::Held { first: true } => {
@@ -113,9 +113,9 @@ impl Forge {
                     task.agent
                 );
                 self.notice(tx, &task.thread, &notice)?;
-                Ok(tx.post_once(&lane, &Outgoing::Label)?)
+                Ok(tx.enqueue_once(&lane, &Outgoing::Label)?)
             }
-            Change::Released => Ok(tx.post_once(&lane, &Outgoing::Label)?),
+            Change::Released => Ok(tx.enqueue_once(&lane, &Outgoing::Label)?),
             Change::Waiting if task.outcome == Some(Outcome::Approval) => {
                 let Some(approval) =
                     task.approval.as_deref().map(|id| tx.approval(id)).transpose()?.flatten()
@@ -136,11 +136,11 @@ impl Forge {
 
     /// Has the system account say something in a thread.
     pub(crate) fn notice(&self, tx: &mut Tx, thread: &str, markdown: &str) -> Result<()> {
-        Ok(tx.post(&lane(thread), &Outgoing::Notice { id: new_id(), text: markdown.to_owned() })?)
+        Ok(tx.enqueue(&lane(thread), &Outgoing::Notice { id: new_id(), text: markdown.to_owned() })?)
     }
 }
 
-pub(super) async fn deliver(core: &Arc<Core>, forge: &Forge, letter: &Letter) -> Result<(), Undelivered> {
+pub(super) async fn deliver(core: &Arc<Core>, forge: &Forge, letter: &OutboxEntry) -> Result<(), Undelivered> {
     let outgoing =
         serde_json::from_str(&letter.body).map_err(|error| Undelivered::Never(error.to_string()))?;
     let id = letter.lane.trim_start_matches(LANE).to_owned();

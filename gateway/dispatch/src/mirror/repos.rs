@@ -108,9 +108,9 @@ impl Forge {
         }
         let key = format!("repo:{id}:{pattern}");
         let source = key.clone();
-        let Some(first) = core.read(move |tx| Ok(tx.heard(&source)?)).await? else {
+        let Some(first) = core.read(move |tx| Ok(tx.processed(&source)?)).await? else {
             let first = name.clone();
-            core.write(move |_, tx| Ok(tx.hear(&key, &first)?)).await?;
+            core.write(move |_, tx| Ok(tx.mark_processed(&key, &first)?)).await?;
             return Ok(name);
         };
         if first == name {

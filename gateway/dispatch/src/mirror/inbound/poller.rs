@@ -84,8 +84,8 @@ async fn poll(core: &Arc<Core>, forge: &Forge, watch: &Watch, skew: TimeDelta) -
     let stored = core.write(move |_, tx| {
         for (lane, letter) in &letters {
             // A letter that has not been begun looks further back than this one would.
-            if tx.waiting_letters(lane)?.iter().skip(1).all(|body| !is_catch_up(body)) {
-                tx.post(lane, letter)?;
+            if tx.waiting_outbox_bodies(lane)?.iter().skip(1).all(|body| !is_catch_up(body)) {
+                tx.enqueue(lane, letter)?;
             }
         }
         Ok(tx.set_polled(&name, began)?)

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use hopgate_forge_mirror::ForgeError;
 
-use crate::{Error, Letter, Undelivered, core::millis};
+use crate::{Error, OutboxEntry, Undelivered, core::millis};
 
 /// How long a letter waits in its place for an operator to mend a token, a right or an archived repository.
-const MENDING_TIME: Duration = Duration::from_hours(24);
+const RETRY_WINDOW: Duration = Duration::from_hours(24);
 /// How long a caller or a turn waits for the forge.
 const CALLER_PATIENCE: Duration = Duration::from_secs(15);
 
@@ -52,10 +52,10 @@ impl Fault {
     }
 
     /// For the courier. `place` is the issue or repository that the letter is about.
-    pub(super) fn undelivered(self, place: &str, letter: &Letter) -> Undelivered {
+    pub(super) fn undelivered(self, place: &str, letter: &OutboxEntry) -> Undelivered {
         let message = format!("{place}: {self}");
         // Giving up would let later letters overtake this one once the cause is mended.
-        let may_be_mended = hopgate_ledger::now() - letter.at < millis(MENDING_TIME)
+        let may_be_mended = hopgate_ledger::now() - letter.at < millis(RETRY_WINDOW)
             && matches!(&self, Self::Forge(error) if !matches!(error, ForgeError::Refused { .. }));
         match &self {
             Self::Forge(error) if let Some(wait) = error.retry_after() => Undelivered::After(message, wait),

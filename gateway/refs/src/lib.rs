@@ -1,0 +1,1 @@
+//! Typed names of forges, repositories, issues and commits.

@@ -1,0 +1,1 @@
+//! The rules of hopgate: admission, lifecycle, hops, budgets and approvals.
