@@ -1,4 +1,4 @@
-//! What can go wrong with a call to the forge, and whether waiting helps.
+//! What can go wrong with a call to the forge or a webhook from it, and whether waiting helps.
 
 use std::time::Duration;
 
@@ -62,16 +62,20 @@ impl ForgeError {
         match self {
             Self::Unreachable(error) => !error.is_connect(),
             Self::Busy { status, .. } => *status != 429,
-            _ => matches!(self, Self::Malformed(_) | Self::TooLarge(_)),
+            Self::Malformed(_) | Self::TooLarge(_) => true,
+            Self::Unauthorized
+            | Self::Forbidden(_)
+            | Self::NotFound
+            | Self::Archived
+            | Self::Refused { .. }
+            | Self::Redirected
+            | Self::Invalid(_) => false,
         }
     }
 
     /// How long the forge asked us to wait.
     pub fn retry_after(&self) -> Option<Duration> {
-        match self {
-            Self::Busy { retry_after, .. } => *retry_after,
-            _ => None,
-        }
+        if let Self::Busy { retry_after, .. } = self { *retry_after } else { None }
     }
 
     /// The next step, shown under the message wherever a person reads it.
@@ -94,4 +98,19 @@ impl ForgeError {
             Self::TooLarge(_) => "Split the thread or the change into smaller ones.",
         }
     }
+}
+
+/// Why a delivery is refused.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum WebhookError {
+    /// The signature is missing or wrong.
+    #[error("the signature is wrong: give the webhook the same secret as `forge.webhook_secret`")]
+    Signature,
+    /// It is signed, but is not JSON.
+    #[error("the body is not JSON: set the webhook's content type to application/json")]
+    NotJson,
+    /// It is signed JSON, but not in the shape that its event has.
+    #[error("the event has an unknown shape: {0}")]
+    Shape(#[source] serde_json::Error),
 }

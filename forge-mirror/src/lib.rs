@@ -1,29 +1,35 @@
-//! Gitea client, webhook verification, summons parser and comment rendering.
+//! The seam to a forge, its implementation for Gitea, the summons parser and comment rendering.
 //!
-//! This crate knows Gitea and Markdown. Who may summon, and what is posted when, is its caller's business.
+//! [`Forge`] speaks in the types of [`model`], and [`GiteaForge`] implements it. [`Gitea`] is the plain client
+//! under that; `Issue`, `Pull` and the like at this crate's root are Gitea's own objects, which it returns.
+//!
+//! Who may summon, and what is posted when, is the caller's business.
 
-mod client;
 mod closing;
 mod command;
 mod error;
+mod forge;
+mod gitea;
 mod links;
 mod marker;
 mod merge_style;
+pub mod model;
 mod prose;
 pub mod render;
 mod summons;
-mod types;
-pub mod webhook;
 
-pub use client::{Gitea, HELD_LABEL, NewPull, Verdict};
 pub use closing::defuse_closing_words;
 pub use command::{Command, commands};
-pub use error::ForgeError;
+pub use error::{ForgeError, WebhookError};
+pub use forge::{Forge, ForgeAdmin, TextFilter};
+pub use gitea::{
+    GiteaForge,
+    client::Gitea,
+    types::{Account, Branch, Comment, Hook, Issue, Label, Pull, Repo, Review, ReviewComment, TimelineEvent},
+    webhook,
+};
+pub use hopgate_refs::{CommitId, ForgeName, ItemKind, ItemRef, RefError, RepoId, RepoRef, Repository};
 pub use links::linked_attachments;
 pub use marker::Marker;
-pub use merge_style::MergeStyle;
+pub use model::{Attachment, Checks, HELD_LABEL, MergeStyle, NewPull, Permissions, User, Verdict};
 pub use summons::{Summons, SummonsRules, summonses};
-pub use types::{
-    Account, Attachment, Branch, Checks, Comment, Hook, Issue, Label, Permissions, Pull, Repo, Review,
-    ReviewComment, TimelineEvent, User,
-};

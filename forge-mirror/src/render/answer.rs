@@ -34,6 +34,7 @@ fn pass(text: &str, options: Options) -> String {
     let mut changes: Vec<(usize, &str)> = Vec::new();
     for (event, range) in Parser::new_ext(text, options).into_offset_iter() {
         let source = text.get(range.clone()).unwrap_or_default();
+        #[expect(clippy::wildcard_enum_match_arm, reason = "no other event loads or hides anything")]
         match event {
             Event::Start(Tag::Image { .. }) if source.starts_with("![]") => {
                 changes.push((range.start, "[image"))

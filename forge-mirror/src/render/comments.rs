@@ -1,13 +1,14 @@
 //! The two comments that a task leaves: its status and its reply.
 
 use super::{
-    LARGEST_COMMENT,
     answer::tame,
     files::{self, ReplyFile},
     text::{code, cut, fenced},
 };
-use crate::Marker;
+use crate::marker::Marker;
 
+/// In bytes. It is also under the 65,535 that a text column holds in MySQL.
+pub const LARGEST_COMMENT: usize = 60_000;
 const LONGEST_REQUEST: usize = 8_000;
 const LONGEST_REASON: usize = 2_000;
 const TOOL_LIST_SIZE: usize = 8_000;

@@ -10,10 +10,7 @@ mod text;
 
 pub use self::{
     answer::tame,
-    comments::{Rendered, Reply, Status, ToolUse},
+    comments::{LARGEST_COMMENT, Rendered, Reply, Status, ToolUse},
     files::ReplyFile,
     text::{code, cut, fenced, title},
 };
-
-/// In bytes. It is also under the 65,535 that a text column holds in MySQL.
-pub const LARGEST_COMMENT: usize = 60_000;

@@ -27,7 +27,7 @@ pub fn code(text: &str) -> String {
 /// A title for an issue or a pull request: the first line of `text`, without the power to close an issue.
 pub fn title(text: &str) -> String {
     let first = text.lines().map(|line| one_line(line, 80)).find(|line| !line.is_empty());
-    crate::defuse_closing_words(first.as_deref().unwrap_or("(no text)"))
+    crate::closing::defuse_closing_words(first.as_deref().unwrap_or("(no text)"))
 }
 
 fn one_line(text: &str, most_chars: usize) -> String {

@@ -5,8 +5,13 @@
 use chrono::{DateTime, Utc};
 use reqwest::{Method, multipart};
 
-use super::{Gitea, Result, read_up_to, with_since};
-use crate::{Attachment, Comment, ForgeError, Issue, links::is_uuid};
+use super::http::{Gitea, Result, read_up_to, with_since};
+use crate::{
+    error::ForgeError,
+    gitea::types::{Comment, Issue},
+    links::is_uuid,
+    model::Attachment,
+};
 
 impl Gitea {
     /// A comment's attachments. Gitea leaves them out of its answer to an edit.

@@ -3,44 +3,29 @@
 use std::time::Duration;
 
 use reqwest::Method;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Gitea, LARGEST_ANSWER, MOST_PAGES, Result, read_up_to};
-use crate::{Checks, ForgeError, MergeStyle, Pull, Review, ReviewComment, types::or_default};
+use super::http::{Gitea, Result, read_up_to};
+use crate::{
+    error::ForgeError,
+    gitea::types::{Pull, Review, ReviewComment, or_default},
+    model::{Checks, MergeStyle, NewPull, Verdict},
+};
 
 /// How often a merge is tried while Gitea still checks the pull request, a second apart.
 const MERGE_TRIES: u32 = 20;
 
-/// A pull request to open.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct NewPull<'a> {
-    /// The branch with the change.
-    pub head: &'a str,
-    /// The branch to merge it into.
-    pub base: &'a str,
-    /// Its title.
-    pub title: &'a str,
-    /// Its description.
-    pub body: &'a str,
-}
-
-impl<'a> NewPull<'a> {
-    /// A pull request with all its parts.
-    pub fn new(head: &'a str, base: &'a str, title: &'a str, body: &'a str) -> Self {
-        Self { head, base, title, body }
-    }
-}
-
-/// What a review concludes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Verdict {
-    /// The change needs work.
-    RequestChanges,
-    /// Remarks that block nothing.
-    Comment,
+/// The body of a request to merge.
+#[derive(Serialize)]
+pub(crate) struct MergeOrder<'a> {
+    #[serde(rename = "Do")]
+    pub(crate) style: MergeStyle,
+    pub(crate) head_commit_id: &'a str,
+    #[serde(rename = "MergeTitleField")]
+    pub(crate) title: &'a str,
+    #[serde(rename = "MergeMessageField")]
+    pub(crate) message: &'a str,
 }
 
 impl Gitea {
@@ -128,15 +113,7 @@ impl Gitea {
             return Err(ForgeError::Invalid("a commit is named by its hash".into()));
         }
         let url = self.in_repo(repo, &format!("commits/{commit}/status"))?;
-        let mut all = Vec::new();
-        for page in 1..=MOST_PAGES {
-            let Page { statuses } = self.page(&url, page).await?;
-            if statuses.is_empty() {
-                return Ok(summarize(&all));
-            }
-            all.extend(statuses);
-        }
-        Err(ForgeError::TooLarge(LARGEST_ANSWER))
+        Ok(summarize(&self.list_in(url, |page: Page| page.statuses).await?))
     }
 
     /// [`Gitea::merge`] with a squash.
@@ -163,9 +140,21 @@ impl Gitea {
         title: &str,
         message: &str,
     ) -> Result<()> {
+        let order = MergeOrder { style, head_commit_id: head, title, message };
+        self.send_merge(repo, number, &order, &mut false).await
+    }
+
+    /// Sets `may_have_landed` once a request has failed in a way that leaves open whether it merged.
+    pub(crate) async fn send_merge(
+        &self,
+        repo: &str,
+        number: u64,
+        order: &MergeOrder<'_>,
+        may_have_landed: &mut bool,
+    ) -> Result<()> {
         let refused = |message: &str| Err(ForgeError::Refused { status: 409, message: message.to_owned() });
         let url = self.in_repo(repo, &format!("pulls/{number}/merge"))?;
-        let order = json!({ "Do": style, "head_commit_id": head, "MergeTitleField": title, "MergeMessageField": message });
+        let (head, order) = (order.head_commit_id, json!(order));
         for _ in 0..MERGE_TRIES {
             let pull = self.pull(repo, number).await?;
             match pull {
@@ -174,7 +163,9 @@ impl Gitea {
                 Pull { changed_files: Some(0), .. } => return refused("the pull request changes nothing"),
                 _ => {}
             }
-            match self.send(Method::POST, url.clone(), &order).await {
+            let sent = self.send(Method::POST, url.clone(), &order).await;
+            *may_have_landed |= sent.as_ref().is_err_and(ForgeError::may_have_landed);
+            match sent {
                 Err(ForgeError::Refused { status: 405, message }) if message.contains("try again later") => {}
                 Err(ForgeError::Busy { status: 500, .. }) => {}
                 done => return done.map(drop),

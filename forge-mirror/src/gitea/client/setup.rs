@@ -5,8 +5,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
-use super::{Gitea, Result, split_repo};
-use crate::{Account, ForgeError};
+use super::http::{Gitea, Result, split_repo};
+use crate::{error::ForgeError, gitea::types::Account};
 
 impl Gitea {
     /// The same server, signed in with a password or a token in its place. Only so does Gitea make tokens.

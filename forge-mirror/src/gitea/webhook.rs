@@ -7,27 +7,14 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde::{Deserialize, Serialize};
 use sha2::Sha256;
 
-use crate::types::{Comment, Issue, Present, Repo, User};
+use super::types::{Comment, Issue, Present, Repo};
+pub use crate::error::WebhookError;
+use crate::model::User;
 
 /// The header with the signature.
 pub const SIGNATURE_HEADER: &str = "x-gitea-signature";
 /// The header with the kind of event. `X-Gitea-Event` is coarser.
 pub const EVENT_HEADER: &str = "x-gitea-event-type";
-
-/// Why a delivery is refused.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum WebhookError {
-    /// The signature is missing or wrong.
-    #[error("the signature is wrong: give the webhook the same secret as `forge.webhook_secret`")]
-    Signature,
-    /// It is signed, but is not JSON.
-    #[error("the body is not JSON: set the webhook's content type to application/json")]
-    NotJson,
-    /// It is signed JSON, but not in the shape that its event has.
-    #[error("the event has an unknown shape: {0}")]
-    Shape(#[source] serde_json::Error),
-}
 
 /// Something that happened on an issue or a pull request.
 #[derive(Debug, Clone, Serialize, Deserialize)]

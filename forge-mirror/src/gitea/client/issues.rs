@@ -7,11 +7,12 @@ use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
-use super::{Gitea, Result, json, split_repo, unreachable, with_since};
-use crate::{Comment, ForgeError, Issue, Label, TimelineEvent};
-
-/// The label of an issue in which a task waits for a person.
-pub const HELD_LABEL: &str = "needs-human";
+use super::http::{Gitea, Result, json, split_repo, unreachable, with_since};
+use crate::{
+    error::ForgeError,
+    gitea::types::{Comment, Issue, Label, TimelineEvent},
+    model,
+};
 
 impl Gitea {
     /// One issue or pull request.
@@ -120,9 +121,13 @@ impl Gitea {
         self.list(self.in_repo(repo, "labels")?).await
     }
 
-    /// Makes the label [`HELD_LABEL`]. If there is one, Gitea makes a second.
+    /// Makes the label [`HELD_LABEL`](model::HELD_LABEL). If there is one, Gitea makes a second.
     pub async fn create_held_label(&self, repo: &str) -> Result<Label> {
-        let label = json!({ "name": HELD_LABEL, "color": "#d93f0b", "description": "An agent's task waits for a person" });
+        self.create_label(repo, model::Label::HELD).await
+    }
+
+    pub(crate) async fn create_label(&self, repo: &str, label: model::Label<'_>) -> Result<Label> {
+        let label = json!({ "name": label.name, "color": label.color, "description": label.description });
         self.write(Method::POST, self.in_repo(repo, "labels")?, label).await
     }
 

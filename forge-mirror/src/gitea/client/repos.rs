@@ -4,8 +4,12 @@ use chrono::{DateTime, Utc};
 use reqwest::{Method, header};
 use serde::Deserialize;
 
-use super::{Gitea, Result};
-use crate::{ForgeError, Hook, Repo, User};
+use super::http::{Gitea, Result};
+use crate::{
+    error::ForgeError,
+    gitea::types::{Hook, Repo},
+    model::User,
+};
 
 impl Gitea {
     /// The account that the token belongs to.

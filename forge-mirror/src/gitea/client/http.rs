@@ -3,26 +3,16 @@
 //! Invariant: the token goes only to the configured address. The one redirect that is followed is that of
 //! a renamed repository or owner, with the same method and body: as a `GET`, a write would seem to succeed.
 
-mod attachments;
-mod issues;
-mod pulls;
-mod repos;
-mod setup;
-
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
 use secrecy::{ExposeSecret, SecretString};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use url::{Host, Url};
 
-pub use self::{
-    issues::HELD_LABEL,
-    pulls::{NewPull, Verdict},
-};
-use crate::{ForgeError, render::cut};
+use crate::{error::ForgeError, render::cut};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -32,16 +22,16 @@ const MOST_RENAMES: usize = 3;
 const PAGE_SIZE: usize = 50;
 const MOST_PAGES: usize = 2000;
 
-type Result<T, E = ForgeError> = std::result::Result<T, E>;
+pub(super) type Result<T, E = ForgeError> = std::result::Result<T, E>;
 
 /// A Gitea server and the account that we act as. Clones share their connections.
 #[derive(Debug, Clone)]
 pub struct Gitea {
-    http: reqwest::Client,
-    root: Url,
-    token: SecretString,
+    pub(super) http: reqwest::Client,
+    pub(crate) root: Url,
+    pub(crate) token: SecretString,
     /// Set when `token` is sent as this user's password.
-    login: Option<String>,
+    pub(super) login: Option<String>,
 }
 
 impl Gitea {
@@ -77,7 +67,7 @@ impl Gitea {
     }
 
     /// The address of `segments` under the root. Each is escaped, so a name stays one name.
-    fn url<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Url {
+    pub(super) fn url<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Url {
         let mut url = self.root.clone();
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend(segments);
@@ -85,17 +75,17 @@ impl Gitea {
         url
     }
 
-    fn api(&self, segments: &[&str]) -> Url {
+    pub(super) fn api(&self, segments: &[&str]) -> Url {
         self.url(["api", "v1"].iter().chain(segments).copied())
     }
 
     /// The API's address of `path` in a repository. Callers put only numbers and fixed words in `path`.
-    fn in_repo(&self, repo: &str, path: &str) -> Result<Url> {
+    pub(super) fn in_repo(&self, repo: &str, path: &str) -> Result<Url> {
         let (owner, name) = split_repo(repo)?;
         Ok(self.url(["api", "v1", "repos", owner, name].into_iter().chain(path.split_terminator('/'))))
     }
 
-    async fn call(
+    pub(super) async fn call(
         &self,
         method: Method,
         mut url: Url,
@@ -136,16 +126,21 @@ impl Gitea {
         (to.origin() == api.origin() && without_name(&to)? == without_name(from)?).then_some(to)
     }
 
-    async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<T> {
+    pub(super) async fn get<T: DeserializeOwned>(&self, url: Url) -> Result<T> {
         json(self.call(Method::GET, url, |request| request).await?).await
     }
 
-    async fn write<T: DeserializeOwned>(&self, method: Method, url: Url, body: Value) -> Result<T> {
+    pub(super) async fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        url: Url,
+        body: Value,
+    ) -> Result<T> {
         json(self.send(method, url, &body).await?).await
     }
 
     /// Every JSON body goes through here.
-    async fn send(&self, method: Method, url: Url, body: &Value) -> Result<Response> {
+    pub(super) async fn send(&self, method: Method, url: Url, body: &Value) -> Result<Response> {
         let body = ascii_json(body);
         self.call(method, url, |request| {
             request.header(header::CONTENT_TYPE, "application/json").body(body.clone())
@@ -154,7 +149,7 @@ impl Gitea {
     }
 
     /// One page of a list, counted from 1.
-    async fn page<T: DeserializeOwned>(&self, url: &Url, page: usize) -> Result<T> {
+    pub(super) async fn page<T: DeserializeOwned>(&self, url: &Url, page: usize) -> Result<T> {
         let mut url = url.clone();
         url.query_pairs_mut()
             .append_pair("limit", &PAGE_SIZE.to_string())
@@ -162,12 +157,21 @@ impl Gitea {
         self.get(url).await
     }
 
-    /// Every page of a list. Only an empty page ends it: Gitea filters some lists after cutting the page,
+    /// Every item of a list whose pages are arrays.
+    pub(super) async fn list<T: DeserializeOwned>(&self, url: Url) -> Result<Vec<T>> {
+        self.list_in(url, Option::unwrap_or_default).await
+    }
+
+    /// The `items` of every page. Only an empty page ends it: Gitea filters some lists after cutting the page,
     /// and its count of the whole is then the count of the page.
-    async fn list<T: DeserializeOwned>(&self, url: Url) -> Result<Vec<T>> {
+    pub(super) async fn list_in<P: DeserializeOwned, T>(
+        &self,
+        url: Url,
+        items: fn(P) -> Vec<T>,
+    ) -> Result<Vec<T>> {
         let mut all = Vec::new();
         for page in 1..=MOST_PAGES {
-            let items: Vec<T> = self.page::<Option<_>>(&url, page).await?.unwrap_or_default();
+            let items = items(self.page(&url, page).await?);
             if items.is_empty() {
                 return Ok(all);
             }
@@ -190,7 +194,7 @@ fn ascii_json(value: &Value) -> String {
     escaped
 }
 
-fn split_repo(repo: &str) -> Result<(&str, &str)> {
+pub(super) fn split_repo(repo: &str) -> Result<(&str, &str)> {
     let is_name = |name: &str| {
         !matches!(name, "" | "." | "..")
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
@@ -200,7 +204,7 @@ fn split_repo(repo: &str) -> Result<(&str, &str)> {
     })
 }
 
-fn with_since(mut url: Url, since: DateTime<Utc>) -> Url {
+pub(super) fn with_since(mut url: Url, since: DateTime<Utc>) -> Url {
     url.query_pairs_mut().append_pair("since", &since.to_rfc3339_opts(chrono::SecondsFormat::Secs, true));
     url
 }
@@ -214,7 +218,7 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
-fn unreachable(error: reqwest::Error) -> ForgeError {
+pub(super) fn unreachable(error: reqwest::Error) -> ForgeError {
     if error.is_builder() {
         return ForgeError::Invalid("the token has characters that a header cannot carry".into());
     }
@@ -222,7 +226,7 @@ fn unreachable(error: reqwest::Error) -> ForgeError {
 }
 
 /// The start of the body, and whether that is all of it.
-async fn read_up_to(mut response: Response, limit: usize) -> Result<(Vec<u8>, bool)> {
+pub(super) async fn read_up_to(mut response: Response, limit: usize) -> Result<(Vec<u8>, bool)> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
         body.extend_from_slice(&chunk);
@@ -234,7 +238,7 @@ async fn read_up_to(mut response: Response, limit: usize) -> Result<(Vec<u8>, bo
     Ok((body, true))
 }
 
-async fn json<T: DeserializeOwned>(response: Response) -> Result<T> {
+pub(super) async fn json<T: DeserializeOwned>(response: Response) -> Result<T> {
     match read_up_to(response, LARGEST_ANSWER).await? {
         (body, true) => {
             serde_json::from_slice(&body).map_err(|error| ForgeError::Malformed(error.to_string()))
@@ -244,12 +248,16 @@ async fn json<T: DeserializeOwned>(response: Response) -> Result<T> {
 }
 
 async fn refusal(response: Response) -> ForgeError {
+    #[derive(Deserialize)]
+    struct Refusal {
+        message: String,
+    }
     let status = response.status();
     let retry_after =
         response.headers().get(header::RETRY_AFTER).and_then(|value| wait(value.to_str().ok()?));
     let body = read_up_to(response, 16 << 10).await.map(|(body, _)| body).unwrap_or_default();
-    let said: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let message = said.get("message").and_then(Value::as_str).map(|message| cut(message, 300).to_owned());
+    let message =
+        serde_json::from_slice::<Refusal>(&body).ok().map(|said| cut(&said.message, 300).to_owned());
     let busy = ForgeError::Busy { status: status.as_u16(), retry_after };
     match status {
         StatusCode::UNAUTHORIZED => ForgeError::Unauthorized,

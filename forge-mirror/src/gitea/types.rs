@@ -4,18 +4,13 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::model::{Attachment, MergeStyle, Permissions, User};
+
 /// Gitea writes `null` for an empty list and for a deleted user.
 pub(crate) fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     from: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(from)?.unwrap_or_default())
-}
-
-/// An account. Compare logins without regard to letter case.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct User {
-    pub login: String,
 }
 
 /// An account as an administrator sees it.
@@ -50,13 +45,21 @@ pub struct Repo {
     pub(crate) default_merge_style: String,
 }
 
-/// What an account may do in a repository.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Permissions {
-    pub admin: bool,
-    pub push: bool,
+impl Repo {
+    /// The styles that it allows: a squash first, then its own default, then the others.
+    pub fn merge_styles(&self) -> Vec<MergeStyle> {
+        let all = [
+            (MergeStyle::Squash, self.allow_squash_merge),
+            (MergeStyle::Merge, self.allow_merge_commits),
+            (MergeStyle::Rebase, self.allow_rebase),
+            (MergeStyle::RebaseMerge, self.allow_rebase_explicit),
+            (MergeStyle::FastForwardOnly, self.allow_fast_forward_only_merge),
+        ];
+        let mut allowed =
+            Vec::from_iter(all.into_iter().filter(|(_, is_allowed)| *is_allowed).map(|(style, _)| style));
+        allowed.sort_by_key(|style| (*style != MergeStyle::Squash, style.name() != self.default_merge_style));
+        allowed
+    }
 }
 
 /// An issue, or a pull request seen as one.
@@ -83,6 +86,14 @@ pub struct Issue {
     pub assets: Vec<Attachment>,
     #[serde(default)]
     pub(crate) pull_request: Option<Present>,
+    #[serde(default)]
+    pub(crate) repository: Option<RepoSummary>,
+}
+
+/// The repository as an issue names it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct RepoSummary {
+    pub(crate) id: u64,
 }
 
 /// An object of which only its presence matters.
@@ -117,22 +128,6 @@ impl Comment {
     pub fn issue_number(&self) -> Option<u64> {
         self.html_url.rsplit_once('#')?.0.rsplit('/').next()?.parse().ok()
     }
-}
-
-/// A file attached to an issue or a comment.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Attachment {
-    pub name: String,
-    /// Counts up across the server.
-    #[serde(default)]
-    pub id: u64,
-    /// Names it in addresses.
-    #[serde(default)]
-    pub uuid: String,
-    /// In bytes.
-    #[serde(default)]
-    pub size: u64,
 }
 
 /// A label of a repository.
@@ -251,19 +246,6 @@ impl ReviewComment {
             line => format!("{}:{line}", self.path),
         }
     }
-}
-
-/// All commit statuses of one commit, taken together.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Checks {
-    /// There are none.
-    Absent,
-    /// These have failed.
-    Failing(Vec<String>),
-    /// None has failed, and these still run.
-    Pending(Vec<String>),
-    /// All have passed.
-    Passing,
 }
 
 /// A repository's webhook.

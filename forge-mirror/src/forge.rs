@@ -1,0 +1,196 @@
+//! What the gateway asks of any forge, in the types of [`crate::model`].
+//!
+//! An implementation hides its forge's quirks. Markers, who may summon and posting once are the caller's business.
+
+use std::{collections::BTreeSet, fmt::Debug, sync::Arc};
+
+use async_trait::async_trait;
+use chrono::{DateTime, TimeDelta, Utc};
+use hopgate_refs::{CommitId, ItemRef, RepoRef};
+use secrecy::SecretString;
+
+use crate::{
+    error::{ForgeError, WebhookError},
+    model::{
+        Activity, Attachment, Capabilities, Checks, Comment, ForgeEvent, History, Issue, ItemEvent, Label,
+        MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review, ReviewComment, Text, User,
+        Verdict,
+    },
+};
+
+type Result<T, E = ForgeError> = std::result::Result<T, E>;
+
+/// Picks texts by their author and body, to spare the calls that the others would cost.
+pub type TextFilter<'a> = &'a (dyn Fn(&User, &str) -> bool + Sync);
+
+/// A forge, and the account that we act as. Methods will be added, so it is not for other crates to implement.
+#[async_trait]
+pub trait Forge: Debug + Send + Sync {
+    /// What a caller has to allow for on this forge.
+    fn capabilities(&self) -> Capabilities;
+
+    /// The calls that only a check of the set-up needs.
+    fn admin(&self) -> &dyn ForgeAdmin;
+
+    /// The same forge, as another account.
+    fn as_account(&self, token: SecretString) -> Arc<dyn Forge>;
+
+    /// The account that we act as.
+    async fn whoami(&self) -> Result<User>;
+
+    /// That account's login, and the address by which the forge knows its commits.
+    async fn own_address(&self) -> Result<(String, String)>;
+
+    /// A user or an organisation, under its present name.
+    async fn owner(&self, name: &str) -> Result<User>;
+
+    /// The members of an organisation's team.
+    async fn team_members(&self, org: &str, team: &str) -> Result<Vec<User>>;
+
+    /// The repository that has this name, or had it before a rename.
+    async fn repo(&self, repo: &RepoRef) -> Result<Repo>;
+
+    /// The repositories of a user or an organisation that this account can see.
+    async fn repos_of(&self, owner: &str) -> Result<Vec<Repo>>;
+
+    /// A repository's address for git, and the token to use there.
+    fn git_remote(&self, repo: &RepoRef) -> (String, SecretString);
+
+    /// How far the forge's clock is ahead of this machine's. Zero if it is too little to measure.
+    async fn clock_skew(&self) -> Result<TimeDelta>;
+
+    /// Checks a delivery's signature, then reads it. Sends nothing.
+    fn read_webhook(
+        &self,
+        secret: &[u8],
+        event: &str,
+        signature: &str,
+        body: &[u8],
+    ) -> Result<Vec<ForgeEvent>, WebhookError>;
+
+    /// Fetches what a webhook left out of its copy of the issue, if anything.
+    async fn complete_issue(&self, issue: &mut Issue) -> Result<()>;
+
+    /// The assignments or reviews behind an event that only says that there was one, none older than `since`.
+    async fn activity_behind(&self, event: &ItemEvent, since: DateTime<Utc>) -> Result<Vec<Activity>>;
+
+    /// The items on which anything happened at or after `since`. The edit of a comment that is not `wanted` may be missed.
+    async fn changed_since(
+        &self,
+        repo: &RepoRef,
+        since: DateTime<Utc>,
+        wanted: TextFilter<'_>,
+    ) -> Result<BTreeSet<ItemRef>>;
+
+    /// What was done on an issue at or after `since`. The edit of a text that is not `wanted` may be missed.
+    async fn activity(&self, issue: &Issue, since: DateTime<Utc>, wanted: TextFilter<'_>) -> Result<History>;
+
+    /// One issue or pull request. Where the two share their numbers, the answer has the true kind.
+    async fn issue(&self, item: &ItemRef) -> Result<Issue>;
+
+    /// Opens an issue. After an error that [may have landed](ForgeError::may_have_landed), use [`Forge::find_issue`].
+    async fn open_issue(&self, repo: &RepoRef, title: &str, body: &str) -> Result<Issue>;
+
+    /// A `wanted` issue among those opened since `sent_at`, which is on this machine's clock.
+    async fn find_issue(
+        &self,
+        repo: &RepoRef,
+        sent_at: DateTime<Utc>,
+        wanted: TextFilter<'_>,
+    ) -> Result<Option<Issue>>;
+
+    /// Replaces an issue's body, and closes it.
+    async fn close_issue(&self, item: &ItemRef, body: &str) -> Result<()>;
+
+    /// Deletes an issue, which most accounts may not do.
+    async fn delete_issue(&self, item: &ItemRef) -> Result<()>;
+
+    /// Puts a label on an issue or takes it off. Harmless to repeat.
+    async fn set_label(&self, item: &ItemRef, label: Label<'_>, present: bool) -> Result<()>;
+
+    /// All comments of an issue, oldest first. Reviews and their line comments are not among them.
+    async fn comments(&self, item: &ItemRef) -> Result<Vec<Comment>>;
+
+    /// Adds a comment. A repeat adds another.
+    async fn comment(&self, item: &ItemRef, body: &str) -> Result<Comment>;
+
+    /// Replaces a comment's body.
+    async fn edit_comment(&self, item: &ItemRef, comment: u64, body: &str) -> Result<Comment>;
+
+    /// Deletes a comment.
+    async fn delete_comment(&self, item: &ItemRef, comment: u64) -> Result<()>;
+
+    /// A comment's attachments.
+    async fn attachments(&self, item: &ItemRef, comment: u64) -> Result<Vec<Attachment>>;
+
+    /// Attaches a file to a comment. A repeat attaches another.
+    async fn attach(&self, item: &ItemRef, comment: u64, name: &str, content: &[u8]) -> Result<()>;
+
+    /// Deletes one of a comment's attachments.
+    async fn detach(&self, item: &ItemRef, comment: u64, attachment: u64) -> Result<()>;
+
+    /// An attachment's bytes, if there are at most `limit`. The caller must know whose it is.
+    async fn download(&self, uuid: &str, limit: usize) -> Result<Vec<u8>>;
+
+    /// One page, counted from 1, of the issues and comments that changed at or after `since`. Empty after the last.
+    async fn texts_since(&self, repo: &RepoRef, since: DateTime<Utc>, page: usize) -> Result<Vec<Text>>;
+
+    /// A pull request's `wanted` reviews, and such line comments as link to a file, with their files.
+    async fn review_texts(&self, pull: &Issue, wanted: TextFilter<'_>) -> Result<Vec<Text>>;
+
+    /// One pull request.
+    async fn pull(&self, item: &ItemRef) -> Result<Pull>;
+
+    /// The open pull request from this branch of the repository itself, if there is one.
+    async fn find_open_pull(&self, repo: &RepoRef, head: &str) -> Result<Option<Pull>>;
+
+    /// Opens a pull request, or returns the open one for the same branches.
+    async fn open_pull(&self, repo: &RepoRef, pull: NewPull<'_>) -> Result<Pull>;
+
+    /// Replaces a pull request's title and description.
+    async fn edit_pull(&self, item: &ItemRef, title: &str, body: &str) -> Result<Pull>;
+
+    /// The first `limit` bytes of a pull request's diff, and whether that is all of it.
+    async fn diff(&self, item: &ItemRef, limit: usize) -> Result<(String, bool)>;
+
+    /// The reviews that have been sent, oldest first, with their line comments. An issue has none.
+    async fn reviews(&self, item: &ItemRef) -> Result<Vec<Review>>;
+
+    /// The line comment with this id, if that comment is one.
+    async fn line_comment(&self, item: &ItemRef, comment: u64) -> Result<Option<ReviewComment>>;
+
+    /// Sends a review of `pull`'s head, with a weaker verdict if this account may not give that one.
+    ///
+    /// The answer lacks its line comments if they could not be read back. A repeat sends another review.
+    async fn review(
+        &self,
+        pull: &Pull,
+        verdict: Verdict,
+        body: &str,
+        lines: &[NewLineComment],
+    ) -> Result<Review>;
+
+    /// How the checks on a commit stand.
+    async fn checks(&self, repo: &RepoRef, commit: &CommitId) -> Result<Checks>;
+
+    /// Merges a pull request, but only while its head is `head`. Harmless to repeat.
+    ///
+    /// After an error, this call has merged nothing. The forge acts on closing words in `title`.
+    async fn merge(
+        &self,
+        item: &ItemRef,
+        head: &CommitId,
+        style: MergeStyle,
+        title: &str,
+    ) -> Result<MergeOutcome>;
+}
+
+/// What a check of the set-up needs beyond [`Forge`].
+#[async_trait]
+pub trait ForgeAdmin: Send + Sync {
+    /// The closed issues that `login` opened.
+    async fn closed_issues_by(&self, repo: &RepoRef, login: &str) -> Result<Vec<Issue>>;
+
+    /// The events that a mirror needs and the best active webhook to `url` does not send. Only an admin may ask.
+    async fn missing_webhook_events(&self, repo: &RepoRef, url: &str) -> Result<Vec<&'static str>>;
+}

@@ -1,0 +1,323 @@
+//! [`Forge`] for Gitea.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use async_trait::async_trait;
+use chrono::{DateTime, TimeDelta, Utc};
+use hopgate_refs::{CommitId, ItemRef, RepoRef};
+use secrecy::SecretString;
+use tokio::sync::Mutex;
+use url::Url;
+
+use super::{
+    activity,
+    client::{Gitea, MergeOrder},
+    convert, merge,
+    types::Hook,
+    webhook,
+};
+use crate::{
+    error::{ForgeError, WebhookError},
+    forge::{Forge, ForgeAdmin, TextFilter},
+    model::{
+        Activity, Attachment, Capabilities, Checks, Comment, ForgeEvent, History, Issue, ItemEvent, Label,
+        MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review, ReviewComment, Text, User,
+        Verdict,
+    },
+};
+
+type Result<T, E = ForgeError> = std::result::Result<T, E>;
+
+/// Gitea tells its time in whole seconds, and the answer takes a while.
+const SKEW_TOLERANCE: TimeDelta = TimeDelta::seconds(2);
+/// How far Gitea's clock may be behind ours when an issue is looked for.
+const CLOCK_SLACK: TimeDelta = TimeDelta::hours(1);
+
+/// Held while a label is looked for and made, as Gitea would make a second one of the same name.
+static CREATING_LABEL: Mutex<()> = Mutex::const_new(());
+
+/// A Gitea server as a [`Forge`]. Clones share their connections.
+#[derive(Debug, Clone)]
+pub struct GiteaForge(Gitea);
+
+impl GiteaForge {
+    /// The Gitea at `url`, which may have a path. Nothing is sent yet.
+    pub fn new(url: &Url, token: SecretString) -> Result<Self> {
+        Gitea::new(url, token).map(Self)
+    }
+}
+
+#[async_trait]
+impl Forge for GiteaForge {
+    fn capabilities(&self) -> Capabilities {
+        // Gitea stamps a row before its transaction commits.
+        Capabilities { time_step: TimeDelta::seconds(1), listing_lag: TimeDelta::seconds(20) }
+    }
+
+    fn admin(&self) -> &dyn ForgeAdmin {
+        self
+    }
+
+    fn as_account(&self, token: SecretString) -> Arc<dyn Forge> {
+        Arc::new(Self(self.0.with_token(token)))
+    }
+
+    async fn whoami(&self) -> Result<User> {
+        self.0.whoami().await
+    }
+
+    async fn own_address(&self) -> Result<(String, String)> {
+        self.0.own_address().await
+    }
+
+    async fn owner(&self, name: &str) -> Result<User> {
+        self.0.owner(name).await
+    }
+
+    async fn team_members(&self, org: &str, team: &str) -> Result<Vec<User>> {
+        self.0.team_members(org, team).await
+    }
+
+    async fn repo(&self, repo: &RepoRef) -> Result<Repo> {
+        self.0.repo(repo.path()).await.map(convert::repo)
+    }
+
+    async fn repos_of(&self, owner: &str) -> Result<Vec<Repo>> {
+        Ok(self.0.repos_of(owner).await?.into_iter().map(convert::repo).collect())
+    }
+
+    fn git_remote(&self, repo: &RepoRef) -> (String, SecretString) {
+        (self.0.clone_url(repo.path()), self.0.token.clone())
+    }
+
+    async fn clock_skew(&self) -> Result<TimeDelta> {
+        let asked = Utc::now();
+        let theirs = self.0.now().await?;
+        let answered = Utc::now();
+        Ok(if theirs < asked - SKEW_TOLERANCE {
+            theirs - asked
+        } else if theirs > answered + SKEW_TOLERANCE {
+            theirs - answered
+        } else {
+            TimeDelta::zero()
+        })
+    }
+
+    fn read_webhook(
+        &self,
+        secret: &[u8],
+        event: &str,
+        signature: &str,
+        body: &[u8],
+    ) -> Result<Vec<ForgeEvent>, WebhookError> {
+        Ok(Vec::from_iter(match webhook::read(secret, event, signature, body)? {
+            Some(delivery) => Some(ForgeEvent::Item(Box::new(delivery.into()))),
+            None if event == "push" => webhook::read_default_push(secret, signature, body)?
+                .map(convert::repo)
+                .map(ForgeEvent::DefaultBranchPushed),
+            None => None,
+        }))
+    }
+
+    async fn complete_issue(&self, issue: &mut Issue) -> Result<()> {
+        // An assignment that comes with a new issue is sent before the issue has its times.
+        if issue.created_at == DateTime::UNIX_EPOCH {
+            issue.created_at = self.issue(&issue.item).await?.created_at;
+        }
+        Ok(())
+    }
+
+    async fn activity_behind(&self, event: &ItemEvent, since: DateTime<Utc>) -> Result<Vec<Activity>> {
+        activity::behind(&self.0, event, since).await
+    }
+
+    async fn changed_since(
+        &self,
+        repo: &RepoRef,
+        since: DateTime<Utc>,
+        wanted: TextFilter<'_>,
+    ) -> Result<BTreeSet<ItemRef>> {
+        let issues = self.0.issues_since(repo.path(), since).await?;
+        // Editing a comment does not move its issue's time.
+        let mut comments = self.0.comments_since(repo.path(), since).await?;
+        comments.retain(|comment| wanted(&comment.user, &comment.body));
+        let commented = comments.iter().filter_map(|comment| convert::item_of(repo, comment));
+        Ok(issues.into_iter().map(|issue| convert::issue(repo, issue).item).chain(commented).collect())
+    }
+
+    async fn activity(&self, issue: &Issue, since: DateTime<Utc>, wanted: TextFilter<'_>) -> Result<History> {
+        activity::history(&self.0, issue, since, wanted).await
+    }
+
+    async fn issue(&self, item: &ItemRef) -> Result<Issue> {
+        Ok(convert::issue(&item.repo, self.0.issue(item.repo.path(), item.number).await?))
+    }
+
+    async fn open_issue(&self, repo: &RepoRef, title: &str, body: &str) -> Result<Issue> {
+        Ok(convert::issue(repo, self.0.open_issue(repo.path(), title, body).await?))
+    }
+
+    async fn find_issue(
+        &self,
+        repo: &RepoRef,
+        sent_at: DateTime<Utc>,
+        wanted: TextFilter<'_>,
+    ) -> Result<Option<Issue>> {
+        let issues = self.0.issues_since(repo.path(), sent_at - CLOCK_SLACK).await?;
+        Ok(issues
+            .into_iter()
+            .find(|issue| wanted(&issue.user, &issue.body))
+            .map(|issue| convert::issue(repo, issue)))
+    }
+
+    async fn close_issue(&self, item: &ItemRef, body: &str) -> Result<()> {
+        self.0.close_issue(item.repo.path(), item.number, body).await.map(drop)
+    }
+
+    async fn delete_issue(&self, item: &ItemRef) -> Result<()> {
+        self.0.delete_issue(item.repo.path(), item.number).await
+    }
+
+    async fn set_label(&self, item: &ItemRef, label: Label<'_>, present: bool) -> Result<()> {
+        let (gitea, repo) = (&self.0, item.repo.path());
+        let mut there = gitea.issue(repo, item.number).await?.labels;
+        there.retain(|other| other.name == label.name);
+        if !present {
+            for label in &there {
+                gitea.remove_label(repo, item.number, label.id).await?;
+            }
+        } else if there.is_empty() {
+            let creating = CREATING_LABEL.lock().await;
+            let label = match gitea.labels(repo).await?.into_iter().find(|other| other.name == label.name) {
+                Some(label) => label,
+                None => gitea.create_label(repo, label).await?,
+            };
+            drop(creating);
+            gitea.add_label(repo, item.number, label.id).await?;
+        }
+        Ok(())
+    }
+
+    async fn comments(&self, item: &ItemRef) -> Result<Vec<Comment>> {
+        Ok(self.0.comments(item.repo.path(), item.number).await?.into_iter().map(convert::comment).collect())
+    }
+
+    async fn comment(&self, item: &ItemRef, body: &str) -> Result<Comment> {
+        self.0.comment(item.repo.path(), item.number, body).await.map(convert::comment)
+    }
+
+    async fn edit_comment(&self, item: &ItemRef, comment: u64, body: &str) -> Result<Comment> {
+        self.0.edit_comment(item.repo.path(), comment, body).await.map(convert::comment)
+    }
+
+    async fn delete_comment(&self, item: &ItemRef, comment: u64) -> Result<()> {
+        self.0.delete_comment(item.repo.path(), comment).await
+    }
+
+    async fn attachments(&self, item: &ItemRef, comment: u64) -> Result<Vec<Attachment>> {
+        self.0.attachments(item.repo.path(), comment).await
+    }
+
+    async fn attach(&self, item: &ItemRef, comment: u64, name: &str, content: &[u8]) -> Result<()> {
+        self.0.attach(item.repo.path(), comment, name, content).await
+    }
+
+    async fn detach(&self, item: &ItemRef, comment: u64, attachment: u64) -> Result<()> {
+        self.0.detach(item.repo.path(), comment, attachment).await
+    }
+
+    async fn download(&self, uuid: &str, limit: usize) -> Result<Vec<u8>> {
+        self.0.download(uuid, limit).await
+    }
+
+    async fn texts_since(&self, repo: &RepoRef, since: DateTime<Utc>, page: usize) -> Result<Vec<Text>> {
+        let (issues, comments) = self.0.texts_since(repo.path(), since, page).await?;
+        let issues = issues.into_iter().map(|issue| convert::issue(repo, issue).into());
+        Ok(issues.chain(comments.into_iter().map(|comment| convert::comment(comment).into())).collect())
+    }
+
+    async fn review_texts(&self, pull: &Issue, wanted: TextFilter<'_>) -> Result<Vec<Text>> {
+        activity::review_texts(&self.0, pull, wanted).await
+    }
+
+    async fn pull(&self, item: &ItemRef) -> Result<Pull> {
+        Ok(convert::pull(&item.repo, self.0.pull(item.repo.path(), item.number).await?))
+    }
+
+    async fn find_open_pull(&self, repo: &RepoRef, head: &str) -> Result<Option<Pull>> {
+        Ok(self.0.open_pull_from(repo.path(), head).await?.map(|pull| convert::pull(repo, pull)))
+    }
+
+    async fn open_pull(&self, repo: &RepoRef, pull: NewPull<'_>) -> Result<Pull> {
+        match self.0.open_pull(repo.path(), pull).await {
+            // A try whose answer was lost may arrive between the caller's look and this request.
+            Err(exists @ ForgeError::Refused { status: 409, .. }) => {
+                self.find_open_pull(repo, pull.head).await?.ok_or(exists)
+            }
+            opened => Ok(convert::pull(repo, opened?)),
+        }
+    }
+
+    async fn edit_pull(&self, item: &ItemRef, title: &str, body: &str) -> Result<Pull> {
+        Ok(convert::pull(&item.repo, self.0.edit_pull(item.repo.path(), item.number, title, body).await?))
+    }
+
+    async fn diff(&self, item: &ItemRef, limit: usize) -> Result<(String, bool)> {
+        self.0.diff(item.repo.path(), item.number, limit).await
+    }
+
+    async fn reviews(&self, item: &ItemRef) -> Result<Vec<Review>> {
+        activity::reviews(&self.0, item).await
+    }
+
+    async fn line_comment(&self, item: &ItemRef, comment: u64) -> Result<Option<ReviewComment>> {
+        activity::line_comment(&self.0, item, comment).await
+    }
+
+    async fn review(
+        &self,
+        pull: &Pull,
+        verdict: Verdict,
+        body: &str,
+        lines: &[NewLineComment],
+    ) -> Result<Review> {
+        let (item, head) = (&pull.item, pull.head.sha.as_str());
+        // Gitea lets the author of a pull request only comment on it.
+        let verdict = if self.whoami().await? == pull.user { Verdict::Comment } else { verdict };
+        let lines: Vec<_> =
+            lines.iter().map(|line| (line.path.clone(), line.line, line.body.clone())).collect();
+        let sent = self.0.review(item.repo.path(), item.number, head, verdict, body, &lines).await?;
+        let lines = self.0.review_comments(item.repo.path(), item.number, sent.id).await.unwrap_or_default();
+        Ok(convert::review(sent, lines.into_iter().map(convert::review_comment).collect()))
+    }
+
+    async fn checks(&self, repo: &RepoRef, commit: &CommitId) -> Result<Checks> {
+        self.0.checks(repo.path(), commit.as_str()).await
+    }
+
+    async fn merge(
+        &self,
+        item: &ItemRef,
+        head: &CommitId,
+        style: MergeStyle,
+        title: &str,
+    ) -> Result<MergeOutcome> {
+        merge::merge(&self.0, item, MergeOrder { style, head_commit_id: head.as_str(), title, message: "" })
+            .await
+    }
+}
+
+#[async_trait]
+impl ForgeAdmin for GiteaForge {
+    async fn closed_issues_by(&self, repo: &RepoRef, login: &str) -> Result<Vec<Issue>> {
+        let issues = self.0.closed_issues_by(repo.path(), login).await?;
+        Ok(issues.into_iter().map(|issue| convert::issue(repo, issue)).collect())
+    }
+
+    async fn missing_webhook_events(&self, repo: &RepoRef, url: &str) -> Result<Vec<&'static str>> {
+        let hooks = self.0.hooks(repo.path()).await?;
+        let ours =
+            hooks.iter().filter(|hook| hook.active && hook.config.get("url").is_some_and(|to| to == url));
+        Ok(ours.map(Hook::missing_events).min_by_key(Vec::len).unwrap_or_default())
+    }
+}

@@ -1,0 +1,11 @@
+//! Gitea: its API, its webhooks, and the [`Forge`](crate::Forge) that hides its quirks.
+
+mod activity;
+pub(crate) mod client;
+mod convert;
+mod forge;
+mod merge;
+pub(crate) mod types;
+pub mod webhook;
+
+pub use self::forge::GiteaForge;
