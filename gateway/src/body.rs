@@ -16,8 +16,8 @@ use crate::{config::ConnectionLimits, error::ApiError};
 
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// What all unfinished bodies may hold together, not counting the start of each.
-const ARRIVING_AT_ONCE: usize = 64 << 20;
-const ALWAYS_WELCOME: usize = 64 << 10;
+const BUFFER_BUDGET: usize = 64 << 20;
+const UNCOUNTED_START: usize = 64 << 10;
 const JSON_DEPTH: usize = 64;
 /// Parsed, each value takes many times the two bytes that it can be written in.
 const JSON_VALUES: usize = 200_000;
@@ -93,10 +93,10 @@ async fn collect(body: &mut Body, limit: usize, arriving: &AtomicUsize) -> Resul
         if length > limit {
             return Err(too_large(limit));
         }
-        if length > ALWAYS_WELCOME {
+        if length > UNCOUNTED_START {
             share.1 += data.len();
             if arriving.fetch_add(data.len(), Ordering::Relaxed) + data.len()
-                > ARRIVING_AT_ONCE.max(limit.saturating_mul(2))
+                > BUFFER_BUDGET.max(limit.saturating_mul(2))
             {
                 let message = "too many large requests are arriving at once; try again";
                 return Err(

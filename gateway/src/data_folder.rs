@@ -11,7 +11,7 @@ use anyhow::Context;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use secrecy::SecretString;
 
-use crate::config::read_text;
+use crate::text_file::read_text;
 
 const ADMIN_TOKEN: &str = "admin.token";
 const SIGNING_KEY: &str = "signing.key";
@@ -37,7 +37,7 @@ impl DataFolder {
         }
     }
 
-    pub(crate) fn keep_admin_token(&self, token: &str) -> anyhow::Result<()> {
+    pub(crate) fn write_admin_token(&self, token: &str) -> anyhow::Result<()> {
         write(&self.admin_token_path(), format!("{token}\n").as_bytes())
     }
 

@@ -8,12 +8,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use hopgate_agent_cards::v1::{A2AError, ERROR_INFO_TYPE, PROTOCOL_DOMAIN, error_code, error_reason};
-use hopgate_dispatch::Error;
 use serde_json::{Value, json};
 
-use crate::server::Gateway;
-
-const TRY_AGAIN: Duration = Duration::from_secs(5);
 /// JSON-RPC's code for a server's own errors. A2A assigns none to authentication or overload.
 const SERVER_ERROR: i32 = -32000;
 
@@ -97,33 +93,6 @@ impl ApiError {
         let mut response = (self.status, body).into_response();
         response.headers_mut().extend(self.header);
         response
-    }
-}
-
-impl Gateway {
-    /// Dispatch's refusal, for a door.
-    pub(crate) fn refusal(&self, error: Error) -> ApiError {
-        let message = error.to_string();
-        match error {
-            Error::MissingScope(scope) => self.auth.missing_scope(scope),
-            Error::Forbidden(_) => ApiError::http(StatusCode::FORBIDDEN, message),
-            Error::UnknownAgent(_) => ApiError::http(StatusCode::NOT_FOUND, message),
-            Error::NotFound(_) => A2AError::new(error_code::TASK_NOT_FOUND, message).into(),
-            Error::Invalid(_) => ApiError::invalid(message),
-            Error::WrongState(_) => A2AError::unsupported_operation(message).into(),
-            Error::NotCancelable(_) => A2AError::new(error_code::TASK_NOT_CANCELABLE, message).into(),
-            Error::QueueFull(_) => {
-                ApiError::http(StatusCode::TOO_MANY_REQUESTS, message).retry_after(TRY_AGAIN)
-            }
-            Error::Unavailable(_) => {
-                ApiError::http(StatusCode::SERVICE_UNAVAILABLE, message).retry_after(TRY_AGAIN)
-            }
-            Error::Ledger(_) => {
-                tracing::warn!("a request was refused: {message}");
-                ApiError::http(StatusCode::SERVICE_UNAVAILABLE, message).retry_after(TRY_AGAIN)
-            }
-            _ => ApiError::internal(message),
-        }
     }
 }
 

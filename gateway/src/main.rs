@@ -1,24 +1,32 @@
 //! The `hopgate` binary: config, authentication, the doors and the command line.
+//!
+//! Modules import downwards only:
+//! 1. `cli`, with `init` and `doctor`.
+//! 2. `app`, which wires a gateway together, serves it and reloads it.
+//! 3. The doors: `dashboard`, `mcp`, `api` and `a2a`.
+//! 4. `state`, which every handler gets, with its `auth` and `directory`.
+//! 5. `config`, and the small modules beside it.
 
 mod a2a;
-mod admin;
+mod api;
+mod app;
 mod auth;
 mod body;
 mod cli;
 mod config;
+mod dashboard;
 mod data_folder;
+mod directory;
 mod doctor;
-mod doors;
-mod environments;
 mod error;
 mod init;
-mod listener;
 mod mcp;
-mod memory;
-mod observe;
 mod outbound;
-mod server;
-mod ui;
+mod sse;
+mod state;
+mod telemetry;
+mod terminal;
+mod text_file;
 
 use std::{io::ErrorKind, process::ExitCode};
 
@@ -48,7 +56,7 @@ fn report(error: &anyhow::Error) -> ExitCode {
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::FAILURE;
     }
-    eprintln!("error: {}", cli::inert(&format!("{error:#}")));
+    eprintln!("error: {}", terminal::inert(&format!("{error:#}")));
     if let Some(RemoteError::Refused { status: 401, .. }) = error.downcast_ref() {
         eprintln!(
             "Give a token with --token or HOPGATE_TOKEN. The gateway's own is admin.token in its data folder."

@@ -30,7 +30,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
-use crate::{a2a, auth::Identity, body, error::ApiError, observe, server::Gateway};
+use crate::{a2a, auth::Identity, body, error::ApiError, sse::KEEP_ALIVE, state::Gateway, telemetry};
 
 /// Under the minute after which many clients give up on a call.
 const DEFAULT_WAIT: u64 = 45;
@@ -43,7 +43,7 @@ pub(crate) fn routes(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
         .with_legacy_session_mode(false)
-        .with_sse_keep_alive(Some(a2a::KEEP_ALIVE))
+        .with_sse_keep_alive(Some(KEEP_ALIVE))
         .with_max_request_body_bytes(gateway.limits.request_size)
         .with_cancellation_token(gateway.closing.child_token());
     let (tools, limits) = (Tools(Arc::clone(gateway)), gateway.limits);
@@ -161,7 +161,7 @@ impl Tools {
             (Door::Mcp, send.message_id, send.context, send.task);
         (request.repo, request.issue) = (send.repo, send.issue);
         request.traceparent =
-            context.extensions.get::<Parts>().and_then(|head| observe::traceparent(&head.headers));
+            context.extensions.get::<Parts>().and_then(|head| telemetry::traceparent(&head.headers));
         request.skill = send.skill.filter(|skill| !agent.is_general(skill));
         let snapshot =
             gateway.dispatcher.submit(&who.caller, request).await.map_err(|error| gateway.refusal(error))?;
@@ -211,7 +211,7 @@ impl Tools {
                     state = status.state;
                     state.to_string()
                 }
-                _ => continue,
+                Event::Asked(_) | Event::Text(_) | Event::Artifact(_) | _ => continue,
             };
             if let Some(token) = token.clone() {
                 let mut progress = ProgressNotificationParam::new(token, update.seq as f64);

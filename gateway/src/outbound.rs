@@ -4,10 +4,7 @@
 //! unless `push.allow_hosts` lists them. The check is made on the address that is connected to, no proxy
 //! resolves names for us, and no redirect is followed.
 
-use std::{
-    sync::{Arc, OnceLock, PoisonError, RwLock},
-    time::Duration,
-};
+use std::{sync::OnceLock, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use hopgate_launchers::address::{HostList, Refusal};
@@ -34,9 +31,7 @@ pub(crate) async fn read(mut response: reqwest::Response, limit: usize) -> anyho
 }
 
 /// The client for callers' addresses.
-pub(crate) struct Outbound(RwLock<Arc<Rules>>);
-
-struct Rules {
+pub(crate) struct Outbound {
     allowed: HostList,
     /// Made at first use, because it loads the system's certificates.
     http: OnceLock<reqwest::Client>,
@@ -44,16 +39,7 @@ struct Rules {
 
 impl Outbound {
     pub(crate) fn new(allowed: HostList) -> Self {
-        Self(RwLock::new(Arc::new(Rules { allowed, http: OnceLock::new() })))
-    }
-
-    /// Replaces the list of private hosts.
-    pub(crate) fn allow(&self, allowed: HostList) {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Self::new(allowed).rules();
-    }
-
-    fn rules(&self) -> Arc<Rules> {
-        Arc::clone(&self.0.read().unwrap_or_else(PoisonError::into_inner))
+        Self { allowed, http: OnceLock::new() }
     }
 
     /// Checks an address. A name that does not resolve passes: the resolver checks it again at each call.
@@ -65,7 +51,7 @@ impl Outbound {
         let url = url.with_context(|| {
             format!("it must be an http or https URL of up to {URL_LENGTH} characters, with no password")
         })?;
-        match self.rules().allowed.check_url(&url).await {
+        match self.allowed.check_url(&url).await {
             Ok(()) | Err(Refusal::Unresolved(_)) => Ok(url),
             Err(refusal) => bail!("{refusal}; the gateway's operator can add it to `push.allow_hosts`"),
         }
@@ -77,13 +63,12 @@ impl Outbound {
         method: reqwest::Method,
         url: Url,
     ) -> reqwest::Result<reqwest::RequestBuilder> {
-        let rules = self.rules();
-        let http = match rules.http.get() {
+        let http = match self.http.get() {
             Some(http) => http,
             None => {
                 let http =
-                    builder().no_proxy().dns_resolver(rules.allowed.resolver()).timeout(TIMEOUT).build()?;
-                rules.http.get_or_init(|| http)
+                    builder().no_proxy().dns_resolver(self.allowed.resolver()).timeout(TIMEOUT).build()?;
+                self.http.get_or_init(|| http)
             }
         };
         Ok(http.request(method, url))

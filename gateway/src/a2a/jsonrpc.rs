@@ -14,8 +14,13 @@ use jsonrpsee::types::{self as rpc, ErrorObject, Id, ResponsePayload};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Call, confirm_extension, named_version, server_sent, service::Answer, stream::Item};
-use crate::{body, error::ApiError, server::Gateway};
+use super::{
+    call::Call,
+    negotiation::{confirm_extension, named_version},
+    service::Answer,
+    stream::Item,
+};
+use crate::{body, error::ApiError, sse::server_sent, state::Gateway};
 
 /// Every event of a stream repeats the id.
 const ID_LENGTH: usize = 1024;
@@ -68,7 +73,7 @@ async fn answer(
     }
     Ok(match call.perform(method, legacy::upgrade_params(method, params)).await? {
         Answer::One(result) => Answer::One(legacy::downgrade_result(method, result)),
-        stream => stream,
+        Answer::Stream(items) => Answer::Stream(items),
     })
 }
 
@@ -105,7 +110,7 @@ impl Envelope {
         if let Ok(request) = serde_json::from_slice::<rpc::InvalidRequest>(body) {
             self.id = request.id.into_owned();
         }
-        // A call without an id never runs, but a fault in its method or message is the more useful news.
+        // A call without an id never runs, but a fault in its method or message is the more useful error.
         if let Some(name) = json
             .get("method")
             .and_then(Value::as_str)
@@ -155,7 +160,7 @@ impl Envelope {
             _ if !error.is_protocol() => error.respond_with(as_json(text)),
             // The 0.3 clients read the answer to a streaming call only as events.
             Version::V03 if self.streams => server_sent(futures::stream::iter([Event::default().data(text)])),
-            _ => as_json(text),
+            Version::V03 | Version::V1 | _ => as_json(text),
         }
     }
 }

@@ -15,7 +15,9 @@ pub(super) fn read<T: DeserializeOwned>(params: Value) -> Result<T, ApiError> {
     let mut params = match params {
         Value::Object(_) => params,
         Value::Null => json!({}),
-        _ => return Err(ApiError::invalid("the parameters must be an object")),
+        Value::Bool(_) | Value::Number(_) | Value::String(_) | Value::Array(_) => {
+            return Err(ApiError::invalid("the parameters must be an object"));
+        }
     };
     respell(&mut params);
     serde_path_to_error::deserialize(params)
@@ -35,7 +37,7 @@ fn respell(value: &mut Value) {
                 .filter(|(key, _)| !FREE_FORM.contains(&key.as_str()))
                 .for_each(|(_, value)| respell(value));
         }
-        _ => {}
+        Value::Null | Value::Bool(_) | Value::Number(_) | Value::String(_) => {}
     }
 }
 

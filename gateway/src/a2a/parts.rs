@@ -7,8 +7,7 @@ use hopgate_agent_cards::{
 use hopgate_dispatch::{File, Request};
 use serde_json::json;
 
-use super::cards::Published;
-use crate::{error::ApiError, outbound, server::Gateway};
+use crate::{directory::Published, error::ApiError, outbound, state::Gateway};
 
 const MOST_PARTS: usize = 256;
 /// The endings by which a file in the output folder asks to be another kind of part.

@@ -16,9 +16,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Call,
-    rest::A2A_JSON,
-    wire::{self, Narrator},
+    call::Call,
+    negotiation::A2A_JSON,
+    wire::{self, Translator},
 };
 use crate::{error::ApiError, outbound::Outbound};
 
@@ -30,7 +30,7 @@ const LONGEST_WAIT: Duration = Duration::from_mins(5);
 
 /// A webhook as the ledger keeps it.
 #[derive(Serialize, Deserialize)]
-struct Kept {
+struct StoredWebhook {
     owner: String,
     /// The version that set it, which is the one that its receiver reads.
     version: Version,
@@ -40,7 +40,7 @@ struct Kept {
 /// Names a task's webhook. 0.3 may leave the id out, and then means the first.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Which {
+pub(super) struct WebhookId {
     task_id: String,
     id: Option<String>,
 }
@@ -63,7 +63,7 @@ impl Call<'_> {
         Ok(json!(webhook))
     }
 
-    pub(super) async fn get_push(&self, which: Which) -> Result<Value, ApiError> {
+    pub(super) async fn get_push(&self, which: WebhookId) -> Result<Value, ApiError> {
         let mut all = self.own_webhooks(&which.task_id).await?.into_iter();
         let found = all.find(|webhook| which.id.is_none() || webhook.id == which.id);
         Ok(json!(
@@ -74,11 +74,11 @@ impl Call<'_> {
         ))
     }
 
-    pub(super) async fn list_push(&self, which: Which) -> Result<Value, ApiError> {
+    pub(super) async fn list_push(&self, which: WebhookId) -> Result<Value, ApiError> {
         Ok(json!({ "configs": self.own_webhooks(&which.task_id).await?, "nextPageToken": "" }))
     }
 
-    pub(super) async fn delete_push(&self, which: Which) -> Result<Value, ApiError> {
+    pub(super) async fn delete_push(&self, which: WebhookId) -> Result<Value, ApiError> {
         let key = self.key(&which.id.ok_or_else(|| ApiError::invalid("the push config's id is missing"))?);
         self.checked(
             self.gateway.dispatcher.delete_push_config(&self.identity.caller, &which.task_id, &key).await,
@@ -86,7 +86,7 @@ impl Call<'_> {
         Ok(json!({}))
     }
 
-    /// Checks a webhook now, so that its owner hears of a mistake and need not wait for calls that never come.
+    /// Checks a webhook now, so that its owner learns of a mistake and need not wait for calls that never come.
     pub(super) async fn vetted_push(
         &self,
         mut webhook: Webhook,
@@ -104,8 +104,8 @@ impl Call<'_> {
         vetted.map_err(|error| ApiError::invalid(format!("the push config's URL is refused: {error}")))?;
         let key = self.key(&id);
         (webhook.id, webhook.tenant) = (Some(id), None);
-        let kept = Kept { owner: self.identity.caller.id.clone(), version: self.version, webhook };
-        Ok((PushConfig::new(key, json!(kept)), kept.webhook))
+        let stored = StoredWebhook { owner: self.identity.caller.id.clone(), version: self.version, webhook };
+        Ok((PushConfig::new(key, json!(stored)), stored.webhook))
     }
 
     async fn own_webhooks(&self, task_id: &str) -> Result<Vec<Webhook>, ApiError> {
@@ -113,9 +113,9 @@ impl Call<'_> {
         let all = self.checked(self.gateway.dispatcher.push_configs(caller, task_id).await)?;
         let own = all
             .into_iter()
-            .filter_map(|config| Kept::deserialize(config.body).ok())
-            .filter(|kept| kept.owner == caller.id);
-        Ok(own.map(|kept| Webhook { task_id: task_id.to_owned(), ..kept.webhook }).collect())
+            .filter_map(|config| StoredWebhook::deserialize(config.body).ok())
+            .filter(|stored| stored.owner == caller.id);
+        Ok(own.map(|stored| Webhook { task_id: task_id.to_owned(), ..stored.webhook }).collect())
     }
 
     /// Two callers can each use the same id.
@@ -159,7 +159,7 @@ impl hopgate_dispatch::Pusher for Pusher {
         update: &Update,
         first_text: bool,
     ) -> Result<(), Undelivered> {
-        let Kept { version, webhook, .. } = Kept::deserialize(&config.body)
+        let StoredWebhook { version, webhook, .. } = StoredWebhook::deserialize(&config.body)
             .map_err(|_| Undelivered::Never("the push config cannot be read".into()))?;
         if version == Version::V03 {
             // 0.3 posts the whole task. If that has moved on, the later change will post it.
@@ -169,9 +169,9 @@ impl hopgate_dispatch::Pusher for Pusher {
             let task = json!(StreamResponse::Task(wire::task(snapshot.clone(), None)));
             return self.post(&webhook, "application/json", &legacy::downgrade_item(task, false)).await;
         }
-        let mut narrator = Narrator::new(snapshot);
-        narrator.replying = !first_text && matches!(update.event, Event::Text(_));
-        for item in narrator.tell(update).into_iter().flat_map(split) {
+        let mut translator = Translator::new(snapshot);
+        translator.replying = !first_text && matches!(update.event, Event::Text(_));
+        for item in translator.translate(update).into_iter().flat_map(split) {
             self.post(&webhook, A2A_JSON, &json!(item)).await?;
         }
         Ok(())

@@ -13,11 +13,12 @@ use hopgate_agent_cards::{Method, Version, v1::A2AError};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Call, confirm_extension, named_version, params::camel_case, query, server_sent, service::Answer,
+    call::Call,
+    negotiation::{A2A_JSON, confirm_extension, named_version, query},
+    params::camel_case,
+    service::Answer,
 };
-use crate::{body, error::ApiError, server::Gateway};
-
-pub(super) const A2A_JSON: &str = "application/a2a+json";
+use crate::{body, error::ApiError, sse::server_sent, state::Gateway};
 
 /// What a path asks for. Retrying is our own addition to the protocol.
 enum Action<'a> {

@@ -1,4 +1,4 @@
-//! The A2A operations, in the words of 1.0. Every binding and both versions end up here.
+//! The A2A operations, with the types of 1.0. Every binding and both versions end up here.
 
 use std::time::Duration;
 
@@ -11,18 +11,17 @@ use hopgate_agent_cards::{
     },
 };
 use hopgate_dispatch::{Scope, Snapshot, TaskFilter};
-
 use serde_json::{Value, json};
 
 use super::{
-    cards::Published,
+    call::Call,
     params::read,
     parts,
     push::DEFAULT_ID,
     stream::{Items, Reader},
     wire,
 };
-use crate::{auth::Identity, error::ApiError, observe, server::Gateway};
+use crate::{error::ApiError, telemetry};
 
 /// How long a 0.3 send waits if it does not say whether to. That version leaves the default open:
 /// some clients expect a quick task's answer, others a long task's id.
@@ -33,16 +32,6 @@ const DEFAULT_PAGE_SIZE: i32 = 50;
 pub(super) enum Answer {
     One(Value),
     Stream(Items),
-}
-
-/// One authenticated call.
-pub(super) struct Call<'a> {
-    pub(super) gateway: &'a Gateway,
-    pub(super) identity: &'a Identity,
-    /// `None` under `/tasks`, which spans all agents.
-    pub(super) agent: Option<&'a Published>,
-    pub(super) version: Version,
-    pub(super) headers: &'a axum::http::HeaderMap,
 }
 
 impl Call<'_> {
@@ -107,7 +96,7 @@ impl Call<'_> {
         });
         let history_length = length(history_length)?;
         let mut request = parts::request(self.gateway, self.agent()?, send.message).await?;
-        request.traceparent = observe::traceparent(self.headers);
+        request.traceparent = telemetry::traceparent(self.headers);
         if let Some(webhook) = webhook {
             request.push = Some(self.vetted_push(webhook, DEFAULT_ID).await?.0);
         }
@@ -163,24 +152,6 @@ impl Call<'_> {
             page_size,
             total_size: page.total.try_into().unwrap_or(i32::MAX),
         })
-    }
-
-    fn agent(&self) -> Result<&Published, ApiError> {
-        self.agent.ok_or_else(|| {
-            A2AError::unsupported_operation("this call needs an agent; make it under /agents/NAME").into()
-        })
-    }
-
-    pub(super) fn require(&self, scope: Scope) -> Result<(), ApiError> {
-        if self.identity.caller.scopes.contains(&scope) {
-            Ok(())
-        } else {
-            Err(self.gateway.auth.missing_scope(scope))
-        }
-    }
-
-    pub(super) fn checked<T>(&self, result: Result<T, hopgate_dispatch::Error>) -> Result<T, ApiError> {
-        result.map_err(|error| self.gateway.refusal(error))
     }
 }
 

@@ -1,20 +1,15 @@
 //! A task as a stream of A2A items: its snapshot, then each event, up to where the stream closes.
 
-use std::time::Duration;
-
 use axum::http::StatusCode;
 use futures::{StreamExt, stream::BoxStream};
 use hopgate_agent_cards::{Version, split, v1::StreamResponse};
 use hopgate_dispatch::{Event, Snapshot, State, Status, Updates};
 
 use super::{
-    Call,
-    wire::{self, Narrator},
+    call::Call,
+    wire::{self, Translator},
 };
 use crate::{auth::StreamSlot, error::ApiError};
-
-/// The Python clients give up after five silent seconds.
-pub(crate) const KEEP_ALIVE: Duration = Duration::from_secs(2);
 
 pub(super) struct Item {
     pub(super) event: StreamResponse,
@@ -41,7 +36,7 @@ impl Reader {
 
 struct Following {
     updates: Updates,
-    narrator: Narrator,
+    translator: Translator,
     reader: Reader,
     /// Resolves when the token expires or the gateway closes.
     cut_off: futures::future::BoxFuture<'static, &'static str>,
@@ -56,18 +51,20 @@ impl Call<'_> {
         history_length: Option<usize>,
         slot: StreamSlot,
     ) -> Items {
-        let (updates, narrator) = (self.gateway.dispatcher.follow(&snapshot), Narrator::new(&snapshot));
+        let (updates, translator) = (self.gateway.dispatcher.follow(&snapshot), Translator::new(&snapshot));
         let over = reader == Reader::Sender && reader.leaves_at(snapshot.task.state);
         // 0.3 marks the end on a status update, which a snapshot is not.
-        let farewell = (over && self.version == Version::V03)
-            .then(|| narrator.changed(&Status::from(&snapshot.task), snapshot.task.updated_at));
+        let final_update = (over && self.version == Version::V03)
+            .then(|| translator.changed(&Status::from(&snapshot.task), snapshot.task.updated_at));
         let mut opening = split(StreamResponse::Task(wire::task(snapshot, history_length)));
-        opening.extend(farewell.filter(|_| !matches!(opening.last(), Some(StreamResponse::StatusUpdate(_)))));
+        opening.extend(
+            final_update.filter(|_| !matches!(opening.last(), Some(StreamResponse::StatusUpdate(_)))),
+        );
 
         let (closing, ended) = (self.gateway.closing.clone(), self.identity.ended());
         let cut_off =
             Box::pin(async move { closing.run_until_cancelled(ended).await.map_or(STOPPING, |()| EXPIRED) });
-        let following = (!over).then_some(Following { updates, narrator, reader, cut_off, _slot: slot });
+        let following = (!over).then_some(Following { updates, translator, reader, cut_off, _slot: slot });
         let rest = futures::stream::unfold(following, async |following| Some(following?.next().await));
         futures::stream::iter([marked(opening, over)]).chain(rest).flat_map(futures::stream::iter).boxed()
     }
@@ -89,7 +86,7 @@ impl Following {
             Ok(update) => {
                 let over =
                     matches!(&update.event, Event::Status(status) if self.reader.leaves_at(status.state));
-                let events = self.narrator.tell(&update).into_iter().flat_map(split).collect();
+                let events = self.translator.translate(&update).into_iter().flat_map(split).collect();
                 (marked(events, over), (!over).then_some(self))
             }
             Err(why) => {

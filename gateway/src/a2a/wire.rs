@@ -1,4 +1,4 @@
-//! Dispatch's tasks and events in the words of A2A 1.0.
+//! Dispatch's tasks and events as the types of A2A 1.0.
 
 use std::collections::HashMap;
 
@@ -11,6 +11,7 @@ use hopgate_agent_cards::{
     },
 };
 use hopgate_dispatch::{Asked, Event, Snapshot, State, Status, ToolCall, ToolState, Update};
+use hopgate_ledger::Repository;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -31,12 +32,13 @@ pub(super) const STATES: [(State, TaskState); 8] = [
 
 /// The task, with at most `history_length` of its latest messages.
 pub(super) fn task(snapshot: Snapshot, history_length: Option<usize>) -> Task {
-    let (words, status) = (Narrator::new(&snapshot), Status::from(&snapshot.task));
+    let (translator, status) = (Translator::new(&snapshot), Status::from(&snapshot.task));
     let Snapshot { task, thread, history, reply, artifacts, .. } = snapshot;
+    let repo = thread.repository().or_else(|| thread.issue_repository().map(Repository::Forge));
     let mut facts = outcome(&status);
     facts.extend(present([
         ("agent", json!(task.agent)),
-        ("repo", json!(thread.repo.or(thread.issue_repo))),
+        ("repo", json!(repo.map(|repo| repo.to_string()))),
         ("issue", json!(thread.issue)),
         ("issueUrl", json!(thread.issue_url)),
         ("hop", json!(task.hop)),
@@ -44,14 +46,14 @@ pub(super) fn task(snapshot: Snapshot, history_length: Option<usize>) -> Task {
     ]));
     let older = history.len().saturating_sub(history_length.unwrap_or(usize::MAX));
     let history = Vec::from_iter(history.into_iter().skip(older).filter_map(|update| match update.event {
-        Event::Asked(asked) => Some(words.asked(asked, update.seq)),
-        Event::Status(status) => words.status(status.state, status.note, update.at).message,
-        _ => None,
+        Event::Asked(asked) => Some(translator.asked(asked, update.seq)),
+        Event::Status(status) => translator.status(status.state, status.note, update.at).message,
+        Event::Text(_) | Event::Tool(_) | Event::Note(_) | Event::Refused(_) | Event::Artifact(_) | _ => None,
     }));
     let reply = (!reply.is_empty()).then(|| reply_artifact(reply));
     let artifacts = Vec::from_iter(reply.into_iter().chain(artifacts.into_iter().map(parts::artifact)));
     Task {
-        status: words.status(status.state, status.note, task.updated_at),
+        status: translator.status(status.state, status.note, task.updated_at),
         id: task.id,
         context_id: thread.context,
         artifacts: Some(artifacts).filter(|all| !all.is_empty()),
@@ -65,12 +67,13 @@ pub(super) fn bare_message(snapshot: &Snapshot) -> Option<Message> {
     let [only] = snapshot.artifacts.as_slice() else { return None };
     let text = parts::message_text(only)
         .filter(|_| snapshot.reply.is_empty() && snapshot.task.state == State::Completed)?;
-    let message = Narrator::new(snapshot).says(format!("{}-{REPLY}", snapshot.task.id), text.to_owned());
+    let message =
+        Translator::new(snapshot).agent_message(format!("{}-{REPLY}", snapshot.task.id), text.to_owned());
     Some(Message { task_id: None, ..message })
 }
 
-/// Tells one task's events. An event's words depend on the log alone, so every stream shows the same.
-pub(super) struct Narrator {
+/// Turns one task's events into stream items. An item depends on the log alone, so every stream shows the same.
+pub(super) struct Translator {
     task_id: String,
     context_id: String,
     state: State,
@@ -78,15 +81,15 @@ pub(super) struct Narrator {
     pub(super) replying: bool,
 }
 
-impl Narrator {
+impl Translator {
     pub(super) fn new(snapshot: &Snapshot) -> Self {
         let (task_id, context_id) = (snapshot.task.id.clone(), snapshot.thread.context.clone());
         Self { task_id, context_id, state: snapshot.task.state, replying: !snapshot.reply.is_empty() }
     }
 
-    pub(super) fn tell(&mut self, update: &Update) -> Vec<StreamResponse> {
+    pub(super) fn translate(&mut self, update: &Update) -> Vec<StreamResponse> {
         let progress = |text: String, facts| {
-            let message = self.says(format!("{}-{}", self.task_id, update.seq), text);
+            let message = self.agent_message(format!("{}-{}", self.task_id, update.seq), text);
             let status =
                 TaskStatus { message: Some(message), ..self.status(self.state, String::new(), update.at) };
             vec![self.status_update(status, facts)]
@@ -107,7 +110,7 @@ impl Narrator {
                     .then(|| self.artifact_update(reply_artifact(String::new()), true, true));
                 closing.into_iter().chain([self.changed(status, update.at)]).collect()
             }
-            _ => Vec::new(),
+            Event::Asked(_) | Event::Text(_) | _ => Vec::new(),
         }
     }
 
@@ -118,7 +121,8 @@ impl Narrator {
     fn status(&self, state: State, note: String, at: i64) -> TaskStatus {
         TaskStatus {
             state: STATES.into_iter().find(|pair| pair.0 == state).map(|pair| pair.1).unwrap_or_default(),
-            message: (!note.is_empty()).then(|| self.says(format!("{}-{state}-{at}", self.task_id), note)),
+            message: (!note.is_empty())
+                .then(|| self.agent_message(format!("{}-{state}-{at}", self.task_id), note)),
             timestamp: DateTime::from_timestamp_millis(at),
         }
     }
@@ -126,12 +130,12 @@ impl Narrator {
     fn asked(&self, asked: Asked, seq: u64) -> Message {
         let message = asked.message.and_then(|kept| Message::deserialize(kept).ok()).unwrap_or_else(|| {
             let id = asked.message_id.unwrap_or_else(|| format!("{}-{seq}", self.task_id));
-            Message { role: Role::User, ..self.says(id, asked.text) }
+            Message { role: Role::User, ..self.agent_message(id, asked.text) }
         });
         Message { task_id: Some(self.task_id.clone()), context_id: Some(self.context_id.clone()), ..message }
     }
 
-    fn says(&self, message_id: String, text: String) -> Message {
+    fn agent_message(&self, message_id: String, text: String) -> Message {
         Message {
             message_id,
             context_id: Some(self.context_id.clone()),
@@ -172,7 +176,7 @@ pub(crate) fn describe(call: &ToolCall) -> String {
     match call.state {
         ToolState::Done => format!("{name} finished"),
         ToolState::Failed => format!("{name} failed: {:.300}", output.trim()),
-        _ => format!("{name}: {input}"),
+        ToolState::Started | _ => format!("{name}: {input}"),
     }
 }
 

@@ -4,6 +4,7 @@
 //! that is pinned for that issuer.
 
 use std::{
+    collections::HashMap,
     sync::Arc,
     time::{Duration, UNIX_EPOCH},
 };
@@ -11,8 +12,16 @@ use std::{
 use axum::http::StatusCode;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation, errors::ErrorKind};
 
-use super::{Authenticator, Client, Identity, SCOPES, builtin, claims::Claims, keys::KeyCache};
-use crate::{config::IssuerConfig, error::ApiError};
+use super::{
+    builtin::{self, BuiltIn},
+    claims::Claims,
+    client::{Client, Identity},
+    keys::KeyCache,
+};
+use crate::{
+    config::{IssuerConfig, SCOPES},
+    error::ApiError,
+};
 
 /// How far an issuer's clock may be ahead of ours. A token's end gets no such grace.
 const CLOCK_SKEW: u64 = 60;
@@ -37,7 +46,16 @@ impl Issuer {
     }
 }
 
-impl Authenticator {
+/// All that a token is checked against.
+pub(super) struct Verifier<'a> {
+    pub(super) built_in: &'a BuiltIn,
+    pub(super) issuers: &'a [Issuer],
+    pub(super) clients: &'a HashMap<String, Arc<Client>>,
+    /// The same clients, in the config's order.
+    pub(super) ranked: &'a [Arc<Client>],
+}
+
+impl Verifier<'_> {
     pub(super) async fn verify(&self, token: &str) -> Result<Identity, ApiError> {
         let unknown = || self.invalid_token("the token is not known here, and is not a signed JWT");
         if token.len() > TOKEN_SIZE {
@@ -70,11 +88,11 @@ impl Authenticator {
         let subject = claims
             .text(&config.subject_claim)
             .ok_or_else(|| self.invalid_token("the token names no subject"))?;
-        self.map(config, subject, &claims)
+        self.find_client(config, subject, &claims)
     }
 
     fn verify_own(&self, token: &str, issuer: &str) -> Result<Identity, ApiError> {
-        let own = &self.built_in;
+        let own = self.built_in;
         let claims = self.decode(
             token,
             std::slice::from_ref(&own.public_key),
@@ -125,8 +143,19 @@ impl Authenticator {
         Err(self.invalid_token(problem))
     }
 
+    fn invalid_token(&self, problem: &'static str) -> ApiError {
+        ApiError::http(StatusCode::UNAUTHORIZED, problem).challenge(
+            &self.built_in.challenge(&format!(r#"error="invalid_token", error_description="{problem}", "#)),
+        )
+    }
+
     /// A subject wins over a group or a role, and those over the issuer's default.
-    fn map(&self, issuer: &IssuerConfig, subject: &str, claims: &Claims) -> Result<Identity, ApiError> {
+    fn find_client(
+        &self,
+        issuer: &IssuerConfig,
+        subject: &str,
+        claims: &Claims,
+    ) -> Result<Identity, ApiError> {
         let scopes = claims.scopes(&issuer.scope_claims);
         let candidates =
             || self.ranked.iter().filter(|client| client.holder.issuer.as_deref() == Some(issuer.url.base()));

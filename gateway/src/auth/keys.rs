@@ -5,7 +5,7 @@
 
 use std::{
     num::NonZeroU32,
-    sync::{Arc, PoisonError, RwLock},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -15,7 +15,8 @@ use jsonwebtoken::{
     Algorithm, AlgorithmFamily, DecodingKey, Header,
     jwk::{Jwk, PublicKeyUse},
 };
-use serde::Deserialize;
+use moka::sync::Cache;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{config::Address, outbound};
@@ -40,7 +41,20 @@ struct Fetched {
     keys: Vec<Key>,
 }
 
-/// No keys are at hand, so a token can be neither accepted nor blamed.
+/// What is read of an issuer's metadata.
+#[derive(Deserialize)]
+struct Metadata {
+    issuer: Option<String>,
+    jwks_uri: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct KeySet {
+    #[serde(default)]
+    keys: Vec<Value>,
+}
+
+/// There are no usable keys, so it is not known whether a token is good.
 #[derive(Debug)]
 pub(super) struct IssuerDown;
 
@@ -48,7 +62,8 @@ pub(super) struct KeyCache {
     issuer: Address,
     jwks_url: Option<Address>,
     http: reqwest::Client,
-    cached: RwLock<Option<Fetched>>,
+    /// The one set of keys, until it is too old to use.
+    cached: Cache<(), Arc<Fetched>>,
     /// Held while fetching, so that many requests share one fetch.
     fetches: tokio::sync::Mutex<DefaultDirectRateLimiter>,
 }
@@ -61,7 +76,7 @@ impl KeyCache {
             issuer,
             jwks_url,
             http,
-            cached: RwLock::default(),
+            cached: Cache::builder().time_to_live(USABLE_FOR).build(),
             fetches: RateLimiter::direct(FETCHES).into(),
         })
     }
@@ -81,8 +96,7 @@ impl KeyCache {
     }
 
     fn cached(&self, header: &Header) -> Option<(Instant, Vec<DecodingKey>)> {
-        let cached = self.cached.read().unwrap_or_else(PoisonError::into_inner);
-        let fetched = cached.as_ref().filter(|fetched| fetched.at.elapsed() < USABLE_FOR)?;
+        let fetched = self.cached.get(&())?;
         let fits = |key: &&Key| {
             (header.kid.is_none() || key.id == header.kid)
                 && key.algorithm.is_none_or(|only| only == header.alg)
@@ -94,16 +108,12 @@ impl KeyCache {
     /// Fetches the keys, unless that was done after `since` or too often.
     async fn refresh(&self, since: Instant) {
         let fetches = self.fetches.lock().await;
-        let last =
-            self.cached.read().unwrap_or_else(PoisonError::into_inner).as_ref().map(|fetched| fetched.at);
+        let last = self.cached.get(&()).map(|fetched| fetched.at);
         if last.is_some_and(|last| last > since) || fetches.check().is_err() {
             return;
         }
         match self.fetch().await {
-            Ok(keys) => {
-                *self.cached.write().unwrap_or_else(PoisonError::into_inner) =
-                    Some(Fetched { at: Instant::now(), keys });
-            }
+            Ok(keys) => self.cached.insert((), Arc::new(Fetched { at: Instant::now(), keys })),
             Err(error) => {
                 tracing::warn!(issuer = self.issuer.base(), "cannot fetch the issuer's keys: {error:#}")
             }
@@ -115,9 +125,8 @@ impl KeyCache {
             Some(url) => url.clone(),
             None => self.discover().await?,
         };
-        let set = self.document(url.0.as_str()).await?;
-        let keys: Vec<Key> =
-            set.get("keys").and_then(Value::as_array).into_iter().flatten().filter_map(usable).collect();
+        let set: KeySet = self.document(url.0.as_str()).await?;
+        let keys = Vec::from_iter(set.keys.iter().filter_map(usable));
         ensure!(!keys.is_empty(), "{} holds no public signing key", url.0);
         Ok(keys)
     }
@@ -126,28 +135,26 @@ impl KeyCache {
     async fn discover(&self) -> anyhow::Result<Address> {
         let (origin, path) =
             (self.issuer.0.origin().ascii_serialization(), self.issuer.0.path().trim_end_matches('/'));
-        let metadata = match self.document(&format!("{origin}{path}/.well-known/openid-configuration")).await
-        {
-            Ok(metadata) => metadata,
-            Err(first) => self
-                .document(&format!("{origin}/.well-known/oauth-authorization-server{path}"))
-                .await
-                .map_err(|_| first)?,
-        };
-        let text = |key| {
-            metadata.get(key).and_then(Value::as_str).with_context(|| format!("its metadata has no `{key}`"))
-        };
-        let named = text("issuer")?;
+        let metadata: Metadata =
+            match self.document(&format!("{origin}{path}/.well-known/openid-configuration")).await {
+                Ok(metadata) => metadata,
+                Err(first) => self
+                    .document(&format!("{origin}/.well-known/oauth-authorization-server{path}"))
+                    .await
+                    .map_err(|_| first)?,
+            };
+        let named = metadata.issuer.context("its metadata has no `issuer`")?;
         ensure!(
             named.trim_end_matches('/') == self.issuer.base(),
             "its metadata is for the issuer {named:?}; use that as `url`, or set `jwks_url`"
         );
-        let url = Address::try_from(text("jwks_uri")?.to_owned()).map_err(anyhow::Error::msg)?;
+        let url = metadata.jwks_uri.context("its metadata has no `jwks_uri`")?;
+        let url = Address::try_from(url).map_err(anyhow::Error::msg)?;
         ensure!(!url.is_exposed(), "its keys are served without TLS, at {}", url.0);
         Ok(url)
     }
 
-    async fn document(&self, url: &str) -> anyhow::Result<Value> {
+    async fn document<T: DeserializeOwned>(&self, url: &str) -> anyhow::Result<T> {
         let response = self.http.get(url).send().await?.error_for_status()?;
         let body = outbound::read(response, DOCUMENT_SIZE).await?;
         serde_json::from_slice(&body).with_context(|| format!("{url} is not JSON"))

@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter, clock::Clock};
 use hopgate_dispatch::Dispatcher;
 
-use crate::error::ApiError;
+use crate::{error::ApiError, sse::KEEP_ALIVE};
 
 /// Callers that have been quiet are forgotten when there are more than this.
 const REMEMBERED: usize = 10_000;
@@ -63,9 +63,7 @@ impl Limits {
             let message = format!(
                 "this client has {open} streams open (`limits.streams_per_client`); close one and try again"
             );
-            return Err(
-                ApiError::http(StatusCode::TOO_MANY_REQUESTS, message).retry_after(crate::a2a::KEEP_ALIVE)
-            );
+            return Err(ApiError::http(StatusCode::TOO_MANY_REQUESTS, message).retry_after(KEEP_ALIVE));
         }
         *open += 1;
         Ok(StreamSlot { streams: Arc::clone(&self.streams), caller: caller.to_owned() })

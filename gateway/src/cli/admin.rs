@@ -5,9 +5,14 @@ use std::{io::Write, process::ExitCode};
 use anyhow::Context;
 use clap::Subcommand;
 use reqwest::Method;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Target, follow::plain, print, print_json};
+use super::connect::Target;
+use crate::{
+    api::admin::{ApprovalList, HopCount, HopTask, HopTasks, OutboxList, PauseState, Retried},
+    terminal::{print, print_json},
+};
 
 #[derive(Subcommand)]
 pub(super) enum Admin {
@@ -73,6 +78,30 @@ pub(super) enum Outbox {
     Retry,
 }
 
+/// What is read of an approval.
+#[derive(Deserialize)]
+struct Approval {
+    id: String,
+    task: String,
+    action: String,
+    summary: String,
+    reason: String,
+    answer: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct AuditReport {
+    threads: u64,
+    entries: u64,
+    findings: Vec<Finding>,
+}
+
+#[derive(Deserialize)]
+struct Finding {
+    thread: String,
+    problem: String,
+}
+
 impl Admin {
     pub(super) async fn run(self, target: &Target) -> anyhow::Result<ExitCode> {
         let (method, path, query) = match &self {
@@ -102,52 +131,62 @@ impl Admin {
         if target.json {
             print_json(&answer)?
         } else {
-            print(&self.in_words(&answer))?
+            print(&self.describe(&answer)?)?
         }
-        Ok(if items(&answer, "findings").is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+        let has_failed =
+            matches!(self, Self::Audit(_)) && !AuditReport::deserialize(&answer)?.findings.is_empty();
+        Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
-    fn in_words(&self, answer: &Value) -> String {
-        let said = |template| fill(template, answer);
-        let lines = |key, template: &str| {
-            items(answer, key).iter().map(|item| format!("\n{}", fill(template, item))).collect::<String>()
-        };
-        let listed = |key, template, none: &str| {
-            if items(answer, key).is_empty() {
-                none.to_owned()
-            } else {
-                lines(key, template).trim().to_owned()
-            }
-        };
-        match self {
+    fn describe(&self, answer: &Value) -> serde_json::Result<String> {
+        Ok(match self {
             Self::Pause { cancel_running: false } => "Paused. New tasks queue until `hopgate resume`.".into(),
             Self::Pause { cancel_running: true } => {
-                said("Paused, and canceled {canceled} running. New tasks queue until `hopgate resume`.")
+                let canceled = PauseState::deserialize(answer)?.canceled.unwrap_or_default();
+                format!("Paused, and canceled {canceled} running. New tasks queue until `hopgate resume`.")
             }
             Self::Resume => "Resumed.".into(),
-            Self::Hops(Hops::Show { .. }) => {
-                said("{hops} of {cap} hops used in {contextId}") + &lines("held", "held: {id} for {agent}")
+            Self::Hops(_) => {
+                let HopCount { context_id, hops, cap, tasks, .. } = HopCount::deserialize(answer)?;
+                let (first, label, tasks) = match tasks {
+                    HopTasks::Held(tasks) => {
+                        (format!("{hops} of {cap} hops used in {context_id}"), "held", tasks)
+                    }
+                    HopTasks::Released(tasks) => {
+                        (format!("Reset the hops of {context_id}."), "released", tasks)
+                    }
+                };
+                let line = |HopTask { id, agent, .. }| format!("\n{label}: {id} for {agent}");
+                first + &tasks.into_iter().map(line).collect::<String>()
             }
-            Self::Hops(Hops::Reset { .. }) => {
-                said("Reset the hops of {contextId}.") + &lines("released", "released: {id} for {agent}")
+            Self::Approvals(Approvals::List) => {
+                let line = |Approval { id, action, task, summary, reason, .. }| {
+                    format!("{id}  {action}  task {task}\n{summary}\nAsked because: {reason}\n")
+                };
+                lines(ApprovalList::deserialize(answer)?.approvals, line, "Nothing waits for approval.")
             }
-            Self::Approvals(Approvals::List) => listed(
-                "approvals",
-                "{id}  {action}  task {task}\n{summary}\nAsked because: {reason}\n",
-                "Nothing waits for approval.",
-            ),
-            Self::Approvals(_) => said("{id} is {answer}: {summary}"),
+            Self::Approvals(Approvals::Approve { .. } | Approvals::Deny { .. }) => {
+                let Approval { id, answer, summary, .. } = Approval::deserialize(answer)?;
+                format!("{id} is {}: {summary}", answer.unwrap_or_default())
+            }
             Self::Audit(_) => {
-                let findings = listed("findings", "{thread}: {problem}", "The audit is intact.");
-                findings + &said("\nChecked {entries} entries in {threads} threads.")
+                let AuditReport { threads, entries, findings } = AuditReport::deserialize(answer)?;
+                let line = |Finding { thread, problem }| format!("{thread}: {problem}");
+                let findings = lines(findings, line, "The audit is intact.");
+                format!("{findings}\nChecked {entries} entries in {threads} threads.")
             }
-            Self::Outbox(Outbox::List) => {
-                listed("undelivered", "{lane}  {state}  {error}", "No delivery has failed.")
-            }
+            Self::Outbox(Outbox::List) => lines(
+                OutboxList::deserialize(answer)?.undelivered,
+                |it| format!("{}  {}  {}", it.lane, it.state, it.error.unwrap_or_default()),
+                "No delivery has failed.",
+            ),
             Self::Outbox(Outbox::Retry) => {
-                said("Trying again {retried} that had been given up. The others are retried by themselves.")
+                let Retried { retried } = Retried::deserialize(answer)?;
+                format!(
+                    "Trying again {retried} that had been given up. The others are retried by themselves."
+                )
             }
-        }
+        })
     }
 }
 
@@ -160,18 +199,10 @@ async fn export(target: &Target) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn items<'a>(answer: &'a Value, key: &str) -> &'a [Value] {
-    answer.get(key).and_then(Value::as_array).map(Vec::as_slice).unwrap_or_default()
-}
-
-/// `template` with each `{key}` replaced by that field.
-fn fill(template: &str, fields: &Value) -> String {
-    let pieces = template.split(['{', '}']).zip([false, true].into_iter().cycle());
-    pieces
-        .map(
-            |(piece, is_key)| {
-                if is_key { fields.get(piece).map(plain).unwrap_or_default() } else { piece.to_owned() }
-            },
-        )
-        .collect()
+/// A line for each item, or `none` if there are no items.
+fn lines<T>(items: Vec<T>, line: impl Fn(T) -> String, none: &str) -> String {
+    if items.is_empty() {
+        return none.to_owned();
+    }
+    Vec::from_iter(items.into_iter().map(line)).join("\n").trim().to_owned()
 }

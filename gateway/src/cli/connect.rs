@@ -9,10 +9,10 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use url::Url;
 
-use super::Global;
+use super::global::Global;
 use crate::{
+    app::{self, Running},
     config::{Address, ConfigError, ConfigFile},
-    server::{self, Running},
 };
 
 /// How long to wait for another process that holds the data folder to begin listening, or to let go.
@@ -31,8 +31,8 @@ pub(super) enum Purpose {
     /// It runs tasks, those that were queued too, and ends when they are done.
     Run,
     /// It reads and changes the ledger, and launches nothing.
-    Look,
-    /// Like `Look`, and it may be the data folder's first use.
+    Inspect,
+    /// Like `Inspect`, and it may be the data folder's first use.
     Store,
 }
 
@@ -46,7 +46,7 @@ impl Session {
             let folder = global.file()?.data_folder();
             // A mistyped folder must not pass for a gateway that has nothing to show.
             anyhow::ensure!(
-                purpose != Purpose::Look
+                purpose != Purpose::Inspect
                     || folder.admin_token()?.is_some()
                     || global.file()?.storage()?.1.is_some(),
                 "no gateway has run on {}; start `hopgate serve`, or name one with --url",
@@ -54,7 +54,7 @@ impl Session {
             );
             let mut config = global.load()?;
             (config.listen, config.settings.passive) = (([127, 0, 0, 1], 0).into(), purpose != Purpose::Run);
-            match server::start(config).await {
+            match app::start(config).await {
                 Ok(own) => {
                     if own.is_paused() && purpose == Purpose::Run {
                         eprintln!("· the gateway is paused: tasks wait for `hopgate resume`");
@@ -86,7 +86,7 @@ impl Session {
         drop(self.target);
         match (self.own, self.purpose) {
             (Some(own), Purpose::Run) => own.finish_and_stop().await,
-            (Some(own), Purpose::Look | Purpose::Store) => own.stop().await,
+            (Some(own), Purpose::Inspect | Purpose::Store) => own.stop().await,
             (None, _) => {}
         }
     }

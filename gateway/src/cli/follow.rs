@@ -11,9 +11,11 @@ use hopgate_agent_cards::{
 };
 use hopgate_launchers::remote::{Follower, Progress, text_of};
 use rustix::fs::{Stat, fstat};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Target, inert, print_json};
+use super::connect::Target;
+use crate::terminal::{inert, print_json};
 
 /// What Ctrl-C does to the task.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,7 +73,7 @@ pub(super) async fn show_with(
                     break;
                 }
             }
-            _ => {}
+            Progress::Attachment(..) | _ => {}
         }
     }
     screen.end_line()?;
@@ -80,11 +82,12 @@ pub(super) async fn show_with(
         (Err(_), Some(seen)) => seen.clone(),
         (read, _) => read?,
     };
-    if let Some(url) = meta(&task, "issueUrl").and_then(Value::as_str) {
-        screen.note(url)?;
+    let Metadata { agent, issue_url, .. } = Metadata::of(&task);
+    if !issue_url.is_empty() {
+        screen.note(&issue_url)?;
     }
     if task.status.state == TaskState::InputRequired {
-        screen.note(&format!("to answer: hopgate send {} ANSWER --task {id}", meta_text(&task, "agent")))?;
+        screen.note(&format!("to answer: hopgate send {agent} ANSWER --task {id}"))?;
     }
     if target.json {
         print_json(&task)?;
@@ -96,27 +99,32 @@ pub(super) fn exit_code(task: &Task) -> ExitCode {
     if task.status.state == TaskState::Completed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-/// A field of the task's `metadata.hopgate`.
-pub(super) fn meta<'a>(task: &'a Task, key: &str) -> Option<&'a Value> {
-    task.metadata.as_ref()?.get(EXTENSION_KEY)?.get(key)
+/// A task's `metadata.hopgate`. A text that is not there is empty.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Metadata {
+    pub(super) agent: String,
+    pub(super) outcome: String,
+    pub(super) approval: String,
+    pub(super) repo: String,
+    pub(super) issue_url: String,
+    pub(super) hop: Option<u32>,
+    pub(super) parent: String,
+    /// Shown as it came.
+    pub(super) usage: Option<Value>,
 }
 
-pub(super) fn meta_text(task: &Task, key: &str) -> String {
-    meta(task, key).map(plain).unwrap_or_default()
-}
-
-/// A JSON value as a person reads it.
-pub(super) fn plain(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Null => String::new(),
-        other => other.to_string(),
+impl Metadata {
+    pub(super) fn of(task: &Task) -> Self {
+        let fields = task.metadata.as_ref().and_then(|all| all.get(EXTENSION_KEY));
+        fields.and_then(|fields| Self::deserialize(fields).ok()).unwrap_or_default()
     }
 }
 
 /// `TASK_STATE_INPUT_REQUIRED` as `input-required`.
 pub(super) fn state_name(state: &TaskState) -> String {
-    plain(&serde_json::json!(state)).trim_start_matches("TASK_STATE_").to_lowercase().replace('_', "-")
+    let name = serde_json::json!(state);
+    name.as_str().unwrap_or_default().trim_start_matches("TASK_STATE_").to_lowercase().replace('_', "-")
 }
 
 pub(super) fn describe(status: &TaskStatus) -> Option<String> {

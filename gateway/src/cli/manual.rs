@@ -2,22 +2,20 @@
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_mangen::Man;
 
-use super::Cli;
-
-pub(super) fn completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+pub(super) fn completions(mut root: Command, shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     // The generator panics when it cannot write.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "hopgate", &mut script);
+    clap_complete::generate(shell, &mut root, "hopgate", &mut script);
     std::io::stdout().write_all(&script)?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// One page, with a part for each command.
-pub(super) fn page() -> anyhow::Result<ExitCode> {
-    let (root, mut page) = (Cli::command(), Vec::new());
+pub(super) fn page(root: &Command) -> anyhow::Result<ExitCode> {
+    let mut page = Vec::new();
     let man = Man::new(root.clone());
     for section in [
         Man::render_title,
@@ -28,7 +26,7 @@ pub(super) fn page() -> anyhow::Result<ExitCode> {
         section(&man, &mut page)?;
     }
     writeln!(page, ".SH COMMANDS")?;
-    describe(&root, "hopgate", &mut page)?;
+    describe(root, "hopgate", &mut page)?;
     man.render_extra_section(&mut page)?;
     std::io::stdout().write_all(&page)?;
     Ok(ExitCode::SUCCESS)

@@ -14,12 +14,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Global, Target,
-    connect::{Purpose, Session},
-    inert, print, print_json,
+    connect::{Purpose, Session, Target},
+    global::Global,
     send::repository,
 };
-use crate::config::ConfigError;
+use crate::{
+    config::ConfigError,
+    terminal::{inert, print, print_json},
+};
 
 const WHILE_FETCHING: Duration = Duration::from_millis(200);
 /// More than any note may have, so that the gateway names the limit.
@@ -143,9 +145,25 @@ struct Shared {
     fleet: bool,
 }
 
+/// What is read of a tool's answer.
+#[derive(Deserialize)]
+struct ToolAnswer {
+    summary: String,
+    #[serde(default)]
+    fetching: bool,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Stage {
+    Fetching,
+    Embedding,
+    Ready,
+}
+
 #[derive(Deserialize, Serialize)]
 struct Progress {
-    stage: String,
+    stage: Stage,
     done: u64,
     total: u64,
 }
@@ -183,14 +201,15 @@ impl Memory {
         };
         let answer: Value =
             target.connection.json(self.request(target, Method::POST, tool).json(&self.command)).await?;
+        let ToolAnswer { summary, fetching } = ToolAnswer::deserialize(&answer)?;
         if target.json {
             print_json(&answer)?;
         } else {
-            print(answer.get("summary").and_then(Value::as_str).unwrap_or_default())?;
+            print(&summary)?;
         }
         // The download would end with this process. The call itself has succeeded, whatever becomes of that.
         if own_gateway
-            && answer.get("fetching").is_some()
+            && fetching
             && let Err(error) = index(target, false).await
         {
             eprintln!("warning: {}", inert(&format!("{error:#}")));
@@ -215,13 +234,13 @@ async fn index(target: &Target, mut afresh: bool) -> anyhow::Result<Progress> {
             .request(Method::POST, &["memory", "index"])
             .query(&[("afresh", std::mem::take(&mut afresh))]);
         let progress: Progress = serde_json::from_value(target.connection.json(request).await?)?;
-        let (template, pause) = match progress.stage.as_str() {
-            "fetching" => (
+        let (template, pause) = match progress.stage {
+            Stage::Fetching => (
                 "Fetching the sentence model {wide_bar} {decimal_bytes}/{decimal_total_bytes}",
                 WHILE_FETCHING,
             ),
-            "embedding" => ("Embedding notes {wide_bar} {pos}/{len}", Duration::ZERO),
-            _ => return Ok(progress),
+            Stage::Embedding => ("Embedding notes {wide_bar} {pos}/{len}", Duration::ZERO),
+            Stage::Ready => return Ok(progress),
         };
         bar.set_style(ProgressStyle::with_template(template)?);
         bar.update(|state| {

@@ -4,6 +4,7 @@ mod admin;
 mod connect;
 mod env;
 mod follow;
+mod global;
 mod manual;
 mod memory;
 mod review_loop;
@@ -11,19 +12,19 @@ mod send;
 mod storage;
 mod tasks;
 
-use std::{
-    io::Write,
-    path::{Path, PathBuf},
-    process::ExitCode,
+use std::{path::Path, process::ExitCode};
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::{
+    connect::{Purpose, Session},
+    global::Global,
 };
-
-use clap::{Args, Parser, Subcommand};
-use connect::{Purpose, Session, Target};
-
 use crate::{
-    config::{Config, ConfigFile, Listen, USUAL_FILE},
-    observe::{self, LogFormat},
-    server,
+    app,
+    config::{Config, Listen, USUAL_FILE},
+    telemetry::{self, LogFormat},
+    terminal::{print, print_json},
 };
 
 /// Publishes headless coding CLIs as A2A agents, mirrored to Gitea.
@@ -38,37 +39,6 @@ pub(crate) struct Cli {
     command: Command,
     #[command(flatten, next_help_heading = "Global options")]
     global: Global,
-}
-
-#[derive(Args)]
-struct Global {
-    /// The config file. Without one: loopback, every CLI on PATH, and `echo`
-    #[arg(long, global = true, env = "HOPGATE_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// The data folder [default: the config's `data_dir`, else ~/.local/share/hopgate]
-    #[arg(long, global = true, env = "HOPGATE_DATA_DIR", value_name = "DIR")]
-    data_dir: Option<PathBuf>,
-    /// The gateway to call [default: the one that runs on the data folder]
-    #[arg(long, global = true, env = "HOPGATE_URL")]
-    url: Option<String>,
-    /// The bearer token [default: admin.token in the data folder]
-    #[arg(long, global = true, env = "HOPGATE_TOKEN", hide_env_values = true)]
-    token: Option<String>,
-    /// Get tokens with OAuth client credentials, as this client
-    #[arg(long, global = true, env = "HOPGATE_CLIENT_ID", value_name = "ID")]
-    client_id: Option<String>,
-    /// That client's secret
-    #[arg(long, global = true, env = "HOPGATE_CLIENT_SECRET", hide_env_values = true, value_name = "SECRET")]
-    client_secret: Option<String>,
-    /// Where that client gets tokens [default: the gateway's /oauth/token]
-    #[arg(long, global = true, env = "HOPGATE_TOKEN_URL", value_name = "URL")]
-    token_url: Option<String>,
-    /// The scopes that it asks for, separated by spaces
-    #[arg(long, global = true, env = "HOPGATE_SCOPE", value_name = "SCOPES")]
-    scope: Option<String>,
-    /// Print JSON
-    #[arg(long, global = true)]
-    json: bool,
 }
 
 #[derive(Subcommand)]
@@ -130,9 +100,10 @@ enum ConfigCommand {
 impl Cli {
     /// A server logs what it does. Any other command logs only trouble.
     pub(crate) fn start_log(&self) {
-        match self.command {
-            Command::Serve { log_format, .. } => observe::start_log(log_format, "info,rmcp=warn"),
-            _ => observe::start_log(LogFormat::Text, "warn"),
+        if let Command::Serve { log_format, .. } = self.command {
+            telemetry::start_log(log_format, "info,rmcp=warn");
+        } else {
+            telemetry::start_log(LogFormat::Text, "warn");
         }
     }
 
@@ -151,24 +122,18 @@ impl Cli {
         }
         match command {
             Command::Serve { listen, .. } => {
-                let load = || {
-                    global.load().map(|mut config| {
-                        config.listen = listen.map_or(config.listen, |listen| listen.0);
-                        config
-                    })
-                };
-                server::serve(load).await.map(|()| ExitCode::SUCCESS)
+                app::serve(|| Ok(global.file()?.with_listen(listen))).await.map(|()| ExitCode::SUCCESS)
             }
             Command::Send(send) => send.run(&global).await,
-            Command::Completions { shell } => manual::completions(shell),
-            Command::Man => manual::page(),
+            Command::Completions { shell } => manual::completions(Self::command(), shell),
+            Command::Man => manual::page(&Self::command()),
             Command::Loop(flags) => flags.run(&global).await,
             Command::Agents => tasks::agents(&global).await,
             Command::Tasks(tasks) => {
                 Session::run(&global, tasks.purpose(), async |target| tasks.run(target).await).await
             }
             Command::Admin(admin) => {
-                Session::run(&global, Purpose::Look, async |target| admin.run(target).await).await
+                Session::run(&global, Purpose::Inspect, async |target| admin.run(target).await).await
             }
             Command::Env(env) => env.run(&global).await,
             Command::Memory(memory) => memory.run(&global).await,
@@ -185,16 +150,6 @@ impl Cli {
     }
 }
 
-impl Global {
-    fn file(&self) -> anyhow::Result<ConfigFile> {
-        Ok(ConfigFile::read(self.config.as_deref(), self.data_dir.as_deref())?)
-    }
-
-    fn load(&self) -> anyhow::Result<Config> {
-        Ok(self.file()?.resolve()?)
-    }
-}
-
 fn check(config: &Config, json: bool) -> anyhow::Result<ExitCode> {
     let agents = Vec::from_iter(config.agents.iter().map(|agent| agent.name.as_str()));
     let clients = Vec::from_iter(config.clients.iter().map(|client| client.name.as_str()));
@@ -208,39 +163,4 @@ fn check(config: &Config, json: bool) -> anyhow::Result<ExitCode> {
         print(&format!("The config is valid.\nagents: {}\nclients: {}", list(&agents), list(&clients)))?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Prints a line. Unlike `println!`, it does not panic when the reader has gone.
-pub(crate) fn print(line: &str) -> std::io::Result<()> {
-    writeln!(std::io::stdout(), "{}", inert(line))
-}
-
-pub(crate) fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(value)?)?)
-}
-
-fn print_table<const N: usize>(
-    heading: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> std::io::Result<()> {
-    let rows = Vec::from_iter(std::iter::once(heading.map(str::to_owned)).chain(rows));
-    let mut widths = [0; N];
-    for (width, cell) in rows.iter().flat_map(|row| row.iter().enumerate()) {
-        if let Some(width) = widths.get_mut(width) {
-            *width = cell.chars().count().max(*width);
-        }
-    }
-    rows.iter().try_for_each(|row| {
-        let cells = row
-            .iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.chars().count())));
-        print(cells.collect::<String>().trim_end())
-    })
-}
-
-/// An agent's text must not steer the terminal that shows it.
-pub(crate) fn inert(text: &str) -> String {
-    text.replace("\r\n", "\n")
-        .replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "\u{fffd}")
 }

@@ -15,11 +15,11 @@ use hopgate_agent_cards::{
 use hopgate_launchers::remote::Follower;
 
 use super::{
-    Global, Target,
-    connect::{Purpose, Session},
+    connect::{Purpose, Session, Target},
     follow::{self, OnInterrupt},
+    global::Global,
 };
-use crate::config::{ConfigError, expand_home};
+use crate::{config::ConfigError, terminal::inert, text_file::expand_home};
 
 #[derive(Args)]
 pub(super) struct Send {
@@ -138,7 +138,7 @@ fn save(task: &Task, folder: &Path) -> std::io::Result<()> {
                 PartContent::Data(data) => write!(file, "{data:#}"),
             }?;
         }
-        eprintln!("· saved {}", super::inert(&path.display().to_string()));
+        eprintln!("· saved {}", inert(&path.display().to_string()));
     }
     Ok(())
 }

@@ -5,8 +5,8 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::Subcommand;
 use hopgate_dispatch::Error;
 
-use super::{Global, print};
-use crate::config::{ConfigError, expand_home};
+use super::global::Global;
+use crate::{config::ConfigError, terminal::print, text_file::expand_home};
 
 #[derive(Subcommand)]
 pub(super) enum Storage {
@@ -39,7 +39,7 @@ impl Storage {
             }
         };
         match done {
-            Ok(news) => Ok(print(&news).map(|()| ExitCode::SUCCESS)?),
+            Ok(report) => Ok(print(&report).map(|()| ExitCode::SUCCESS)?),
             Err(Error::Invalid(why)) => Err(ConfigError(why).into()),
             Err(error) => Err(error.into()),
         }

@@ -6,13 +6,15 @@ use clap::Subcommand;
 use hopgate_agent_cards::v1::{ListTasksResponse, Task};
 use hopgate_launchers::remote::{Follower, text_of};
 use reqwest::Method;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Global, Purpose, Target,
-    follow::{self, OnInterrupt, meta_text, plain, state_name},
-    print, print_json, print_table,
+    connect::{Purpose, Target},
+    follow::{self, Metadata, OnInterrupt, state_name},
+    global::Global,
 };
+use crate::terminal::{print, print_json, print_table};
 
 const STATES: [&str; 8] = [
     "submitted",
@@ -55,7 +57,7 @@ pub(super) enum Tasks {
 
 impl Tasks {
     pub(super) fn purpose(&self) -> Purpose {
-        if matches!(self, Self::Watch { .. } | Self::Retry { .. }) { Purpose::Run } else { Purpose::Look }
+        if matches!(self, Self::Watch { .. } | Self::Retry { .. }) { Purpose::Run } else { Purpose::Inspect }
     }
 
     pub(super) async fn run(self, target: &Target) -> anyhow::Result<ExitCode> {
@@ -81,6 +83,26 @@ impl Tasks {
     }
 }
 
+/// What is read of `/agents`.
+#[derive(Deserialize)]
+struct Listing {
+    agents: Vec<ListedCard>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ListedCard {
+    name: String,
+    description: String,
+    #[serde(default)]
+    supported_interfaces: Vec<Interface>,
+}
+
+#[derive(Deserialize)]
+struct Interface {
+    url: String,
+}
+
 /// With no gateway running, the agents are those that `send` would run.
 pub(super) async fn agents(global: &Global) -> anyhow::Result<ExitCode> {
     let directory = match Target::find(global)? {
@@ -93,13 +115,12 @@ pub(super) async fn agents(global: &Global) -> anyhow::Result<ExitCode> {
     if global.json {
         print_json(&directory)?;
     } else {
-        let row = |card: &Value| {
-            let text = |pointer| card.pointer(pointer).map(plain);
-            let url = text("/supportedInterfaces/0/url").map_or("(not serving)".to_owned(), |url| url + "/");
-            [text("/name").unwrap_or_default(), url, text("/description").unwrap_or_default()]
+        let row = |card: ListedCard| {
+            let url = card.supported_interfaces.first().map(|interface| format!("{}/", interface.url));
+            [card.name, url.unwrap_or_else(|| "(not serving)".into()), card.description]
         };
-        let cards = directory.get("agents").and_then(Value::as_array).into_iter().flatten();
-        print_table(["NAME", "URL", "DESCRIPTION"], cards.map(row))?;
+        let Listing { agents } = serde_json::from_value(directory)?;
+        print_table(["NAME", "URL", "DESCRIPTION"], agents.into_iter().map(row))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -130,7 +151,7 @@ async fn list(
         let request = request(task).split_whitespace().take(20).collect::<Vec<_>>().join(" ");
         [
             task.id.clone(),
-            meta_text(task, "agent"),
+            Metadata::of(task).agent,
             state_name(&task.status.state),
             changed(task),
             format!("{request:.50}"),
@@ -156,8 +177,17 @@ fn show(target: &Target, task: &Task) -> anyhow::Result<()> {
         ("status", task.status.message.as_ref().map(|message| text_of(&message.parts)).unwrap_or_default()),
         ("changed", changed(task)),
     ];
-    let keys = ["agent", "outcome", "approval", "repo", "issueUrl", "hop", "parent", "usage"];
-    facts.extend(keys.map(|key| (key, meta_text(task, key))));
+    let Metadata { agent, outcome, approval, repo, issue_url, hop, parent, usage } = Metadata::of(task);
+    facts.extend([
+        ("agent", agent),
+        ("outcome", outcome),
+        ("approval", approval),
+        ("repo", repo),
+        ("issueUrl", issue_url),
+        ("hop", hop.map(|hop| hop.to_string()).unwrap_or_default()),
+        ("parent", parent),
+        ("usage", usage.map(|usage| usage.to_string()).unwrap_or_default()),
+    ]);
     facts.push(("artifacts", Vec::from_iter(artifacts.iter().map(named)).join(", ")));
     facts.push(("request", request(task)));
     for (label, fact) in facts.iter().filter(|(_, fact)| !fact.is_empty()) {

@@ -7,12 +7,12 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
 use super::{
-    Address, AgentConfig, ConfigError, Named, Resolver,
+    agents::AgentConfig,
     limits::BudgetTable,
-    suggestion,
-    values::{List, Name, Secret, Spanned, Word},
+    resolver::{Named, Resolver},
+    source::{ConfigError, suggestion},
+    values::{Address, List, Name, Secret, Spanned, Word},
 };
-use crate::auth::SCOPES;
 
 /// The client that mentions run as. It has no credentials.
 pub(super) const FORGE: &str = "forge";
@@ -130,9 +130,8 @@ impl ClientConfig {
     /// The client behind `admin.token`: a person with every right, apart from all of `others`.
     pub(crate) fn admin(token: SecretString, others: &[Self]) -> Self {
         let name = if others.iter().any(|other| other.name == "admin") { "admin (token)" } else { "admin" };
-        let mut caller = Caller::default();
-        (caller.id, caller.client, caller.kind) = (name.into(), name.into(), CallerKind::Person);
-        (caller.scopes, caller.repos) = (SCOPES.map(|(scope, _)| scope).into(), vec!["*".into()]);
+        let mut caller = Caller::new(name, name, CallerKind::Person, SCOPES.map(|(scope, _)| scope).into());
+        caller.repos = vec!["*".into()];
         Self {
             name: name.into(),
             caller,
@@ -287,20 +286,16 @@ impl Resolver<'_> {
                 };
             holder.issuer = Some(issuer.url.base().to_owned());
         }
-        let mut caller = Caller::default();
-        (caller.id, caller.client, caller.kind) =
-            (name.get_ref().clone(), name.get_ref().clone(), table.kind.0);
-        caller.scopes = vec![Scope::Read, Scope::Execute, Scope::Write];
         let scope_names = SCOPES.map(|(scope, _)| scope.to_string());
-        if let Some(listed) =
-            self.subset("scope", table.scopes, &scope_names.each_ref().map(String::as_str))?
-        {
-            caller.scopes = SCOPES
+        let scopes = match self.subset("scope", table.scopes, &scope_names.each_ref().map(String::as_str))? {
+            Some(listed) => SCOPES
                 .iter()
                 .map(|(scope, _)| *scope)
                 .filter(|scope| listed.contains(&scope.to_string()))
-                .collect();
-        }
+                .collect(),
+            None => vec![Scope::Read, Scope::Execute, Scope::Write],
+        };
+        let mut caller = Caller::new(name.get_ref(), name.get_ref(), table.kind.0, scopes);
         caller.agents = self.subset(
             "agent",
             table.agents,
@@ -347,3 +342,11 @@ impl Resolver<'_> {
         }
     }
 }
+
+/// Every scope, with what it permits.
+pub(crate) const SCOPES: [(Scope, &str); 4] = [
+    (Scope::Read, "Get, list and subscribe to tasks"),
+    (Scope::Execute, "Send messages"),
+    (Scope::Write, "Cancel tasks and set push notifications"),
+    (Scope::Admin, "Pause, hops, approvals, audit, and every client's tasks"),
+];

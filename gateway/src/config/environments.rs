@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    ConfigError, Resolver,
+    resolver::Resolver,
+    source::ConfigError,
     values::{List, SizeLimit, Spanned, Time},
 };
 

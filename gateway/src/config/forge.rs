@@ -5,8 +5,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Address, AgentConfig, ClientConfig, ConfigError, Resolver,
-    values::{List, Secret, Time},
+    access::ClientConfig,
+    agents::AgentConfig,
+    resolver::Resolver,
+    source::ConfigError,
+    values::{Address, List, Secret, Time},
 };
 
 #[derive(Deserialize, JsonSchema)]

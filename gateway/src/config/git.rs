@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 
-use super::{ConfigError, Resolver, values::Secret};
+use super::{resolver::Resolver, source::ConfigError, values::Secret};
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]

@@ -160,9 +160,6 @@ pub(super) struct BudgetTable {
 
 impl From<BudgetTable> for Budget {
     fn from(table: BudgetTable) -> Self {
-        let mut budget = Self::default();
-        (budget.turns, budget.tokens, budget.cost_usd) =
-            (table.turns, table.tokens, table.cost_usd.map(|cost| cost.0));
-        budget
+        Self::new(table.turns, table.tokens, table.cost_usd.map(|cost| cost.0))
     }
 }

@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Address, ConfigError, Resolver,
-    values::{Secret, Size, Spanned},
+    resolver::Resolver,
+    source::ConfigError,
+    values::{Address, Secret, Size, Spanned},
 };
 
 const LARGEST_NOTE: usize = 64 << 10;

@@ -5,8 +5,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    Address, ConfigError, Named, Resolver,
-    values::{List, Secret, Spanned, Word},
+    resolver::{Named, Resolver},
+    source::ConfigError,
+    values::{Address, List, Secret, Spanned, Word},
 };
 
 #[derive(Deserialize, JsonSchema)]

@@ -1,4 +1,4 @@
-//! `[repos."OWNER/NAME"]`: the operator's word on single repositories.
+//! `[repos."OWNER/NAME"]`: the operator's settings for single repositories.
 
 use hopgate_dispatch::RepoSettings;
 use hopgate_forge_mirror::MergeStyle;
@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    ConfigError, Named, Resolver,
+    resolver::{Named, Resolver},
+    source::ConfigError,
     values::{Spanned, Word},
 };
 

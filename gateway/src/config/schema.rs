@@ -7,7 +7,7 @@ use hopgate_launchers::{PackageTool, Sandbox};
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 
 use super::{
-    Root,
+    file::Root,
     values::{Address, Dollars, List, Listen, Name, Secret, Size, SizeLimit, Spanned, Time, Word},
 };
 

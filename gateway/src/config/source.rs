@@ -7,7 +7,7 @@ use std::{
 
 use serde::de::DeserializeOwned;
 
-const FILE_SIZE: u64 = 1 << 20;
+use crate::text_file::{expand_home, read_text};
 
 /// A wrong config or a wrong use of the command line. The process exits with 2.
 #[derive(Debug, thiserror::Error)]
@@ -66,42 +66,15 @@ impl Source {
             }
             _ => message,
         };
-        let is_a_mystery = message.starts_with("unknown key") && !message.contains("did you mean");
+        let has_no_near_match = message.starts_with("unknown key") && !message.contains("did you mean");
         let (line, message) =
             match line.split_once(['=', ':', ' ']).filter(|_| !line.starts_with('[') || line.contains('=')) {
-                Some((key, _)) if is_a_mystery || may_hold_secret(line) => {
+                Some((key, _)) if has_no_near_match || may_hold_secret(line) => {
                     (format!("{key} …"), without_strings(message))
                 }
                 _ => (line.to_owned(), message.to_owned()),
             };
         ConfigError(format!("{}, line {number}: {message}\n  {number} | {line:.200}", self.path.display()))
-    }
-}
-
-/// A small text file as editors save it: UTF-8 or UTF-16, with or without a BOM, with any line ends.
-pub(crate) fn read_text(path: &Path) -> std::io::Result<String> {
-    use std::io::{Error, Read};
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(FILE_SIZE + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > FILE_SIZE {
-        return Err(Error::other("it is larger than 1 MiB"));
-    }
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
-        other => str::from_utf8(other).ok().map(str::to_owned),
-    };
-    let text = text.ok_or_else(|| Error::other("it is not UTF-8; save it in that encoding"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-pub(crate) fn expand_home(path: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => path.to_owned(),
     }
 }
 

@@ -5,7 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    ConfigError, Resolver,
+    resolver::Resolver,
+    source::ConfigError,
     values::{List, Name, SizeLimit, Spanned, Time},
 };
 

@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use hopgate_launchers::address::is_loopback_url;
 use secrecy::SecretString;
 use serde::{
     Deserialize, Deserializer,
@@ -15,14 +16,15 @@ use serde::{
         value::{MapAccessDeserializer, SeqAccessDeserializer},
     },
 };
+use url::Url;
 
-use url::{Host, Url};
-
-use super::source::{ConfigError, Source, read_text};
+use super::source::{ConfigError, Source};
+use crate::text_file::read_text;
 
 const LONGEST_TIME: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// Text, or a number that stands for it.
+#[expect(clippy::wildcard_enum_match_arm, reason = "every other kind of TOML value is refused")]
 fn text<'de, D: Deserializer<'de>>(deserializer: D, expected: &str) -> Result<String, D::Error> {
     match toml::Value::deserialize(deserializer)? {
         toml::Value::String(text) => Ok(text.trim().to_owned()),
@@ -92,6 +94,7 @@ pub(crate) struct Word<T>(pub(crate) T);
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Word<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         // Whatever else was written, the error then lists the words.
+        #[expect(clippy::wildcard_enum_match_arm, reason = "no other kind of TOML value is a word")]
         let word = match toml::Value::deserialize(deserializer)? {
             toml::Value::String(word) => word.trim().to_lowercase(),
             toml::Value::Boolean(flag) => flag.to_string(),
@@ -253,11 +256,7 @@ impl Address {
     }
 
     pub(crate) fn is_loopback(&self) -> bool {
-        match self.0.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            other => other == Some(Host::Domain("localhost")),
-        }
+        is_loopback_url(&self.0)
     }
 }
 
@@ -277,10 +276,10 @@ impl TryFrom<String> for Address {
 /// A secret, or where to find it. It is looked up only by the commands that need it.
 #[derive(Debug, Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Secret(Spanned<Kept>);
+pub(crate) struct Secret(Spanned<SecretSource>);
 
 #[derive(Debug)]
-enum Kept {
+enum SecretSource {
     Inline(SecretString),
     Env(String),
     File(PathBuf),
@@ -288,7 +287,7 @@ enum Kept {
 
 impl Secret {
     pub(super) fn file(&self) -> Option<&PathBuf> {
-        if let Kept::File(path) = self.0.get_ref() { Some(path) } else { None }
+        if let SecretSource::File(path) = self.0.get_ref() { Some(path) } else { None }
     }
 
     pub(super) fn span(&self) -> std::ops::Range<usize> {
@@ -307,17 +306,17 @@ impl Secret {
     fn read_if(&self, source: &Source, has_form: fn(&str) -> bool) -> Result<SecretString, ConfigError> {
         let error = |message: String| source.error(self.0.span(), message);
         let (text, origin) = match self.0.get_ref() {
-            Kept::Inline(text) => {
+            SecretSource::Inline(text) => {
                 (secrecy::ExposeSecret::expose_secret(text).to_owned(), "the secret".to_owned())
             }
-            Kept::Env(name) => {
+            SecretSource::Env(name) => {
                 // People paste the secret itself where its variable's name belongs.
                 let is_a_name = name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
                     && (name.len() < 24 || *name == name.to_uppercase());
                 let origin = format!("the environment variable `{}`", if is_a_name { name } else { "…" });
                 (std::env::var(name).map_err(|_| error(format!("{origin} is not set")))?, origin)
             }
-            Kept::File(path) => {
+            SecretSource::File(path) => {
                 let path = source.path(path);
                 let origin = format!("the file {}", path.display());
                 (read_text(&path).map_err(|cause| error(format!("cannot read {origin}: {cause}")))?, origin)
@@ -331,7 +330,7 @@ impl Secret {
     }
 }
 
-impl<'de> Deserialize<'de> for Kept {
+impl<'de> Deserialize<'de> for SecretSource {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
@@ -341,13 +340,13 @@ impl<'de> Deserialize<'de> for Kept {
         }
         struct Visitor;
         impl<'de> de::Visitor<'de> for Visitor {
-            type Value = Kept;
+            type Value = SecretSource;
 
             fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
                 formatter.write_str("a secret: a string, or a table with `env` or `file`")
             }
 
-            fn visit_str<E: Error>(self, text: &str) -> Result<Kept, E> {
+            fn visit_str<E: Error>(self, text: &str) -> Result<SecretSource, E> {
                 let name = text.strip_prefix('$').unwrap_or_default().trim_matches(['{', '}']);
                 if name.contains('_')
                     && name.chars().all(|letter| matches!(letter, 'A'..='Z' | '0'..='9' | '_'))
@@ -356,15 +355,15 @@ impl<'de> Deserialize<'de> for Kept {
                         "a `$` is not expanded; write the variable as { env = 'NAME' }",
                     ));
                 }
-                Ok(Kept::Inline(text.into()))
+                Ok(SecretSource::Inline(text.into()))
             }
 
-            fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<Kept, A::Error> {
+            fn visit_map<A: de::MapAccess<'de>>(self, table: A) -> Result<SecretSource, A::Error> {
                 match Place::deserialize(MapAccessDeserializer::new(table))? {
                     Place { env: Some(name), file: None } => {
-                        Ok(Kept::Env(name.trim_start_matches('$').to_owned()))
+                        Ok(SecretSource::Env(name.trim_start_matches('$').to_owned()))
                     }
-                    Place { env: None, file: Some(path) } => Ok(Kept::File(path)),
+                    Place { env: None, file: Some(path) } => Ok(SecretSource::File(path)),
                     _ => Err(Error::custom("a secret takes either `env` or `file`")),
                 }
             }

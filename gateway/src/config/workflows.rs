@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    AgentConfig, ConfigError, Named, Resolver,
+    agents::AgentConfig,
+    resolver::{Named, Resolver},
+    source::ConfigError,
     values::{List, Name, Spanned, Time, Word},
 };
 
@@ -101,12 +103,8 @@ impl Resolver<'_> {
                 let agent = Spanned::new(name.span(), Name(agent.into()));
                 self.known("agent", &agent, &Vec::from_iter(names.iter().map(String::as_str)))?;
             }
-            agents.push(AgentConfig {
-                name: workflow.name.clone(),
-                description: description.unwrap_or_else(|| describe(kind, &workflow.agents())),
-                launcher: "workflow".into(),
-                ..AgentConfig::default()
-            });
+            let description = description.unwrap_or_else(|| describe(kind, &workflow.agents()));
+            agents.push(AgentConfig::new(&workflow.name, description, "workflow"));
             workflows.push(workflow);
         }
         let mut built_in = Workflow::new(BUILT_IN_LOOP, WorkflowKind::ReviewLoop(Box::default()));
@@ -118,8 +116,7 @@ impl Resolver<'_> {
 
 impl AgentConfig {
     pub(crate) fn built_in_loop() -> Self {
-        let description = "Plans, implements and reviews a change, for `hopgate loop`.".into();
-        Self { name: BUILT_IN_LOOP.into(), description, launcher: "workflow".into(), ..Self::default() }
+        Self::new(BUILT_IN_LOOP, "Plans, implements and reviews a change, for `hopgate loop`.", "workflow")
     }
 }
 

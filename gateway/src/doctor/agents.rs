@@ -2,7 +2,7 @@
 
 use hopgate_launchers::{AgentSpec, FailureKind, Payer, Trial};
 
-use super::Finding;
+use super::finding::Finding;
 
 pub(super) async fn examine(spec: &AgentSpec, has_sandbox: bool) -> Vec<Finding> {
     let subject = format!("agent {}", spec.name);

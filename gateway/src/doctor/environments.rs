@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use hopgate_dispatch::{EnvironmentState, list_environments};
 use hopgate_launchers::environment::Underlay;
 
-use super::Finding;
+use super::finding::Finding;
 use crate::config::Config;
 
 pub(super) async fn examine(config: &Config) -> Vec<Finding> {
@@ -30,7 +30,7 @@ pub(super) async fn examine(config: &Config) -> Vec<Finding> {
             EnvironmentState::Failed => {
                 Finding::failed(&subject, reason, record.remedy.as_deref().unwrap_or_default().trim_end())
             }
-            state => Finding::ok(&subject, state.to_string()),
+            EnvironmentState::Building | _ => Finding::ok(&subject, record.state.to_string()),
         });
     }
     let defined = settings.repos.iter().filter(|repo| repo.environment.is_some() && !repo.name.contains('*'));

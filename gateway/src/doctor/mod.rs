@@ -4,50 +4,12 @@
 
 mod agents;
 mod environments;
+mod finding;
 
 use std::{io::Write, process::ExitCode};
 
-use hopgate_launchers::Failure;
-use serde::Serialize;
-
-use crate::{cli::inert, config::Config};
-
-/// The result of one check.
-#[derive(Serialize)]
-struct Finding {
-    status: Status,
-    subject: String,
-    found: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    remedy: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Status {
-    Ok,
-    /// It works, and the operator should know.
-    Warning,
-    Failed,
-}
-
-impl Finding {
-    fn ok(subject: &str, found: impl Into<String>) -> Self {
-        Self { status: Status::Ok, subject: subject.to_owned(), found: found.into(), remedy: None }
-    }
-
-    fn warning(subject: &str, found: impl Into<String>) -> Self {
-        Self { status: Status::Warning, ..Self::ok(subject, found) }
-    }
-
-    fn failed(subject: &str, found: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { status: Status::Failed, remedy: Some(remedy.into()), ..Self::ok(subject, found) }
-    }
-
-    fn of(subject: &str, failure: Failure) -> Self {
-        Self::failed(subject, failure.reason, failure.remedy)
-    }
-}
+use self::finding::{Finding, Status};
+use crate::{config::Config, terminal::inert};
 
 /// Prints each finding as it is made, or all of them as JSON. Warnings leave the exit code at 0.
 pub(crate) async fn run(config: &Config, json: bool) -> anyhow::Result<ExitCode> {

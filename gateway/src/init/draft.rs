@@ -10,11 +10,14 @@ use hopgate_launchers::{Discovered, Payer};
 use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
 
 use super::{
-    Init,
+    flags::Init,
     secret::{self, Slot},
     steps::Steps,
 };
-use crate::config::{Address, ConfigError, ConfigFile, Listen, read_text};
+use crate::{
+    config::{Address, ConfigError, ConfigFile, Listen},
+    text_file::read_text,
+};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8700";
 
@@ -223,7 +226,7 @@ fn template(found: &[Discovered]) -> String {
                 "   # on its own login; `api_key` would keep the key out of the sandbox\n".into()
             }
             Payer::Missing => "   # sign in with the CLI, or add: api_key = { env = \"NAME\" }\n".into(),
-            _ => "\n".into(),
+            Payer::Key | Payer::Environment(_) | Payer::Nobody | _ => "\n".into(),
         };
         if let Some(url) = &spec.base_url {
             text += &format!("base_url = {}\n", toml_edit::Value::from(url.as_str()));

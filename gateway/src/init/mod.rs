@@ -4,6 +4,7 @@
 //! broke off. The administrator's password is never written anywhere.
 
 mod draft;
+mod flags;
 mod gitea;
 mod secret;
 mod steps;
@@ -15,55 +16,17 @@ use std::{
 };
 
 use anyhow::Context;
-use clap::Args;
 use hopgate_dispatch::check_forge;
 use secrecy::SecretString;
 
+pub(crate) use self::flags::Init;
 use self::{draft::Draft, steps::Steps};
-use crate::config::{Address, ConfigError, ConfigFile, Listen, USUAL_FILE, expand_home};
+use crate::{
+    config::{Address, ConfigError, ConfigFile, USUAL_FILE},
+    text_file::expand_home,
+};
 
 const PASSWORD_VARIABLE: &str = "HOPGATE_FORGE_PASSWORD";
-
-#[derive(Args)]
-pub(crate) struct Init {
-    /// Gitea's address [default: the config's `forge.url`]
-    #[arg(long, value_name = "URL", value_parser = address, requires = "admin")]
-    forge: Option<Address>,
-    /// A Gitea administrator. Their password or token is asked for, or read from HOPGATE_FORGE_PASSWORD
-    #[arg(long, value_name = "NAME")]
-    admin: Option<String>,
-    /// Read the administrator's password or token from standard input
-    #[arg(long, requires = "admin")]
-    password_stdin: bool,
-    /// A repository where mentions count. May be repeated
-    #[arg(long = "repo", value_name = "OWNER/NAME", value_delimiter = ',', requires = "admin")]
-    repos: Vec<String>,
-    /// A user or team that may summon. May be repeated [default: the administrator]
-    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "admin")]
-    people: Vec<String>,
-    /// Add the system account to each team in --people, which it needs to see the members. It gains the team's rights
-    #[arg(long, requires = "admin")]
-    join_teams: bool,
-    /// The private repository for threads that name none [default: agent-audit, beside the first --repo]
-    #[arg(long, value_name = "OWNER/NAME", requires = "admin")]
-    audit_repo: Option<String>,
-    /// The name of the system account
-    #[arg(long, value_name = "NAME", default_value = "hopgate")]
-    account: String,
-    /// Where the gateway is to listen
-    #[arg(long, value_name = "ADDRESS")]
-    listen: Option<Listen>,
-    /// Where clients and Gitea reach the gateway [default: where it listens]
-    #[arg(long, value_name = "URL", value_parser = address)]
-    public_url: Option<Address>,
-    /// Print what would be done, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-}
-
-fn address(text: &str) -> Result<Address, &'static str> {
-    text.to_owned().try_into()
-}
 
 impl Init {
     /// `config` and `data_dir` are the global flags.

@@ -11,7 +11,7 @@ use anyhow::Context;
 use secrecy::{ExposeSecret, SecretString};
 use toml_edit::Item;
 
-use crate::config::{expand_home, read_text};
+use crate::text_file::{expand_home, read_text};
 
 /// The folder beside the config for the secrets that `init` makes.
 pub(super) const FOLDER: &str = "secrets";
@@ -44,7 +44,7 @@ impl Slot {
     /// The file for a new value.
     pub(super) fn file(&self) -> anyhow::Result<&Path> {
         self.file.as_deref().with_context(|| {
-            format!("`{}` is missing or refused, and is not in a file; mend it, or remove the key to get a new one", self.key)
+            format!("`{}` is missing or refused, and is not in a file; fix it, or remove the key to get a new one", self.key)
         })
     }
 

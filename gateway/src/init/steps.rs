@@ -1,11 +1,11 @@
-//! Tells the user each step, and keeps a dry run from taking any.
+//! Prints each step, and keeps a dry run from taking any.
 
 use std::{path::Path, process::ExitCode};
 
 use anyhow::Context;
 use serde::Serialize;
 
-use crate::cli::{print, print_json};
+use crate::terminal::{print, print_json};
 
 #[derive(Serialize)]
 struct Step {
@@ -29,7 +29,7 @@ impl Steps {
 
     /// Notes something that is there already.
     pub(super) fn found(&mut self, what: impl Into<String>) -> anyhow::Result<()> {
-        self.tell("found", what.into(), None)
+        self.record("found", what.into(), None)
     }
 
     /// Makes a change. In a dry run `change` is never begun, and there is no result.
@@ -39,17 +39,17 @@ impl Steps {
         change: impl Future<Output = anyhow::Result<T>>,
     ) -> anyhow::Result<Option<T>> {
         if self.dry_run {
-            return self.tell("would", what, None).map(|()| None);
+            return self.record("would", what, None).map(|()| None);
         }
         let made = change.await.with_context(|| format!("cannot {what}"))?;
-        self.tell("done", what, None).map(|()| Some(made))
+        self.record("done", what, None).map(|()| Some(made))
     }
 
     pub(super) fn checked(&mut self, what: &str, remedy: Option<String>) -> anyhow::Result<()> {
-        self.tell(if remedy.is_some() { "failed" } else { "ok" }, what.to_owned(), remedy)
+        self.record(if remedy.is_some() { "failed" } else { "ok" }, what.to_owned(), remedy)
     }
 
-    fn tell(&mut self, status: &'static str, what: String, remedy: Option<String>) -> anyhow::Result<()> {
+    fn record(&mut self, status: &'static str, what: String, remedy: Option<String>) -> anyhow::Result<()> {
         if !self.json {
             print(&format!("{status:<7}{what}"))?;
             remedy.iter().try_for_each(|remedy| print(&format!("       {remedy}")))?;
@@ -70,7 +70,7 @@ impl Steps {
             }
             Some(draft) => print(&format!("\nNothing was changed. {path} would be:\n\n{draft}"))?,
             None if ok => print(&format!("\nStart the gateway with: hopgate --config {path} serve"))?,
-            None => print(&format!("\nMend what failed, then check with: hopgate --config {path} doctor"))?,
+            None => print(&format!("\nFix what failed, then check with: hopgate --config {path} doctor"))?,
         }
         Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

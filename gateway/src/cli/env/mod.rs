@@ -10,15 +10,21 @@ use clap::Subcommand;
 use futures::{StreamExt, TryStreamExt};
 use hopgate_dispatch::EnvironmentRecord;
 use reqwest::Method;
-use serde::Deserialize;
 use serde_json::json;
 use tokio_util::{
     codec::{FramedRead, LinesCodec},
     io::StreamReader,
 };
 
-use super::{Global, Purpose, Session, Target, inert, print, print_json, print_table, send::repository};
-use crate::environments::BuildEvent;
+use super::{
+    connect::{Purpose, Session, Target},
+    global::Global,
+    send::repository,
+};
+use crate::{
+    api::environments::{BuildEvent, Listing},
+    terminal::{inert, print, print_json, print_table},
+};
 
 #[derive(Subcommand)]
 pub(super) enum Env {
@@ -38,11 +44,6 @@ pub(super) enum Env {
     },
 }
 
-#[derive(Deserialize)]
-struct Listing {
-    environments: Vec<EnvironmentRecord>,
-}
-
 impl Env {
     pub(super) async fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
         match self {
@@ -50,9 +51,10 @@ impl Env {
             Self::Build { repo } => {
                 Session::run(global, Purpose::Store, async |target| build(target, &repo).await).await
             }
-            Self::List => Session::run(global, Purpose::Look, list).await,
+            Self::List => Session::run(global, Purpose::Inspect, list).await,
             Self::Clear { repo } => {
-                Session::run(global, Purpose::Look, async |target| clear(target, repo.as_deref()).await).await
+                Session::run(global, Purpose::Inspect, async |target| clear(target, repo.as_deref()).await)
+                    .await
             }
         }?;
         Ok(ExitCode::SUCCESS)

@@ -4,8 +4,8 @@ use hopgate_workflows::{Command, Effect, LoopSettings, branch_name, rehearse};
 use serde_json::json;
 
 use crate::{
-    cli::{print, print_json},
     config::{BUILT_IN_LOOP, Config, ConfigError},
+    terminal::{print, print_json},
 };
 
 pub(super) fn show(
@@ -68,6 +68,6 @@ fn describe(command: Command, branch: &str, base: &str) -> Option<(String, Strin
             "Squash it, or merge it as `merge_style` or the repository asks, if its checks pass and its head has not moved.",
         ),
         Command::Finish { failure: Some(reason), .. } | Command::Question(reason) => bare(&reason),
-        _ => return None,
+        Command::Do(_) | Command::Log(_) | Command::Save { .. } | Command::Finish { .. } | _ => return None,
     })
 }

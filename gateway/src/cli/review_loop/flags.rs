@@ -8,7 +8,7 @@ use std::{
 use clap::Args;
 use hopgate_workflows::LoopSettings;
 
-use crate::config::{ConfigError, expand_home};
+use crate::{config::ConfigError, text_file::expand_home};
 
 #[derive(Args)]
 pub(in crate::cli) struct Flags {

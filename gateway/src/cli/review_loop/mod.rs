@@ -7,7 +7,6 @@ mod plan_file;
 use std::{path::Path, process::ExitCode};
 
 use anyhow::bail;
-pub(super) use flags::Flags;
 use hopgate_agent_cards::{
     TaskOptions,
     v1::{Artifact, ListTasksResponse, Message, Part, PartContent, Role, Task, TaskState},
@@ -15,19 +14,38 @@ use hopgate_agent_cards::{
 use hopgate_launchers::remote::Follower;
 use hopgate_workflows::LoopSettings;
 use reqwest::Method;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
 
 use self::plan_file::PlanFile;
 use super::{
-    Global, Target,
-    connect::{Purpose, Session},
-    follow::{self, OnInterrupt, meta_text},
-    inert,
+    connect::{Purpose, Session, Target},
+    follow::{self, Metadata, OnInterrupt},
+    global::Global,
 };
-use crate::config::{BUILT_IN_LOOP, ConfigError};
+use crate::{
+    config::{BUILT_IN_LOOP, ConfigError},
+    terminal::inert,
+};
+pub(super) use flags::Flags;
+
+/// `metadata.hopgate.options` of a loop's message.
+#[derive(Serialize)]
+struct LoopOptions<'a> {
+    resume: bool,
+    verbose: bool,
+    foreground: bool,
+    #[serde(flatten)]
+    settings: &'a LoopSettings,
+}
+
+/// What is read of `loop.json`.
+#[derive(Deserialize)]
+struct Summary {
+    id: String,
+}
 
 /// A loop that is to start, or to go on.
-struct Order {
+struct LoopRequest {
     agent: String,
     message: Message,
     settings: LoopSettings,
@@ -39,7 +57,7 @@ impl Flags {
     pub(super) async fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
         let data_dir = global.file()?.data_folder().0;
         let new = self.resume.is_none().then(|| self.new_loop(&data_dir)).transpose()?;
-        if let Some(Order { message, settings, repo, .. }) = new.as_ref().filter(|_| self.dry_run) {
+        if let Some(LoopRequest { message, settings, repo, .. }) = new.as_ref().filter(|_| self.dry_run) {
             let goal = hopgate_launchers::remote::text_of(&message.parts);
             dry_run::show(
                 &global.load()?,
@@ -56,11 +74,11 @@ impl Flags {
         driven
     }
 
-    fn new_loop(&self, data_dir: &Path) -> Result<Order, ConfigError> {
+    fn new_loop(&self, data_dir: &Path) -> Result<LoopRequest, ConfigError> {
         let context = uuid::Uuid::now_v7().to_string();
         let (mut settings, plan) =
             (self.settings(), PlanFile::open(self.plan.as_deref(), data_dir, &context)?);
-        settings.plan = plan.as_ref().and_then(PlanFile::news);
+        settings.plan = plan.as_ref().and_then(PlanFile::unsent_text);
         settings.validate().map_err(|error| ConfigError(error.to_string()))?;
         let lines = settings
             .plan
@@ -73,44 +91,50 @@ impl Flags {
             goal.ok_or_else(|| ConfigError("--goal is empty; say what the change is to achieve".into()))?;
         let mut message = Message::new(Role::User, vec![Part::text(goal)]);
         message.context_id = Some(context);
-        Ok(Order { agent: BUILT_IN_LOOP.into(), message, repo: Some(self.repository()?), settings, plan })
+        Ok(LoopRequest {
+            agent: BUILT_IN_LOOP.into(),
+            message,
+            repo: Some(self.repository()?),
+            settings,
+            plan,
+        })
     }
 
-    fn resumed_loop(&self, latest: &Task, data_dir: &Path) -> Result<Order, ConfigError> {
+    fn resumed_loop(&self, latest: &Task, data_dir: &Path) -> Result<LoopRequest, ConfigError> {
         let (mut settings, plan) =
             (self.settings(), PlanFile::open(self.plan.as_deref(), data_dir, &latest.context_id)?);
-        settings.plan = plan.as_ref().and_then(PlanFile::news);
+        settings.plan = plan.as_ref().and_then(PlanFile::unsent_text);
         let text = self.note.as_ref().map_or("resume".into(), |note| format!("resume: {note}"));
         let mut message = Message::new(Role::User, vec![Part::text(text)]);
         message.context_id = Some(latest.context_id.clone());
         if self.goal.is_some() {
             eprintln!("· a loop keeps its goal, so --goal is not read; tell the agents more with --note");
         }
-        Ok(Order { agent: meta_text(latest, "agent"), message, repo: None, settings, plan })
+        Ok(LoopRequest { agent: Metadata::of(latest).agent, message, repo: None, settings, plan })
     }
 
     async fn drive(
         &self,
         target: &Target,
-        new: Option<Order>,
+        new: Option<LoopRequest>,
         data_dir: &Path,
         is_own_gateway: bool,
     ) -> anyhow::Result<ExitCode> {
-        let (mut order, latest) = match new {
-            Some(order) => (order, None),
+        let (mut request, latest) = match new {
+            Some(request) => (request, None),
             None => {
                 let latest = self.latest_task(target).await?;
                 (self.resumed_loop(&latest, data_dir)?, Some(latest))
             }
         };
         let (client, overrides) =
-            (target.client(Some(&order.agent)), order.settings != LoopSettings::default());
+            (target.client(Some(&request.agent)), request.settings != LoopSettings::default());
         let open = latest.filter(|task| !task.status.state.is_terminal());
         let follower = match open.as_ref().map(|task| (&task.id, &task.status.state)) {
             Some((id, TaskState::InputRequired)) if !overrides && !is_own_gateway => {
-                order.message.task_id = Some(id.clone());
-                order.message.parts = vec![Part::text(self.note.as_deref().unwrap_or("resume"))];
-                Follower::send(client, order.message).await?
+                request.message.task_id = Some(id.clone());
+                request.message.parts = vec![Part::text(self.note.as_deref().unwrap_or("resume"))];
+                Follower::send(client, request.message).await?
             }
             Some((id, TaskState::Submitted | TaskState::Working))
                 if !is_own_gateway && (overrides || self.note.is_some()) =>
@@ -125,26 +149,22 @@ impl Flags {
                 if let Some((id, TaskState::InputRequired | TaskState::AuthRequired)) = open {
                     client.cancel(id).await?;
                 }
-                let mut fields = serde_json::Map::from_iter(
-                    [
-                        ("resume", self.resume.is_some()),
-                        ("verbose", self.verbose),
-                        ("foreground", is_own_gateway),
-                    ]
-                    .map(|(key, is_set)| (key.to_owned(), json!(is_set))),
-                );
-                fields.extend(serde_json::from_value::<serde_json::Map<_, _>>(json!(order.settings))?);
+                let fields = LoopOptions {
+                    resume: self.resume.is_some(),
+                    verbose: self.verbose,
+                    foreground: is_own_gateway,
+                    settings: &request.settings,
+                };
                 let mut options = TaskOptions::default();
-                (options.repo, options.options) = (order.repo, Some(fields.into()));
-                options.attach(&mut order.message);
-                Follower::send(client, order.message).await?
+                (options.repo, options.options) = (request.repo, Some(serde_json::to_value(fields)?));
+                options.attach(&mut request.message);
+                Follower::send(client, request.message).await?
             }
         };
-        let mut sync = |artifact: &Artifact| order.plan.as_mut()?.sync(text_of(artifact, "plan.md")?);
+        let mut sync = |artifact: &Artifact| request.plan.as_mut()?.sync(text_of(artifact, "plan.md")?);
         let task = follow::show_with(target, follower, OnInterrupt::Cancel, &mut sync).await?;
         let summary = task.artifacts.iter().flatten().find_map(|artifact| text_of(artifact, "loop.json"));
-        let summary: Value = summary.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        if let Some(id) = summary.get("id").and_then(Value::as_str) {
+        if let Some(Summary { id }) = &summary.and_then(|json| serde_json::from_str(json).ok()) {
             let folder = data_dir.join("loops").join(id);
             if folder.is_dir() {
                 eprintln!(
@@ -152,12 +172,10 @@ impl Flags {
                     inert(&folder.display().to_string())
                 );
             }
-            match task.status.state {
-                TaskState::InputRequired => {
-                    eprintln!("· or: hopgate loop --resume {} --note TEXT", inert(id))
-                }
-                TaskState::Canceled => eprintln!("· to go on: hopgate loop --resume {}", inert(id)),
-                _ => {}
+            if task.status.state == TaskState::InputRequired {
+                eprintln!("· or: hopgate loop --resume {} --note TEXT", inert(id));
+            } else if task.status.state == TaskState::Canceled {
+                eprintln!("· to go on: hopgate loop --resume {}", inert(id));
             }
         }
         Ok(follow::exit_code(&task))
@@ -172,7 +190,7 @@ impl Flags {
             (None, target.client(None).task(id).await.ok())
         };
         let (agent, context) = match &named {
-            Some(task) => (meta_text(task, "agent"), task.context_id.as_str()),
+            Some(task) => (Metadata::of(task).agent, task.context_id.as_str()),
             None => (BUILT_IN_LOOP.into(), id),
         };
         let (mut token, mut latest) = (String::new(), None::<Task>);
@@ -184,7 +202,7 @@ impl Flags {
             let fitting = page
                 .tasks
                 .into_iter()
-                .filter(|task| repo.as_ref().is_none_or(|repo| meta_text(task, "repo") == *repo));
+                .filter(|task| repo.as_ref().is_none_or(|repo| Metadata::of(task).repo == *repo));
             // Ids sort in the order of admission.
             latest = fitting.chain(latest).max_by(|one, other| one.id.cmp(&other.id));
             token = page.next_page_token;
@@ -200,8 +218,7 @@ impl Flags {
 
 /// The content of the file `name`, if that is what the artifact is.
 fn text_of<'a>(artifact: &'a Artifact, name: &str) -> Option<&'a str> {
-    match &artifact.parts.first().filter(|_| artifact.name.as_deref() == Some(name))?.content {
-        PartContent::Raw(bytes) => str::from_utf8(bytes).ok(),
-        _ => None,
-    }
+    let part = artifact.parts.first().filter(|_| artifact.name.as_deref() == Some(name))?;
+    let PartContent::Raw(bytes) = &part.content else { return None };
+    str::from_utf8(bytes).ok()
 }

@@ -11,7 +11,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::config::{ConfigError, expand_home, read_text};
+use crate::{
+    config::ConfigError,
+    text_file::{expand_home, read_text},
+};
 
 #[derive(Serialize, Deserialize)]
 struct Link {
@@ -25,7 +28,7 @@ pub(super) struct PlanFile {
     /// Where the link is kept for a resume.
     kept_at: PathBuf,
     /// Whether the gateway has yet to get this text. Its first plan is then only that text again.
-    is_news: bool,
+    is_unsent: bool,
 }
 
 impl PlanFile {
@@ -45,24 +48,24 @@ impl PlanFile {
         let text = read_text(&path)
             .map_err(|error| ConfigError(format!("cannot read {}: {error}", path.display())))?;
         let path = path.canonicalize().unwrap_or(path);
-        let is_news = kept.is_none_or(|kept| kept.text != text);
-        Ok(Some(Self { link: Link { path, text }, kept_at, is_news }))
+        let is_unsent = kept.is_none_or(|kept| kept.text != text);
+        Ok(Some(Self { link: Link { path, text }, kept_at, is_unsent }))
     }
 
     /// The text, if the gateway does not have it.
-    pub(super) fn news(&self) -> Option<String> {
-        self.is_news.then(|| self.link.text.clone())
+    pub(super) fn unsent_text(&self) -> Option<String> {
+        self.is_unsent.then(|| self.link.text.clone())
     }
 
     /// Takes the gateway's plan, and says what became of it.
     pub(super) fn sync(&mut self, plan: &str) -> Option<String> {
-        let synced = self.write(plan).and_then(|news| self.keep().map(|()| news));
+        let synced = self.write(plan).and_then(|note| self.keep().map(|()| note));
         synced.unwrap_or_else(|error| Some(format!("cannot update {}: {error}", self.link.path.display())))
     }
 
     fn write(&mut self, plan: &str) -> io::Result<Option<String>> {
         let Link { path, text } = &mut self.link;
-        if std::mem::take(&mut self.is_news) || plan.trim() == text.trim() {
+        if std::mem::take(&mut self.is_unsent) || plan.trim() == text.trim() {
             return Ok(None);
         }
         if read_text(path)? != *text {

@@ -7,8 +7,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::config::{
-    Address, ConfigError, Resolver,
-    values::{List, Secret, Spanned},
+    resolver::Resolver,
+    source::ConfigError,
+    values::{Address, List, Secret, Spanned},
 };
 
 #[derive(Default, Deserialize, JsonSchema)]

@@ -1,147 +1,30 @@
 //! `[agents.NAME]` and `[launchers.NAME]`, and the agents that are found when there is no config.
 
 mod mcp;
-mod prices;
+mod published;
 mod remote;
+mod table;
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use hopgate_dispatch::{Agent, Prices, Skill};
-use hopgate_launchers::{AgentSpec, Launcher, LauncherSpec, Limits, Runner, Sandbox, address::HostList};
-use schemars::JsonSchema;
-use secrecy::SecretString;
-use serde::Deserialize;
+use hopgate_launchers::{AgentSpec, Launcher, LauncherSpec, Limits, Runner, Sandbox};
 
-pub(super) use self::prices::unpriced;
-use self::{mcp::McpTable, remote::OAuthTable};
+pub(crate) use self::published::AgentConfig;
+pub(super) use self::table::AgentTable;
+use self::table::REMOTE;
 use super::{
-    Address, ConfigError, Named, Resolver,
-    limits::{BudgetTable, TurnLimits},
-    values::{Dollars, List, Name, Secret, SizeLimit, Spanned, Time, Word},
+    limits::TurnLimits,
+    resolver::{Named, Resolver},
+    source::ConfigError,
+    values::{Name, Spanned},
 };
-
-const REMOTE: &str = "remote";
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct AgentTable {
-    /// `claude`, `codex`, `copilot`, `gemini`, `opencode`, `qwen`, `grok`, `antigravity`, `chat`, `remote`,
-    /// `echo`, or one of your own. Default: the agent's name.
-    launcher: Option<Spanned<Name>>,
-    /// Shown on the card.
-    description: Option<String>,
-    /// Default: found on PATH.
-    program: Option<String>,
-    /// Default: the CLI's.
-    model: Option<String>,
-    /// Default: the CLI's.
-    effort: Option<String>,
-    /// A secret. It never enters the sandbox. Default: the CLI's own login.
-    api_key: Option<Secret>,
-    /// Where model calls go. Default: the vendor's.
-    base_url: Option<Address>,
-    /// Another login file. Default: the CLI's usual file.
-    login: Option<PathBuf>,
-    /// The secret of its own Gitea account. Default: the system account posts for it.
-    forge_token: Option<Secret>,
-    /// Hosts that it may reach besides its model. Default: none.
-    #[schemars(with = "Option<Vec<String>>")]
-    allow_hosts: Option<HostList>,
-    /// More read-only mounts. Default: none.
-    read_paths: Option<List<PathBuf>>,
-    /// Variables for the CLI. The agent can read them. Default: none.
-    env: Option<BTreeMap<String, String>>,
-    sandbox: Option<Word<Sandbox>>,
-    /// Default: as in the limits table.
-    turn_timeout: Option<Time>,
-    /// Default: as in the limits table.
-    idle_timeout: Option<Time>,
-    memory: Option<SizeLimit>,
-    processes: Option<u64>,
-    skills: Named<SkillTable>,
-    /// No turn may change the workspace. Default: `false`.
-    read_only: bool,
-    /// Whether summonses in its replies count. Default: `true`; for `remote`, `false`.
-    may_summon: Option<bool>,
-    /// The longest that a task waits for a used-up quota to return. Default: `"0"`.
-    wait_for_quota: Option<Time>,
-    /// The agent that takes a task when this one's quota or login fails.
-    fallback: Option<Spanned<Name>>,
-    /// Per day. Default: none.
-    budget: BudgetTable,
-    /// `{ input = 3, cached = 0.3, output = 15 }`: dollars per million tokens, where the CLI reports no
-    /// cost.
-    prices: Option<PricesTable>,
-    /// Whether its model is shown the pictures in `/input`. Turn it off for one that reads only text.
-    /// Default: `true`.
-    pictures: Option<bool>,
-    mcp_servers: Named<McpTable>,
-    /// The agent's URL, or its card's.
-    url: Option<Address>,
-    /// A fixed bearer token.
-    token: Option<Secret>,
-    /// `token_url`, `client_id`, `client_secret`, and optionally `scopes`, `audience`, `resource`.
-    oauth: Option<OAuthTable>,
-    /// Send the thread along with the request. Default: `false`.
-    briefing: Option<bool>,
-}
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-struct SkillTable {
-    description: Option<String>,
-    instruction: String,
-    read_only: bool,
-    tags: List<String>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct PricesTable {
-    input: Dollars,
-    cached: Option<Dollars>,
-    output: Dollars,
-}
 
 /// What an agent has unless its table says otherwise.
 #[derive(Clone, Copy)]
 pub(super) struct Defaults {
     pub(super) limits: Limits,
     pub(super) sandbox: Sandbox,
-}
-
-/// A published agent, as the doors and `doctor` know it.
-#[derive(Default)]
-pub(crate) struct AgentConfig {
-    pub(crate) name: String,
-    pub(crate) description: String,
-    pub(crate) launcher: String,
-    pub(crate) skills: Vec<hopgate_agent_cards::Skill>,
-    /// `None` for an agent that launches nothing here, such as a remote one.
-    pub(crate) spec: Option<AgentSpec>,
-    pub(crate) forge_token: Option<SecretString>,
-}
-
-impl AgentConfig {
-    fn local(spec: AgentSpec) -> Self {
-        let description = match spec.launcher.name() {
-            "echo" => "Answers with the request itself.".to_owned(),
-            _ => format!("Runs tasks with {}.", spec.launcher.title()),
-        };
-        Self {
-            name: spec.name.clone(),
-            description,
-            launcher: spec.launcher.name().into(),
-            spec: Some(spec),
-            ..Self::default()
-        }
-    }
-
-    /// Whether it starts a program outside any sandbox.
-    pub(crate) fn unsandboxed(&self) -> bool {
-        self.spec.as_ref().is_some_and(|spec| spec.sandbox == Sandbox::Off)
-            && !matches!(self.launcher.as_str(), "echo" | "chat")
-    }
 }
 
 type Agents = Vec<(AgentConfig, Agent)>;
@@ -290,33 +173,5 @@ impl Resolver<'_> {
             }
         }
         Ok(configs)
-    }
-}
-
-impl AgentTable {
-    /// A key that only the other sort of agent has. Ignoring it would hide a mistake.
-    fn misplaced_key(&self, remote: bool) -> Option<&'static str> {
-        let for_remote = [
-            ("url", self.url.is_some()),
-            ("token", self.token.is_some()),
-            ("oauth", self.oauth.is_some()),
-            ("briefing", self.briefing.is_some()),
-        ];
-        let for_local = [
-            ("program", self.program.is_some()),
-            ("api_key", self.api_key.is_some()),
-            ("base_url", self.base_url.is_some()),
-            ("login", self.login.is_some()),
-            ("allow_hosts", self.allow_hosts.is_some()),
-            ("read_paths", self.read_paths.is_some()),
-            ("env", self.env.is_some()),
-            ("sandbox", self.sandbox.is_some()),
-            ("memory", self.memory.is_some()),
-            ("processes", self.processes.is_some()),
-            ("pictures", self.pictures.is_some()),
-            ("mcp_servers", !self.mcp_servers.is_empty()),
-        ];
-        let others = if remote { for_local.as_slice() } else { for_remote.as_slice() };
-        others.iter().find(|(_, given)| *given).map(|(key, _)| *key)
     }
 }

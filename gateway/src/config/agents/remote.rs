@@ -6,26 +6,12 @@ use hopgate_launchers::{
     Limits, Runner,
     remote::{Credentials, OAuthClient, Remote, RemoteSettings},
 };
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use super::{AgentConfig, AgentTable, REMOTE};
-use crate::config::{
-    Address, ConfigError, Resolver,
-    values::{List, Secret, Spanned},
+use super::{
+    published::AgentConfig,
+    table::{AgentTable, REMOTE},
 };
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct OAuthTable {
-    token_url: Address,
-    client_id: String,
-    client_secret: Secret,
-    #[serde(default)]
-    scopes: List<String>,
-    audience: Option<String>,
-    resource: Option<String>,
-}
+use crate::config::{resolver::Resolver, source::ConfigError, values::Spanned};
 
 impl Resolver<'_> {
     pub(super) fn remote(
@@ -61,15 +47,6 @@ impl Resolver<'_> {
         (settings.turn_timeout, settings.idle_timeout) = (limits.turn_timeout, limits.idle_timeout);
         settings.output_size = limits.output_size;
         let runner = Remote::new(settings).map_err(|error| self.error(name, error.to_string()))?;
-        let description = "An agent of another A2A server.".into();
-        Ok((
-            AgentConfig {
-                name: name.get_ref().clone(),
-                description,
-                launcher: REMOTE.into(),
-                ..AgentConfig::default()
-            },
-            Arc::new(runner),
-        ))
+        Ok((AgentConfig::new(name.get_ref(), "An agent of another A2A server.", REMOTE), Arc::new(runner)))
     }
 }

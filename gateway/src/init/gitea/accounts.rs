@@ -6,7 +6,7 @@ use anyhow::{anyhow, bail};
 use hopgate_forge_mirror::ForgeError;
 use secrecy::ExposeSecret;
 
-use super::{LONGEST_LOGIN, Member, Setup, explained, or_none, told};
+use super::setup::{LONGEST_LOGIN, Member, Setup, explained, explaining, or_none};
 use crate::init::secret::{self, Slot};
 
 /// Marks the accounts that `init` has made. No mail can reach it.
@@ -48,7 +48,7 @@ impl Setup<'_> {
             return self.steps.found(format!("{login} in the team {org}/{team}"));
         }
         let what = format!("add {login} to the team {org}/{team}");
-        self.steps.take(what, told(self.admin.add_team_member(org, team, login))).await.map(drop)
+        self.steps.take(what, explaining(self.admin.add_team_member(org, team, login))).await.map(drop)
     }
 
     /// The account whose token is in `slot`, or else the first of `names` that is free or ours, with a new token.
@@ -78,7 +78,7 @@ impl Setup<'_> {
         let made = async {
             // Another gateway may hold an earlier token of this account, so none is replaced.
             let name = format!("hopgate init {}", chrono::Utc::now().to_rfc3339());
-            let token = told(self.admin.create_token(&login, &name, &SCOPES)).await?;
+            let token = explaining(self.admin.create_token(&login, &name, &SCOPES)).await?;
             slot.keep(&token).map(|()| token)
         };
         let token = self.steps.take(format!("make a token for {login}, in {}", file.display()), made).await?;

@@ -1,30 +1,16 @@
 //! Makes what the gateway needs in Gitea: accounts, tokens, the audit repository, rights, the label and webhooks.
 
 mod accounts;
+mod setup;
 mod webhooks;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use hopgate_dispatch::ForgeSettings;
 use hopgate_forge_mirror::{ForgeError, Gitea, HELD_LABEL};
 use secrecy::SecretString;
 
-use super::{Init, draft::Draft, steps::Steps};
-
-const LONGEST_LOGIN: usize = 40;
-
-/// One of the gateway's accounts.
-struct Member {
-    login: String,
-    /// `None` in a dry run, if its token is still to be made.
-    gitea: Option<Gitea>,
-}
-
-struct Setup<'a> {
-    admin: Gitea,
-    /// With no credentials of its own.
-    server: Gitea,
-    steps: &'a mut Steps,
-}
+use self::setup::{Member, Setup, explained, explaining, or_none};
+use super::{draft::Draft, flags::Init, steps::Steps};
 
 pub(super) async fn set_up(
     wanted: &ForgeSettings,
@@ -71,7 +57,7 @@ pub(super) async fn set_up(
     if !has_audit_repo {
         let made =
             setup.admin.create_private_repo(audit_repo, "Every task that hopgate ran without a repository");
-        setup.steps.take(format!("make the private repository {audit_repo}"), told(made)).await?;
+        setup.steps.take(format!("make the private repository {audit_repo}"), explaining(made)).await?;
     }
     repos.retain(|repo| repo != audit_repo);
     repos.insert(0, audit_repo.clone());
@@ -154,7 +140,9 @@ impl Setup<'_> {
         };
         // With less, Gitea lets an account attach no file to its own comment.
         if !seen.is_some_and(|seen| seen.permissions.push) {
-            self.steps.take(format!("give {right}"), told(self.admin.add_collaborator(repo, login))).await?;
+            self.steps
+                .take(format!("give {right}"), explaining(self.admin.add_collaborator(repo, login)))
+                .await?;
         }
         Ok(())
     }
@@ -165,35 +153,10 @@ impl Setup<'_> {
             self.steps
                 .take(
                     format!("make the label {HELD_LABEL} in {repo}"),
-                    told(self.admin.create_held_label(repo)),
+                    explaining(self.admin.create_held_label(repo)),
                 )
                 .await?;
         }
         Ok(())
-    }
-}
-
-/// In a dry run the audit repository may not exist yet.
-fn or_none<T>(result: Result<T, ForgeError>) -> anyhow::Result<Option<T>> {
-    match result {
-        Err(ForgeError::NotFound) => Ok(None),
-        result => result.map(Some).map_err(explained),
-    }
-}
-
-async fn told<T>(call: impl Future<Output = Result<T, ForgeError>>) -> anyhow::Result<T> {
-    call.await.map_err(explained)
-}
-
-/// The usual remedies speak of a config that is not there yet.
-fn explained(error: ForgeError) -> anyhow::Error {
-    match error {
-        ForgeError::Redirected | ForgeError::Malformed(_) => {
-            anyhow!("{error}; give --forge Gitea's own address, its `ROOT_URL`")
-        }
-        _ if error.is_temporary() => {
-            anyhow!("{error}; check that Gitea runs at that address, then run this again")
-        }
-        _ => anyhow!("{error}"),
     }
 }

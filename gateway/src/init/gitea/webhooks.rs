@@ -3,7 +3,7 @@
 use anyhow::bail;
 use hopgate_forge_mirror::Hook;
 
-use super::{Setup, or_none, told};
+use super::setup::{Setup, explaining, or_none};
 use crate::init::secret::{self, Slot};
 
 impl Setup<'_> {
@@ -47,7 +47,7 @@ impl Setup<'_> {
                 self.steps
                     .take(
                         format!("remove the unusable webhook of {repo}"),
-                        told(self.admin.delete_hook(repo, hook.id)),
+                        explaining(self.admin.delete_hook(repo, hook.id)),
                     )
                     .await?;
             }
@@ -65,7 +65,7 @@ impl Setup<'_> {
             self.steps
                 .take(
                     format!("add a webhook from {repo} to {url}"),
-                    told(self.admin.create_hook(repo, url, &secret)),
+                    explaining(self.admin.create_hook(repo, url, &secret)),
                 )
                 .await?;
         }

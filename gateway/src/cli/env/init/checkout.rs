@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{host::Question, python};
+use super::host::Probe;
 
 const MAX_DEPTH: usize = 4;
 const MOST_PROJECTS: usize = 32;
@@ -19,6 +19,9 @@ const INSTALLED: [&str; 6] = ["node_modules", "target", "venv", "site-packages",
 /// A lock file in these is seldom needed for the tests, and often broken on purpose.
 const SAMPLES: [&str; 10] =
     ["test", "tests", "testdata", "fixtures", "__fixtures__", "example", "examples", "doc", "docs", "fuzz"];
+
+/// The usual names of the extras, groups and requirements files that tests need.
+pub(super) const FOR_TESTS: [&str; 5] = ["test", "tests", "testing", "dev", "development"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Manager {
@@ -83,7 +86,7 @@ impl Checkout {
             return Self::plain(folder);
         };
         let list = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
-        let Some(listed) = Question::new("git", &list).within(root).answer().await else {
+        let Some(listed) = Probe::new("git", &list).within(root).stdout().await else {
             notes.push("git did not list the files, so ignored ones count too".into());
             return Self::plain(root);
         };
@@ -176,7 +179,7 @@ impl Checkout {
                 ("poetry.lock", Manager::Poetry),
                 ("requirements.txt", Manager::Pip),
             ])
-            .or_else(|| unlocked(python::is_project(&here), Manager::Pip)),
+            .or_else(|| unlocked(is_python_project(&here), Manager::Pip)),
             first(&[("Cargo.lock", Manager::Cargo)])
                 .or_else(|| unlocked(here.has("Cargo.toml"), Manager::Cargo)),
             first(&[("go.mod", Manager::Go), ("go.sum", Manager::Go)]),
@@ -241,4 +244,32 @@ fn is_installed(folder: &str) -> bool {
 
 fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
+}
+
+fn is_python_project(project: &Project) -> bool {
+    is_python_package(project) || !python_requirements(project).is_empty()
+}
+
+pub(super) fn is_python_package(project: &Project) -> bool {
+    let manifest = project.read("pyproject.toml");
+    project.has("setup.py")
+        || ["project", "build-system"].iter().any(|key| toml_value(&manifest, &[key]).is_some())
+}
+
+/// The requirements files for running and testing.
+pub(super) fn python_requirements<'a>(project: &'a Project) -> Vec<&'a str> {
+    let purpose = |file: &'a str| {
+        let name = file.strip_suffix(".txt")?;
+        let rest = name
+            .strip_prefix("requirements")
+            .or(name.strip_suffix("requirements").filter(|it| !it.contains('/')))?;
+        Some(rest.trim_matches(['-', '_', '.', '/']))
+    };
+    let named = |names: &[&str]| {
+        Vec::from_iter(project.files().filter(|file| purpose(file).is_some_and(|it| names.contains(&it))))
+    };
+    // A file for development brings linters too, and often pins other versions.
+    let (tests, development) = FOR_TESTS.split_at(3);
+    let extra = Some(named(tests)).filter(|files| !files.is_empty()).unwrap_or_else(|| named(development));
+    [named(&["", "base", "common", "main"]), extra].concat()
 }

@@ -1,14 +1,15 @@
-//! Asks the host's programs and its registries questions. What cannot answer in time gives `None`.
+//! Probes the host's programs and its registries. What does not answer in time gives `None`.
 
 use std::{ffi::OsStr, path::Path, process::Stdio, time::Duration};
 
+use hopgate_launchers::address::is_loopback_url;
 use tokio::{process::Command, time::timeout};
 use url::Url;
 
-const PROGRAM_PATIENCE: Duration = Duration::from_secs(30);
-const REGISTRY_PATIENCE: Duration = Duration::from_secs(5);
+const PROGRAM_TIMEOUT: Duration = Duration::from_secs(30);
+const REGISTRY_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PAGE: usize = 1 << 20;
-/// A question must not make a version manager download anything.
+/// A probe must not make a version manager download anything.
 const NO_DOWNLOADS: [(&str, &str); 5] = [
     ("COREPACK_ENABLE_NETWORK", "0"),
     ("GOTOOLCHAIN", "local"),
@@ -17,10 +18,10 @@ const NO_DOWNLOADS: [(&str, &str); 5] = [
     ("npm_config_update_notifier", "false"),
 ];
 
-pub(super) struct Question(Command);
+pub(super) struct Probe(Command);
 
-impl Question {
-    /// It is asked outside the checkout, where Yarn, pnpm and Maven would run the checkout's own code.
+impl Probe {
+    /// It runs outside the checkout, where Yarn, pnpm and Maven would run the checkout's own code.
     pub(super) fn new(program: &str, args: &[&str]) -> Self {
         let mut command = Command::new(program);
         command.args(args).envs(NO_DOWNLOADS).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
@@ -47,14 +48,14 @@ impl Question {
     }
 
     /// Its standard output, if it succeeds.
-    pub(super) async fn answer(mut self) -> Option<String> {
-        let output = timeout(PROGRAM_PATIENCE, self.0.output()).await.ok()?.ok()?;
+    pub(super) async fn stdout(mut self) -> Option<String> {
+        let output = timeout(PROGRAM_TIMEOUT, self.0.output()).await.ok()?.ok()?;
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
     }
 
     /// All that it prints, however it ends. That may hold a password.
-    pub(super) async fn complaint(mut self) -> Option<String> {
-        let output = timeout(PROGRAM_PATIENCE, self.0.output()).await.ok()?.ok()?;
+    pub(super) async fn all_output(mut self) -> Option<String> {
+        let output = timeout(PROGRAM_TIMEOUT, self.0.output()).await.ok()?.ok()?;
         Some(String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned())
     }
 }
@@ -69,8 +70,8 @@ pub(super) enum Page {
 
 pub(super) async fn read_page(url: &Url) -> Page {
     let read = async {
-        let mut client = reqwest::Client::builder().timeout(REGISTRY_PATIENCE);
-        if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        let mut client = reqwest::Client::builder().timeout(REGISTRY_TIMEOUT);
+        if is_loopback_url(url) {
             client = client.no_proxy();
         }
         let mut response = client.build().ok()?.get(url.clone()).send().await.ok()?;

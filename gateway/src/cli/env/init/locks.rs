@@ -3,9 +3,8 @@
 use url::Url;
 
 use super::{
-    checkout::{Manager, Project},
+    checkout::{Manager, Project, python_requirements},
     operator::{OperatorPart, address},
-    python,
 };
 
 /// `usual_npm` is npm's built-in registry, which npm replaces in a lock file by the one that it is given.
@@ -19,7 +18,7 @@ pub(super) fn collect(project: &Project, usual_npm: Option<&Url>, part: &mut Ope
         Manager::YarnBerry => (lock + &project.read(".yarnrc.yml"), &["npmRegistryServer: ", "@http"]),
         Manager::Uv | Manager::Poetry => (lock, &["registry = ", "url = ", "git = "]),
         Manager::Pip => {
-            (python::requirements(project).iter().map(|file| project.read(file) + "\n").collect(), &["http"])
+            (python_requirements(project).iter().map(|file| project.read(file) + "\n").collect(), &["http"])
         }
         Manager::Cargo => (lock, &["source = "]),
         Manager::Maven => {

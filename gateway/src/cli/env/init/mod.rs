@@ -3,6 +3,7 @@
 //! Invariant: no registry's address is built in. Each comes from the host's package managers or from a lock file.
 
 mod checkout;
+mod commands;
 mod host;
 mod locks;
 mod operator;
@@ -21,7 +22,7 @@ use hopgate_launchers::environment::ProjectFile;
 use serde_json::json;
 
 use self::{checkout::Checkout, operator::OperatorPart};
-use crate::cli::{inert, print, print_json};
+use crate::terminal::{inert, print, print_json};
 
 #[derive(Args)]
 pub(crate) struct Init {

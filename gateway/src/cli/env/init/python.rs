@@ -1,40 +1,9 @@
 //! The commands for a Python project: with uv, Poetry or pip.
 
 use super::{
-    checkout::{Project, toml_value},
-    recipe::{Recipe, quote},
+    checkout::{FOR_TESTS, Project, is_python_package, python_requirements, toml_value},
+    commands::{Recipe, quote},
 };
-
-/// The usual names of the extras, groups and requirements files that tests need.
-const FOR_TESTS: [&str; 5] = ["test", "tests", "testing", "dev", "development"];
-
-pub(super) fn is_project(project: &Project) -> bool {
-    is_package(project) || !requirements(project).is_empty()
-}
-
-fn is_package(project: &Project) -> bool {
-    let manifest = project.read("pyproject.toml");
-    project.has("setup.py")
-        || ["project", "build-system"].iter().any(|key| toml_value(&manifest, &[key]).is_some())
-}
-
-/// The requirements files for running and testing.
-pub(super) fn requirements<'a>(project: &'a Project) -> Vec<&'a str> {
-    let purpose = |file: &'a str| {
-        let name = file.strip_suffix(".txt")?;
-        let rest = name
-            .strip_prefix("requirements")
-            .or(name.strip_suffix("requirements").filter(|it| !it.contains('/')))?;
-        Some(rest.trim_matches(['-', '_', '.', '/']))
-    };
-    let named = |names: &[&str]| {
-        Vec::from_iter(project.files().filter(|file| purpose(file).is_some_and(|it| names.contains(&it))))
-    };
-    // A file for development brings linters too, and often pins other versions.
-    let (tests, development) = FOR_TESTS.split_at(3);
-    let extra = Some(named(tests)).filter(|files| !files.is_empty()).unwrap_or_else(|| named(development));
-    [named(&["", "base", "common", "main"]), extra].concat()
-}
 
 /// Those of [`FOR_TESTS`] that are keys of this table in `pyproject.toml`.
 fn for_tests(project: &Project, table: &[&str]) -> Vec<&'static str> {
@@ -110,12 +79,12 @@ pub(super) fn pip(project: &Project, is_one_of_several: bool) -> Recipe {
         }
         false => ("/env".into(), "python".into()),
     };
-    let (files, manifest) = (requirements(project), project.read("pyproject.toml"));
+    let (files, manifest) = (python_requirements(project), project.read("pyproject.toml"));
     let listed: String = files.iter().map(|file| project.read(file)).collect();
     let mut installs = Vec::from_iter(Some(flags("-r", &files)).filter(|flags| !flags.is_empty()));
     // With no lock, the extras are what says which packages the tests need.
     let extras = if files.is_empty() { extras(project) } else { Vec::new() };
-    if is_package(project) {
+    if is_python_package(project) {
         let package = if extras.is_empty() { ".".into() } else { format!(".[{}]", extras.join(",")) };
         // Apart from the files, which may demand a hash of everything in their command.
         installs.push(flags("-e", &[&package]));

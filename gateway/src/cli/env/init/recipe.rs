@@ -2,17 +2,9 @@
 
 use super::{
     checkout::{Manager, Project, toml_value},
+    commands::{Recipe, quote},
     python,
 };
-
-/// Shell commands for one project.
-#[derive(Default)]
-pub(super) struct Recipe {
-    /// Installs the package manager into `/env`, where the sandbox lacks it.
-    pub(super) tool: Option<String>,
-    pub(super) setup: Vec<String>,
-    pub(super) check: Option<String>,
-}
 
 /// The text of `.hopgate.toml`.
 pub(super) fn file(projects: &[Project], notes: &mut Vec<String>) -> String {
@@ -94,8 +86,15 @@ fn javascript(project: &Project) -> Recipe {
             let major = if format_after("__metadata:").is_some_and(|format| format < 7) { "3" } else { "4" };
             (install("yarn --version | grep -v '^1'", "@yarnpkg/cli-dist", major), "yarn install --immutable")
         }
-        _ if project.lock.is_some() => (None, "npm ci"),
-        _ => (None, "npm install --no-package-lock"),
+        Manager::Npm
+        | Manager::Uv
+        | Manager::Poetry
+        | Manager::Pip
+        | Manager::Cargo
+        | Manager::Go
+        | Manager::Maven => {
+            (None, if project.lock.is_some() { "npm ci" } else { "npm install --no-package-lock" })
+        }
     };
     let has_tests = project.manifest("/scripts/test").is_some_and(|test| !test.contains("no test specified"));
     Recipe { tool, setup: vec![setup.into()], check: has_tests.then(|| format!("{program} test")) }
@@ -103,13 +102,4 @@ fn javascript(project: &Project) -> Recipe {
 
 fn is_version(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-".contains(letter))
-}
-
-/// One word for the shell.
-pub(super) fn quote(word: &str) -> String {
-    if word.chars().all(|letter| letter.is_ascii_alphanumeric() || "./_-".contains(letter)) {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
 }

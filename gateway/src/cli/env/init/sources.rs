@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, BufReader},
@@ -14,11 +15,10 @@ use tokio::{
 use url::Url;
 
 use super::{
-    checkout::{Manager, Project, read, toml_value},
-    host::{Page, Question, read_page},
+    checkout::{Manager, Project, python_requirements, read, toml_value},
+    host::{Page, Probe, read_page},
     locks,
     operator::{OperatorPart, address},
-    python,
 };
 
 /// Prints pip's built-in index and the host of its files. Without pip, the copy that `venv` installs will do.
@@ -62,10 +62,9 @@ fn add(family: &'static str, url: &Url, is_mirror: bool, part: &mut OperatorPart
 }
 
 async fn built_in_npm(scratch: &Path) -> Option<Url> {
-    let question =
-        Question::new("npm", &["config", "get", "registry"]).without("NPM_CONFIG_").within(scratch);
-    let question = question.with("npm_config_userconfig", scratch.join("user"));
-    address(&question.with("npm_config_globalconfig", scratch.join("global")).answer().await?)
+    let probe = Probe::new("npm", &["config", "get", "registry"]).without("NPM_CONFIG_").within(scratch);
+    let probe = probe.with("npm_config_userconfig", scratch.join("user"));
+    address(&probe.with("npm_config_globalconfig", scratch.join("global")).stdout().await?)
 }
 
 async fn npm(
@@ -76,12 +75,20 @@ async fn npm(
 ) -> Option<()> {
     // pnpm and Yarn 1 read npm's settings, and have their own too.
     let own = match project.manager {
-        Manager::Npm => None,
+        Manager::Npm
+        | Manager::Uv
+        | Manager::Poetry
+        | Manager::Pip
+        | Manager::Cargo
+        | Manager::Go
+        | Manager::Maven => None,
         Manager::YarnBerry => env::var("YARN_NPM_REGISTRY_SERVER").ok().or_else(|| {
             let settings = read(&env::home_dir()?.join(".yarnrc.yml"));
             settings.lines().find_map(|line| Some(line.strip_prefix("npmRegistryServer:")?.to_owned()))
         }),
-        other => Question::new(other.program(), &["config", "get", "registry"]).answer().await,
+        Manager::Pnpm | Manager::YarnClassic => {
+            Probe::new(project.manager.program(), &["config", "get", "registry"]).stdout().await
+        }
     };
     let is_yarn = project.manager.program() == "yarn";
     let built_in = if is_yarn { built_in_yarn(scratch).await } else { usual.cloned() };
@@ -89,8 +96,7 @@ async fn npm(
         add("npm", &own, Some(&own) != usual, part);
     }
 
-    let settings =
-        Question::new("npm", &["config", "list", "--json"]).within(&project.path()).answer().await?;
+    let settings = Probe::new("npm", &["config", "list", "--json"]).within(&project.path()).stdout().await?;
     let settings: Map<String, Value> = serde_json::from_str(&settings).ok()?;
     let logins = read(&env::home_dir().unwrap_or_default().join(".npmrc")) + &project.read(".npmrc");
     let registry = settings.get_key_value("registry").into_iter();
@@ -115,8 +121,8 @@ async fn npm(
 
 async fn built_in_yarn(scratch: &Path) -> Option<Url> {
     for key in ["registry", "npmRegistryServer"] {
-        let question = Question::new("yarn", &["config", "get", key]).without("NPM_CONFIG_").without("YARN_");
-        if let Some(url) = question.with("HOME", scratch).answer().await.as_deref().and_then(address) {
+        let probe = Probe::new("yarn", &["config", "get", key]).without("NPM_CONFIG_").without("YARN_");
+        if let Some(url) = probe.with("HOME", scratch).stdout().await.as_deref().and_then(address) {
             return Some(url);
         }
     }
@@ -124,11 +130,11 @@ async fn built_in_yarn(scratch: &Path) -> Option<Url> {
 }
 
 async fn pip(project: &Project<'_>, part: &mut OperatorPart, notes: &mut Vec<String>) -> Option<()> {
-    let usual = Question::new("python3", &["-I", "-c", USUAL_INDEX]).answer().await.unwrap_or_default();
+    let usual = Probe::new("python3", &["-I", "-c", USUAL_INDEX]).stdout().await.unwrap_or_default();
     let usual = Vec::from_iter(usual.split_whitespace().filter_map(address));
-    let settings = match Question::new("python3", &["-I", "-m", "pip", "config", "list"]).answer().await {
+    let settings = match Probe::new("python3", &["-I", "-m", "pip", "config", "list"]).stdout().await {
         Some(settings) => settings,
-        None => Question::new("pip", &["config", "list"]).answer().await.unwrap_or_default(),
+        None => Probe::new("pip", &["config", "list"]).stdout().await.unwrap_or_default(),
     };
     let setting = |key: &str| {
         let listed = [":env:", "install", "global"].iter().find_map(|section| {
@@ -179,7 +185,7 @@ fn uv_index(project: &Project) -> Option<String> {
 
 /// Reads the index's page for one package, to see where its links lead.
 async fn python_files(project: &Project<'_>, index: &Url, part: &mut OperatorPart, notes: &mut Vec<String>) {
-    let listed: String = python::requirements(project).iter().map(|file| project.read(file) + "\n").collect();
+    let listed: String = python_requirements(project).iter().map(|file| project.read(file) + "\n").collect();
     let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
     let names = listed.lines().filter(|line| line.starts_with(|letter: char| letter.is_ascii_alphanumeric()));
     let names = names.filter_map(|line| line.split(|letter| !is_in_name(letter)).next());
@@ -218,6 +224,15 @@ fn unknown_files(index: &Url) -> String {
     format!(
         "{host} did not say where its files are; if they are outside its `url`, add a `[registries]` table for them"
     )
+}
+
+/// `config.json` of a Cargo index.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct CargoIndexConfig {
+    /// Where crates are downloaded.
+    dl: Option<String>,
+    auth_required: bool,
 }
 
 async fn cargo(
@@ -265,13 +280,14 @@ async fn cargo(
             None => read_page(&index.join("config.json").ok()?).await,
         };
         let registry = part.entry("cargo", &index)?;
-        let config: Value = match config {
+        let config = match config {
             Page::Found(_, config) => serde_json::from_str(&config).unwrap_or_default(),
-            other => serde_json::json!({ "auth-required": matches!(other, Page::NeedsLogin) }),
+            Page::NeedsLogin => CargoIndexConfig { dl: None, auth_required: true },
+            Page::Unknown => CargoIndexConfig::default(),
         };
-        registry.needs_login |= config.get("auth-required") == Some(&true.into());
+        registry.needs_login |= config.auth_required;
         // Up to the first marker, such as `{crate}`.
-        let files = config.get("dl").and_then(Value::as_str).and_then(|files| match files.split_once('{') {
+        let files = config.dl.as_deref().and_then(|files| match files.split_once('{') {
             Some((start, _)) => address(start.rsplit_once('/')?.0),
             None => address(files),
         });
@@ -287,15 +303,15 @@ async fn cargo(
 /// Cargo does not print its built-in index. So it gets a proxy that leads nowhere, and asks that for the host.
 async fn built_in_cargo(scratch: &Path) -> Option<Url> {
     let proxy = TcpListener::bind("127.0.0.1:0").await.ok()?;
-    let question = Question::new("cargo", &["search", "--registry=crates-io", "nothing"]);
-    let question = question.without("CARGO_").without("NO_PROXY").with("CARGO_HOME", scratch);
-    let question = question.with("CARGO_HTTP_PROXY", format!("http://{}", proxy.local_addr().ok()?));
+    let probe = Probe::new("cargo", &["search", "--registry=crates-io", "nothing"]);
+    let probe = probe.without("CARGO_").without("NO_PROXY").with("CARGO_HOME", scratch);
+    let probe = probe.with("CARGO_HTTP_PROXY", format!("http://{}", proxy.local_addr().ok()?));
     let asked_for = async {
         let mut line = String::new();
         BufReader::new(proxy.accept().await.ok()?.0.take(1024)).read_line(&mut line).await.ok()?;
         address(&format!("https://{}", line.strip_prefix("CONNECT ")?.split(' ').next()?))
     };
-    tokio::select! { biased; index = asked_for => index, _ = question.answer() => None }
+    tokio::select! { biased; index = asked_for => index, _ = probe.stdout() => None }
 }
 
 /// Cargo names an index's folder `HOST-HASH`. With a port or path, one host may have several.
@@ -308,9 +324,9 @@ fn cached_config(home: &Path, index: &Url) -> Option<String> {
 }
 
 async fn go(part: &mut OperatorPart) -> Option<()> {
-    let ask = || Question::new("go", &["env", "GOPROXY"]);
+    let ask = || Probe::new("go", &["env", "GOPROXY"]);
     let (proxies, usual) =
-        (ask().answer().await?, ask().without("GOPROXY").with("GOENV", "off").answer().await?);
+        (ask().stdout().await?, ask().without("GOPROXY").with("GOENV", "off").stdout().await?);
     for proxy in proxies.split([',', '|']).filter_map(address) {
         add("go", &proxy, usual.split([',', '|']).filter_map(address).all(|usual| usual != proxy), part);
     }
@@ -320,10 +336,9 @@ async fn go(part: &mut OperatorPart) -> Option<()> {
 /// Offline and with nothing downloaded, Maven names the repository that it cannot reach, after mirrors.
 async fn maven(scratch: &Path, part: &mut OperatorPart) -> Option<()> {
     let empty = format!("-Dmaven.repo.local={}", scratch.display());
-    let question =
-        Question::new("mvn", &["--batch-mode", "--offline", &empty, "com.example:nothing:1:nothing"]);
-    let complaint = question.complaint().await?;
-    let (id, rest) = complaint.split_once("Cannot access ")?.1.split_once(" (")?;
+    let probe = Probe::new("mvn", &["--batch-mode", "--offline", &empty, "com.example:nothing:1:nothing"]);
+    let output = probe.all_output().await?;
+    let (id, rest) = output.split_once("Cannot access ")?.1.split_once(" (")?;
     let url = address(rest.split_once(") in offline mode")?.0)?;
     let settings = read(&env::home_dir().unwrap_or_default().join(".m2/settings.xml"));
     add("maven", &url, id != "central" || settings.contains(url.as_str().trim_end_matches('/')), part);

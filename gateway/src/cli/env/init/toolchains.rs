@@ -6,13 +6,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{checkout::Project, host::Question};
+use super::{checkout::Project, host::Probe};
 
 /// The folders for `read_paths`. A version manager's shim does not work in a sandbox, so each tool is asked where it is.
 pub(super) async fn find(projects: &[Project<'_>], notes: &mut Vec<String>) -> Vec<String> {
     let (mut found, mut missing) = (Vec::new(), BTreeSet::new());
     for project in projects {
-        let ask = |program, args| Question::new(program, args).within(&project.path()).answer();
+        let ask = |program, args| Probe::new(program, args).within(&project.path()).stdout();
         let (program, answer) = match project.manager.family() {
             "npm" => ("node", ask("node", &["-p", "path.resolve(process.execPath, '../..')"]).await),
             "pip" => ("python3", ask("python3", &["-I", "-c", "import sys; print(sys.base_prefix)"]).await),
@@ -45,7 +45,7 @@ pub(super) async fn find(projects: &[Project<'_>], notes: &mut Vec<String>) -> V
 
 /// Maven's folder, and on a second line its Java's.
 async fn maven() -> Option<String> {
-    let version = Question::new("mvn", &["--batch-mode", "--version"]).answer().await?;
+    let version = Probe::new("mvn", &["--batch-mode", "--version"]).stdout().await?;
     let after = |label: &str| version.split_once(label)?.1.lines().next();
     let (home, java) = (after("Maven home: ")?, after("runtime: ").unwrap_or_default());
     Some(format!("{home}\n{java}"))

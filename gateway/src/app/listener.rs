@@ -2,12 +2,9 @@
 //!
 //! Anyone can connect without a token, so a connection that sends no request is closed after a while.
 
-use std::{
-    io,
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-};
+use std::{io, net::SocketAddr, sync::Arc};
 
-use axum::Router;
+use arc_swap::ArcSwap;
 use hyper::{
     Request,
     body::Incoming,
@@ -19,20 +16,17 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use rustix::process::{Resource, getrlimit, setrlimit};
-use tokio::{
-    net::{TcpListener, TcpSocket, TcpStream},
-    sync::watch,
-};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::config::ConnectionLimits;
+use super::doors::Doors;
 
 const BACKLOG: u32 = 4096;
 const OPEN_FILES: u64 = 65_536;
 /// Also the most that a request's headers can take.
 const BUFFER_SIZE: usize = 128 << 10;
 
-pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+pub(super) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     allow_many_connections();
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
@@ -40,43 +34,23 @@ pub(crate) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-/// Where this machine reaches a listener, which may be bound to every address.
-pub(crate) fn local_url(mut address: SocketAddr) -> String {
-    if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() {
-            Ipv4Addr::LOCALHOST.into()
-        } else {
-            Ipv6Addr::LOCALHOST.into()
-        });
-    }
-    format!("http://{address}")
-}
-
 /// Serves until `closing`, then waits for the answers that are under way.
-pub(crate) async fn serve(
-    mut listener: TcpListener,
-    routes: watch::Receiver<Router>,
-    limits: ConnectionLimits,
-    closing: CancellationToken,
-) {
+pub(super) async fn serve(mut listener: TcpListener, doors: Arc<ArcSwap<Doors>>, closing: CancellationToken) {
     let connections = TaskTracker::new();
     // Axum's `accept` waits out errors such as too many open files.
     while let Some((stream, _)) =
         closing.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await
     {
-        connections.spawn(converse(stream, routes.clone(), limits, closing.clone()));
+        connections.spawn(serve_connection(stream, Arc::clone(&doors), closing.clone()));
     }
     drop(listener);
     connections.close();
     connections.wait().await;
 }
 
-async fn converse(
-    stream: TcpStream,
-    routes: watch::Receiver<Router>,
-    limits: ConnectionLimits,
-    closing: CancellationToken,
-) {
+/// A connection keeps the time limits that it was opened with.
+async fn serve_connection(stream: TcpStream, doors: Arc<ArcSwap<Doors>>, closing: CancellationToken) {
+    let limits = doors.load().gateway.limits;
     // Events are small, and Nagle's algorithm would hold each back for the last one's acknowledgement.
     let _ = stream.set_nodelay(true);
     // The kernel then drops a reader that takes nothing, which frees its stream.
@@ -84,7 +58,7 @@ async fn converse(
     let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, stall.unsigned_abs());
     // Looked up for each request, so that a reload reaches open connections too.
     let service = service_fn(move |request: Request<Incoming>| {
-        TowerToHyperService::new(routes.borrow().clone()).call(request)
+        TowerToHyperService::new(doors.load().routes.clone()).call(request)
     });
     let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())

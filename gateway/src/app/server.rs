@@ -3,56 +3,40 @@
 use std::{fs::TryLockError, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use axum::Router;
+use arc_swap::ArcSwap;
 use hopgate_dispatch::Dispatcher;
 use hopgate_launchers::Payer;
 use tokio::{
     signal::unix::{SignalKind, signal},
-    sync::watch,
     task::JoinHandle,
 };
-use tokio_util::sync::CancellationToken;
 
-use crate::{
-    a2a::Directory,
-    auth::Authenticator,
-    config::{Config, ConnectionLimits},
-    data_folder::{Announcement, DataFolder},
-    doors::Plan,
+use super::{
+    doors::{Doors, Plan, local_url},
     listener,
-    outbound::Outbound,
+};
+use crate::{
+    config::{Config, ConfigFile, StartOnly},
+    data_folder::Announcement,
 };
 
 /// How long open connections get to take their last events.
-const FAREWELL: Duration = Duration::from_secs(2);
+const CLOSE_GRACE: Duration = Duration::from_secs(2);
 const VISITOR_POLL: Duration = Duration::from_millis(50);
-
-/// What every request handler works with.
-pub(crate) struct Gateway {
-    pub(crate) dispatcher: Dispatcher,
-    pub(crate) auth: Authenticator,
-    pub(crate) directory: Directory,
-    pub(crate) outbound: Arc<Outbound>,
-    pub(crate) limits: ConnectionLimits,
-    /// Whether only this machine can reach it: on loopback, with no proxy in front.
-    pub(crate) is_local: bool,
-    /// Ends the streams that are still open when dispatch has stopped.
-    pub(crate) closing: CancellationToken,
-}
 
 /// A gateway that takes calls.
 pub(crate) struct Running {
-    gateway: Arc<Gateway>,
-    routes: watch::Sender<Router>,
+    dispatcher: Dispatcher,
+    doors: Arc<ArcSwap<Doors>>,
     address: SocketAddr,
     server: JoinHandle<()>,
     announcement: Option<Announcement>,
-    data_folder: DataFolder,
+    started_with: StartOnly,
 }
 
-/// `hopgate serve`: runs until SIGTERM or Ctrl-C, and calls `load` again on SIGHUP.
-pub(crate) async fn serve(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::Result<()> {
-    let (config, mut hangup) = (load()?, signal(SignalKind::hangup())?);
+/// `hopgate serve`: runs until SIGTERM or Ctrl-C, and calls `read` again on SIGHUP.
+pub(crate) async fn serve(read: impl Fn() -> anyhow::Result<ConfigFile>) -> anyhow::Result<()> {
+    let (config, mut hangup) = (read()?.resolve()?, signal(SignalKind::hangup())?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // A file that may grow no more is a full disk, and no reason to die.
     let _too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
@@ -71,7 +55,7 @@ pub(crate) async fn serve(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::
         tracing::warn!("tasks will fail, because {}. {}", failure.reason, failure.remedy);
     }
     let token_path = config.data_folder.admin_token_path();
-    let mut running = start(config).await?;
+    let running = start(config).await?;
     tracing::info!("the admin token, which also opens the dashboard at /ui, is in {}", token_path.display());
     let ready = format!("hopgate is listening on http://{}", running.address);
     // Scripts wait for this line, so no log level hides it.
@@ -86,14 +70,14 @@ pub(crate) async fn serve(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::
         _ = interrupt.recv() => break,
         _ = hangup.recv() => {}
         }
-        match async { running.reload(load()?).await }.await {
+        match async { running.reload(read()?).await }.await {
             Ok(()) => tracing::info!("reloaded the config"),
             Err(error) => tracing::error!("the old config stays, because of this: {error:#}"),
         }
     }
     tracing::info!("stopping once the running turns are done; a second Ctrl-C ends them now");
     tokio::select! {
-        () = running.gateway.dispatcher.drain() => {}
+        () = running.dispatcher.drain() => {}
         _ = interrupt.recv() => {}
     }
     running.stop().await;
@@ -101,59 +85,65 @@ pub(crate) async fn serve(load: impl Fn() -> anyhow::Result<Config>) -> anyhow::
 }
 
 pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
-    let (listen, data_folder, passive) = (config.listen, config.data_folder.clone(), config.settings.passive);
+    let (listen, started_with, passive) = (config.listen, config.start_only(), config.settings.passive);
     // Before dispatch starts: a gateway that cannot listen must not launch the queued tasks.
     let listener = listener::bind(listen)
         .with_context(|| format!("cannot listen on {listen}; free that address, or set another `listen`"))?;
     let address = listener.local_addr()?;
-    let (plan, settings) = Plan::new(config, None)?;
+    let (plan, settings) = Plan::new(config)?;
     let dispatcher = Dispatcher::start(settings).await?;
-    let (gateway, routes) = plan.build(dispatcher, address, None).await?.open()?;
-    let (routes, current) = watch::channel(routes);
-    let server = tokio::spawn(listener::serve(listener, current, gateway.limits, gateway.closing.clone()));
+    let doors = plan.build(dispatcher.clone(), address, None).await?;
+    let closing = doors.gateway.closing.clone();
+    let doors = Arc::new(ArcSwap::from_pointee(doors));
+    let server = tokio::spawn(listener::serve(listener, Arc::clone(&doors), closing));
     // A passive gateway runs nothing, so no other command may take it for the running one.
-    let announcement = (!passive).then(|| data_folder.announce(&listener::local_url(address))).transpose()?;
-    Ok(Running { gateway, routes, address, server, announcement, data_folder })
+    let announcement =
+        (!passive).then(|| started_with.data_folder.announce(&local_url(address))).transpose()?;
+    Ok(Running { dispatcher, doors, address, server, announcement, started_with })
 }
 
 impl Running {
-    /// Everything is built and checked before anything changes.
-    async fn reload(&mut self, mut config: Config) -> anyhow::Result<()> {
+    /// All that can fail comes before the swap. Dispatch is last, and changes nothing if it fails.
+    async fn reload(&self, file: ConfigFile) -> anyhow::Result<()> {
+        let config = file.resolve_keeping(Some(&self.started_with))?;
         config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
-        anyhow::ensure!(config.data_folder.0 == self.data_folder.0, "another `data_dir` needs a restart");
-        let (before, push_hosts) = (Some(&*self.gateway), std::mem::take(&mut config.push_hosts));
-        let (plan, settings) = Plan::new(config, before)?;
-        let doors = plan.build(self.gateway.dispatcher.clone(), self.address, before).await?;
-        self.gateway.dispatcher.reload(settings).await?;
-        let (gateway, routes) = doors.open()?;
-        gateway.outbound.allow(push_hosts);
-        drop(self.routes.send_replace(routes));
-        self.gateway.auth.retire_for(&gateway.auth);
-        self.gateway = gateway;
+        let (before, folder) = (self.doors.load_full(), &self.started_with.data_folder);
+        let had_admin_token = folder.admin_token()?.is_some();
+        let (plan, settings) = Plan::new(config)?;
+        let doors = Arc::new(plan.build(self.dispatcher.clone(), self.address, Some(&before.gateway)).await?);
+        if let Err(error) = self.dispatcher.reload(settings).await {
+            if !had_admin_token {
+                // The new token would open nothing, and would pass for having replaced the old one.
+                let _ = std::fs::remove_file(folder.admin_token_path());
+            }
+            return Err(error.into());
+        }
+        self.doors.store(Arc::clone(&doors));
+        before.gateway.auth.retire_for(&doors.gateway.auth);
         Ok(())
     }
 
     pub(crate) fn url(&self) -> String {
-        listener::local_url(self.address)
+        local_url(self.address)
     }
 
     pub(crate) fn is_paused(&self) -> bool {
-        self.gateway.dispatcher.is_paused()
+        self.dispatcher.is_paused()
     }
 
     /// Stops once the tasks are done and no other command is using this gateway, or at once on Ctrl-C.
     pub(crate) async fn finish_and_stop(mut self) {
         let finished = async {
-            let door = loop {
-                self.gateway.dispatcher.idle().await;
-                match self.data_folder.close_to_visitors() {
+            let lock = loop {
+                self.dispatcher.idle().await;
+                match self.started_with.data_folder.close_to_visitors() {
                     Err(TryLockError::WouldBlock) => tokio::time::sleep(VISITOR_POLL).await,
-                    door => break door,
+                    lock => break lock,
                 }
             };
             self.announcement = None;
-            drop(door);
-            self.gateway.dispatcher.idle().await;
+            drop(lock);
+            self.dispatcher.idle().await;
         };
         tokio::select! {
             () = finished => {}
@@ -164,8 +154,8 @@ impl Running {
 
     pub(crate) async fn stop(self) {
         drop(self.announcement);
-        self.gateway.dispatcher.shutdown().await;
-        self.gateway.closing.cancel();
-        let _ = tokio::time::timeout(FAREWELL, self.server).await;
+        self.dispatcher.shutdown().await;
+        self.doors.load().gateway.closing.cancel();
+        let _ = tokio::time::timeout(CLOSE_GRACE, self.server).await;
     }
 }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::events;
-use crate::{auth::Identity, body, error::ApiError, server::Gateway};
+use crate::{auth::Identity, body, error::ApiError, state::Gateway};
 
 type Shared = State<Arc<Gateway>>;
 type Answer<T> = Result<Json<T>, ApiError>;

@@ -13,11 +13,11 @@ use axum::{
 use futures::StreamExt;
 use hopgate_dispatch::{EnvironmentRecord, Error};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{auth::Identity, error::ApiError, server::Gateway};
+use crate::{auth::Identity, error::ApiError, state::Gateway};
 
 /// Set-up may be silent for longer than a proxy waits.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -31,6 +31,11 @@ pub(crate) enum BuildEvent {
     Output(String),
     Ready(EnvironmentRecord),
     Failed(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Listing {
+    pub(crate) environments: Vec<EnvironmentRecord>,
 }
 
 #[derive(Deserialize)]
@@ -48,11 +53,11 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
 fn listing(
     gateway: &Gateway,
     records: Result<Vec<EnvironmentRecord>, Error>,
-) -> Result<Json<Value>, ApiError> {
-    records.map(|all| Json(json!({ "environments": all }))).map_err(|error| gateway.refusal(error))
+) -> Result<Json<Listing>, ApiError> {
+    records.map(|environments| Json(Listing { environments })).map_err(|error| gateway.refusal(error))
 }
 
-async fn list(State(gateway): Shared, who: Identity) -> Result<Json<Value>, ApiError> {
+async fn list(State(gateway): Shared, who: Identity) -> Result<Json<Listing>, ApiError> {
     listing(&gateway, gateway.dispatcher.environments(&who.caller).await)
 }
 
@@ -60,7 +65,7 @@ async fn clear(
     State(gateway): Shared,
     who: Identity,
     Query(options): Query<Options>,
-) -> Result<Json<Value>, ApiError> {
+) -> Result<Json<Listing>, ApiError> {
     listing(&gateway, gateway.dispatcher.clear_environments(&who.caller, options.repo.as_deref()).await)
 }
 

@@ -11,7 +11,7 @@ use hopgate_dispatch::{Event, Update};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{a2a, auth::Identity, error::ApiError, server::Gateway};
+use crate::{auth::Identity, error::ApiError, sse::server_sent, state::Gateway};
 
 /// How many bytes of a request or a patch are sent along. The whole patch is a download.
 const LONGEST_SHOWN: usize = 256 << 10;
@@ -40,7 +40,7 @@ pub(super) async fn stream(
         drop(slot);
     };
     let events = updates.map(|update| sse::Event::default().data(shown(&update).to_string()));
-    Ok(a2a::server_sent(events.take_until(over)))
+    Ok(server_sent(events.take_until(over)))
 }
 
 fn shown(Update { seq, at, event, .. }: &Update) -> Value {
@@ -55,7 +55,9 @@ fn shown(Update { seq, at, event, .. }: &Update) -> Value {
             "name": file.name, "size": file.content.len(), "cut": file.content.len() > LONGEST_SHOWN,
             "diff": (file.name == "patch").then(|| start(&file.content)),
         } }),
-        other => json!(other),
+        Event::Status(_) | Event::Text(_) | Event::Tool(_) | Event::Note(_) | Event::Refused(_) | _ => {
+            json!(event)
+        }
     };
     json!({ "seq": seq, "at": at, "event": body })
 }

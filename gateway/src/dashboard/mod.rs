@@ -18,7 +18,7 @@ use axum::{
 };
 use sha2::{Digest, Sha256};
 
-use crate::{admin, error::ApiError, server::Gateway};
+use crate::{api::admin, error::ApiError, state::Gateway};
 
 /// Only our own files run, and the browser refuses to turn any string into markup.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

@@ -1,17 +1,9 @@
-//! What operators watch: logs, traces, metrics and health.
+//! The log, and the trace context of a request.
 
-use std::{io::IsTerminal, sync::Arc};
+use std::io::IsTerminal;
 
-use axum::{
-    Router,
-    extract::State,
-    http::{HeaderMap, StatusCode, header},
-    response::IntoResponse,
-    routing::get,
-};
+use axum::http::HeaderMap;
 use tracing_subscriber::EnvFilter;
-
-use crate::{error::ApiError, server::Gateway};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub(crate) enum LogFormat {
@@ -44,32 +36,6 @@ pub(crate) fn traceparent(headers: &HeaderMap) -> Option<String> {
     let known_version = is_hex(version, 2) && *version != "ff" && (*version != "00" || later.is_empty());
     (known_version && is_id(trace, 32) && is_id(parent, 16) && is_hex(flags, 2))
         .then(|| format!("00-{trace}-{parent}-{flags}"))
-}
-
-pub(crate) fn routes() -> Router<Arc<Gateway>> {
-    Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
-}
-
-async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str, ApiError> {
-    let not_ready = || {
-        ApiError::http(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the gateway is stopping, or its ledger takes no writes",
-        )
-    };
-    gateway.dispatcher.is_ready().await.then_some("ready\n").ok_or_else(not_ready)
-}
-
-/// The figures tell what a team runs and spends, so a gateway that others can reach asks for a token.
-async fn metrics(
-    State(gateway): State<Arc<Gateway>>,
-    headers: HeaderMap,
-) -> Result<impl IntoResponse, ApiError> {
-    if !gateway.is_local {
-        gateway.auth.authenticate(&headers).await?;
-    }
-    let text = gateway.dispatcher.metrics().await.map_err(|error| gateway.refusal(error))?;
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }
 
 #[cfg(test)]

@@ -1,9 +1,35 @@
-//! Finds the agents whose turns a budget in dollars can only estimate.
+//! Finds what a config allows but probably does not mean.
 
-use crate::config::Config;
+use super::resolved::Config;
+
+impl Config {
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.cautions.clone();
+        warnings.extend(unpriced(self));
+        if !self.listen.ip().is_loopback()
+            && self.public_url.as_ref().is_none_or(|url| url.0.scheme() != "https")
+        {
+            warnings.push(format!(
+                "{} is reachable beyond this machine, and tokens would travel unencrypted; \
+                 put a proxy that ends TLS in front, and set `public_url` to its https address",
+                self.listen
+            ));
+        }
+        if self.agents.is_empty() {
+            warnings.push(
+                "the config lists no agents, so none is published; add an `[agents.NAME]` table".into(),
+            );
+        }
+        let bare = self.agents.iter().filter(|agent| agent.unsandboxed());
+        warnings.extend(bare.map(|agent| {
+            format!("the sandbox is off for `{}`: it can read and change all that this user can", agent.name)
+        }));
+        warnings
+    }
+}
 
 /// A warning for each agent that is under a `cost_usd` budget and has no `prices`.
-pub(in crate::config) fn unpriced(config: &Config) -> Vec<String> {
+fn unpriced(config: &Config) -> Vec<String> {
     let settings = &config.settings;
     let callers = config
         .clients

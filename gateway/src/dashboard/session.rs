@@ -19,7 +19,7 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::{auth::Identity, error::ApiError, server::Gateway};
+use crate::{auth::Identity, error::ApiError, state::Gateway};
 
 const TICKET_HEADER: &str = "hopgate-ticket";
 const LIFETIME: Duration = Duration::from_hours(12);

@@ -15,7 +15,7 @@ use hopgate_dispatch::{Error, IndexProgress, MemoryAnswer, MemoryEntry, MemorySc
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::{auth::Identity, body, error::ApiError, server::Gateway};
+use crate::{auth::Identity, body, error::ApiError, state::Gateway};
 
 type Shared = State<Arc<Gateway>>;
 
@@ -52,10 +52,12 @@ async fn call(
 
 /// The usual mapping has A2A's errors, which speak of tasks.
 fn refusal(gateway: &Gateway, error: Error) -> ApiError {
-    match error {
-        Error::NotFound(_) => ApiError::http(StatusCode::NOT_FOUND, error.to_string()),
-        Error::WrongState(why) => ApiError::http(StatusCode::CONFLICT, why),
-        other => gateway.refusal(other),
+    if matches!(error, Error::NotFound(_)) {
+        ApiError::http(StatusCode::NOT_FOUND, error.to_string())
+    } else if let Error::WrongState(why) = error {
+        ApiError::http(StatusCode::CONFLICT, why)
+    } else {
+        gateway.refusal(error)
     }
 }
 

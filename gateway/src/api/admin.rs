@@ -1,0 +1,195 @@
+//! The routes under `/admin`, which the command line calls. Dispatch checks each caller's rights.
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::{Path, Query, State},
+    http::{StatusCode, header},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use futures::{StreamExt, TryStreamExt};
+use hopgate_dispatch::{Approval, AuditEntry, AuditReport, Error, Hops, OutboxEntry};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::{auth::Identity, error::ApiError, state::Gateway};
+
+type Shared = State<Arc<Gateway>>;
+type Answer<T> = Result<Json<T>, ApiError>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Options {
+    cancel_running: bool,
+    /// `OWNER/REPO#N`, or a context id.
+    thread: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct PauseState {
+    paused: bool,
+    /// How many running tasks a pause has canceled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) canceled: Option<usize>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct HopCount {
+    pub(crate) context_id: String,
+    issue_url: Option<String>,
+    pub(crate) hops: u32,
+    pub(crate) cap: u32,
+    #[serde(flatten)]
+    pub(crate) tasks: HopTasks,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum HopTasks {
+    Held(Vec<HopTask>),
+    Released(Vec<HopTask>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct HopTask {
+    pub(crate) id: String,
+    pub(crate) agent: String,
+    hop: u32,
+}
+
+/// The command line reads fewer fields of an approval than are sent.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ApprovalList<T> {
+    pub(crate) approvals: Vec<T>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct OutboxList {
+    pub(crate) undelivered: Vec<FailedDelivery>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct FailedDelivery {
+    pub(crate) lane: String,
+    /// `stuck` if it was given up, else `waiting`.
+    pub(crate) state: String,
+    attempts: u32,
+    pub(crate) error: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Retried {
+    pub(crate) retried: usize,
+}
+
+pub(crate) fn routes() -> Router<Arc<Gateway>> {
+    Router::new()
+        .route("/admin/pause", post(pause))
+        .route("/admin/resume", post(resume))
+        .route("/admin/hops", get(hops))
+        .route("/admin/hops/reset", post(reset_hops))
+        .route("/admin/approvals", get(approvals))
+        .route("/admin/approvals/{id}/{answer}", post(answer_approval))
+        .route("/admin/audit/verify", get(verify_audit))
+        .route("/admin/audit/export", get(export_audit))
+        .route("/admin/outbox", get(outbox))
+        .route("/admin/outbox/retry", post(retry_outbox))
+}
+
+fn respond<T>(gateway: &Gateway, result: Result<T, Error>) -> Answer<T> {
+    result.map(Json).map_err(|error| gateway.refusal(error))
+}
+
+async fn pause(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<PauseState> {
+    let canceled = gateway.dispatcher.pause(&who.caller, options.cancel_running).await;
+    respond(&gateway, canceled.map(|count| PauseState { paused: true, canceled: Some(count) }))
+}
+
+async fn resume(State(gateway): Shared, who: Identity) -> Answer<PauseState> {
+    let resumed = gateway.dispatcher.resume(&who.caller).await;
+    respond(&gateway, resumed.map(|()| PauseState { paused: false, canceled: None }))
+}
+
+async fn hops(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<HopCount> {
+    let hops = gateway.dispatcher.hops(&who.caller, &options.thread).await;
+    respond(&gateway, hops.map(|hops| count(hops, HopTasks::Held)))
+}
+
+async fn reset_hops(
+    State(gateway): Shared,
+    who: Identity,
+    Query(options): Query<Options>,
+) -> Answer<HopCount> {
+    let hops = gateway.dispatcher.reset_hops(&who.caller, &options.thread).await;
+    respond(&gateway, hops.map(|hops| count(hops, HopTasks::Released)))
+}
+
+fn count(Hops { thread, cap, tasks, .. }: Hops, tasks_are: fn(Vec<HopTask>) -> HopTasks) -> HopCount {
+    let tasks = tasks.into_iter().map(|task| HopTask { id: task.id, agent: task.agent, hop: task.hop });
+    HopCount {
+        context_id: thread.context,
+        issue_url: thread.issue_url,
+        hops: thread.hops,
+        cap,
+        tasks: tasks_are(tasks.collect()),
+    }
+}
+
+async fn approvals(State(gateway): Shared, who: Identity) -> Answer<ApprovalList<Approval>> {
+    let all = gateway.dispatcher.approvals(&who.caller).await;
+    respond(&gateway, all.map(|approvals| ApprovalList { approvals }))
+}
+
+async fn answer_approval(
+    State(gateway): Shared,
+    who: Identity,
+    Path((id, answer)): Path<(String, String)>,
+) -> Answer<Approval> {
+    if !matches!(answer.as_str(), "approve" | "deny") {
+        return Err(ApiError::http(StatusCode::NOT_FOUND, "an approval takes `approve` or `deny`"));
+    }
+    respond(&gateway, gateway.dispatcher.answer_approval(&who.caller, &id, answer == "approve").await)
+}
+
+async fn verify_audit(State(gateway): Shared, who: Identity) -> Answer<AuditReport> {
+    respond(&gateway, gateway.dispatcher.verify_audit(&who.caller).await)
+}
+
+/// JSON Lines, a page at a time. A failure on the way breaks the response off, so it cannot pass for complete.
+async fn export_audit(State(gateway): Shared, who: Identity) -> Result<Response, ApiError> {
+    let first =
+        gateway.dispatcher.export_audit(&who.caller, "").await.map_err(|error| gateway.refusal(error))?;
+    let last_thread = |page: &[AuditEntry]| page.last().map(|entry| entry.thread.clone());
+    let later = futures::stream::try_unfold(last_thread(&first), move |after| {
+        let (gateway, caller) = (Arc::clone(&gateway), Arc::clone(&who.caller));
+        async move {
+            let Some(after) = after else { return Ok::<_, Error>(None) };
+            let page = gateway.dispatcher.export_audit(&caller, &after).await?;
+            let next = last_thread(&page);
+            Ok(Some((page, next)))
+        }
+    });
+    let pages = futures::stream::iter([Ok(first)]).chain(later);
+    let lines =
+        pages.map_ok(|page| page.iter().map(|entry| json!(entry).to_string() + "\n").collect::<String>());
+    Ok(([(header::CONTENT_TYPE, "application/jsonl")], Body::from_stream(lines)).into_response())
+}
+
+async fn outbox(State(gateway): Shared, who: Identity) -> Answer<OutboxList> {
+    let describe = |entry: OutboxEntry| FailedDelivery {
+        lane: entry.lane,
+        state: if entry.given_up { "stuck" } else { "waiting" }.into(),
+        attempts: entry.attempts,
+        error: entry.error,
+    };
+    let entries = gateway.dispatcher.undelivered(&who.caller).await;
+    respond(&gateway, entries.map(|all| OutboxList { undelivered: all.into_iter().map(describe).collect() }))
+}
+
+async fn retry_outbox(State(gateway): Shared, who: Identity) -> Answer<Retried> {
+    respond(&gateway, gateway.dispatcher.redeliver(&who.caller).await.map(|retried| Retried { retried }))
+}

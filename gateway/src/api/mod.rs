@@ -1,0 +1,24 @@
+//! The gateway's own HTTP routes: administration, memory, OAuth, health and the forge's webhook.
+
+pub(crate) mod admin;
+pub(crate) mod environments;
+mod health;
+mod memory;
+mod oauth;
+mod webhook;
+
+use std::sync::Arc;
+
+use axum::Router;
+
+use crate::state::Gateway;
+
+pub(crate) fn routes() -> Router<Arc<Gateway>> {
+    Router::new()
+        .merge(admin::routes())
+        .merge(environments::routes())
+        .merge(health::routes())
+        .merge(memory::routes())
+        .merge(oauth::routes())
+        .merge(webhook::routes())
+}

@@ -1,0 +1,8 @@
+//! Wires dispatch, authentication and the doors together, and runs them. Only the command line uses it.
+
+mod doors;
+mod listener;
+mod routes;
+mod server;
+
+pub(crate) use self::server::{Running, serve, start};
