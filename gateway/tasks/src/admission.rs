@@ -3,47 +3,96 @@
 //! It runs inside its caller's transaction, so the check for a repeat, the hop count, the task and its
 //! outbox rows stand or fall together.
 
-use hopgate_ledger::{AuditEntry, AuditKind, Stage, Terms, Tx};
-use serde_json::json;
+use hopgate_ledger::{
+    Asked, AuditKind, Caller, Door, Event, NewTask, Outcome, Place, Stage, Task, Terms, Thread, Tx,
+};
 
+pub use crate::hop_counts::reset_hops;
 use crate::{
-    Asked, Caller, Door, Error, Event, Outcome, Request, Task, Thread, approvals,
-    core::{Core, load_task, load_thread, millis, new_id},
-    error::Result,
-    forge::{self, Change},
-    hops::{self, Asker, Counted, Counts},
-    lifecycle, push,
-    request::Checked,
-    rights, text, threads,
+    answers,
+    audit::{self, AdmissionDetail, LONGEST_SAID},
+    ending::end,
+    error::{Error, Result},
+    hop_counts::count_hop,
+    hops::Asker,
+    observer::Change,
+    offer::offer,
+    push,
+    request::{Checked, Request},
+    rights,
+    rows::{load_task, load_thread, millis},
+    rules::{AgentRules, MirrorMode, Rules},
+    settings::Skill,
+    states, text, threads,
 };
 
 /// Who asks, and from where.
-pub(crate) struct Origin {
+#[derive(Debug, Clone)]
+pub struct Origin {
     /// Whose rights and budget apply: for a hop, the chain's first caller.
-    pub(crate) caller: Caller,
+    pub caller: Caller,
     /// Who is shown as having asked.
-    pub(crate) author: String,
-    pub(crate) asker: Asker,
-    /// The stored thread, or with an empty id the [`threads::place`] that a client asked for.
-    pub(crate) thread: Thread,
-    pub(crate) parent: Option<Task>,
+    pub author: String,
+    /// Whether the request counts as a hop, resets the count or does neither.
+    pub asker: Asker,
+    /// The thread that the task is for.
+    pub target: Target,
+    /// The task that asks.
+    pub parent: Option<Task>,
     /// Names what asked, such as a comment. One source makes one task per agent, ever.
-    pub(crate) source: Option<String>,
+    pub source: Option<String>,
     /// What a workflow step is confined to.
-    pub(crate) step: Terms,
+    pub step: Terms,
+    /// When a person wrote the request, on the ledger's clock. `None` is now. See [`reset_hops`].
+    pub said_at: Option<i64>,
+}
+
+/// The thread that a task is for.
+#[derive(Debug, Clone)]
+pub enum Target {
+    /// A thread in the ledger. Whoever names it has checked that the caller may use it.
+    Stored(Thread),
+    /// The place that a client asked for. Admission finds or makes its thread.
+    Unstored(Place),
 }
 
 impl Origin {
-    /// A client speaking for itself.
-    pub(crate) fn client(caller: Caller, thread: Thread) -> Self {
-        let (author, asker) = (caller.id.clone(), caller.kind.into());
-        Self { caller, author, asker, thread, parent: None, source: None, step: Terms::default() }
+    /// A client speaking for itself in a stored thread.
+    pub fn client(caller: Caller, thread: Thread) -> Self {
+        Self::new(caller, Target::Stored(thread))
+    }
+
+    /// A client speaking for itself at a door, which does not know the thread yet.
+    pub fn at(caller: Caller, place: Place) -> Self {
+        Self::new(caller, Target::Unstored(place))
     }
 
     /// An agent speaking during, or at the end of, its task.
-    pub(crate) fn hop(parent: &Task, thread: Thread) -> Self {
+    pub fn hop(parent: &Task, thread: Thread) -> Self {
         let first = Self::client(parent.terms.caller.clone(), thread);
         Self { author: parent.worker.clone(), asker: Asker::Agent, parent: Some(parent.clone()), ..first }
+    }
+
+    /// The thread, if it is stored.
+    pub fn thread(&self) -> Option<&Thread> {
+        match &self.target {
+            Target::Stored(thread) => Some(thread),
+            Target::Unstored(_) => None,
+        }
+    }
+
+    fn new(caller: Caller, target: Target) -> Self {
+        let (author, asker) = (caller.id.clone(), caller.kind.into());
+        Self {
+            caller,
+            author,
+            asker,
+            target,
+            parent: None,
+            source: None,
+            step: Terms::default(),
+            said_at: None,
+        }
     }
 }
 
@@ -51,15 +100,15 @@ impl Origin {
 ///
 /// A client that lacks a right gets an error. A mention or a hop has nobody to hand an error to, so it
 /// gets a rejected task, which its thread shows.
-pub(crate) fn admit(core: &Core, tx: &mut Tx, checked: Checked, mut origin: Origin) -> Result<Task> {
+pub fn admit(rules: &Rules, tx: &mut Tx, checked: Checked, mut origin: Origin) -> Result<Task> {
     let Checked { mut request, digest } = checked;
-    let agent = &core.agent(&request.agent)?;
+    let agent = rules.agent(&request.agent)?;
     let skill = match rights::skill_for(&origin.caller, agent, request.skill.as_deref()) {
-        Err(refusal) if matches!(request.door, Door::A2a | Door::Mcp) => return Err(refusal),
+        Err(refusal) if is_from_client(&request) => return Err(refusal),
         skill => skill,
     };
 
-    let window = millis(core.limits.dedupe_window);
+    let window = millis(rules.limits.dedupe_window);
     let repeat = match (&origin.source, &request.message_id) {
         (Some(source), _) => Some((text::digest(["source", source, &agent.name.to_lowercase()]), 0)),
         (None, Some(_)) if window > 0 => {
@@ -74,41 +123,17 @@ pub(crate) fn admit(core: &Core, tx: &mut Tx, checked: Checked, mut origin: Orig
     }
 
     // Passing a chain's request on to a third gateway is a hop, or two gateways could pass it round for ever.
-    if request.hop.is_some() && agent.runner.needs().remote {
+    if request.hop.is_some() && agent.is_remote {
         origin.asker = Asker::Agent;
     }
-    let push = request.push.take();
-    let task = if let Some(id) = request.task.clone() {
-        let task = rights::visible_task(tx, &origin.caller, &id)
-            .or_else(|hidden| tx.task(&id)?.filter(|task| task.thread == origin.thread.id).ok_or(hidden))?;
-        push::subscribe(tx, &task, push)?;
-        answer(core, tx, task, request, &origin)?
+    let task = if let Some(id) = &request.task {
+        let is_here = |task: &Task| origin.thread().is_some_and(|thread| thread.id == task.thread);
+        let task = rights::visible_task(tx, &origin.caller, id)
+            .or_else(|hidden| tx.task(id)?.filter(is_here).ok_or(hidden))?;
+        push::subscribe(tx, &task, request.push.take())?;
+        answer(rules, tx, task, request, &origin)?
     } else {
-        if origin.thread.id.is_empty() {
-            require_room(core, tx, &origin.caller)?;
-            origin.thread = threads::resolve(tx, &origin.caller, &request, origin.thread)?;
-        }
-        let mut task = draft(tx, &agent.name, &request, &origin);
-        if let Ok(Some(skill)) = skill {
-            task.terms.skill = Some(skill.name.clone());
-            task.terms.read_only |= skill.read_only;
-        }
-        let counted = count_hop(core, tx, &task, origin.asker, request.hop.unwrap_or(0))?;
-        task.hop = counted.hop;
-        task.audit_seq = record(tx, &task, request, &origin)?;
-        tx.insert_task(&task)?;
-        if task.terms.update {
-            task.next.stage = Stage::Update;
-            tx.update_task(&task)?;
-        }
-        push::subscribe(tx, &task, push)?;
-        lifecycle::mirror(core, tx, &task, Change::Admitted)?;
-        match skill {
-            Err(refusal) => lifecycle::settle(core, tx, &mut task, Outcome::Denied, refusal.to_string())?,
-            Ok(_) if counted.held => lifecycle::hold(core, tx, &mut task)?,
-            Ok(_) => lifecycle::offer(core, tx, &mut task)?,
-        }
-        task
+        create(rules, tx, agent, skill, request, &origin)?
     };
     if let Some((key, _)) = repeat {
         tx.remember_request(&key, &task.id)?;
@@ -116,11 +141,61 @@ pub(crate) fn admit(core: &Core, tx: &mut Tx, checked: Checked, mut origin: Orig
     Ok(task)
 }
 
-fn require_room(core: &Core, tx: &Tx, caller: &Caller) -> Result<()> {
-    let most = core.limits.max_queued;
+/// Whether a client waits for the result, and so can be refused and try again.
+fn is_from_client(request: &Request) -> bool {
+    matches!(request.door, Door::A2a | Door::Mcp)
+}
+
+/// Stores a new task, and then rejects, holds or offers it. An error in `skill` is the reason to reject it.
+fn create(
+    rules: &Rules,
+    tx: &mut Tx,
+    agent: &AgentRules,
+    skill: Result<Option<&Skill>>,
+    mut request: Request,
+    origin: &Origin,
+) -> Result<Task> {
+    if is_from_client(&request) || origin.thread().is_none() {
+        require_room(rules, tx, &origin.caller)?;
+    }
+    let thread = match &origin.target {
+        Target::Stored(thread) => thread,
+        Target::Unstored(place) => &threads::resolve(tx, &origin.caller, &request, place.clone())?,
+    };
+    let mut task = Task::new(NewTask {
+        id: tx.new_task_id(thread)?,
+        thread: thread.id.clone(),
+        agent: agent.name.clone(),
+        author: origin.author.clone(),
+        door: request.door,
+        parent: origin.parent.as_ref(),
+        terms: terms(&request, origin, thread, skill.as_ref().ok().copied().flatten()),
+        at: tx.now(),
+    });
+    let counted = count_hop(rules, tx, &task, origin.asker, request.hop.unwrap_or(0), origin.said_at)?;
+    let receiver = request.push.take();
+    task.hop = counted.hop;
+    task.audit_seq = record(tx, &task, request, origin, origin.asker == Asker::Agent && !counted.held)?;
+    tx.insert_task(&task)?;
+    if task.terms.update {
+        task.next.stage = Stage::Update;
+        tx.update_task(&task)?;
+    }
+    push::subscribe(tx, &task, receiver)?;
+    states::notify(rules, tx, &task, Change::Admitted)?;
+    match skill {
+        Err(refusal) => end(rules, tx, &mut task, Outcome::Denied, refusal.to_string()).map(drop)?,
+        Ok(_) if counted.held => states::hold(rules, tx, &mut task)?,
+        Ok(_) => offer(rules, tx, &mut task)?,
+    }
+    Ok(task)
+}
+
+fn require_room(rules: &Rules, tx: &Tx, caller: &Caller) -> Result<()> {
+    let most = rules.limits.max_queued;
     // This node's queue leaves out what waits for another node or for its issue.
-    let is_partial = core.node.is_shared() || forge::requires_mirror(core);
-    if core.scheduler.queued(&caller.client) >= most
+    let is_partial = rules.is_shared || rules.mirror == MirrorMode::Required;
+    if rules.queue.queued(&caller.client) >= most
         || (is_partial && tx.count_queued(&caller.id, most)? >= most.into())
     {
         return Err(Error::QueueFull(most));
@@ -128,68 +203,48 @@ fn require_room(core: &Core, tx: &Tx, caller: &Caller) -> Result<()> {
     Ok(())
 }
 
-fn draft(tx: &Tx, agent: &str, request: &Request, origin: &Origin) -> Task {
-    let parent = origin.parent.as_ref();
-    let mut task = Task::default();
-    task.id = new_id();
-    task.thread.clone_from(&origin.thread.id);
-    (task.agent, task.worker) = (agent.into(), agent.into());
-    task.author.clone_from(&origin.author);
-    task.door = request.door;
-    task.chain = parent.map_or(&task.id, |parent| &parent.chain).clone();
-    task.parent = parent.map(|parent| parent.id.clone());
-    (task.created_at, task.updated_at) = (tx.now(), tx.now());
-    task.terms = origin.step.clone();
-    task.terms.caller = origin.caller.clone();
-    (task.terms.model, task.terms.effort) = (request.model.clone(), request.effort.clone());
-    task.terms.options.clone_from(&request.options);
-    task.terms.traceparent = request.traceparent.clone().or_else(|| parent?.terms.traceparent.clone());
-    task.terms.keep_local |= parent.is_some_and(|parent| parent.terms.keep_local);
-    task.terms.read_only |= parent.is_some_and(|parent| parent.terms.read_only);
-    task.terms.untrusted |= origin.thread.untrusted || parent.is_some_and(|parent| parent.terms.untrusted);
-    task
-}
-
-/// Counts one request for a task against its thread and its chain.
-pub(crate) fn count_hop(
-    core: &Core,
-    tx: &mut Tx,
-    task: &Task,
-    asker: Asker,
-    claimed: u32,
-) -> Result<Counted> {
-    let before = Counts { thread: load_thread(tx, &task.thread)?.hops, chain: tx.chain_hops(&task.chain)? };
-    let counted = hops::count(asker, before, claimed, core.limits.hop_cap);
-    if counted.counts.thread != before.thread {
-        tx.set_thread_hops(&task.thread, counted.counts.thread)?;
-    }
-    if counted.counts.chain != before.chain {
-        tx.set_chain_hops(&task.chain, counted.counts.chain)?;
-    }
-    Ok(counted)
+/// How a new task is to run. It is at least as confined as its step, its parent, its thread and its skill.
+fn terms(request: &Request, origin: &Origin, thread: &Thread, skill: Option<&Skill>) -> Terms {
+    let parent = origin.parent.as_ref().map(|parent| &parent.terms);
+    let mut terms = origin.step.clone();
+    terms.caller = origin.caller.clone();
+    (terms.model, terms.effort) = (request.model.clone(), request.effort.clone());
+    terms.skill = skill.map(|skill| skill.name.clone()).or(terms.skill);
+    terms.options.clone_from(&request.options);
+    terms.traceparent = request.traceparent.clone().or_else(|| parent?.traceparent.clone());
+    terms.keep_local |= parent.is_some_and(|parent| parent.keep_local);
+    terms.read_only |=
+        parent.is_some_and(|parent| parent.read_only) || skill.is_some_and(|skill| skill.read_only);
+    terms.untrusted |= thread.untrusted || parent.is_some_and(|parent| parent.untrusted);
+    terms
 }
 
 /// Puts a request into the task's log and the thread's audit, and returns its place in the audit.
-fn record(tx: &mut Tx, task: &Task, request: Request, origin: &Origin) -> Result<u64> {
-    let detail = json!({
-        "agent": task.agent, "client": origin.caller.id, "door": request.door.to_string(), "hop": task.hop,
-        "parent": task.parent, "request": text::digest([&request.text]), "source": origin.source,
-    });
+fn record(tx: &mut Tx, task: &Task, request: Request, origin: &Origin, counted: bool) -> Result<u64> {
+    let detail = AdmissionDetail {
+        agent: task.agent.clone(),
+        client: origin.caller.id.clone(),
+        door: request.door.to_string(),
+        hop: task.hop,
+        parent: task.parent.clone(),
+        request: text::digest([&request.text]),
+        source: origin.source.clone(),
+        counted,
+    };
     // A comment and a reply stand in the thread already.
     let spoken = !matches!(request.door, Door::Forge | Door::Reply | Door::Step);
-    let said =
-        spoken.then(|| format!("@{} {}", task.agent, text::cut(&request.text, lifecycle::LONGEST_SAID)));
-    let mut asked = Asked::default();
-    asked.author.clone_from(&origin.author);
-    (asked.text, asked.files) = (request.text, request.files);
-    (asked.message_id, asked.message) = (request.message_id, request.message);
+    let said = spoken.then(|| format!("@{} {}", task.agent, text::cut(&request.text, LONGEST_SAID)));
+    let asked = Asked::new(&origin.author, request.text)
+        .with_files(request.files)
+        .with_message_id(request.message_id)
+        .with_message(request.message);
     tx.append(&task.id, Event::Asked(asked))?;
-    let entry = AuditEntry::new(&task.thread, AuditKind::Admission, &origin.author, &detail);
+    let entry = audit::entry(&task.thread, AuditKind::Admission, &origin.author, &detail)?;
     Ok(tx.audit(entry.about(&task.id).saying(said))?)
 }
 
 /// Continues a task that waits for this message.
-fn answer(core: &Core, tx: &mut Tx, mut task: Task, request: Request, origin: &Origin) -> Result<Task> {
+fn answer(rules: &Rules, tx: &mut Tx, mut task: Task, request: Request, origin: &Origin) -> Result<Task> {
     let context = load_thread(tx, &task.thread)?.context;
     if request.context.as_ref().is_some_and(|named| *named != context) {
         return Err(Error::Invalid("that task belongs to another context; leave `contextId` out".into()));
@@ -207,7 +262,7 @@ fn answer(core: &Core, tx: &mut Tx, mut task: Task, request: Request, origin: &O
             return Err(Error::Forbidden("a person answers an approval, with `hopgate approvals`".into()));
         }
         (Some(Outcome::Approval), Some(approval)) => {
-            approvals::answer_as(core, tx, &origin.caller, approval, approvals::read_answer(&request.text)?)?;
+            answers::answer_as(rules, tx, &origin.caller, approval, answers::read_answer(&request.text)?)?;
             return load_task(tx, &task.id);
         }
         (Some(Outcome::HopCap), _) => {
@@ -224,12 +279,12 @@ fn answer(core: &Core, tx: &mut Tx, mut task: Task, request: Request, origin: &O
         }
     }
     // Questions and answers between two agents could go round for ever too.
-    if count_hop(core, tx, &task, origin.asker, request.hop.unwrap_or(0))?.held {
+    if count_hop(rules, tx, &task, origin.asker, request.hop.unwrap_or(0), origin.said_at)?.held {
         return Err(Error::Forbidden(
             "the thread is at its hop cap, so only a person can answer this question".into(),
         ));
     }
-    task.audit_seq = record(tx, &task, request, origin)?;
-    lifecycle::resume(core, tx, &mut task, format!("{} answers your question.", origin.author))?;
+    task.audit_seq = record(tx, &task, request, origin, origin.asker == Asker::Agent)?;
+    states::resume(rules, tx, &mut task, format!("{} answers your question.", origin.author))?;
     Ok(task)
 }

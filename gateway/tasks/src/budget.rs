@@ -3,23 +3,37 @@
 //! Invariant: a cap in dollars counts every turn that is known to have called a model. A turn that ends with no
 //! cost counts at an estimate, which has accounts of its own so that it is never shown as spend.
 
-use hopgate_launchers::Usage;
-use hopgate_ledger::Tx;
+use hopgate_ledger::{Budget, Spent, Task, Tx};
 
-use crate::{Budget, Prices, Spent, Task, core::Core, error::Result};
+use crate::{error::Result, rules::Rules, settings::Prices};
 
-pub(crate) const DAY: i64 = 24 * 60 * 60 * 1000;
+/// A day on the ledger's clock. Daily budgets begin anew at midnight UTC.
+pub const DAY: i64 = 24 * 60 * 60 * 1000;
 /// For tokens that nothing prices. They are high, since a cap should stop too early rather than too late.
 const ESTIMATED_PRICES: Prices = Prices { input: 10.0, cached: Some(1.0), output: 50.0 };
 /// In US dollars, for a turn that was cut short before it showed any usage.
 const ESTIMATED_TURN: f64 = 1.0;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Check {
+/// When a budget is checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Check {
     /// Nothing may start once a cap is reached.
     BeforeTurn,
     /// A turn goes on until it has passed a cap.
     DuringTurn,
+}
+
+/// What a turn has used so far, as its CLI reports it.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Usage {
+    /// All input, with what came from a cache.
+    pub input_tokens: u64,
+    /// The part of the input that came from a cache.
+    pub cached_tokens: u64,
+    /// Output.
+    pub output_tokens: u64,
+    /// In US dollars, if the CLI knows.
+    pub cost_usd: Option<f64>,
 }
 
 struct Account {
@@ -28,25 +42,25 @@ struct Account {
     budget: Budget,
 }
 
-fn accounts(core: &Core, tx: &Tx, task: &Task) -> [Account; 3] {
+fn accounts(rules: &Rules, tx: &Tx, task: &Task) -> [Account; 3] {
     let (caller, day) = (&task.terms.caller, tx.now() / DAY);
-    let agent_budget = core.agent(&task.worker).map(|agent| agent.budget).unwrap_or_default();
+    let agent_budget = rules.agent(&task.worker).map(|agent| agent.budget).unwrap_or_default();
     [
-        Account { name: format!("chain {}", task.chain), day: 0, budget: core.limits.chain_budget },
+        Account { name: format!("chain {}", task.chain), day: 0, budget: rules.limits.chain_budget },
         Account { name: format!("client {}", caller.client), day, budget: caller.budget },
         Account { name: format!("agent {}", task.worker), day, budget: agent_budget },
     ]
 }
 
 /// Adds to a task and its accounts. The caller stores the task.
-pub(crate) fn book(core: &Core, tx: &mut Tx, task: &mut Task, more: &Spent) -> Result<()> {
+pub fn book(rules: &Rules, tx: &mut Tx, task: &mut Task, more: &Spent) -> Result<()> {
     let spent = &mut task.spent;
     spent.turns += more.turns;
     spent.input_tokens = spent.input_tokens.saturating_add(more.input_tokens);
     spent.cached_tokens = spent.cached_tokens.saturating_add(more.cached_tokens);
     spent.output_tokens = spent.output_tokens.saturating_add(more.output_tokens);
     spent.cost_usd = more.cost_usd.map(|cost| cost + spent.cost_usd.unwrap_or(0.0)).or(spent.cost_usd);
-    accounts(core, tx, task)
+    accounts(rules, tx, task)
         .iter()
         .try_for_each(|account| Ok(tx.add_spend(&account.name, account.day, more)?))
 }
@@ -61,7 +75,7 @@ fn charged(tx: &Tx, task: &Task) -> Result<f64> {
 }
 
 /// What a turn counts as if it ends now. `cut_short` is whether it has called a model and not come to its end.
-pub(crate) fn estimate(booked: &Spent, prices: Option<Prices>, cut_short: bool) -> f64 {
+pub fn estimate(booked: &Spent, prices: Option<Prices>, cut_short: bool) -> f64 {
     let is_free = prices.is_some_and(|prices| prices.input == 0.0 && prices.output == 0.0);
     match (booked.cost_usd, booked.input_tokens, booked.output_tokens) {
         (Some(cost), 0, 0) if cost > 0.0 => 0.0,
@@ -72,20 +86,19 @@ pub(crate) fn estimate(booked: &Spent, prices: Option<Prices>, cut_short: bool) 
 }
 
 /// Keeps the running turn's estimate on its task, where it outlasts a crash. The caller stores the task.
-pub(crate) fn set_estimate(core: &Core, tx: &Tx, task: &mut Task, estimate: f64) -> Result<()> {
-    if accounts(core, tx, task).iter().any(|account| account.budget.cost_usd.is_some()) {
+pub fn set_estimate(rules: &Rules, tx: &Tx, task: &mut Task, estimate: f64) -> Result<()> {
+    if accounts(rules, tx, task).iter().any(|account| account.budget.cost_usd.is_some()) {
         task.spent.estimated_usd = Some(charged(tx, task)? + estimate).filter(|sum| *sum > 0.0);
     }
     Ok(())
 }
 
 /// Charges the estimate of a turn that is over, as its cost can no longer come. Harmless to repeat.
-pub(crate) fn close_turn(core: &Core, tx: &mut Tx, task: &Task) -> Result<()> {
+pub fn close_turn(rules: &Rules, tx: &mut Tx, task: &Task) -> Result<()> {
     let Some(estimate) = task.spent.estimated_usd else { return Ok(()) };
-    let mut more = Spent::default();
-    more.cost_usd = Some(estimate - charged(tx, task)?);
+    let more = Spent::cost(estimate - charged(tx, task)?);
     tx.add_spend(&estimates_of(&format!("task {}", task.id)), 0, &more)?;
-    accounts(core, tx, task)
+    accounts(rules, tx, task)
         .iter()
         .try_for_each(|account| Ok(tx.add_spend(&estimates_of(&account.name), account.day, &more)?))
 }
@@ -102,8 +115,8 @@ pub(crate) fn with_estimate(task: &Task, note: &str) -> String {
 }
 
 /// The first cap that stops this task, in words.
-pub(crate) fn exceeded(core: &Core, tx: &Tx, task: &Task, check: Check) -> Result<Option<String>> {
-    for Account { name, day, budget } in accounts(core, tx, task) {
+pub fn exceeded(rules: &Rules, tx: &Tx, task: &Task, check: Check) -> Result<Option<String>> {
+    for Account { name, day, budget } in accounts(rules, tx, task) {
         if budget == Budget::default() {
             continue;
         }
@@ -142,7 +155,7 @@ fn price(prices: Prices, input: u64, cached: u64, output: u64) -> f64 {
 }
 
 /// What a turn has used since its last report, with a cost from `prices` where the CLI gives none.
-pub(crate) fn growth(booked: &mut Spent, usage: &Usage, prices: Option<Prices>) -> Spent {
+pub fn growth(booked: &mut Spent, usage: &Usage, prices: Option<Prices>) -> Spent {
     let priced =
         prices.map(|prices| price(prices, usage.input_tokens, usage.cached_tokens, usage.output_tokens));
     // A CLI that does not know its model's price reports zero.
@@ -166,10 +179,7 @@ mod tests {
     use super::*;
 
     fn usage(input: u64, cached: u64, output: u64, cost: Option<f64>) -> Usage {
-        let mut usage = Usage::default();
-        (usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.cost_usd) =
-            (input, cached, output, cost);
-        usage
+        Usage { input_tokens: input, cached_tokens: cached, output_tokens: output, cost_usd: cost }
     }
 
     #[test]

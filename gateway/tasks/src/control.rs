@@ -1,39 +1,21 @@
 //! Cancel, retry and release, as the command line, A2A and `/hopgate` commands all do them.
 
-use hopgate_ledger::{AuditEntry, AuditKind, Notice, Tx};
-use serde_json::json;
+use hopgate_ledger::{AuditKind, Door, Outcome, Task, Tx};
 
+pub use crate::ending::cancel;
 use crate::{
-    Door, Error, Outcome, Request, State, Task,
-    admission::{Origin, admit, count_hop},
-    core::{Core, load_task},
-    error::Result,
+    admission::{Origin, admit},
+    audit::{self, ControlDetail},
+    error::{Error, Result},
+    hop_counts::count_hop,
     hops::Asker,
-    lifecycle,
+    offer::offer,
+    request::Request,
+    rules::Rules,
 };
 
-/// Cancels a task. One that is running settles only once nothing of its turn is left.
-pub(crate) fn cancel(core: &Core, tx: &mut Tx, id: &str, by: &str) -> Result<Task> {
-    let mut task = load_task(tx, id)?;
-    if task.state == State::Canceled || task.canceling {
-        return Ok(task);
-    }
-    if task.state.is_settled() {
-        return Err(Error::NotCancelable(task.state));
-    }
-    lifecycle::audit(tx, &task, AuditKind::Control, by, &json!({ "did": "cancel" }))?;
-    if task.live {
-        task.canceling = true;
-        tx.update_task(&task)?;
-    } else {
-        lifecycle::settle(core, tx, &mut task, Outcome::Canceled, String::new())?;
-    }
-    tx.notify(Notice::Cancel(task.id.clone()));
-    Ok(task)
-}
-
 /// Asks for a settled task's request again, as a new task with the asker's own rights.
-pub(crate) fn retry(core: &Core, tx: &mut Tx, task: &Task, door: Door, mut origin: Origin) -> Result<Task> {
+pub fn retry(rules: &Rules, tx: &mut Tx, task: &Task, door: Door, mut origin: Origin) -> Result<Task> {
     if !task.state.is_settled() {
         return Err(Error::WrongState(format!(
             "the task is still {}; cancel it first to run it again",
@@ -41,31 +23,32 @@ pub(crate) fn retry(core: &Core, tx: &mut Tx, task: &Task, door: Door, mut origi
         )));
     }
     let asked = tx.requests(&task.id)?.into_iter().next().unwrap_or_default();
-    let mut request = Request::new(&task.agent, asked.text);
-    (request.door, request.files) = (door, asked.files);
-    (request.model, request.effort) = (task.terms.model.clone(), task.terms.effort.clone());
-    (request.skill, request.options) = (task.terms.skill.clone(), task.terms.options.clone());
+    let request = Request {
+        door,
+        files: asked.files,
+        model: task.terms.model.clone(),
+        effort: task.terms.effort.clone(),
+        skill: task.terms.skill.clone(),
+        options: task.terms.options.clone(),
+        ..Request::new(&task.agent, asked.text)
+    };
     (origin.step.keep_local, origin.step.update) = (task.terms.keep_local, task.terms.update);
     (origin.step.read_only, origin.step.untrusted) = (task.terms.read_only, task.terms.untrusted);
-    admit(core, tx, request.checked(&core.masker)?, origin)
+    admit(rules, tx, request.checked(&rules.masker)?, origin)
 }
 
 /// Resets a thread's count and those of its held tasks' chains, and launches these tasks as the first new hops.
-pub(crate) fn release(core: &Core, tx: &mut Tx, thread: &str, by: &str) -> Result<Vec<Task>> {
+pub fn release(rules: &Rules, tx: &mut Tx, thread: &str, by: &str) -> Result<Vec<Task>> {
     let mut held = tx.open_thread_tasks(thread)?;
     held.retain(|task| task.outcome == Some(Outcome::HopCap));
-    tx.audit(AuditEntry::new(
-        thread,
-        AuditKind::Control,
-        by,
-        &json!({ "did": "reset hops", "released": held.len() }),
-    ))?;
+    let detail = ControlDetail::ResetHops { released: held.len().try_into().unwrap_or(u32::MAX) };
+    tx.audit(audit::entry(thread, AuditKind::Control, by, &detail)?)?;
     tx.set_thread_hops(thread, 0)?;
     held.iter().try_for_each(|task| tx.set_chain_hops(&task.chain, 0))?;
     for task in &mut held {
         // A person has let it go, so it runs even where more were held than the cap allows.
-        task.hop = count_hop(core, tx, task, Asker::Agent, 0)?.hop;
-        lifecycle::offer(core, tx, task)?;
+        task.hop = count_hop(rules, tx, task, Asker::Agent, 0, None)?.hop;
+        offer(rules, tx, task)?;
     }
     Ok(held)
 }

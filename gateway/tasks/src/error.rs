@@ -1,6 +1,6 @@
 //! Why a call was refused, and why a dispatcher could not start.
 
-use crate::{Scope, State};
+use hopgate_ledger::{Scope, State};
 
 /// A refused call. It made no task and changed nothing.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -53,4 +53,5 @@ pub enum StartError {
     Recovery(#[from] Error),
 }
 
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+/// The result of a call that may be refused.
+pub type Result<T, E = Error> = std::result::Result<T, E>;

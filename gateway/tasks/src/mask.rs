@@ -1,12 +1,13 @@
 //! Masks configured secrets and well-known token shapes, in whole texts and in streams.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use hopgate_ledger::File;
 use regex::{Regex, RegexBuilder, escape};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use crate::{File, StartError, core::lock};
+use crate::error::StartError;
 
 const MASK: &str = "[masked]";
 /// Masking anything shorter would mangle ordinary text.
@@ -42,7 +43,9 @@ const SHAPES: [(&str, &str, usize); 22] = [
     ("PRIVATE KEY-----", r"[A-Za-z0-9+/=\\\r\n]", 60),
 ];
 
-pub(crate) struct Masker(Mutex<Arc<Patterns>>);
+/// Replaces secrets with `[masked]`. Clones share the compiled patterns.
+#[derive(Clone)]
+pub struct Masker(Arc<Patterns>);
 
 struct Patterns {
     secrets: Vec<String>,
@@ -89,40 +92,36 @@ impl Patterns {
 }
 
 impl Masker {
-    pub(crate) fn new(secrets: &[SecretString]) -> Result<Self, StartError> {
-        Ok(Self(Mutex::new(Arc::new(Patterns::new(secrets, &[])?))))
+    /// A masker for these secrets and the well-known token shapes.
+    pub fn new(secrets: &[SecretString]) -> Result<Self, StartError> {
+        Ok(Self(Arc::new(Patterns::new(secrets, &[])?)))
     }
 
-    /// A secret that has been replaced stays masked, as it may still be valid.
-    pub(crate) fn add(&self, secrets: &[SecretString]) -> Result<(), StartError> {
-        let patterns = Patterns::new(secrets, &self.patterns().secrets)?;
-        *lock(&self.0) = Arc::new(patterns);
-        Ok(())
+    /// A masker for these secrets too. A secret that has been replaced stays masked, as it may still be valid.
+    pub fn with(&self, more: &[SecretString]) -> Result<Self, StartError> {
+        Ok(Self(Arc::new(Patterns::new(more, &self.0.secrets)?)))
     }
 
-    fn patterns(&self) -> Arc<Patterns> {
-        Arc::clone(&lock(&self.0))
+    /// Masks a whole text.
+    pub fn mask(&self, text: &str) -> String {
+        self.0.whole.replace_all(text, MASK).into_owned()
     }
 
-    pub(crate) fn mask(&self, text: &str) -> String {
-        self.patterns().whole.replace_all(text, MASK).into_owned()
-    }
-
-    pub(crate) fn mask_json(&self, value: &mut Value) {
+    /// Masks every string in a JSON value.
+    pub fn mask_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.mask(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.mask_json(item)),
             Value::Object(fields) => fields.values_mut().for_each(|field| self.mask_json(field)),
-            _ => {}
+            Value::Null | Value::Bool(_) | Value::Number(_) => {}
         }
     }
 
     /// Masks the stretches of a file that are text.
-    pub(crate) fn mask_file(&self, file: &mut File) {
-        let patterns = self.patterns();
+    pub fn mask_file(&self, file: &mut File) {
         let mut masked = Vec::with_capacity(file.content.len());
         for chunk in file.content.utf8_chunks() {
-            masked.extend_from_slice(patterns.whole.replace_all(chunk.valid(), MASK).as_bytes());
+            masked.extend_from_slice(self.0.whole.replace_all(chunk.valid(), MASK).as_bytes());
             masked.extend_from_slice(chunk.invalid());
         }
         file.content = masked;
@@ -131,7 +130,7 @@ impl Masker {
 
 /// Masks a text that arrives in chunks exactly as if it had come whole.
 #[derive(Default)]
-pub(crate) struct MaskedStream {
+pub struct MaskedStream {
     /// The last character that was let out, which decides a word boundary, and then what is held back.
     text: String,
     held_from: usize,
@@ -139,22 +138,22 @@ pub(crate) struct MaskedStream {
 
 impl MaskedStream {
     /// Takes a chunk and returns what is now safe to store.
-    pub(crate) fn push(&mut self, masker: &Masker, chunk: &str) -> String {
+    pub fn push(&mut self, masker: &Masker, chunk: &str) -> String {
         self.text.push_str(chunk);
         self.release(masker, false)
     }
 
     /// Returns what was still held back.
-    pub(crate) fn finish(&mut self, masker: &Masker) -> String {
+    pub fn finish(&mut self, masker: &Masker) -> String {
         self.release(masker, true)
     }
 
     fn release(&mut self, masker: &Masker, all: bool) -> String {
-        let masker = masker.patterns();
-        let undecided = |from| if all { self.text.len() } else { masker.undecided(&self.text, from) };
+        let patterns = &masker.0;
+        let undecided = |from| if all { self.text.len() } else { patterns.undecided(&self.text, from) };
         let (mut out, mut at) = (String::new(), self.held_from);
         let mut end = undecided(at);
-        while let Some(found) = masker.whole.find_at(&self.text, at).filter(|found| found.start() < end) {
+        while let Some(found) = patterns.whole.find_at(&self.text, at).filter(|found| found.start() < end) {
             out.extend([self.text.get(at..found.start()).unwrap_or_default(), MASK]);
             at = found.end();
             if at > end {
@@ -191,6 +190,13 @@ mod tests {
             "a".repeat(30)
         );
         assert_eq!(MASKER.mask(&text), expected);
+    }
+
+    #[test]
+    fn a_replaced_secret_stays_masked() {
+        let later = MASKER.with(&["hunter-three".into()]).unwrap();
+        assert_eq!(later.mask("hunter-two hunter-three"), "[masked] [masked]");
+        assert_eq!(MASKER.mask("hunter-three"), "hunter-three");
     }
 
     #[test]

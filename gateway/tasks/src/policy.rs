@@ -2,18 +2,19 @@
 
 use std::{
     num::NonZeroU32,
-    sync::{
-        Mutex,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Mutex, PoisonError},
     time::Duration,
 };
 
-use hopgate_ledger::Tx;
+use hopgate_ledger::{Repository, Task, Thread, Tx};
 use regorus::{Engine, utils::limits::ExecutionTimerConfig};
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{StartError, Task, Thread, core::lock, error::Result, text};
+use crate::{
+    error::{Result, StartError},
+    text,
+};
 
 const BUILT_IN: &str = include_str!("../../../examples/policy.rego");
 /// A decision is made inside a transaction, which every other write waits for.
@@ -22,32 +23,39 @@ const LONGEST_EVALUATION: Duration = Duration::from_secs(1);
 /// A loaded Rego module.
 pub struct Policy {
     engine: Mutex<Engine>,
-    is_built_in: AtomicBool,
+    is_built_in: bool,
 }
 
+/// What the policy says of an action.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
-pub(crate) enum Decision {
+pub enum Decision {
+    /// It may go ahead.
     Allow,
+    /// A person must approve it.
     Ask,
+    /// It is refused.
     Deny,
 }
 
 /// Something that a task is about to do.
 #[derive(Debug, Clone)]
-pub(crate) struct Proposal {
-    pub(crate) action: &'static str,
-    pub(crate) detail: Value,
+pub struct Proposal {
+    /// The kind of action, such as `tool` or `push`.
+    pub action: &'static str,
+    /// The particulars. An approval holds for exactly these.
+    pub detail: Value,
     /// What would happen, for the person who is asked.
-    pub(crate) summary: String,
+    pub summary: String,
     /// Why a person is asked even where the policy allows it.
-    pub(crate) must_ask: Option<&'static str>,
+    pub must_ask: Option<&'static str>,
 }
 
 impl Proposal {
     pub(crate) const TASK: &str = "task";
 
-    pub(crate) fn new(action: &'static str, detail: Value, summary: String) -> Self {
+    /// A proposal that the policy alone decides.
+    pub fn new(action: &'static str, detail: Value, summary: String) -> Self {
         Self { action, detail, summary, must_ask: None }
     }
 
@@ -67,13 +75,40 @@ impl Proposal {
         Ok(Self::new(Self::TASK, detail, summary))
     }
 
-    pub(crate) fn input(&self, task: &Task, thread: &Thread) -> Value {
-        json!({
-            "action": self.action, "agent": task.worker, "client": task.terms.caller.client, "repo": thread.repo,
-            "issue": thread.issue, "hop": task.hop, "untrusted": task.terms.untrusted || thread.untrusted,
-            "detail": self.detail,
-        })
+    /// What the policy is shown when this task proposes it.
+    pub fn input<'a>(&'a self, task: &'a Task, thread: &Thread) -> Input<'a> {
+        Input {
+            action: self.action,
+            agent: Some(&task.worker),
+            client: &task.terms.caller.client,
+            repo: thread.repository(),
+            issue: thread.item().map(|item| item.number),
+            hop: task.hop,
+            untrusted: task.terms.untrusted || thread.untrusted,
+            detail: &self.detail,
+        }
     }
+}
+
+/// What a policy reads as `input`.
+#[derive(Debug, Clone, Serialize)]
+pub struct Input<'a> {
+    /// The kind of action, such as `task`, `tool` or `push`.
+    pub action: &'a str,
+    /// The agent that would act. `None` is a client that acts by itself.
+    pub agent: Option<&'a str>,
+    /// The client whose rights apply.
+    pub client: &'a str,
+    /// The thread's repository.
+    pub repo: Option<Repository>,
+    /// The number of the thread's issue.
+    pub issue: Option<u64>,
+    /// Which hop the task is.
+    pub hop: u32,
+    /// Whether a stranger's words have reached the task.
+    pub untrusted: bool,
+    /// The particulars, whose shape depends on the action.
+    pub detail: &'a Value,
 }
 
 impl Policy {
@@ -93,12 +128,12 @@ impl Policy {
         engine.compile_with_entrypoint(&"data.hopgate.decision".into()).map_err(|error| {
             wrong(format!("{error}\nIt must define `decision` as \"allow\", \"deny\" or \"ask\"."))
         })?;
-        Ok(Self { engine: Mutex::new(engine), is_built_in: false.into() })
+        Ok(Self { engine: Mutex::new(engine), is_built_in: false })
     }
 
     /// The policy in `examples/policy.rego`.
     pub fn built_in() -> Result<Self, StartError> {
-        Ok(Self { is_built_in: true.into(), ..Self::new("built into hopgate", BUILT_IN)? })
+        Ok(Self { is_built_in: true, ..Self::new("built into hopgate", BUILT_IN)? })
     }
 
     /// `"allow"`, `"deny"` or `"ask"` for an `input`, and the reason for any but the first.
@@ -107,19 +142,17 @@ impl Policy {
         (decision.to_string(), reason)
     }
 
-    pub(crate) fn is_built_in(&self) -> bool {
-        self.is_built_in.load(Ordering::Relaxed)
+    /// Whether this is [`Policy::built_in`].
+    pub fn is_built_in(&self) -> bool {
+        self.is_built_in
     }
 
-    pub(crate) fn replace(&self, new: Self) {
-        self.is_built_in.store(new.is_built_in(), Ordering::Relaxed);
-        std::mem::swap(&mut *lock(&self.engine), &mut *lock(&new.engine));
-    }
-
-    pub(crate) fn decide(&self, input: &Value) -> (Decision, String) {
-        let mut engine = lock(&self.engine);
-        let evaluated = engine
-            .set_input_json(&input.to_string())
+    /// The decision for an [`Input`], and the reason for any but [`Decision::Allow`].
+    pub fn decide(&self, input: &impl Serialize) -> (Decision, String) {
+        let mut engine = self.engine.lock().unwrap_or_else(PoisonError::into_inner);
+        let evaluated = serde_json::to_string(input)
+            .map_err(Into::into)
+            .and_then(|input| engine.set_input_json(&input))
             .and_then(|()| engine.eval_rule("data.hopgate.decision".into()));
         let word = |value: regorus::Value| value.as_string().ok().map(|word| word.to_string());
         match evaluated.map(|value| word(value)?.parse().ok()) {

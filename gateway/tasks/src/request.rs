@@ -2,9 +2,14 @@
 
 use std::collections::HashSet;
 
+use hopgate_ledger::{Door, File, PushConfig, Repository};
 use serde_json::Value;
 
-use crate::{Door, Error, File, error::Result, mask::Masker, text};
+use crate::{
+    error::{Error, Result},
+    mask::Masker,
+    text,
+};
 
 const MOST_FILES: usize = 64;
 const LONGEST_ID: usize = 256;
@@ -48,7 +53,7 @@ pub struct Request {
     /// For a workflow: what the caller tells it besides the request.
     pub options: Option<Value>,
     /// A receiver of push notifications, stored with the task so that it misses nothing.
-    pub push: Option<crate::PushConfig>,
+    pub push: Option<PushConfig>,
 }
 
 impl Request {
@@ -58,7 +63,7 @@ impl Request {
     }
 
     /// Refuses what is malformed, tidies what people type loosely, and masks secrets.
-    pub(crate) fn checked(mut self, masker: &Masker) -> Result<Checked> {
+    pub fn checked(mut self, masker: &Masker) -> Result<Checked> {
         if self.text.trim().is_empty() && self.files.is_empty() {
             return invalid("the message is empty; send some text or a file");
         }
@@ -85,7 +90,7 @@ impl Request {
                 ));
             }
         }
-        self.repo = self.repo.as_deref().map(repo_name).transpose()?;
+        self.repo = self.repo.as_deref().map(repo_name).transpose()?.map(|repository| repository.to_string());
         if self.repo.is_none() && self.context.is_none() && (self.issue.is_some() || self.git_ref.is_some()) {
             return invalid("`issue` and `ref` need a repository; set `repo` to owner/name too");
         }
@@ -121,10 +126,19 @@ impl Request {
 }
 
 /// A request that is fit to be stored. Admission takes no other.
-pub(crate) struct Checked {
-    pub(crate) request: Request,
+#[derive(Debug, Clone)]
+pub struct Checked {
+    /// The request, tidied and masked.
+    pub request: Request,
     /// Of its id and content, before masking.
     pub(crate) digest: String,
+}
+
+impl Checked {
+    /// The repository that the request names.
+    pub fn repository(&self) -> Option<Repository> {
+        self.request.repo.as_deref().map(Repository::stored)
+    }
 }
 
 fn invalid<T>(message: impl Into<String>) -> Result<T> {
@@ -139,31 +153,18 @@ fn is_plain_word(word: &str) -> bool {
         && !word.contains("..")
 }
 
-/// Whether a thread's repository is a folder of this machine and not one of the forge's.
-pub(crate) fn is_local(repo: &str) -> bool {
-    repo.starts_with('/')
-}
-
-pub(crate) fn repo_name(typed: &str) -> Result<String> {
-    let repo = typed.trim().trim_end_matches('/');
-    if is_local(repo) && repo.len() <= 4096 && !repo.contains(char::is_control) {
-        return Ok(repo.into());
-    }
-    let repo = repo.to_lowercase();
-    let repo = repo.strip_suffix(".git").unwrap_or(&repo);
-    let plain = |part: &str| {
-        (1..=100).contains(&part.len())
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-            && part.contains(|c| c != '.')
-    };
-    match repo.split_once('/') {
-        Some((owner, name)) if plain(owner) && plain(name) => Ok(repo.into()),
-        _ => invalid(format!("`{}` is not a repository; write it as owner/name", text::line(typed, 80))),
+/// Reads `owner/name` as people type it, or the absolute path of a local repository.
+pub fn repo_name(typed: &str) -> Result<Repository> {
+    match typed.parse::<Repository>() {
+        Ok(repository) if repository.on_forge().is_none_or(|repo| !repo.is_nested()) => Ok(repository),
+        Ok(_) | Err(_) => {
+            invalid(format!("`{}` is not a repository; write it as owner/name", text::line(typed, 80)))
+        }
     }
 }
 
 /// Gives each file a name of its own that is safe in a folder.
-pub(crate) fn name_files(files: &mut [File]) {
+pub fn name_files(files: &mut [File]) {
     let mut taken = HashSet::new();
     for (file, number) in files.iter_mut().zip(1..) {
         let last = file.name.rsplit(['/', '\\']).next().unwrap_or_default();
@@ -185,7 +186,7 @@ mod tests {
     #[test]
     fn a_repository_is_read_as_people_type_it() {
         for typed in ["acme/widgets", " Acme/Widgets/ ", "acme/widgets.git"] {
-            assert_eq!(repo_name(typed).unwrap(), "acme/widgets");
+            assert_eq!(repo_name(typed).unwrap().to_string(), "acme/widgets");
         }
         for typed in ["widgets", "acme/..", "a/b/c", "acme/wid gets", "https://git.example/acme/widgets", "/"]
         {

@@ -1,9 +1,13 @@
 //! What a caller may do and see.
 
-use hopgate_ledger::Tx;
+use hopgate_ledger::{Caller, Repository, Scope, Task, Thread, Tx};
 
 use crate::{
-    Agent, Caller, Error, Scope, Skill, Task, core::not_found, error::Result, request::is_local, text,
+    error::{Error, Result},
+    rows::not_found,
+    rules::AgentRules,
+    settings::Skill,
+    text,
 };
 
 /// Whether a caller may send tasks to an agent.
@@ -21,22 +25,24 @@ fn allows(patterns: Option<&[String]>, name: &str) -> bool {
 }
 
 /// Matches in any letter case, with `*` for any run of characters.
-pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+pub fn matches(pattern: &str, name: &str) -> bool {
     wildmatch::WildMatch::new_case_insensitive(pattern.trim_end_matches('/')).matches(name)
 }
 
-pub(crate) fn is_admin(caller: &Caller) -> bool {
+/// Whether a caller has the scope `agent:admin`.
+pub fn is_admin(caller: &Caller) -> bool {
     caller.scopes.contains(&Scope::Admin)
 }
 
-pub(crate) fn require(caller: &Caller, scope: Scope) -> Result<()> {
+/// Refuses a caller that lacks this scope.
+pub fn require(caller: &Caller, scope: Scope) -> Result<()> {
     if caller.scopes.contains(&scope) { Ok(()) } else { Err(Error::MissingScope(scope)) }
 }
 
 /// The skill that the task runs with. A caller that is limited to skills cannot go without one.
-pub(crate) fn skill_for<'a>(
+pub fn skill_for<'a>(
     caller: &Caller,
-    agent: &'a Agent,
+    agent: &'a AgentRules,
     asked: Option<&str>,
 ) -> Result<Option<&'a Skill>> {
     let (client, name) = (&caller.client, &agent.name);
@@ -67,25 +73,33 @@ pub(crate) fn skill_for<'a>(
     }
 }
 
-pub(crate) fn require_repo(caller: &Caller, repo: &str) -> Result<()> {
-    let client = &caller.client;
-    if is_local(repo) && !is_admin(caller) {
-        Err(Error::Forbidden("only a client with the scope `agent:admin` may name a local repository".into()))
-    } else if is_local(repo) || allows(Some(&caller.repos), repo) {
-        Ok(())
-    } else {
-        Err(Error::Forbidden(format!(
-            "the client `{client}` may not use the repository `{repo}`; add it to the client's `repos`"
-        )))
+/// Refuses a caller that may not work on this repository.
+pub fn require_repo(caller: &Caller, repository: &Repository) -> Result<()> {
+    match repository {
+        Repository::Local(_) if is_admin(caller) => Ok(()),
+        Repository::Local(_) => Err(Error::Forbidden(
+            "only a client with the scope `agent:admin` may name a local repository".into(),
+        )),
+        Repository::Forge(repo) if allows(Some(&caller.repos), &repo.to_string()) => Ok(()),
+        Repository::Forge(repo) => Err(Error::Forbidden(format!(
+            "the client `{}` may not use the repository `{repo}`; add it to the client's `repos`",
+            caller.client
+        ))),
     }
 }
 
-pub(crate) fn sees(tx: &Tx, caller: &Caller, thread: &str) -> Result<bool> {
+/// Refuses a caller that may not work on this thread's repository.
+pub fn require_thread(caller: &Caller, thread: &Thread) -> Result<()> {
+    thread.repository().map_or(Ok(()), |repository| require_repo(caller, &repository))
+}
+
+/// Whether a caller may read a thread's tasks.
+pub fn sees(tx: &Tx, caller: &Caller, thread: &str) -> Result<bool> {
     Ok(is_admin(caller) || tx.is_member(thread, &caller.id)?)
 }
 
 /// Another client's task looks exactly like one that does not exist.
-pub(crate) fn visible_task(tx: &Tx, caller: &Caller, id: &str) -> Result<Task> {
+pub fn visible_task(tx: &Tx, caller: &Caller, id: &str) -> Result<Task> {
     match tx.task(id)? {
         Some(task) if sees(tx, caller, &task.thread)? => Ok(task),
         _ => Err(not_found("task", id)),

@@ -1,59 +1,33 @@
 //! Finds or makes the thread that a request belongs to.
 
-use hopgate_ledger::Tx;
+use hopgate_ledger::{Caller, ItemKind, ItemRef, Place, RepoRef, Thread, Tx};
 
 use crate::{
-    Caller, Error, Request, Thread,
-    core::{Core, new_id, not_found},
-    error::Result,
-    request::is_local,
+    error::{Error, Result},
+    request::Request,
     rights,
+    rows::{new_id, not_found},
 };
 
-/// Where a request wants to be: a thread that is not stored yet, with no id.
-pub(crate) async fn place(core: &Core, caller: &Caller, request: &Request) -> Result<Thread> {
-    let Some(repo) = &request.repo else { return Ok(Thread::default()) };
-    rights::require_repo(caller, repo)?;
-    let mut place = match &core.forge {
-        _ if is_local(repo) && request.issue.is_some() => {
-            return Err(Error::Invalid("a local repository has no issues; leave `issue` out".into()));
-        }
-        _ if is_local(repo) => Thread::default(),
-        Some(forge) => forge.locate(core, repo, request.issue).await?,
-        None => {
-            let message =
-                format!("`{repo}` cannot be reached, as no forge is configured; add `[forge]` to the config");
-            return Err(Error::Invalid(message));
-        }
-    };
-    place.repo = Some(repo.clone());
-    place.git_ref.clone_from(&request.git_ref);
-    Ok(place)
-}
-
-/// The stored thread for a request and its [`place`], with the caller as a member.
-pub(crate) fn resolve(tx: &mut Tx, caller: &Caller, request: &Request, place: Thread) -> Result<Thread> {
+/// The stored thread for a request and the place that it names, with the caller as a member.
+pub(crate) fn resolve(tx: &mut Tx, caller: &Caller, request: &Request, place: Place) -> Result<Thread> {
     let named =
         request.context.as_deref().map(|context| tx.thread_by_context(context)).transpose()?.flatten();
-    let joined = match (&place.issue_repo, place.issue) {
-        (Some(repo), Some(issue)) => tx.thread_by_issue(repo, issue)?,
-        _ => None,
-    };
+    let joined = place.issue.as_ref().map(|issue| tx.thread_by_item(&issue.item)).transpose()?.flatten();
     let thread = match (named, joined) {
         (Some(named), Some(joined)) if named.id == joined.id => joined,
         (Some(named), _) if !rights::sees(tx, caller, &named.id)? => {
             return Err(not_found("context", &named.context));
         }
         (Some(named), _) => {
-            let differs = |asked: &Option<String>, has: &Option<String>| asked.is_some() && asked != has;
-            if differs(&request.repo, &named.repo)
-                || request.issue.is_some_and(|issue| named.issue != Some(issue))
+            if (place.repository.is_some() && place.repository != named.repository())
+                || (request.issue.is_some() && request.issue != named.item().map(|item| item.number))
             {
                 let message = "that context belongs to another repository or issue; leave out `repo` and `issue`, or the context";
                 return Err(Error::Invalid(message.into()));
             }
             // Rights may have narrowed since the caller joined.
-            named.repo.iter().try_for_each(|repo| rights::require_repo(caller, repo))?;
+            rights::require_thread(caller, &named)?;
             named
         }
         // A thread is made as soon as a person speaks on an issue, and its first task still chooses its start.
@@ -80,33 +54,33 @@ pub(crate) fn resolve(tx: &mut Tx, caller: &Caller, request: &Request, place: Th
     Ok(thread)
 }
 
-/// Stores a new thread at a place.
-pub(crate) fn create(tx: &mut Tx, mut place: Thread, context: Option<String>) -> Result<Thread> {
-    place.id = new_id();
-    place.context = context.unwrap_or_else(|| place.id.clone());
-    tx.save_thread(&place)?;
-    Ok(place)
+/// Stores a new thread at a place. With no `context`, its id is its context.
+pub fn create(tx: &mut Tx, place: Place, context: Option<String>) -> Result<Thread> {
+    let id = new_id();
+    let thread = Thread::new(id.clone(), context.unwrap_or(id), place);
+    tx.save_thread(&thread)?;
+    Ok(thread)
 }
 
 /// The thread that an operator means by an issue, a pull request or a context id.
-pub(crate) fn find(tx: &Tx, name: &str) -> Result<Thread> {
+pub fn find(tx: &Tx, name: &str) -> Result<Thread> {
     let name = name.trim();
-    let by_issue = match issue_in(name) {
-        Some((repo, number)) => tx.thread_by_issue(&repo, number)?,
-        None => None,
-    };
+    let by_issue = issue_in(name).map(|item| tx.thread_by_item(&item)).transpose()?.flatten();
     by_issue.or(tx.thread_by_context(name)?).ok_or_else(|| not_found("thread", name))
 }
 
 /// Reads `OWNER/REPO#N`, or the address of an issue or a pull request.
-fn issue_in(name: &str) -> Option<(String, u64)> {
+fn issue_in(name: &str) -> Option<ItemRef> {
+    // Issues and pull requests share one run of numbers, so a thread is found under either kind.
+    let item =
+        |repo: &str, number: &str| Some(RepoRef::stored(repo).item(ItemKind::Issue, number.parse().ok()?));
     if !name.contains("://") {
         let (repo, number) = name.rsplit_once('#')?;
-        return Some((repo.to_owned(), number.parse().ok()?));
+        return item(repo, number);
     }
     let path: Vec<_> = name.split(['#', '?']).next()?.split('/').collect();
     path.windows(4).rev().find_map(|parts| match parts {
-        [owner, repo, "issues" | "pulls", number] => Some((format!("{owner}/{repo}"), number.parse().ok()?)),
+        [owner, repo, "issues" | "pulls", number] => item(&format!("{owner}/{repo}"), number),
         _ => None,
     })
 }
@@ -122,7 +96,7 @@ mod tests {
             "https://host/git/acme/app/issues/12#issuecomment-3",
             "http://host/acme/app/pulls/12/files",
         ] {
-            assert_eq!(issue_in(name), Some(("acme/app".into(), 12)), "{name}");
+            assert_eq!(issue_in(name), Some(RepoRef::stored("acme/app").item(ItemKind::Issue, 12)), "{name}");
         }
         assert_eq!(["review-12", "acme/app#x", "https://host/acme/app"].map(issue_in), [None, None, None]);
     }

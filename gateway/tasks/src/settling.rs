@@ -1,0 +1,50 @@
+//! Settles a task, and admits the hops that its reply summons.
+
+use hopgate_ledger::{Door, Outcome, Stage, Task, Tx};
+
+use crate::{
+    admission::{Origin, admit},
+    ending::end,
+    error::Result,
+    request::Request,
+    rows::load_thread,
+    rules::Rules,
+    states::requeue,
+};
+
+/// Ends a task for good. The summonses in a completed task's reply become hops in the same transaction.
+pub fn settle(rules: &Rules, tx: &mut Tx, task: &mut Task, outcome: Outcome, note: String) -> Result<()> {
+    let seq = end(rules, tx, task, outcome, note)?;
+    if outcome == Outcome::Ok { summon(rules, tx, task, seq) } else { Ok(()) }
+}
+
+fn summon(rules: &Rules, tx: &mut Tx, task: &Task, through: u64) -> Result<()> {
+    if task.door == Door::Step || !rules.agent(&task.worker).is_ok_and(|agent| agent.may_summon) {
+        return Ok(());
+    }
+    for (agent, text) in rules.summons.summonses(&tx.reply(&task.id, 0, through)?, &task.worker) {
+        let request = Request { door: Door::Reply, ..Request::new(agent, text) };
+        // The reply is stored whatever becomes of a summons in it.
+        let Ok(request) = request.checked(&rules.masker) else { continue };
+        admit(rules, tx, request, Origin::hop(task, load_thread(tx, &task.thread)?))?;
+    }
+    Ok(())
+}
+
+/// Deals with a task whose run was cut short by its node's end.
+pub fn abandon(rules: &Rules, tx: &mut Tx, task: &mut Task) -> Result<()> {
+    // Files that are not committed yet are on one node's disk, where no other node could take them up.
+    let is_stranded = task.next.stage == Stage::Commit && rules.is_shared;
+    if task.canceling {
+        settle(rules, tx, task, Outcome::Canceled, String::new())
+    } else if task.state.is_waiting() {
+        task.live = false;
+        Ok(tx.update_task(task)?)
+    } else if (task.next.stage != Stage::Turn && !is_stranded) || rules.is_workflow(&task.worker) {
+        requeue(rules, tx, task, "")
+    } else {
+        let note = "The gateway stopped during this turn. Its session and files are kept: ask the agent to go on, or \
+                    run it again with `/hopgate retry` or `hopgate tasks retry`.";
+        settle(rules, tx, task, Outcome::Interrupted, note.into())
+    }
+}
