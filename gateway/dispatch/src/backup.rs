@@ -6,9 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use hopgate_tasks::{Error, Result};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{Error, error::Result, node};
+use crate::{files::remove_all, node};
 
 /// What a gateway makes anew, or holds only while it runs.
 const LEFT_OUT: [&str; 8] =
@@ -44,7 +45,7 @@ pub async fn back_up(data_dir: &Path, database_url: Option<&SecretString>, to: &
     }
     let from = data_dir.to_owned();
     let copy = move || {
-        copy_files(&from, &draft).inspect_err(|_| drop(crate::cleanup::remove_all(&draft)))?;
+        copy_files(&from, &draft).inspect_err(|_| drop(remove_all(&draft)))?;
         rustix::fs::syncfs(fs::File::open(&draft)?)?;
         fs::rename(draft, to)
     };

@@ -2,37 +2,20 @@
 
 use std::{
     fs,
-    os::unix::fs::{MetadataExt, PermissionsExt},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use crate::{
-    core::{Core, new_id},
-    error::Result,
-};
+use hopgate_tasks::{Result, rows::new_id};
+
+use crate::{environment::Environments, files::remove_all, node::Node, settings::Cleanup, store::Store};
 
 const LONGEST_INTERVAL: Duration = Duration::from_hours(1);
 /// With fewer bytes free, the disk counts as full.
 const LEDGER_ROOM: u64 = 1 << 20;
 const SIZE_INTERVAL: Duration = Duration::from_mins(10);
-
-/// When an agent's folders in an idle thread go. Its next turn there starts cold, on a fresh checkout.
-#[derive(Debug, Clone, Copy)]
-#[non_exhaustive]
-pub struct Cleanup {
-    /// How long after its last turn. `None` is never.
-    pub after: Option<Duration>,
-    /// How many bytes all such folders may take, above which the longest unused go first.
-    pub size: Option<u64>,
-}
-
-impl Default for Cleanup {
-    fn default() -> Self {
-        Self { after: Some(Duration::from_hours(30 * 24)), size: None }
-    }
-}
 
 struct Seat {
     path: PathBuf,
@@ -40,23 +23,26 @@ struct Seat {
     size: u64,
 }
 
-pub(crate) async fn keep_clean(core: Arc<Core>, cleanup: Cleanup) {
-    let Some(interval) = cleanup.after.into_iter().chain(cleanup.size.map(|_| SIZE_INTERVAL)).min() else {
-        return;
-    };
+pub(crate) async fn keep_clean(store: Store, node: Arc<Node>, data_dir: PathBuf) {
+    let mut reloads = store.reloads();
     loop {
-        if let Err(error) = sweep(&core, cleanup).await {
+        let cleanup = store.config().cleanup;
+        let interval = cleanup.after.into_iter().chain(cleanup.size.map(|_| SIZE_INTERVAL)).min();
+        if interval.is_some()
+            && let Err(error) = sweep(&store, &node, &data_dir, cleanup).await
+        {
             tracing::warn!(%error, "cannot clean up idle workspaces");
         }
-        tokio::time::sleep(interval.clamp(Duration::from_secs(1), LONGEST_INTERVAL)).await;
+        let interval = interval.unwrap_or(LONGEST_INTERVAL).clamp(Duration::from_secs(1), LONGEST_INTERVAL);
+        let _ = tokio::time::timeout(interval, reloads.changed()).await;
     }
 }
 
 /// Removes what a crash left half made, and later each snapshot that was in use when it should have gone.
-pub(crate) async fn keep_snapshots_bounded(core: Arc<Core>) {
+pub(crate) async fn keep_snapshots_bounded(environments: Arc<Environments>) {
     loop {
-        let own = Arc::clone(&core);
-        let _ = tokio::task::spawn_blocking(move || own.environments.sweep()).await;
+        let own = Arc::clone(&environments);
+        let _ = tokio::task::spawn_blocking(move || own.sweep()).await;
         tokio::time::sleep(SIZE_INTERVAL).await;
     }
 }
@@ -77,8 +63,8 @@ pub(crate) fn make_room(data_dir: &Path) {
     let _ = lock.unlock();
 }
 
-async fn sweep(core: &Arc<Core>, cleanup: Cleanup) -> Result<()> {
-    let (threads, trash) = (core.data_dir.join("threads"), core.data_dir.join("trash"));
+async fn sweep(store: &Store, node: &Node, data_dir: &Path, cleanup: Cleanup) -> Result<()> {
+    let (threads, trash) = (data_dir.join("threads"), data_dir.join("trash"));
     let seats = tokio::task::spawn_blocking(move || seats(&threads, cleanup.size.is_some()))
         .await
         .unwrap_or_default();
@@ -88,9 +74,9 @@ async fn sweep(core: &Arc<Core>, cleanup: Cleanup) -> Result<()> {
         if !is_old && cleanup.size.is_none_or(|size| total <= size) {
             break;
         }
-        let (size, bin) = (seat.size, trash.clone());
+        let (size, bin, here) = (seat.size, trash.clone(), node.name.clone());
         // No task can be admitted between the check and the move, as both are in one transaction.
-        let moved = core.write(move |core, tx| {
+        let moved = store.write(move |_, tx| {
             let name = |path: Option<&Path>| {
                 path.and_then(Path::file_name).unwrap_or_default().to_string_lossy().into_owned()
             };
@@ -98,7 +84,7 @@ async fn sweep(core: &Arc<Core>, cleanup: Cleanup) -> Result<()> {
             if !tx.open_thread_tasks(&thread)?.is_empty() || last_use(&seat.path) != seat.used {
                 return Ok(false);
             }
-            if tx.seat_node(&thread, &name)? == core.node.name {
+            if tx.seat_node(&thread, &name)? == here {
                 tx.forget_session(&thread, &name)?;
             }
             Ok(fs::create_dir_all(&bin).and_then(|()| fs::rename(&seat.path, bin.join(new_id()))).is_ok())
@@ -131,23 +117,4 @@ fn last_use(seat: &Path) -> SystemTime {
 fn size_of(folder: &Path) -> u64 {
     let files = walkdir::WalkDir::new(folder).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
     files.filter(|file| file.is_dir() || file.nlink() == 1).map(|file| file.blocks() * 512).sum()
-}
-
-/// Removes a folder that an agent has had, also where it took away the right to write. A missing one is no fault.
-pub(crate) fn remove_all(folder: &Path) -> std::io::Result<()> {
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-            let mut locked = vec![folder.to_owned()];
-            while let Some(next) = locked.pop() {
-                fs::set_permissions(&next, fs::Permissions::from_mode(0o700))?;
-                let inside = fs::read_dir(next)?
-                    .flatten()
-                    .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-                locked.extend(inside.map(|entry| entry.path()));
-            }
-            fs::remove_dir_all(folder)
-        }
-        removed => removed,
-    }
 }

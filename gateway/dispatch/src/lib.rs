@@ -1,70 +1,68 @@
-//! Everything between a door and a runner: admission, policy, hops, the scheduler, the agents' tools and delivery.
+//! Everything between a door and a runner: the scheduler, turns, the agents' tools and delivery.
 //!
-//! A door authenticates its caller and translates. Every other check is made here, by [`Dispatcher`].
+//! A door authenticates its caller and translates. Every other check is made here, by [`Dispatcher`],
+//! with the rules of `hopgate-tasks`.
 
-mod admin;
-mod admission;
-mod approvals;
-mod audit;
+mod api;
 mod backup;
-mod budget;
-mod calls;
 mod changes;
 mod cleanup;
-mod control;
-mod core;
+mod compat;
+mod config;
+mod delivery;
 mod dispatcher;
+mod endings;
 mod environment;
-mod error;
+mod failure;
+mod files;
 mod forge;
-mod hops;
-mod lifecycle;
-mod mask;
+mod live_turn;
 mod memory;
 mod metrics;
+mod mirror;
 mod node;
-mod outbox;
-mod overview;
-mod policy;
 mod push;
-mod queue;
-mod request;
-mod rights;
-mod scheduler;
+mod runtime;
 mod settings;
 mod shell;
+mod shutdown;
 mod snapshot;
+mod store;
 mod streams;
-mod text;
-mod threads;
+mod sync;
+mod tool_schema;
 mod tools;
+mod transcript;
 mod turn;
+mod undelivered;
+mod wiring;
 mod workflow;
 
-pub use admin::Hops;
-pub use audit::{AuditReport, Finding};
-pub use backup::{back_up, copy_ledger};
-pub use calls::Page;
-pub use cleanup::Cleanup;
-pub use dispatcher::Dispatcher;
-pub use environment::{
-    EnvironmentRecord, EnvironmentSettings, EnvironmentState, RepoSettings, list_environments,
+pub use api::{
+    admin::Hops,
+    audit::{AuditReport, Finding},
+    calls::Page,
+    views::View,
 };
-pub use error::{Error, StartError};
-pub use forge::*;
+pub use backup::{back_up, copy_ledger};
+#[expect(deprecated, reason = "this is where the old names are exported")]
+pub use compat::Letter;
+pub use dispatcher::Dispatcher;
+pub use environment::{EnvironmentRecord, EnvironmentState, list_environments};
+pub use forge::{ForgeCheck, check_forge};
 pub use hopgate_ledger::{
     Answer, Approval, Asked, AuditEntry, Budget, Caller, CallerKind, Door, Event, File, OutboxEntry, Outcome,
     PushConfig, Scope, Spent, State, Status, Task, TaskFilter, Thread, ToolCall, ToolState, Update,
 };
+pub use hopgate_tasks::{
+    Error, Limits, Policy, Prices, Request, Skill, StartError,
+    rights::{may_use_agent, may_use_skill},
+};
 pub use memory::*;
-pub use node::NodeSettings;
-pub use outbox::Undelivered;
-pub use overview::View;
-pub use policy::Policy;
-pub use push::Pusher;
-pub use request::Request;
-pub use rights::{may_use_agent, may_use_skill};
-pub use settings::{Agent, Limits, McpServer, Prices, Settings, Skill};
+pub use settings::{
+    Agent, Cleanup, EnvironmentSettings, ForgeSettings, McpServer, MemorySettings, NodeSettings, Pusher,
+    RepoSettings, Settings, Workflow, WorkflowKind,
+};
 pub use snapshot::Snapshot;
 pub use streams::Updates;
-pub use workflow::*;
+pub use undelivered::Undelivered;

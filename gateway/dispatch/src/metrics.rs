@@ -14,7 +14,8 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::{Dispatcher, Error, Outcome, State, Task, error::Result};
+use hopgate_ledger::{Outcome, Spent, State, Task, Tx};
+use hopgate_tasks::{Change, Error, Result, TaskObserver};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -36,14 +37,26 @@ fn labels(agent: &str, more: Option<(&'static str, &str)>) -> Labels {
     [("agent", agent)].into_iter().chain(more).map(|(name, value)| (name, value.to_owned())).collect()
 }
 
-/// Counts a task that has ended.
-pub(crate) fn settled(task: &Task, outcome: Outcome) {
-    let (agent, spent) = (task.worker.as_str(), task.spent);
+/// Counts each task that has ended, once its commit is on disk.
+pub(crate) struct Observer;
+
+impl TaskObserver for Observer {
+    fn changed(&self, tx: &mut Tx, task: &Task, change: Change) -> Result<()> {
+        if let (Change::Settled, Some(outcome)) = (change, task.outcome) {
+            let (agent, spent, millis) = (task.worker.clone(), task.spent, task.updated_at - task.created_at);
+            tx.after_commit(move |committed| {
+                if committed {
+                    count(&agent, outcome, spent, millis)
+                }
+            });
+        }
+        Ok(())
+    }
+}
+
+fn count(agent: &str, outcome: Outcome, spent: Spent, millis: i64) {
     TOTALS.tasks.get_or_create(&labels(agent, Some(("outcome", outcome.into())))).inc();
-    TOTALS
-        .seconds
-        .get_or_create(&labels(agent, None))
-        .observe((task.updated_at - task.created_at).max(0) as f64 / 1000.0);
+    TOTALS.seconds.get_or_create(&labels(agent, None)).observe(millis.max(0) as f64 / 1000.0);
     for (kind, count) in [("input", spent.input_tokens), ("output", spent.output_tokens)] {
         if count > 0 {
             TOTALS.tokens.get_or_create(&labels(agent, Some(("kind", kind)))).inc_by(count);
@@ -54,42 +67,32 @@ pub(crate) fn settled(task: &Task, outcome: Outcome) {
     }
 }
 
-impl Dispatcher {
-    /// The metrics, in the OpenMetrics text format.
-    pub async fn metrics(&self) -> Result<String> {
-        let read = self.core.read(|tx| Ok((tx.open_tasks()?, tx.failed_outbox_entries(1000)?.len())));
-        let ((tasks, failed_letters), open) = (read.await?, Family::<Labels, Gauge>::default());
-        for task in &tasks {
-            open.get_or_create(&labels(
-                &task.worker,
-                Some(("state", <State as Into<&str>>::into(task.state))),
-            ))
+/// All metrics, in the OpenMetrics text format.
+pub(crate) fn encode(open_tasks: &[Task], undelivered: usize, paused: bool) -> Result<String> {
+    let open = Family::<Labels, Gauge>::default();
+    for task in open_tasks {
+        open.get_or_create(&labels(&task.worker, Some(("state", <State as Into<&str>>::into(task.state)))))
             .inc();
-        }
-        let gauge = |value: usize| {
-            let gauge: Gauge = Gauge::default();
-            gauge.set(value.try_into().unwrap_or(i64::MAX));
-            gauge
-        };
-        let mut registry = Registry::with_prefix("hopgate");
-        registry.register("tasks", "Tasks that have ended", TOTALS.tasks.clone());
-        registry.register(
-            "task_duration_seconds",
-            "From a task's admission to its end",
-            TOTALS.seconds.clone(),
-        );
-        registry.register("tokens", "Tokens used by tasks that have ended", TOTALS.tokens.clone());
-        registry.register("cost_usd", "The known cost of tasks that have ended", TOTALS.dollars.clone());
-        registry.register("open_tasks", "Tasks that have not ended", open);
-        registry.register(
-            "undelivered",
-            "Comments and notifications whose delivery has failed",
-            gauge(failed_letters),
-        );
-        registry.register("paused", "Whether the kill switch is on", gauge(self.is_paused().into()));
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &registry)
-            .map_err(|error| Error::Unavailable(error.to_string()))?;
-        Ok(text)
     }
+    let gauge = |value: usize| {
+        let gauge: Gauge = Gauge::default();
+        gauge.set(value.try_into().unwrap_or(i64::MAX));
+        gauge
+    };
+    let mut registry = Registry::with_prefix("hopgate");
+    registry.register("tasks", "Tasks that have ended", TOTALS.tasks.clone());
+    registry.register("task_duration_seconds", "From a task's admission to its end", TOTALS.seconds.clone());
+    registry.register("tokens", "Tokens used by tasks that have ended", TOTALS.tokens.clone());
+    registry.register("cost_usd", "The known cost of tasks that have ended", TOTALS.dollars.clone());
+    registry.register("open_tasks", "Tasks that have not ended", open);
+    registry.register(
+        "undelivered",
+        "Comments and notifications whose delivery has failed",
+        gauge(undelivered),
+    );
+    registry.register("paused", "Whether the kill switch is on", gauge(paused.into()));
+    let mut text = String::new();
+    prometheus_client::encoding::text::encode(&mut text, &registry)
+        .map_err(|error| Error::Unavailable(error.to_string()))?;
+    Ok(text)
 }

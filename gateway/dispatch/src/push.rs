@@ -2,35 +2,15 @@
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
-use hopgate_ledger::Tx;
+use hopgate_ledger::{Event, OutboxEntry, PushConfig, Task, Tx, Update};
+use hopgate_tasks::{Change, Result, TaskObserver, rows::load_task};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Caller, Dispatcher, Error, Event, OutboxEntry, PushConfig, Scope, Snapshot, Task, Undelivered, Update,
-    core::{Core, load_task},
-    error::Result,
-    rights::{require, visible_task},
-};
+use crate::{snapshot::Snapshot, store::Store, undelivered::Undelivered};
 
 pub(crate) const LANE: &str = "push:";
-const MOST_RECEIVERS: usize = 10;
 const MOST_ATTEMPTS: u32 = 8;
 const LONGEST_CHUNK: usize = 256 << 10;
-
-/// Sends one notification.
-#[async_trait]
-pub trait Pusher: Send + Sync {
-    /// `update` is a status, an artifact or a run of text; `first_text` says that no text came before it.
-    /// `snapshot` is the task as it stands now, which may be later.
-    async fn push(
-        &self,
-        config: &PushConfig,
-        snapshot: &Snapshot,
-        update: &Update,
-        first_text: bool,
-    ) -> Result<(), Undelivered>;
-}
 
 /// "Bring this receiver up to that event."
 #[derive(Serialize, Deserialize)]
@@ -40,76 +20,42 @@ struct Due {
     through: u64,
 }
 
-impl Dispatcher {
-    /// Adds a receiver of what happens to a task from now on, or replaces the one with its id.
-    pub async fn set_push_config(&self, caller: &Caller, task: &str, config: PushConfig) -> Result<()> {
-        self.change_push(caller, task, |tx, task| subscribe(tx, task, Some(config))).await
-    }
+/// Enqueues a notification for each change of state. The text and artifacts before it go out with it.
+pub(crate) struct Observer;
 
-    /// Removes a receiver, if it is there.
-    pub async fn delete_push_config(&self, caller: &Caller, task: &str, id: &str) -> Result<()> {
-        let id = id.to_owned();
-        self.change_push(caller, task, move |tx, task| Ok(tx.delete_push_config(&task.id, &id)?)).await
-    }
-
-    /// A task's receivers, with their credentials. Another member of the thread can read these too.
-    pub async fn push_configs(&self, caller: &Caller, task: &str) -> Result<Vec<PushConfig>> {
-        require(caller, Scope::Write)?;
-        let (caller, task) = (caller.clone(), task.to_owned());
-        self.core.read(move |tx| Ok(tx.push_configs(&visible_task(tx, &caller, &task)?.id)?)).await
-    }
-
-    async fn change_push(
-        &self,
-        caller: &Caller,
-        task: &str,
-        change: impl FnOnce(&mut Tx, &Task) -> Result<()> + Send + 'static,
-    ) -> Result<()> {
-        require(caller, Scope::Write)?;
-        let (caller, task) = (caller.clone(), task.to_owned());
-        self.core.write(move |_, tx| change(tx, &visible_task(tx, &caller, &task)?)).await
+impl TaskObserver for Observer {
+    fn changed(&self, tx: &mut Tx, task: &Task, change: Change) -> Result<()> {
+        let Change::State { seq: through } = change else { return Ok(()) };
+        for config in tx.push_configs(&task.id)? {
+            let lane = format!("{LANE}{}:{}", task.id, config.id);
+            tx.enqueue(&lane, &Due { task: task.id.clone(), config: config.id, through })?;
+        }
+        Ok(())
     }
 }
 
-pub(crate) fn subscribe(tx: &mut Tx, task: &Task, config: Option<PushConfig>) -> Result<()> {
-    let Some(mut config) = config else { return Ok(()) };
-    if tx.push_configs(&task.id)?.iter().filter(|other| other.id != config.id).count() >= MOST_RECEIVERS {
-        return Err(Error::Invalid(format!(
-            "a task has at most {MOST_RECEIVERS} push configs; delete one first"
-        )));
-    }
-    config.sent = tx.last_event(&task.id)?;
-    Ok(tx.save_push_config(&task.id, &config)?)
-}
-
-/// Called with each change of state. The text and artifacts before it go out with it.
-pub(crate) fn changed(tx: &mut Tx, task: &Task, through: u64) -> Result<()> {
-    for config in tx.push_configs(&task.id)? {
-        let lane = format!("{LANE}{}:{}", task.id, config.id);
-        tx.enqueue(&lane, &Due { task: task.id.clone(), config: config.id, through })?;
-    }
-    Ok(())
-}
-
-pub(crate) async fn deliver(core: &Arc<Core>, letter: &OutboxEntry) -> Result<(), Undelivered> {
+pub(crate) async fn deliver(store: &Store, entry: &OutboxEntry) -> Result<(), Undelivered> {
     let due: Due =
-        serde_json::from_str(&letter.body).map_err(|error| Undelivered::Never(error.to_string()))?;
-    let pusher =
-        core.pusher.as_ref().ok_or_else(|| Undelivered::Never("push notifications are off".into()))?;
+        serde_json::from_str(&entry.body).map_err(|error| Undelivered::Never(error.to_string()))?;
+    let pusher = store
+        .config()
+        .pusher
+        .clone()
+        .ok_or_else(|| Undelivered::Never("push notifications are off".into()))?;
     let due = Arc::new(due);
     loop {
         let wanted = Arc::clone(&due);
-        let Some((config, snapshot, update, first_text)) = core.read(move |tx| next(tx, &wanted)).await?
+        let Some((config, snapshot, update, first_text)) = store.read(move |tx| next(tx, &wanted)).await?
         else {
             return Ok(());
         };
         match pusher.push(&config, &snapshot, &update, first_text).await {
-            Err(failure) if letter.attempts + 1 >= MOST_ATTEMPTS => {
+            Err(failure) if entry.attempts + 1 >= MOST_ATTEMPTS => {
                 return Err(Undelivered::Never(failure.to_string()));
             }
             pushed => pushed?,
         }
-        core.write(move |_, tx| Ok(tx.pushed(&snapshot.task.id, &config.id, update.seq)?)).await?;
+        store.write(move |_, tx| Ok(tx.pushed(&snapshot.task.id, &config.id, update.seq)?)).await?;
     }
 }
 

@@ -1,10 +1,12 @@
 //! A task's events, folded into what it looks like now.
 
-use hopgate_ledger::Tx;
-
-use crate::{
-    Event, File, Outcome, Task, Thread, Update, core::load_thread, error::Result, streams::HeadStart,
+use hopgate_ledger::{Event, File, Outcome, Task, Thread, Tx, Update};
+use hopgate_tasks::{
+    Result,
+    rows::{load_task, load_thread},
 };
+
+use crate::streams::{HeadStart, Streams, Updates};
 
 /// A task at one moment.
 #[derive(Debug, Clone)]
@@ -34,6 +36,11 @@ impl Snapshot {
         Self::load(tx, task, false)
     }
 
+    /// The events after this snapshot, to the one that settles the task.
+    pub(crate) fn follow(&self, streams: &Streams) -> Updates {
+        self.head_start.take().unwrap_or_else(|| streams.follow(&self.task.id, self.seq))
+    }
+
     fn load(tx: &Tx, task: Task, output: bool) -> Result<Self> {
         let (mut history, mut reply, mut artifacts) = (Vec::new(), String::new(), Vec::<File>::new());
         tx.each_event(&task.id, output, |update| match update.event {
@@ -44,7 +51,9 @@ impl Snapshot {
                 artifacts.push(file);
             }
             Event::Status(ref status) if status.outcome != Some(Outcome::Question) => {}
-            _ => history.push(update),
+            Event::Asked(_) | Event::Status(_) | Event::Tool(_) | Event::Note(_) | Event::Refused(_) | _ => {
+                history.push(update)
+            }
         })?;
         let (thread, seq) = (load_thread(tx, &task.thread)?, tx.last_event(&task.id)?);
         Ok(Self { task, thread, history, reply, artifacts, seq, head_start: HeadStart::default() })
@@ -53,5 +62,5 @@ impl Snapshot {
 
 /// The files that a task has made so far.
 pub(crate) fn artifacts(tx: &Tx, task: &str) -> Result<Vec<File>> {
-    Ok(Snapshot::whole(tx, crate::core::load_task(tx, task)?)?.artifacts)
+    Ok(Snapshot::whole(tx, load_task(tx, task)?)?.artifacts)
 }

@@ -1,11 +1,9 @@
 //! What an operator can do: the kill switch, hop counts and the outbox.
 
-use hopgate_ledger::Tx;
+use hopgate_ledger::{Caller, CallerKind, OutboxEntry, Outcome, Scope, Task, Thread, Tx};
+use hopgate_tasks::{Error, Result, control, rights::require, threads};
 
-use crate::{
-    Caller, CallerKind, Dispatcher, Error, OutboxEntry, Outcome, Scope, Task, Thread, control, error::Result,
-    rights::require, threads,
-};
+use crate::dispatcher::Dispatcher;
 
 /// Where a thread stands against the hop cap.
 #[derive(Debug)]
@@ -25,15 +23,15 @@ impl Dispatcher {
         require(caller, Scope::Admin)?;
         let by = caller.id.clone();
         tracing::warn!(by, cancel_running, "paused");
-        let pausing = self.core.write(move |core, tx| {
+        let pausing = self.store.write(move |rules, tx| {
             tx.set_paused(true)?;
             let mut running = if cancel_running { tx.open_tasks()? } else { Vec::new() };
             running.retain(|task| task.live);
-            running.iter().map(|task| control::cancel(core, tx, &task.id, &by)).collect::<Result<Vec<_>>>()
+            running.iter().map(|task| control::cancel(rules, tx, &task.id, &by)).collect::<Result<Vec<_>>>()
         });
         let canceled = pausing.await?;
         for task in &canceled {
-            crate::streams::settled(&self.core, &task.id).await;
+            self.streams.settled(&task.id).await;
         }
         Ok(canceled.len())
     }
@@ -42,52 +40,52 @@ impl Dispatcher {
     pub async fn resume(&self, caller: &Caller) -> Result<()> {
         require_operator(caller)?;
         tracing::warn!(by = caller.id, "resumed");
-        self.core.write(|_, tx| Ok(tx.set_paused(false)?)).await
+        self.store.write(|_, tx| Ok(tx.set_paused(false)?)).await
     }
 
     /// Whether the kill switch is on.
     pub fn is_paused(&self) -> bool {
-        self.core.scheduler.is_paused()
+        self.scheduler.is_paused()
     }
 
     /// The hop count of a thread, named as `OWNER/REPO#N` or by its context id.
     pub async fn hops(&self, caller: &Caller, thread: &str) -> Result<Hops> {
         require(caller, Scope::Admin)?;
-        let (name, cap) = (thread.to_owned(), self.core.limits.hop_cap);
+        let (name, cap) = (thread.to_owned(), self.store.config().rules.limits.hop_cap);
         let show = move |tx: &Tx| {
             let thread = threads::find(tx, &name)?;
             let mut tasks = tx.open_thread_tasks(&thread.id)?;
             tasks.retain(|task| task.outcome == Some(Outcome::HopCap));
             Ok(Hops { thread, cap, tasks })
         };
-        self.core.read(show).await
+        self.store.read(show).await
     }
 
     /// Resets a thread's hop count and launches what it holds.
     pub async fn reset_hops(&self, caller: &Caller, thread: &str) -> Result<Hops> {
         require_operator(caller)?;
         let (name, by) = (thread.to_owned(), caller.id.clone());
-        let reset = self.core.write(move |core, tx| {
-            let tasks = control::release(core, tx, &threads::find(tx, &name)?.id, &by)?;
-            Ok(Hops { thread: threads::find(tx, &name)?, cap: core.limits.hop_cap, tasks })
+        let reset = self.store.write(move |rules, tx| {
+            let tasks = control::release(rules, tx, &threads::find(tx, &name)?.id, &by)?;
+            Ok(Hops { thread: threads::find(tx, &name)?, cap: rules.limits.hop_cap, tasks })
         });
         reset.await
     }
 
-    /// The oldest thousand letters whose delivery has failed.
+    /// The oldest thousand outbox entries whose delivery has failed.
     pub async fn undelivered(&self, caller: &Caller) -> Result<Vec<OutboxEntry>> {
         require(caller, Scope::Admin)?;
-        self.core.read(|tx| Ok(tx.failed_outbox_entries(1000)?)).await
+        self.store.read(|tx| Ok(tx.failed_outbox_entries(1000)?)).await
     }
 
-    /// Tries the letters that were given up again, and returns how many there are.
+    /// Tries the outbox entries that were given up again, and returns how many there are.
     pub async fn redeliver(&self, caller: &Caller) -> Result<usize> {
         require(caller, Scope::Admin)?;
-        self.core.write(|_, tx| Ok(tx.retry_outbox_entries()?)).await
+        self.store.write(|_, tx| Ok(tx.retry_outbox_entries()?)).await
     }
 }
 
-/// An agent may pull the brakes, but never release them.
+/// An agent may pause the gateway, but may not lift a pause or the hop cap.
 fn require_operator(caller: &Caller) -> Result<()> {
     require(caller, Scope::Admin)?;
     if caller.kind == CallerKind::Agent {

@@ -2,13 +2,17 @@
 
 use std::collections::HashSet;
 
-use hopgate_ledger::{AuditFault, AuditKind, Tx};
-use serde::Serialize;
-use serde_json::Value;
-
-use crate::{
-    AuditEntry, Caller, Dispatcher, Scope, Task, Thread, error::Result, forge, rights::require, text,
+use hopgate_ledger::{AuditEntry, AuditFault, AuditKind, Caller, Scope, Task, Thread, Tx};
+use hopgate_tasks::{
+    Result,
+    audit::{AdmissionDetail, EndingDetail, ReplyDetail, detail},
+    rights::require,
+    rows::load_thread,
+    text,
 };
+use serde::Serialize;
+
+use crate::{dispatcher::Dispatcher, mirror};
 
 const THREADS_PER_READ: u32 = 100;
 
@@ -39,24 +43,21 @@ impl Dispatcher {
     pub async fn verify_audit(&self, caller: &Caller) -> Result<AuditReport> {
         require(caller, Scope::Admin)?;
         let mut report = AuditReport::default();
-        for thread in self.core.read(|tx| Ok(tx.lost_threads()?)).await? {
+        for thread in self.store.read(|tx| Ok(tx.lost_threads()?)).await? {
             report.findings.push(Finding { thread, problem: "the thread's own row is missing".into() });
         }
         let mut after = String::new();
         loop {
-            let threads = self.core.read(move |tx| Ok(tx.threads_after(&after, THREADS_PER_READ)?)).await?;
+            let threads = self.store.read(move |tx| Ok(tx.threads_after(&after, THREADS_PER_READ)?)).await?;
             let Some(last) = threads.last() else { return Ok(report) };
             after = last.id.clone();
             for listed in threads {
                 let (thread, entries, mut problems) =
-                    self.core.read(move |tx| verify_rows(tx, &listed.id)).await?;
-                problems.extend(forge::verify(&self.core, &thread, &entries).await);
+                    self.store.read(move |tx| verify_rows(tx, &listed.id)).await?;
+                problems.extend(mirror::verify(&self.store, &thread, &entries).await);
                 report.threads += 1;
                 report.entries += entries.len() as u64;
-                let name = match (&thread.issue_repo, thread.issue) {
-                    (Some(repo), Some(issue)) => format!("{repo}#{issue}"),
-                    _ => thread.context,
-                };
+                let name = thread.item().map_or(thread.context, |item| item.to_string());
                 report
                     .findings
                     .extend(problems.into_iter().map(|problem| Finding { thread: name.clone(), problem }));
@@ -78,12 +79,12 @@ impl Dispatcher {
             }
             Ok(entries)
         };
-        self.core.read(page).await
+        self.store.read(page).await
     }
 }
 
 fn verify_rows(tx: &Tx, id: &str) -> Result<(Thread, Vec<AuditEntry>, Vec<String>)> {
-    let (thread, entries) = (crate::core::load_thread(tx, id)?, tx.audit_entries(id)?);
+    let (thread, entries) = (load_thread(tx, id)?, tx.audit_entries(id)?);
     let describe = |fault| match fault {
         AuditFault::Missing(first, last) if first == last => format!("audit entry {first} is missing"),
         AuditFault::Missing(first, last) => format!("audit entries {first} to {last} are missing"),
@@ -127,21 +128,18 @@ fn verify_task(
     let mut requests = tx.requests(&task.id)?.into_iter();
     let mut ending = None;
     for entry in entries {
-        let detail: Value = serde_json::from_str(&entry.detail).unwrap_or_default();
-        let word = |name| detail.get(name).and_then(Value::as_str).unwrap_or_default();
-        let number = |name| detail.get(name).and_then(Value::as_u64).unwrap_or_default();
         if entry.is(AuditKind::Admission) {
+            let admission: AdmissionDetail = detail(entry).unwrap_or_default();
             let asked = requests.next().unwrap_or_default();
-            altered.extend((text::digest([&asked.text]) != word("request")).then_some("request"));
+            altered.extend((text::digest([&asked.text]) != admission.request).then_some("request"));
             altered.extend((asked.author != entry.actor).then_some("author"));
-            altered.extend((task.agent != word("agent")).then_some("agent"));
+            altered.extend((task.agent != admission.agent).then_some("agent"));
         } else if entry.is(AuditKind::Reply) {
-            let reply = tx.reply(&task.id, number("after"), number("through"))?;
-            altered.extend((text::digest([&reply]) != word("reply")).then_some("reply"));
+            let ReplyDetail { after, through, reply: digest, .. } = detail(entry).unwrap_or_default();
+            let reply = tx.reply(&task.id, after, through)?;
+            altered.extend((text::digest([&reply]) != digest).then_some("reply"));
         }
-        if detail.get("outcome").is_some() {
-            ending = Some(detail);
-        }
+        ending = detail::<EndingDetail>(entry).filter(|it| it.outcome.is_some()).or(ending);
     }
     altered.extend(
         entries
@@ -149,16 +147,14 @@ fn verify_task(
             .filter(|first| first.is(AuditKind::Admission) && first.actor != task.author)
             .map(|_| "author"),
     );
-    let ending = ending.unwrap_or_default();
-    let recorded =
-        ending.get("outcome").and_then(Value::as_str).and_then(|word| word.parse::<crate::Outcome>().ok());
+    let EndingDetail { outcome: recorded, usage, .. } = ending.unwrap_or_default();
+
     if task.state.is_settled() || recorded.is_some_and(|outcome| outcome.state().is_settled()) {
         altered.extend(
             (recorded != task.outcome || recorded.map(|it| it.state()) != Some(task.state))
                 .then_some("outcome"),
         );
-        let usage = ending.get("usage").and_then(|usage| serde_json::from_value(usage.clone()).ok());
-        altered.extend((usage.unwrap_or(crate::Spent::default()) != task.spent).then_some("usage"));
+        altered.extend((usage.unwrap_or_default() != task.spent).then_some("usage"));
     }
     altered.dedup();
     Ok(altered)

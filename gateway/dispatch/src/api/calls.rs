@@ -1,20 +1,16 @@
 //! What any client can do with tasks.
 
-use std::sync::Arc;
-
 use futures::StreamExt;
-
-use crate::{
-    Caller, Dispatcher, Door, Error, Request, Scope, Snapshot, State, TaskFilter, Updates,
+use hopgate_ledger::{Caller, Door, Place, Repository, Scope, State, TaskFilter};
+use hopgate_tasks::{
+    Error, Request, Result,
     admission::{Origin, admit},
     control,
-    core::load_thread,
-    error::Result,
     rights::{self, require, visible_task},
-    scheduler,
-    streams::{self, HeadStart},
-    threads,
+    rows::load_thread,
 };
+
+use crate::{dispatcher::Dispatcher, mirror::Mirror, snapshot::Snapshot, streams::Updates, turn};
 
 /// One page of tasks.
 #[derive(Debug)]
@@ -32,28 +28,50 @@ impl Dispatcher {
     /// Admits a request, and returns its task as it stood at that commit. A repeat returns the first task.
     pub async fn submit(&self, caller: &Caller, request: Request) -> Result<Snapshot> {
         require(caller, Scope::Execute)?;
-        if self.core.draining.is_cancelled() {
+        if self.store.shutdown().draining.is_cancelled() {
             return Err(hopgate_ledger::Error::Closed.into());
         }
-        let checked = request.checked(&self.core.masker)?;
-        let origin =
-            Origin::client(caller.clone(), threads::place(&self.core, caller, &checked.request).await?);
-        let (shared, runtime) = (Arc::clone(&self.core), tokio::runtime::Handle::current());
-        let admitted = self.core.write(move |core, tx| {
-            let task = admit(core, tx, checked, origin)?;
+        let checked = request.checked(&self.store.config().rules.masker)?;
+        let origin = Origin::at(caller.clone(), self.place(caller, &checked.request).await?);
+        let (streams, scheduler, turns) = (self.streams.clone(), self.scheduler.clone(), self.turns.clone());
+        let runtime = tokio::runtime::Handle::current();
+        let admitted = self.store.write(move |rules, tx| {
+            let task = admit(rules, tx, checked, origin)?;
             let mut snapshot = Snapshot::whole(tx, task)?;
-            snapshot.head_start = HeadStart::new(&shared, &snapshot);
-            scheduler::launch_at_once(&shared, tx, &snapshot.task, runtime)?;
+            snapshot.head_start = streams.head_start(&snapshot.task.id, snapshot.seq);
+            turn::launch_at_once(&turns, &scheduler, rules, tx, &snapshot.task, runtime)?;
             Ok(snapshot)
         });
         admitted.await
+    }
+
+    /// The repository and issue that a checked request names, if its caller may use them.
+    async fn place(&self, caller: &Caller, request: &Request) -> Result<Place> {
+        let Some(repository) = request.repo.as_deref().map(Repository::stored) else {
+            return Ok(Place::default());
+        };
+        rights::require_repo(caller, &repository)?;
+        let located = match (repository.on_forge(), Mirror::current(&self.store)) {
+            (None, _) if request.issue.is_some() => {
+                return Err(Error::Invalid("a local repository has no issues; leave `issue` out".into()));
+            }
+            (None, _) => Place::default(),
+            (Some(repo), Some(mirror)) => mirror.locate(repo, request.issue).await?,
+            (Some(repo), None) => {
+                let message = format!(
+                    "`{repo}` cannot be reached, as no forge is configured; add `[forge]` to the config"
+                );
+                return Err(Error::Invalid(message));
+            }
+        };
+        Ok(Place { repository: Some(repository), git_ref: request.git_ref.clone(), ..located })
     }
 
     /// A task as it stands.
     pub async fn task(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
         require(caller, Scope::Read)?;
         let (caller, id) = (caller.clone(), id.to_owned());
-        self.core.read(move |tx| Snapshot::whole(tx, visible_task(tx, &caller, &id)?)).await
+        self.store.read(move |tx| Snapshot::whole(tx, visible_task(tx, &caller, &id)?)).await
     }
 
     /// Everything that happens to a task after a snapshot, to the event that settles it.
@@ -62,7 +80,7 @@ impl Dispatcher {
         if snapshot.task.state.is_settled() {
             return futures::stream::empty().boxed();
         }
-        streams::follow_from(&self.core, snapshot)
+        snapshot.follow(&self.streams)
     }
 
     /// Waits until a task has settled or waits for someone, as a blocking send does.
@@ -75,19 +93,22 @@ impl Dispatcher {
             return Ok(snapshot);
         }
         let id = snapshot.task.id.clone();
-        streams::snapshot_at(&self.core, snapshot, reached).await?.ok_or_else(|| {
-            Error::Unavailable(format!(
-                "the gateway is stopping; task {id} is stored, so ask for it when the gateway is back"
-            ))
-        })
+        self.endings.snapshot_at(self.store.ledger(), &self.streams, snapshot, reached).await?.ok_or_else(
+            || {
+                Error::Unavailable(format!(
+                    "the gateway is stopping; task {id} is stored, so ask for it when the gateway is back"
+                ))
+            },
+        )
     }
 
     /// The tasks that the caller may see. Without `artifacts`, their replies and files are left out.
     pub async fn list(&self, caller: &Caller, mut filter: TaskFilter, artifacts: bool) -> Result<Page> {
         require(caller, Scope::Read)?;
         let member = (!rights::is_admin(caller)).then(|| caller.id.clone());
-        filter.agent =
-            filter.agent.map(|name| self.core.agent(&name).map_or(name.clone(), |agent| agent.name.clone()));
+        filter.agent = filter
+            .agent
+            .map(|name| self.store.config().agent(&name).map_or(name.clone(), |agent| agent.name.clone()));
         let size = filter.limit.clamp(1, 1000);
         filter.limit = size + 1;
         let page = move |tx: &hopgate_ledger::Tx| {
@@ -102,16 +123,16 @@ impl Dispatcher {
                 next,
             })
         };
-        self.core.read(page).await
+        self.store.read(page).await
     }
 
     /// Cancels a task and returns when nothing of it runs any more. Canceling it again changes nothing.
     pub async fn cancel(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
         require(caller, Scope::Write)?;
         let (caller, id) = (caller.clone(), id.to_owned());
-        let canceling = self.core.write(move |core, tx| {
+        let canceling = self.store.write(move |rules, tx| {
             visible_task(tx, &caller, &id)?;
-            let task = control::cancel(core, tx, &id, &caller.id)?;
+            let task = control::cancel(rules, tx, &id, &caller.id)?;
             Snapshot::whole(tx, task)
         });
         self.until(canceling.await?, State::is_settled).await
@@ -121,11 +142,11 @@ impl Dispatcher {
     pub async fn retry(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
         require(caller, Scope::Execute)?;
         let (caller, id) = (caller.clone(), id.to_owned());
-        let retried = self.core.write(move |core, tx| {
+        let retried = self.store.write(move |rules, tx| {
             let task = visible_task(tx, &caller, &id)?;
             let thread = load_thread(tx, &task.thread)?;
-            thread.repo.iter().try_for_each(|repo| rights::require_repo(&caller, repo))?;
-            let task = control::retry(core, tx, &task, Door::A2a, Origin::client(caller, thread))?;
+            rights::require_thread(&caller, &thread)?;
+            let task = control::retry(rules, tx, &task, Door::A2a, Origin::client(caller, thread))?;
             Snapshot::whole(tx, task)
         });
         retried.await

@@ -1,23 +1,21 @@
 //! What the dashboard shows: the queue, agents' health, a thread's chains and spend by day.
 //!
-//! Each view holds only what its caller may see, and has a fixed largest size. The views are for display,
-//! so they can only be serialized: their fields are no promise.
+//! Each view holds only what its caller may see, and has a fixed largest size.
 
 use std::collections::BTreeMap;
 
 use futures::StreamExt;
-use hopgate_ledger::Tx;
-use serde::Serialize;
-use serde_json::{Value, json};
-
-use crate::{
-    Caller, Dispatcher, Error, Outcome, Scope, State, Task, Updates,
+use hopgate_ledger::{Caller, Outcome, Scope, State, Task, Tx};
+use hopgate_tasks::{
+    Error, Result,
     budget::DAY,
-    core::{load_task, load_thread, not_found},
-    error::Result,
     rights::{self, require, visible_task},
-    streams, text, threads,
+    rows::{load_task, load_thread, not_found},
+    text, threads,
 };
+
+use super::views::{Content, Group, Health, SpendRow, Standing, TaskLine, ThreadLine, View};
+use crate::{dispatcher::Dispatcher, streams::Updates};
 
 /// How many running, queued and waiting tasks are listed, each.
 const MOST_OPEN: usize = 50;
@@ -30,33 +28,19 @@ const FAILING_AFTER: usize = 3;
 const LONGEST_TITLE: usize = 200;
 const LONGEST_NOTE: usize = 2000;
 
-/// Something for the dashboard to draw.
-#[derive(Debug, Serialize)]
-#[serde(transparent)]
-pub struct View(pub(crate) Value);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Health {
-    Unknown,
-    Healthy,
-    Unsteady,
-    Failing,
-}
-
 impl Dispatcher {
     /// The kill switch, the open tasks, the `recent` latest changes, and each agent's health.
     pub async fn overview(&self, caller: &Caller, recent: u32) -> Result<View> {
         require(caller, Scope::Read)?;
         let member = (!rights::is_admin(caller)).then(|| caller.id.clone());
-        let mut agents = Vec::from_iter(self.core.agents().iter().map(|agent| agent.name.clone()));
+        let mut agents = Vec::from_iter(self.store.config().agents.iter().map(|agent| agent.name.clone()));
         agents.retain(|agent| rights::may_use_agent(caller, agent));
         let view = move |tx: &Tx| {
             let open = tx.open_task_states(member.as_deref())?;
-            let group = |belongs: fn(State) -> bool| -> Result<Value> {
+            let group = |belongs: fn(State) -> bool| -> Result<Group> {
                 let all = open.iter().filter(|(.., state)| belongs(*state));
                 let listed = all.clone().take(MOST_OPEN).map(|(id, ..)| line(tx, &load_task(tx, id)?));
-                Ok(json!({ "tasks": listed.collect::<Result<Value>>()?, "count": all.count() }))
+                Ok(Group { tasks: listed.collect::<Result<_>>()?, count: all.count() })
             };
             let latest = load(tx, tx.latest_task_ids(member.as_deref(), MOST_RECENT)?)?;
             let mut settled = latest.iter().filter(|task| task.state.is_settled());
@@ -71,27 +55,28 @@ impl Dispatcher {
                         .collect(),
                 };
                 let running = open.iter().filter(|(_, by, state)| by == agent && *state == State::Working);
-                health.insert(agent, standing(tx, &outcomes, running.count())?);
+                health.insert(agent.clone(), standing(tx, &outcomes, running.count())?);
             }
             let recent = settled.by_ref().take(recent as usize).map(|task| line(tx, task));
-            Ok(View(json!({
-                "now": tx.now(),
-                "paused": tx.paused()?,
-                "waiting": group(State::is_waiting)?,
-                "running": group(|state| state == State::Working)?,
-                "queued": group(|state| state == State::Submitted)?,
-                "recent": recent.collect::<Result<Value>>()?,
-                "hasMore": settled.next().is_some(),
-                "agents": health,
-            })))
+            Ok(View(Content::Overview {
+                now: tx.now(),
+                paused: tx.paused()?,
+                waiting: group(State::is_waiting)?,
+                running: group(|state| state == State::Working)?,
+                queued: group(|state| state == State::Submitted)?,
+                recent: recent.collect::<Result<_>>()?,
+                has_more: settled.next().is_some(),
+                agents: health,
+            }))
         };
-        self.core.read(view).await
+        self.store.read(view).await
     }
 
     /// A task and the newest tasks of its thread. A context id or `OWNER/REPO#N` means that thread's last task.
     pub async fn thread_view(&self, caller: &Caller, name: &str) -> Result<View> {
         require(caller, Scope::Read)?;
-        let (caller, name, cap) = (caller.clone(), name.trim().to_owned(), self.core.limits.hop_cap);
+        let (caller, name, cap) =
+            (caller.clone(), name.trim().to_owned(), self.store.config().rules.limits.hop_cap);
         let view = move |tx: &Tx| {
             let task = match find(tx, &name)? {
                 Some(task) if rights::sees(tx, &caller, &task.thread)? => task,
@@ -99,29 +84,33 @@ impl Dispatcher {
             };
             let thread = load_thread(tx, &task.thread)?;
             let mut tasks = load(tx, tx.latest_thread_task_ids(&thread.id, MOST_IN_THREAD + 1)?)?;
+            let issue = thread.item().map(|item| item.to_string());
             let has_more = tasks.len() > MOST_IN_THREAD as usize;
             tasks.truncate(MOST_IN_THREAD as usize);
-            Ok(View(json!({
-                "now": tx.now(),
-                "paused": tx.paused()?,
-                "task": line(tx, &task)?,
-                "tasks": tasks.iter().rev().map(|task| line(tx, task)).collect::<Result<Value>>()?,
-                "hasMore": has_more,
-                "thread": {
-                    "context": thread.context, "repo": thread.repo, "issueUrl": thread.issue_url,
-                    "issue": thread.issue_repo.zip(thread.issue).map(|(repo, issue)| format!("{repo}#{issue}")),
-                    "hops": thread.hops, "cap": cap,
+            Ok(View(Content::Thread {
+                now: tx.now(),
+                paused: tx.paused()?,
+                task: Box::new(line(tx, &task)?),
+                tasks: tasks.iter().rev().map(|task| line(tx, task)).collect::<Result<_>>()?,
+                has_more,
+                thread: ThreadLine {
+                    context: thread.context,
+                    repo: thread.repo,
+                    issue_url: thread.issue_url,
+                    issue,
+                    hops: thread.hops,
+                    cap,
                 },
-            })))
+            }))
         };
-        self.core.read(view).await
+        self.store.read(view).await
     }
 
     /// The last `days` days in UTC: each agent's spend for an admin, and its own client's for anyone else.
     pub async fn spend_view(&self, caller: &Caller, days: u32) -> Result<View> {
         require(caller, Scope::Read)?;
         let (kind, names) = if rights::is_admin(caller) {
-            ("agent", self.core.agents().iter().map(|agent| agent.name.clone()).collect())
+            ("agent", self.store.config().agents.iter().map(|agent| agent.name.clone()).collect())
         } else {
             ("client", vec![caller.client.clone()])
         };
@@ -131,14 +120,12 @@ impl Dispatcher {
             for name in names {
                 for (day, total) in tx.daily_totals(&format!("{kind} {name}"), today - days + 1)? {
                     let (turns, tokens, cost) = (total.turns, total.tokens, total.cost_usd);
-                    rows.push(
-                        json!({ "name": name, "day": day, "turns": turns, "tokens": tokens, "cost": cost }),
-                    );
+                    rows.push(SpendRow { name: name.clone(), day, turns, tokens, cost });
                 }
             }
-            Ok(View(json!({ "today": today, "days": days, "rows": rows })))
+            Ok(View(Content::Spend { today, days, rows }))
         };
-        self.core.read(view).await
+        self.store.read(view).await
     }
 
     /// A task's events after the one numbered `after`, stored and then live, to the one that settles it.
@@ -146,11 +133,11 @@ impl Dispatcher {
         require(caller, Scope::Read)?;
         let (caller, task) = (caller.clone(), id.to_owned());
         let position = move |tx: &Tx| Ok((visible_task(tx, &caller, &task)?.state, tx.last_event(&task)?));
-        let (state, last) = self.core.read(position).await?;
+        let (state, last) = self.store.read(position).await?;
         if state.is_settled() && after >= last {
             return Ok(futures::stream::empty().boxed());
         }
-        Ok(streams::follow(&self.core, id, after.min(last)))
+        Ok(self.streams.follow(id, after.min(last)))
     }
 }
 
@@ -169,8 +156,8 @@ fn find(tx: &Tx, name: &str) -> Result<Option<Task>> {
     let mut latest = tx.latest_thread_task_ids(&thread.id, 1)?;
     // A pull request where nobody was asked stands for the thread that made it.
     if latest.is_empty()
-        && let (Some(repo), Some(number)) = (&thread.issue_repo, thread.issue)
-        && let Some(origin) = tx.thread_by_pull(repo, number)?
+        && let Some(item) = thread.item()
+        && let Some(origin) = tx.thread_of_pull(&item)?
     {
         latest = tx.latest_thread_task_ids(&origin.id, 1)?;
     }
@@ -178,29 +165,39 @@ fn find(tx: &Tx, name: &str) -> Result<Option<Task>> {
 }
 
 /// A task as a list shows it. An approval comes whole: a person must see all that they approve.
-fn line(tx: &Tx, task: &Task) -> Result<Value> {
+fn line(tx: &Tx, task: &Task) -> Result<TaskLine> {
     let approval = task.approval.as_deref().map(|id| tx.approval(id)).transpose()?.flatten();
-    Ok(json!({
-        "id": task.id, "agent": task.agent, "worker": task.worker, "author": task.author,
-        "door": task.door.to_string(), "parent": task.parent, "hop": task.hop, "state": task.state,
-        "outcome": task.outcome, "canceling": task.canceling, "note": text::cut(&task.note, LONGEST_NOTE),
-        "spent": task.spent, "createdAt": task.created_at, "updatedAt": task.updated_at,
-        "title": tx.short_request(&task.id)?.map(|request| text::line(&request, LONGEST_TITLE)),
-        "context": load_thread(tx, &task.thread)?.context,
-        "approval": approval.filter(|approval| approval.answer.is_none()),
-    }))
+    Ok(TaskLine {
+        id: task.id.clone(),
+        agent: task.agent.clone(),
+        worker: task.worker.clone(),
+        author: task.author.clone(),
+        door: task.door.to_string(),
+        parent: task.parent.clone(),
+        hop: task.hop,
+        state: task.state,
+        outcome: task.outcome,
+        canceling: task.canceling,
+        note: text::cut(&task.note, LONGEST_NOTE),
+        spent: task.spent,
+        created_at: task.created_at,
+        updated_at: task.updated_at,
+        title: tx.short_request(&task.id)?.map(|request| text::line(&request, LONGEST_TITLE)),
+        context: load_thread(tx, &task.thread)?.context,
+        approval: approval.filter(|approval| approval.answer.is_none()),
+    })
 }
 
 /// How an agent is doing, by its latest outcomes, latest first.
-fn standing(tx: &Tx, outcomes: &[(String, Outcome)], running: usize) -> Result<Value> {
+fn standing(tx: &Tx, outcomes: &[(String, Outcome)], running: usize) -> Result<Standing> {
     let health = health(outcomes.iter().map(|(_, outcome)| *outcome));
     let failure = outcomes.iter().find(|(_, outcome)| blames_agent(*outcome) && health != Health::Healthy);
-    Ok(json!({
-        "health": health,
-        "running": running,
-        "outcomes": Value::from_iter(outcomes.iter().map(|(_, outcome)| json!(outcome))),
-        "failure": failure.map(|(id, _)| line(tx, &load_task(tx, id)?)).transpose()?,
-    }))
+    Ok(Standing {
+        health,
+        running,
+        outcomes: outcomes.iter().map(|(_, outcome)| *outcome).collect(),
+        failure: failure.map(|(id, _)| line(tx, &load_task(tx, id)?)).transpose()?,
+    })
 }
 
 /// A cancel, a refusal, a repository's set-up or a restart of the gateway says nothing about the agent.

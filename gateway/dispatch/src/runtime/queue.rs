@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
-use crate::Task;
+use hopgate_ledger::Task;
 
 /// A thread's id and a seat in it.
 pub(crate) type Lane = (String, String);
@@ -35,13 +35,13 @@ impl From<&Task> for Entry {
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Grant {
     Start(RunId, String),
-    /// A run that stood aside has its place again.
+    /// A run that released its slot has one again.
     Return(RunId),
 }
 
 struct Run {
     entry: Entry,
-    placed: bool,
+    has_slot: bool,
     /// One item for each wait that is going on, with the lane that it needs if it is for a task.
     waits: Vec<Option<Lane>>,
 }
@@ -69,9 +69,11 @@ impl Client {
 #[derive(Default)]
 pub(crate) struct Queue {
     pub(crate) paused: bool,
-    /// Runs may take their places again, and nothing starts.
+    /// Runs may take their slots again, and nothing starts.
     pub(crate) draining: bool,
-    free: u32,
+    /// How many slots there are. A reload may set it below `running`.
+    pub(crate) max_running: u32,
+    running: u32,
     /// The tasks that are ready or wait in a lane.
     waiting: HashSet<String>,
     clock: u64,
@@ -83,7 +85,7 @@ pub(crate) struct Queue {
 
 impl Queue {
     pub(crate) fn new(max_running: u32, paused: bool) -> Self {
-        Self { paused, free: max_running, ..Self::default() }
+        Self { paused, max_running, ..Self::default() }
     }
 
     pub(crate) fn add(&mut self, entry: Entry) {
@@ -126,7 +128,11 @@ impl Queue {
     /// Starts a task that would be the next to, were it added now. Any other is not added.
     pub(crate) fn start_at_once(&mut self, entry: Entry) -> Option<RunId> {
         let another_may_run = || self.clients.values().any(|client| client.may_run(self.draining));
-        if self.paused || self.free == 0 || self.queued(&entry.client) > 0 || another_may_run() {
+        if self.paused
+            || self.running >= self.max_running
+            || self.queued(&entry.client) > 0
+            || another_may_run()
+        {
             return None;
         }
         let task = entry.task.clone();
@@ -139,23 +145,23 @@ impl Queue {
     }
 
     pub(crate) fn next(&mut self) -> Option<Grant> {
-        if self.paused || self.free == 0 {
+        if self.paused || self.running >= self.max_running {
             return None;
         }
         let ready = self.clients.values_mut().filter(|client| client.may_run(self.draining));
         let client = ready.min_by_key(|client| (client.running, client.served))?;
         self.clock += 1;
-        self.free -= 1;
+        self.running += 1;
         (client.running, client.served) = (client.running + 1, self.clock);
         if let Some(id) = client.returning.pop_front() {
-            self.runs.entry(id).and_modify(|run| run.placed = true);
+            self.runs.entry(id).and_modify(|run| run.has_slot = true);
             return Some(Grant::Return(id));
         }
         let entry = client.ready.pop_front()?;
         client.queued -= 1;
         self.waiting.remove(&entry.task);
         let grant = Grant::Start(self.clock, entry.task.clone());
-        self.runs.insert(self.clock, Run { entry, placed: true, waits: Vec::new() });
+        self.runs.insert(self.clock, Run { entry, has_slot: true, waits: Vec::new() });
         Some(grant)
     }
 
@@ -187,7 +193,7 @@ impl Queue {
         }
     }
 
-    /// Gives up a run's place while it waits. Returns false, and changes nothing, if the wait could never end.
+    /// Gives up a run's slot while it waits. Returns false, and changes nothing, if the wait could never end.
     pub(crate) fn release_slot(&mut self, id: RunId, needs: Option<Lane>) -> bool {
         let Some(own) = self.runs.get(&id).map(|run| &run.entry.lane) else { return false };
         if needs.as_ref().is_some_and(|lane| self.leads_to(lane, own)) {
@@ -198,7 +204,7 @@ impl Queue {
         true
     }
 
-    /// Ends one wait. After the last, the run is in line for a place.
+    /// Ends one wait. After the last, the run is in line for a slot.
     pub(crate) fn reclaim_slot(&mut self, id: RunId, needed: &Option<Lane>) {
         let Some(run) = self.runs.get_mut(&id) else { return };
         if let Some(index) = run.waits.iter().position(|wait| wait == needed) {
@@ -209,9 +215,9 @@ impl Queue {
         }
     }
 
-    /// Whether a run has stopped waiting and has no place yet.
+    /// Whether a run has stopped waiting and has no slot yet.
     pub(crate) fn is_returning(&self, id: RunId) -> bool {
-        self.runs.get(&id).is_some_and(|run| !run.placed && run.waits.is_empty())
+        self.runs.get(&id).is_some_and(|run| !run.has_slot && run.waits.is_empty())
     }
 
     /// Whether `from` is `to`, or waits for it through any number of others.
@@ -233,9 +239,9 @@ impl Queue {
         let Some(run) = self.runs.get_mut(&id) else { return };
         let client = self.clients.entry(run.entry.client.clone()).or_default();
         client.returning.retain(|other| *other != id);
-        if std::mem::take(&mut run.placed) {
+        if std::mem::take(&mut run.has_slot) {
             client.running -= 1;
-            self.free += 1;
+            self.running -= 1;
         }
     }
 
@@ -323,6 +329,17 @@ mod tests {
         queue.finish(child, false);
         assert_eq!(queue.next(), Some(Grant::Return(parent)));
         assert_eq!(queue.next(), None);
+    }
+
+    #[test]
+    fn a_lowered_limit_lets_runs_finish_and_starts_nothing_above_it() {
+        let mut queue = queue(2, &[("1", "a", "x"), ("2", "a", "y"), ("3", "a", "z")]);
+        let [first, second] = ["1", "2"].map(|task| start(&mut queue, task));
+        queue.max_running = 1;
+        queue.finish(first, false);
+        assert_eq!(queue.next(), None);
+        queue.finish(second, false);
+        start(&mut queue, "3");
     }
 
     #[test]

@@ -2,23 +2,35 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, mpsc},
+    sync::{Arc, Mutex, OnceLock, Weak},
 };
 
-use hopgate_ledger::{Notice, Tx};
+use futures::future::BoxFuture;
+use hopgate_ledger::Task;
+use hopgate_tasks::QueueLength;
 use tokio::{runtime::Handle, sync::Notify};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use crate::{
-    Error, Task,
-    core::{Core, lock},
-    error::Result,
-    queue::{Grant, Lane, Queue, RunId},
-    turn::{self, Claim},
-};
+use super::queue::{Grant, Lane, Queue, RunId};
+use crate::{node::Node, shutdown::Shutdown, sync::lock};
+
+/// Carries a task from its launch to its end, or to its next wait.
+pub(crate) trait Driver: Send + Sync {
+    fn drive(self: Arc<Self>, run: Run) -> BoxFuture<'static, Began>;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Began {
+    Yes,
+    /// The kill switch or its client's limit came first, so the task stays queued.
+    NotYet,
+}
 
 pub(crate) struct Scheduler {
+    node: Arc<Node>,
+    shutdown: Arc<Shutdown>,
+    driver: OnceLock<Weak<dyn Driver>>,
     queue: Mutex<Queue>,
     runs: Mutex<HashMap<RunId, Run>>,
     /// Fires whenever the queue may have changed.
@@ -26,12 +38,14 @@ pub(crate) struct Scheduler {
 }
 
 impl Scheduler {
-    pub(crate) fn new(max_running: u32, paused: bool) -> Self {
-        Self {
-            queue: Mutex::new(Queue::new(max_running, paused)),
-            runs: Mutex::default(),
-            moved: Notify::new(),
-        }
+    pub(crate) fn new(node: Arc<Node>, shutdown: Arc<Shutdown>, max_running: u32, paused: bool) -> Self {
+        let queue = Mutex::new(Queue::new(max_running, paused));
+        Self { node, shutdown, driver: OnceLock::new(), queue, runs: Mutex::default(), moved: Notify::new() }
+    }
+
+    /// Nothing is launched before this call.
+    pub(crate) fn start(&self, driver: Weak<dyn Driver>) {
+        self.driver.get_or_init(|| driver);
     }
 
     /// Returns when `holds` does, asking whenever the queue may have changed.
@@ -50,7 +64,7 @@ impl Scheduler {
         lock(&self.runs).is_empty()
     }
 
-    /// Whether no run holds a place.
+    /// Whether no run holds a slot.
     pub(crate) fn is_quiet(&self) -> bool {
         lock(&self.queue).is_quiet()
     }
@@ -86,103 +100,102 @@ impl Scheduler {
         lock(&self.queue).paused
     }
 
-    pub(crate) fn queued(&self, client: &str) -> u32 {
+    pub(crate) fn set_max_running(self: &Arc<Self>, most: u32) {
+        lock(&self.queue).max_running = most;
+        self.launch_ready();
+    }
+
+    /// Queues a task, if it is this node's to launch.
+    pub(crate) fn add(&self, task: &Task) {
+        if self.node.launches(&task.worker) {
+            lock(&self.queue).add(task.into());
+        }
+    }
+
+    pub(crate) fn launch_ready(self: &Arc<Self>) {
+        let (term, driver) = (self.node.term().ended, self.driver.get().and_then(Weak::upgrade));
+        while let Some(driver) = &driver
+            && !self.shutdown.stopping.is_cancelled()
+            && !term.is_cancelled()
+        {
+            let grant = lock(&self.queue).next();
+            match grant {
+                None => break,
+                Some(Grant::Return(_)) => {}
+                Some(Grant::Start(id, task)) => {
+                    let run = self.register(id, task, &term);
+                    run.clone().spawn(Arc::clone(driver).drive(run), &Handle::current());
+                }
+            }
+        }
+        self.moved.notify_waiters();
+    }
+
+    /// A run for a task that is not queued yet, if nothing is ahead of it. The caller must [`Run::spawn`] it.
+    pub(crate) fn start_at_once(self: &Arc<Self>, task: &Task) -> Option<Run> {
+        let id = lock(&self.queue).start_at_once(task.into())?;
+        Some(self.register(id, task.id.clone(), &self.node.term().ended))
+    }
+
+    fn register(self: &Arc<Self>, id: RunId, task: String, term: &CancellationToken) -> Run {
+        let run = Run { scheduler: Arc::clone(self), task, cancel: term.child_token(), id };
+        lock(&self.runs).insert(id, run.clone());
+        run
+    }
+}
+
+impl QueueLength for Scheduler {
+    fn queued(&self, client: &str) -> u32 {
         lock(&self.queue).queued(client)
     }
 }
 
-/// One launch of a task, which holds its lane and, unless it waits, a place.
+/// One launch of a task, which holds its lane and, unless it waits, a slot.
 #[derive(Clone)]
 pub(crate) struct Run {
-    pub(crate) core: Arc<Core>,
     pub(crate) task: String,
     pub(crate) cancel: CancellationToken,
+    scheduler: Arc<Scheduler>,
     id: RunId,
 }
 
-/// Queues a task, if it is this node's to launch.
-pub(crate) fn add(core: &Core, task: &Task) {
-    if core.node.launches(&task.worker) {
-        lock(&core.scheduler.queue).add(task.into());
-    }
-}
-
-pub(crate) fn launch_ready(core: &Arc<Core>) {
-    let term = core.node.term().ended;
-    while !core.stopping.is_cancelled() && !term.is_cancelled() {
-        let grant = lock(&core.scheduler.queue).next();
-        match grant {
-            None => break,
-            Some(Grant::Return(_)) => {}
-            Some(Grant::Start(id, task)) => {
-                Run::register(core, id, task, &term).spawn(None, &Handle::current());
-            }
-        }
-    }
-    core.scheduler.moved.notify_waiters();
-}
-
-/// Launches a task in the transaction that has just queued it, if nothing is ahead of it. That saves it a commit.
-pub(crate) fn launch_at_once(core: &Arc<Core>, tx: &mut Tx, task: &Task, runtime: Handle) -> Result<()> {
-    // Another task of its thread may be on its way into the queue.
-    let is_alone =
-        |tx: &Tx| Ok::<_, Error>(task.audit_seq == 1 || tx.open_thread_tasks(&task.thread)?.len() == 1);
-    let is_news = |notice: &Notice| matches!(notice, Notice::Queued(queued) if queued.id == task.id);
-    if !tx.notices().iter().any(is_news) || !core.node.launches(&task.worker) || !is_alone(tx)? {
-        return Ok(());
-    }
-    let Some(id) = lock(&core.scheduler.queue).start_at_once(task.into()) else { return Ok(()) };
-    let run = Run::register(core, id, task.id.clone(), &core.node.term().ended);
-    let (launched, outcome) = mpsc::channel();
-    // First, so that the run gives its place back whatever becomes of the claim.
-    tx.after_commit(move |committed| {
-        run.spawn(Some(outcome.try_recv().ok().filter(|_| committed).unwrap_or(Claim::Gone)), &runtime);
-    });
-    if let claim @ Claim::Launched(_) = turn::claim(core, tx, &task.id)? {
-        tx.notices().retain(|notice| !is_news(notice));
-        let _ = launched.send(claim);
-    }
-    Ok(())
-}
-
 impl Run {
-    fn register(core: &Arc<Core>, id: RunId, task: String, term: &CancellationToken) -> Self {
-        let run = Self { core: Arc::clone(core), task, cancel: term.child_token(), id };
-        lock(&core.scheduler.runs).insert(id, run.clone());
-        run
-    }
-
-    fn spawn(self, claimed: Option<Claim>, runtime: &Handle) {
+    /// Does `work` in the background, and then gives the lane and the slot back.
+    pub(crate) fn spawn(self, work: BoxFuture<'static, Began>, runtime: &Handle) {
         // The run that ends launches the next, and spans that nested would grow with the backlog.
         let span =
             tracing::info_span!(parent: None, "task", id = self.task, traceparent = tracing::field::Empty);
-        self.core.turns.clone().spawn_on(self.drive(claimed).instrument(span), runtime);
+        let turns = self.scheduler.shutdown.turns.clone();
+        turns.spawn_on(async move { self.finish(work.await) }.instrument(span), runtime);
     }
 
-    async fn drive(self, claimed: Option<Claim>) {
-        let began = turn::drive(&self, claimed).await;
+    fn finish(&self, began: Began) {
         self.cancel.cancel();
-        lock(&self.core.scheduler.runs).remove(&self.id);
-        let mut queue = lock(&self.core.scheduler.queue);
+        lock(&self.scheduler.runs).remove(&self.id);
+        let mut queue = lock(&self.scheduler.queue);
         // What another node has done reaches this queue later than the claim, which must not spin meanwhile.
-        if began == turn::Began::NotYet && self.core.node.is_shared() {
+        if began == Began::NotYet && self.scheduler.node.is_shared() {
             queue.block(self.id);
         }
-        queue.finish(self.id, began == turn::Began::NotYet);
+        queue.finish(self.id, began == Began::NotYet);
         drop(queue);
-        launch_ready(&self.core);
+        self.scheduler.launch_ready();
     }
 
-    /// Awaits `wait` without holding a place. `None` if the lane that it needs is waiting for this run.
-    pub(crate) async fn aside<T>(&self, needs: Option<Lane>, wait: impl Future<Output = T>) -> Option<T> {
-        let scheduler = &self.core.scheduler;
+    /// Awaits `wait` without holding a slot. `None` if the lane that it needs is waiting for this run.
+    pub(crate) async fn without_slot<T>(
+        &self,
+        needs: Option<Lane>,
+        wait: impl Future<Output = T>,
+    ) -> Option<T> {
+        let scheduler = &self.scheduler;
         if !lock(&scheduler.queue).release_slot(self.id, needs.clone()) {
             return None;
         }
-        let aside = Aside { run: self, needs };
-        launch_ready(&self.core);
+        let released = ReleasedSlot { run: self, needs };
+        scheduler.launch_ready();
         let result = wait.await;
-        drop(aside);
+        drop(released);
         loop {
             let returned = scheduler.moved.notified();
             if !lock(&scheduler.queue).is_returning(self.id)
@@ -195,14 +208,14 @@ impl Run {
 }
 
 /// Ends a wait, also when the tool call behind it is dropped.
-struct Aside<'a> {
+struct ReleasedSlot<'a> {
     run: &'a Run,
     needs: Option<Lane>,
 }
 
-impl Drop for Aside<'_> {
+impl Drop for ReleasedSlot<'_> {
     fn drop(&mut self) {
-        lock(&self.run.core.scheduler.queue).reclaim_slot(self.run.id, &self.needs);
-        launch_ready(&self.run.core);
+        lock(&self.run.scheduler.queue).reclaim_slot(self.run.id, &self.needs);
+        self.run.scheduler.launch_ready();
     }
 }

@@ -1,19 +1,21 @@
-//! `ask_agent` and `ask_caller`: the tools that wait, without holding a place in the scheduler.
+//! `ask_agent` and `ask_caller`: the tools that wait, without holding a slot in the scheduler.
 
 use hopgate_launchers::{Tool, ToolReply};
-use hopgate_ledger::Tx;
+use hopgate_ledger::{Door, Outcome, Task, Tx};
+use hopgate_tasks::{
+    Error, Request, Result,
+    admission::{Origin, admit},
+    rights,
+    rows::{load_task, load_thread},
+    text,
+};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{string, tool};
 use crate::{
-    Door, Error, Outcome, Request, Task,
-    admission::{Origin, admit},
-    core::{load_task, load_thread},
-    error::Result,
-    node::placement,
-    rights, streams, text,
-    turn::TurnHost,
+    live_turn::LiveTurn,
+    runtime::placement,
+    tool_schema::{string, tool},
 };
 
 const LONGEST_ANSWER: usize = 256 << 10;
@@ -29,11 +31,11 @@ pub(super) struct AskCaller {
     text: String,
 }
 
-pub(super) fn tools(host: &TurnHost) -> [Tool; 2] {
-    let agents = host.run.core.agents();
-    let names = agents.iter().filter(|agent| agent.listed).map(|agent| &*agent.name);
+pub(super) fn tools(turn: &LiveTurn) -> [Tool; 2] {
+    let config = turn.store.config();
+    let names = config.agents.iter().filter(|agent| agent.listed).map(|agent| &*agent.name);
     let others: Vec<_> = names
-        .filter(|name| *name != host.task.worker && rights::may_use_agent(&host.task.terms.caller, name))
+        .filter(|name| *name != turn.task.worker && rights::may_use_agent(&turn.task.terms.caller, name))
         .collect();
     [
         tool(
@@ -55,23 +57,31 @@ pub(super) fn tools(host: &TurnHost) -> [Tool; 2] {
     ]
 }
 
-pub(super) async fn caller(host: &TurnHost, AskCaller { text }: AskCaller) -> ToolReply {
+pub(super) async fn caller(turn: &LiveTurn, AskCaller { text }: AskCaller) -> ToolReply {
     if text.trim().is_empty() {
         return Err("The question is empty.".into());
     }
-    host.ask_caller(text).await.map_err(|error| error.to_string())
+    turn.ask_caller(text).await.map_err(|error| error.to_string())
 }
 
-pub(super) async fn agent(host: &TurnHost, AskAgent { agent, text }: AskAgent) -> ToolReply {
-    let core = &host.run.core;
-    let name =
-        core.agent(agent.trim().trim_start_matches('@')).map_err(|error| error.to_string())?.name.clone();
-    if name == host.task.worker {
+pub(super) async fn agent(turn: &LiveTurn, AskAgent { agent, text }: AskAgent) -> ToolReply {
+    let name = turn
+        .store
+        .config()
+        .agent(agent.trim().trim_start_matches('@'))
+        .map_err(|error| error.to_string())?
+        .name
+        .clone();
+    if name == turn.task.worker {
         return Err("An agent cannot ask itself.".into());
     }
-    let lane = (host.task.thread.clone(), name.clone());
+    let lane = (turn.task.thread.clone(), name.clone());
     // The wait is claimed before the task is made, so a refused ask leaves nothing behind.
-    match host.run.aside(Some(lane), host.over.run_until_cancelled(ask(host, name.clone(), text))).await {
+    match turn
+        .run
+        .without_slot(Some(lane), turn.over.run_until_cancelled(ask(turn, name.clone(), text)))
+        .await
+    {
         None => Err(waits_for_you(&name)),
         Some(None) => Err("The turn is over.".into()),
         Some(Some(asked)) => asked.map_err(|error| error.to_string())?,
@@ -82,8 +92,8 @@ fn waits_for_you(agent: &str) -> String {
     format!("`{agent}` is itself waiting for you in this thread, so it cannot be asked.")
 }
 
-async fn ask(host: &TurnHost, agent: String, text: String) -> Result<ToolReply> {
-    let admitted = host.write(move |core, tx, task| {
+async fn ask(turn: &LiveTurn, agent: String, text: String) -> Result<ToolReply> {
+    let admitted = turn.write(move |rules, tx, task| {
         if placement::waits_for(tx, &agent, task)? {
             return Err(Error::WrongState(waits_for_you(&agent)));
         }
@@ -92,21 +102,20 @@ async fn ask(host: &TurnHost, agent: String, text: String) -> Result<ToolReply> 
         let asks_back = |child: &Task| child.agent == agent && child.outcome == Some(Outcome::Question);
         request.task = tx.open_children(&task.id)?.into_iter().find(asks_back).map(|child| child.id);
         let child = admit(
-            core,
+            rules,
             tx,
-            request.checked(&core.masker)?,
+            request.checked(&rules.masker)?,
             Origin::hop(task, load_thread(tx, &task.thread)?),
         )?;
         Ok((tx.last_event(&child.id)?, child))
     });
     let (seq, child) = admitted.await?;
     let returns = |outcome: Option<Outcome>| outcome.is_some_and(|outcome| outcome != Outcome::Approval);
-    if !returns(child.outcome)
-        && !streams::until(&host.run.core, &child.id, seq, |status| returns(status.outcome)).await
+    if !returns(child.outcome) && !turn.streams.until(&child.id, seq, |status| returns(status.outcome)).await
     {
         return Err(Error::Unavailable("the gateway is stopping".into()));
     }
-    host.run.core.read_retrying(move |tx| answer(tx, &child.id, seq)).await
+    turn.store.read_retrying(move |tx| answer(tx, &child.id, seq)).await
 }
 
 fn answer(tx: &Tx, child: &str, after: u64) -> Result<ToolReply> {

@@ -3,104 +3,120 @@
 mod ask;
 mod servers;
 
-use hopgate_launchers::{Tool, ToolReply, Verdict};
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
-pub(crate) use servers::Servers;
+use std::sync::Arc;
 
+use async_trait::async_trait;
+use hopgate_launchers::{Action, Host, Tool, ToolReply, Verdict};
+use hopgate_ledger::Thread;
+use hopgate_tasks::{policy::Proposal, rows::load_thread, text};
+use serde_json::{Map, Value, json};
+
+use self::servers::Servers;
 use crate::{
-    Thread,
-    core::load_thread,
-    forge, memory,
-    policy::Proposal,
-    request::is_local,
-    text,
-    turn::{self, TurnHost},
+    live_turn::LiveTurn,
+    memory::{self, Memory},
+    mirror,
+    tool_schema::{arguments, tool},
+    transcript,
 };
 
 /// How much of the thread `read_thread` returns.
 const THREAD_SIZE: usize = 256 << 10;
 
-/// `properties` is an object with each argument's JSON Schema.
-pub(crate) fn tool(name: &str, description: &str, required: &[&str], properties: Value) -> Tool {
-    let schema = [("type", json!("object")), ("properties", properties), ("required", json!(required))];
-    Tool::new(
-        name.into(),
-        description.into(),
-        schema.into_iter().map(|(key, value)| (key.into(), value)).collect(),
-    )
+/// The host of an agent's turn: a [`LiveTurn`] with tools.
+pub(crate) struct Toolbox {
+    turn: LiveTurn,
+    memory: Arc<Memory>,
+    servers: Servers,
 }
 
-/// The schema of an argument that is a string.
-pub(crate) fn string(about: &str) -> Value {
-    json!({ "type": "string", "description": about })
+impl Toolbox {
+    pub(crate) fn new(turn: LiveTurn, memory: Arc<Memory>) -> Self {
+        Self { turn, memory, servers: Servers::default() }
+    }
 }
 
-pub(crate) fn arguments<T: DeserializeOwned>(given: Map<String, Value>) -> Result<T, String> {
-    serde_json::from_value(Value::Object(given)).map_err(|error| format!("The arguments are wrong: {error}."))
-}
+#[async_trait]
+impl Host for Toolbox {
+    async fn decide(&self, action: Action) -> Verdict {
+        self.turn.decide(action).await
+    }
 
-async fn thread(host: &TurnHost) -> Result<Thread, String> {
-    let id = host.task.thread.clone();
-    host.run.core.read_retrying(move |tx| load_thread(tx, &id)).await.map_err(|error| error.to_string())
-}
+    fn decides_commands(&self) -> bool {
+        self.turn.decides_commands()
+    }
 
-pub(crate) async fn list(host: &TurnHost) -> Vec<Tool> {
-    let core = &host.run.core;
-    let mut tools =
-        vec![tool("read_thread", "Read what people and agents have said in this thread.", &[], json!({}))];
-    tools.extend(ask::tools(host));
-    if let Ok(thread) = thread(host).await {
-        tools.extend(forge::tools::tools(core, &thread));
-        let read_only =
-            host.task.terms.read_only || core.agent(&host.task.worker).is_ok_and(|agent| agent.read_only);
-        if thread.repo.as_deref().is_some_and(|repo| !is_local(repo))
-            && !read_only
-            && !host.task.terms.keep_local
-        {
-            let about = "Ask for this thread's pull request to be merged when your turn is over, with this turn's \
+    async fn tools(&self) -> Vec<Tool> {
+        let (turn, config) = (&self.turn, self.turn.store.config());
+        let mut tools = vec![tool(
+            "read_thread",
+            "Read what people and agents have said in this thread.",
+            &[],
+            json!({}),
+        )];
+        tools.extend(ask::tools(turn));
+        if let Ok(thread) = thread(turn).await {
+            tools.extend(mirror::tools::tools(&config, &thread));
+            let read_only = turn.task.terms.read_only
+                || config.agent(&turn.task.worker).is_ok_and(|agent| agent.read_only);
+            if thread.forge_repo().is_some() && !read_only && !turn.task.terms.keep_local {
+                let about = "Ask for this thread's pull request to be merged when your turn is over, with this turn's \
                          changes. A person usually has to approve.";
-            tools.push(tool("request_merge", about, &[], json!({})));
+                tools.push(tool("request_merge", about, &[], json!({})));
+            }
         }
+        tools.extend(memory::tools(&config));
+        tools.extend(self.servers.tools(turn).await);
+        tools
     }
-    tools.extend(memory::tools(core));
-    tools.extend(host.servers.tools(host).await);
-    tools
-}
 
-pub(crate) async fn call(host: &TurnHost, name: &str, given: Map<String, Value>) -> ToolReply {
-    if !list(host).await.iter().any(|tool| tool.name == name) {
-        return Err(format!("There is no tool named `{}` for this task.", text::line(name, 100)));
-    }
-    let summary = format!("Call the tool {name} with {}", Value::Object(given.clone()));
-    if let Verdict::Deny(why) =
-        host.permit(Proposal::new("tool", json!({ "tool": name, "arguments": given }), summary)).await
-    {
-        host.refused(format!("The tool {name}: {why}")).await;
-        return Err(why);
-    }
-    let reply = match name {
-        "read_thread" => turn::read_thread(&host.run.core, &thread(host).await?, THREAD_SIZE)
-            .await
-            .map_err(|error| error.to_string()),
-        "ask_agent" => ask::agent(host, arguments(given)?).await,
-        "ask_caller" => ask::caller(host, arguments(given)?).await,
-        "request_merge" => request_merge(host).await,
-        _ => match memory::call(host, name, &given).await {
-            Some(reply) => reply,
-            None => match forge::tools::call(host, name, given.clone()).await {
+    async fn call_tool(&self, name: &str, given: Map<String, Value>) -> ToolReply {
+        let turn = &self.turn;
+        if !self.tools().await.iter().any(|tool| tool.name == name) {
+            return Err(format!("There is no tool named `{}` for this task.", text::line(name, 100)));
+        }
+        let summary = format!("Call the tool {name} with {}", Value::Object(given.clone()));
+        if let Verdict::Deny(why) =
+            turn.permit(Proposal::new("tool", json!({ "tool": name, "arguments": given }), summary)).await
+        {
+            turn.refused(format!("The tool {name}: {why}")).await;
+            return Err(why);
+        }
+        let reply = match name {
+            "read_thread" => read_thread(turn).await,
+            "ask_agent" => ask::agent(turn, arguments(given)?).await,
+            "ask_caller" => ask::caller(turn, arguments(given)?).await,
+            "request_merge" => request_merge(turn).await,
+            _ => match memory::call(&self.memory, turn, name, &given).await {
                 Some(reply) => reply,
-                None => host.servers.call(host, name, given).await,
+                None => match mirror::tools::call(turn, name, given.clone()).await {
+                    Some(reply) => reply,
+                    None => self.servers.call(turn, name, given).await,
+                },
             },
-        },
-    };
-    // An operator's server may echo its own key.
-    let masker = &host.run.core.masker;
-    reply.map(|text| masker.mask(&text)).map_err(|text| masker.mask(&text))
+        };
+        // An operator's server may echo its own key.
+
+        reply.map(|text| turn.store.mask(&text)).map_err(|text| turn.store.mask(&text))
+    }
 }
 
-async fn request_merge(host: &TurnHost) -> ToolReply {
-    let noted = host.write(|_, tx, task| {
+async fn thread(turn: &LiveTurn) -> Result<Thread, String> {
+    let id = turn.task.thread.clone();
+    turn.store.read_retrying(move |tx| load_thread(tx, &id)).await.map_err(|error| error.to_string())
+}
+
+/// The issue and all that was said.
+async fn read_thread(turn: &LiveTurn) -> ToolReply {
+    let issue = mirror::brief(&turn.store, &thread(turn).await?, true).await;
+    let id = turn.task.thread.clone();
+    let read = turn.store.read_retrying(move |tx| transcript::read(tx, &id, 0, THREAD_SIZE, |_| true));
+    let (said, cut_short) = read.await.map_err(|error| error.to_string())?;
+    Ok(format!("{issue}\n\n{}", transcript::render(&said, cut_short, true)).trim().into())
+}
+
+async fn request_merge(turn: &LiveTurn) -> ToolReply {
+    let noted = turn.write(|_, tx, task| {
         task.next.wants_merge = true;
         Ok(tx.update_task(task)?)
     });

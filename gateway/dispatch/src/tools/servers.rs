@@ -3,6 +3,7 @@
 use std::{process::Stdio, time::Duration};
 
 use hopgate_launchers::{Tool, ToolReply};
+use hopgate_tasks::text;
 use rmcp::{
     RoleClient, ServiceExt,
     model::CallToolRequestParams,
@@ -16,7 +17,7 @@ use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
 use tokio::{process::Command, sync::OnceCell, time::timeout};
 
-use crate::{McpServer, text, turn::TurnHost};
+use crate::{live_turn::LiveTurn, settings::McpServer};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_mins(10);
@@ -24,7 +25,7 @@ const LONGEST_REPLY: usize = 1 << 20;
 
 /// Started at the first use, and ended with the turn.
 #[derive(Default)]
-pub(crate) struct Servers(OnceCell<Vec<Server>>);
+pub(super) struct Servers(OnceCell<Vec<Server>>);
 
 struct Server {
     client: RunningService<RoleClient, ()>,
@@ -33,8 +34,8 @@ struct Server {
 }
 
 impl Servers {
-    pub(super) async fn tools(&self, host: &TurnHost) -> Vec<Tool> {
-        self.started(host)
+    pub(super) async fn tools(&self, turn: &LiveTurn) -> Vec<Tool> {
+        self.started(turn)
             .await
             .iter()
             .flat_map(|server| &server.tools)
@@ -42,8 +43,8 @@ impl Servers {
             .collect()
     }
 
-    pub(super) async fn call(&self, host: &TurnHost, name: &str, arguments: Map<String, Value>) -> ToolReply {
-        let found = self.started(host).await.iter().find_map(|server| {
+    pub(super) async fn call(&self, turn: &LiveTurn, name: &str, arguments: Map<String, Value>) -> ToolReply {
+        let found = self.started(turn).await.iter().find_map(|server| {
             server.tools.iter().find(|(tool, _)| tool.name == name).map(|(_, own_name)| (server, own_name))
         });
         let (server, own_name) = found.ok_or("There is no such tool.")?;
@@ -64,14 +65,14 @@ impl Servers {
         if result.is_error == Some(true) { Err(reply) } else { Ok(reply) }
     }
 
-    async fn started(&self, host: &TurnHost) -> &[Server] {
-        self.0.get_or_init(|| start_all(host)).await
+    async fn started(&self, turn: &LiveTurn) -> &[Server] {
+        self.0.get_or_init(|| start_all(turn)).await
     }
 }
 
-async fn start_all(host: &TurnHost) -> Vec<Server> {
-    let (core, mut servers) = (&host.run.core, Vec::new());
-    let Ok(agent) = core.agent(&host.task.worker) else { return servers };
+async fn start_all(turn: &LiveTurn) -> Vec<Server> {
+    let mut servers = Vec::new();
+    let Ok(agent) = turn.store.config().agent(&turn.task.worker) else { return servers };
     for (name, server) in &agent.mcp_servers {
         match timeout(START_TIMEOUT, start(name, server))
             .await
@@ -81,10 +82,10 @@ async fn start_all(host: &TurnHost) -> Vec<Server> {
             Err(error) => {
                 tracing::warn!(
                     server = name,
-                    error = core.masker.mask(&error.to_string()),
+                    error = turn.store.mask(&error.to_string()),
                     "an MCP server did not start"
                 );
-                host.note(format!("The MCP server `{name}` did not start; the gateway's log has the cause."))
+                turn.note(format!("The MCP server `{name}` did not start; the gateway's log has the cause."))
                     .await;
             }
         }

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use hopgate_ledger::{AuditKind, Stage, Taken, Tx};
+use hopgate_ledger::{AuditKind, Outcome, Spent, Stage, Taken, Task, Tx};
+use hopgate_tasks::{
+    MirrorMode, Result, Rules, budget,
+    lifecycle::{self, GATEWAY},
+    rows::{load_task, load_thread},
+};
 use serde_json::json;
 
-use super::prepare::Launch;
-use crate::{
-    Outcome, Spent, Task, budget,
-    core::{Core, load_task},
-    error::Result,
-    lifecycle::{self, GATEWAY},
-    node::placement::{self, Placement},
-    scheduler::Run,
+use super::{launch::Launch, notes::announce, service::Turns};
+use crate::runtime::{
+    Run,
+    placement::{self, Placement},
 };
 
-pub(crate) enum Claim {
+pub(super) enum Claim {
     Launched(Box<Launch>),
     /// It stays in this node's queue.
     NotYet,
@@ -24,34 +25,37 @@ pub(crate) enum Claim {
 }
 
 /// On a shared ledger every node with room comes here for the same task, and only one goes on to claim it.
-pub(super) async fn take(run: &Run) -> Result<Claim> {
-    if run.core.node.is_shared() {
-        let (core, id) = (Arc::clone(&run.core), run.task.clone());
-        let look = move |tx: &Tx| obstacle(&core, tx, &load_task(tx, &id)?);
-        match run.core.ledger.take_queued(&run.task, look).await {
+pub(super) async fn take(turns: &Arc<Turns>, run: &Run) -> Result<Claim> {
+    if turns.node.is_shared() {
+        let (own, id) = (Arc::clone(turns), run.task.clone());
+        let look = move |tx: &Tx| obstacle(&own, tx, &load_task(tx, &id)?);
+        match turns.store.ledger().take_queued(&run.task, look).await {
             Ok(Taken::ByAnother) => return Ok(Claim::Gone),
             Ok(Taken::No(obstacle)) => return Ok(obstacle),
-            // The claim checks everything again, and outwaits a database that is away.
+            // The claim checks everything again, and waits for a database that is away.
             Ok(Taken::Yes) | Err(_) => {}
         }
     }
-    let id = run.task.clone();
-    run.core.write_retrying(move |core, tx| claim(core, tx, &id)).await
+    let (own, id) = (Arc::clone(turns), run.task.clone());
+    turns.store.write_retrying(move |rules, tx| claim(&own, rules, tx, &id)).await
 }
 
 /// Why this node may not launch a task now.
-fn obstacle(core: &Core, tx: &Tx, task: &Task) -> Result<Option<Claim>> {
+fn obstacle(turns: &Turns, tx: &Tx, task: &Task) -> Result<Option<Claim>> {
+    let config = turns.store.config();
     if !lifecycle::is_queued(task)
-        || core.stopping.is_cancelled()
-        || core.node.term().ended.is_cancelled()
-        || !crate::forge::may_launch(core, tx, task)?
+        || turns.store.shutdown().stopping.is_cancelled()
+        || turns.node.term().ended.is_cancelled()
+
+// It is queued again when its issue exists.
+|| (config.rules.mirror == MirrorMode::Required && load_thread(tx, &task.thread)?.issue.is_none())
     {
         return Ok(Some(Claim::Gone));
     }
     if tx.paused()? {
         return Ok(Some(Claim::NotYet));
     }
-    Ok(match placement::place(core, tx, task)? {
+    Ok(match placement::place(&turns.node, config.node.lease, tx, task)? {
         Placement::Here => None,
         Placement::Elsewhere => Some(Claim::Gone),
         Placement::ClientBusy => Some(Claim::NotYet),
@@ -59,15 +63,15 @@ fn obstacle(core: &Core, tx: &Tx, task: &Task) -> Result<Option<Claim>> {
 }
 
 /// Records the launch before anything runs, which is why no turn can run twice.
-pub(crate) fn claim(core: &Core, tx: &mut Tx, id: &str) -> Result<Claim> {
+pub(super) fn claim(turns: &Turns, rules: &Rules, tx: &mut Tx, id: &str) -> Result<Claim> {
     let mut task = load_task(tx, id)?;
-    if let Some(obstacle) = obstacle(core, tx, &task)? {
+    if let Some(obstacle) = obstacle(turns, tx, &task)? {
         tx.put_back(id)?;
         return Ok(obstacle);
     }
     if task.next.stage == Stage::Turn {
-        let refusal = match core.agent(&task.worker) {
-            Ok(_) => budget::exceeded(core, tx, &task, budget::Check::BeforeTurn)?
+        let refusal = match rules.agent(&task.worker) {
+            Ok(_) => budget::exceeded(rules, tx, &task, budget::Check::BeforeTurn)?
                 .map(|why| (Outcome::Budget, why)),
             Err(_) => Some((
                 Outcome::Error,
@@ -75,28 +79,29 @@ pub(crate) fn claim(core: &Core, tx: &mut Tx, id: &str) -> Result<Claim> {
             )),
         };
         if let Some((outcome, why)) = refusal {
-            lifecycle::settle(core, tx, &mut task, outcome, why)?;
+            lifecycle::settle(rules, tx, &mut task, outcome, why)?;
             return Ok(Claim::Gone);
         }
-        count_turn(core, tx, &mut task)?;
+        count_turn(rules, tx, &mut task)?;
     }
-    let news = task.next.news.take();
-    lifecycle::launch(core, tx, &mut task)?;
-    if task.next.stage == Stage::Turn && placement::take_seat(core, tx, &task)? {
+    let resume_prompt = task.next.news.take();
+    lifecycle::launch(rules, tx, &mut task)?;
+    if task.next.stage == Stage::Turn
+        && let Ok(agent) = turns.store.config().agent(&task.worker)
+        && placement::take_seat(&turns.node, &agent, tx, &task)?
+    {
         let note = "The agent's session and uncommitted files are on another node, so it starts cold from the thread.";
-        super::announce(core, tx, &task, note)?;
+        announce(rules, tx, &task, note)?;
     }
-    Ok(Claim::Launched(Box::new(Launch::load(tx, task, news)?)))
+    Ok(Claim::Launched(Box::new(Launch::load(tx, task, resume_prompt)?)))
 }
 
-pub(super) fn count_turn(core: &Core, tx: &mut Tx, task: &mut Task) -> Result<()> {
-    let mut turn = Spent::default();
-    turn.turns = 1;
-    if core.agent(&task.worker).is_ok_and(|agent| agent.is_workflow) {
+pub(super) fn count_turn(rules: &Rules, tx: &mut Tx, task: &mut Task) -> Result<()> {
+    if rules.agent(&task.worker).is_ok_and(|agent| agent.is_workflow) {
         // Its steps are what costs, and they book their own.
         task.spent.turns = 1;
     } else {
-        budget::book(core, tx, task, &turn)?;
+        budget::book(rules, tx, task, &Spent::turn())?;
     }
     lifecycle::audit(
         tx,

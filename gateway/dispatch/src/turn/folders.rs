@@ -8,23 +8,21 @@ use std::{
 };
 
 use hopgate_launchers::Turn;
+use hopgate_ledger::{Event, File};
+use hopgate_tasks::{Rules, text};
 
-use super::prepare::Launch;
-use crate::{Event, File, Task, cleanup::remove_all, core::Core, environment::Hold, text};
+use super::launch::Launch;
+use crate::{
+    changes::{self, Changes},
+    config::Config,
+    environment::Hold,
+    files::remove_all,
+};
 
 const MOST_FILES: usize = 64;
 const DEEPEST: usize = 8;
 /// The artifacts that the gateway makes.
 const RESERVED: [&str; 2] = ["reply", "patch"];
-
-/// Where a seat's home and workspace are.
-fn seat(core: &Core, task: &Task) -> PathBuf {
-    core.data_dir.join("threads").join(&task.thread).join(task.seat())
-}
-
-pub(crate) fn workspace(core: &Core, task: &Task) -> PathBuf {
-    seat(core, task).join("workspace")
-}
 
 /// What goes when the turn is over.
 pub(super) struct Scratch {
@@ -34,15 +32,15 @@ pub(super) struct Scratch {
 }
 
 pub(super) async fn make(
-    core: &Core,
+    changes: &Arc<Changes>,
     launch: &Launch,
     files: Vec<File>,
     turn: &mut Turn,
 ) -> io::Result<Scratch> {
-    let seat = seat(core, &launch.task);
+    let seat = changes::seat(changes, &launch.task);
     let scratch = seat.join("turn");
     let (input, output) = (scratch.join("input"), scratch.join("output"));
-    (turn.home, turn.workspace) = (seat.join("home"), workspace(core, &launch.task));
+    (turn.home, turn.workspace) = (seat.join("home"), changes::workspace(changes, &launch.task));
     (turn.input, turn.output) = ((!files.is_empty()).then(|| input.clone()), Some(output.clone()));
     let lasting = [turn.home.clone(), turn.workspace.clone()];
     let make = move || {
@@ -60,10 +58,9 @@ pub(super) async fn make(
 
 impl Scratch {
     /// Turns the output folder's files into artifacts, with a note for each that is left out.
-    pub(super) async fn collect(self, core: &Arc<Core>) -> Vec<Event> {
-        let core = Arc::clone(core);
+    pub(super) async fn collect(self, config: Arc<Config>) -> Vec<Event> {
         let collect = move || {
-            let mut events = output_files(&core, &self.folder.join("output"));
+            let mut events = output_files(&config.rules, &self.folder.join("output"));
             // Removing folders takes a millisecond, and empty ones can wait for the next turn.
             let is_used = !events.is_empty() || self.folder.join("input").exists();
             if is_used && let Err(error) = remove_all(&self.folder) {
@@ -76,8 +73,8 @@ impl Scratch {
 }
 
 /// Nothing of the turn runs any more, so what is a plain file now stays one. Links are never followed.
-fn output_files(core: &Core, folder: &Path) -> Vec<Event> {
-    let (mut events, mut room) = (Vec::new(), core.limits.artifact_size);
+fn output_files(rules: &Rules, folder: &Path) -> Vec<Event> {
+    let (mut events, mut room) = (Vec::new(), rules.limits.artifact_size);
     let walk = walkdir::WalkDir::new(folder)
         .min_depth(1)
         .max_depth(DEEPEST)
@@ -87,7 +84,7 @@ fn output_files(core: &Core, folder: &Path) -> Vec<Event> {
     for entry in walk.into_iter().filter(|entry| entry.as_ref().map_or(true, is_leaf)) {
         let path = entry.as_ref().map_or_else(|error| error.path().unwrap_or(folder), |entry| entry.path());
         let path = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
-        let name = text::line(&core.masker.mask(&path), 1000);
+        let name = text::line(&rules.masker.mask(&path), 1000);
         let left_out = |why: &str| Event::Note(format!("The output `{name}` is left out: {why}."));
         if events.len() == MOST_FILES {
             events.push(left_out(&format!("a turn returns at most {MOST_FILES} files, so the rest are too")));
@@ -110,7 +107,7 @@ fn output_files(core: &Core, folder: &Path) -> Vec<Event> {
                 let media_type = mime_guess::from_path(entry.path()).first_or_octet_stream().to_string();
                 let name = if RESERVED.contains(&&*name) { format!("output/{name}") } else { name.clone() };
                 let mut file = File::new(name, media_type, content);
-                core.masker.mask_file(&mut file);
+                rules.masker.mask_file(&mut file);
                 Event::Artifact(file)
             }
         });

@@ -1,11 +1,10 @@
 //! Gathers the files for a turn's `/input`, and picks the pictures that its session has not seen.
 
-use std::sync::Arc;
+use hopgate_ledger::{Door, File, Task, Tx};
+use hopgate_tasks::{Result, Rules, request::name_files, text};
 
-use hopgate_ledger::Tx;
-
-use super::prepare::Launch;
-use crate::{Agent, Door, File, Task, core::Core, error::Result, request::name_files, text};
+use super::{launch::Launch, notes::announce};
+use crate::{mirror::Mirror, settings::Agent, store::Store};
 
 #[derive(Default)]
 pub(super) struct Inputs {
@@ -17,7 +16,7 @@ pub(super) struct Inputs {
     pub(super) description: String,
 }
 
-pub(super) async fn gather(core: &Arc<Core>, agent: &Agent, launch: &Launch) -> Result<Inputs> {
+pub(super) async fn gather(store: &Store, agent: &Agent, launch: &Launch) -> Result<Inputs> {
     let mut files: Vec<File> = launch.requests.iter().flat_map(|asked| asked.files.clone()).collect();
     let (is_cold, sent) = (launch.session.is_none(), files.len());
     let earlier =
@@ -27,16 +26,19 @@ pub(super) async fn gather(core: &Arc<Core>, agent: &Agent, launch: &Launch) -> 
 
     let (thread, task) = (&launch.thread, launch.task.clone());
     // The team's files are not sent to another gateway unasked.
-    if let (Some(forge), Some(repo), Some(number)) = (&core.forge, &thread.issue_repo, thread.issue)
+    if let (Some(mirror), Some(item)) = (Mirror::current(store), thread.item())
         && !agent.runner.needs().remote
-        && core.read_retrying(move |tx| is_on_the_forge(tx, &task)).await?
+        && store.read_retrying(move |tx| is_on_the_forge(tx, &task)).await?
     {
-        let found = forge.attachments(repo, number, core.limits.artifact_size).await;
-        left_out = found.left_out.iter().map(|why| core.masker.mask(why)).collect();
+        let Rules { limits, masker, .. } = &store.config().rules;
+        let found = mirror.attachments(&item, limits.artifact_size).await;
+        left_out = found.left_out.iter().map(|why| masker.mask(why)).collect();
         let uuids: Vec<_> = found.files.iter().map(|attached| attached.uuid.clone()).collect();
         if !uuids.is_empty() || !left_out.is_empty() {
             let (task, left_out) = (launch.task.clone(), left_out.clone());
-            let is_new = core.write_retrying(move |core, tx| note_given(core, tx, &task, &uuids, &left_out)).await?;
+            let is_new = store
+                .write_retrying(move |rules, tx| note_given(rules, tx, &task, &uuids, &left_out))
+                .await?;
             is_unseen.extend(is_new.into_iter().map(|is_new| is_new || is_cold));
         }
         if found.is_unknown {
@@ -45,8 +47,8 @@ pub(super) async fn gather(core: &Arc<Core>, agent: &Agent, launch: &Launch) -> 
             );
         }
         for mut attached in found.files {
-            core.masker.mask_file(&mut attached.file);
-            attached.file.name = core.masker.mask(&attached.file.name);
+            masker.mask_file(&mut attached.file);
+            attached.file.name = masker.mask(&attached.file.name);
             origins.push(format!(
                 "from {}, linked as /attachments/{}",
                 text::line(&attached.by, 100),
@@ -82,20 +84,20 @@ fn is_on_the_forge(tx: &Tx, task: &Task) -> Result<bool> {
 
 /// Tells the thread, once, what is left out. Returns whether each attachment is new to the task's seat.
 fn note_given(
-    core: &Core,
+    rules: &Rules,
     tx: &mut Tx,
     task: &Task,
     uuids: &[String],
     left_out: &[String],
 ) -> Result<Vec<bool>> {
-    let mut news = Vec::new();
+    let mut untold = Vec::new();
     for why in left_out {
         if tx.mark_processed(&format!("left-out:{}:{}", task.thread, text::digest([why])), "")? {
-            news.push(why.as_str());
+            untold.push(why.as_str());
         }
     }
-    if !news.is_empty() {
-        super::announce(core, tx, task, &news.join("\n\n"))?;
+    if !untold.is_empty() {
+        announce(rules, tx, task, &untold.join("\n\n"))?;
     }
     uuids
         .iter()

@@ -7,17 +7,15 @@ use std::{
 };
 
 use hopgate_launchers::{Failure, FailureKind};
+use hopgate_ledger::Task;
+use hopgate_tasks::rights;
 
-use crate::{
-    Agent, Task,
-    core::{Core, lock},
-    rights,
-};
+use crate::{config::Config, settings::Agent, sync::lock};
 
 /// The wait where the provider does not say when the quota returns.
-const BLIND_WAIT: Duration = Duration::from_secs(60);
+const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 /// After this long an exhausted login is tried again, whatever the provider said.
-const LONGEST_MEMORY: Duration = Duration::from_mins(15);
+const RETRY_AFTER: Duration = Duration::from_mins(15);
 
 /// The agents whose quota is known to be used up, so that their next tasks do not each find it out.
 #[derive(Default)]
@@ -35,7 +33,7 @@ impl Exhausted {
         let mut agents = lock(&self.0);
         let (since, mut failure) = agents.get(agent).map(|(at, failure)| (at.elapsed(), failure.clone()))?;
         failure.resets_in =
-            failure.resets_in.and_then(|reset| reset.checked_sub(since)).filter(|_| since < LONGEST_MEMORY);
+            failure.resets_in.and_then(|reset| reset.checked_sub(since)).filter(|_| since < RETRY_AFTER);
         if failure.resets_in.is_none() {
             agents.remove(agent);
             return None;
@@ -46,15 +44,15 @@ impl Exhausted {
 
 /// How long to wait before the turn is resumed, if that is within what the agent may wait.
 pub(super) fn pause(agent: &Agent, failure: &Failure) -> Option<Duration> {
-    let pause = failure.resets_in.unwrap_or(BLIND_WAIT.min(agent.wait_for_quota));
+    let pause = failure.resets_in.unwrap_or(DEFAULT_WAIT.min(agent.wait_for_quota));
     (!agent.wait_for_quota.is_zero() && pause <= agent.wait_for_quota).then_some(pause)
 }
 
 /// The agent that takes a task over. A task is handed on once, and only within its caller's rights.
-pub(super) fn fallback(core: &Core, task: &Task, failure: &Failure) -> Option<Arc<Agent>> {
+pub(super) fn fallback(config: &Config, task: &Task, failure: &Failure) -> Option<Arc<Agent>> {
     if task.worker != task.agent || !matches!(failure.kind, FailureKind::Quota | FailureKind::Login) {
         return None;
     }
-    let fallback = core.agent(core.agent(&task.agent).ok()?.fallback.as_ref()?).ok()?;
+    let fallback = config.agent(config.agent(&task.agent).ok()?.fallback.as_ref()?).ok()?;
     rights::may_use_agent(&task.terms.caller, &fallback.name).then_some(fallback)
 }

@@ -4,22 +4,18 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use hopgate_launchers::{self as launchers, Ending, Events, Failure, FailureKind, Session};
-use hopgate_ledger::{AuditKind, Tx};
+use hopgate_ledger::{AuditKind, Event, Spent, ToolCall, ToolState, Tx};
+use hopgate_tasks::{
+    Change, Result, Rules, budget, lifecycle,
+    mask::{MaskedStream, Masker},
+    rows::load_task,
+    text,
+};
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::Ended;
-use crate::{
-    Agent, Event, Spent, ToolCall, ToolState, budget,
-    core::{Core, load_task},
-    error::Result,
-    forge::Change,
-    lifecycle,
-    mask::MaskedStream,
-    scheduler::Run,
-    text,
-};
+use crate::{runtime::Run, settings::Agent, store::Store};
 
 const MOST_PER_COMMIT: usize = 256;
 /// Keeps an event small enough for every client, even with each character escaped.
@@ -30,6 +26,13 @@ const TEXT_INTERVAL: Duration = Duration::from_millis(25);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
 /// Usage often comes just before the result, and work that is paid for should not be thrown away.
 const BUDGET_GRACE: Duration = Duration::from_secs(1);
+
+/// How a task's turns came out.
+#[derive(Clone)]
+pub(super) enum Ended {
+    Turn(Ending),
+    OverBudget(String),
+}
 
 /// What is to be stored next.
 #[derive(Default)]
@@ -45,7 +48,7 @@ pub(super) struct Records {
 
 impl Records {
     /// Returns the budget that the turn has passed, if any.
-    pub(super) fn store(&self, core: &Core, tx: &mut Tx, id: &str) -> Result<Option<String>> {
+    pub(super) fn store(&self, rules: &Rules, tx: &mut Tx, id: &str) -> Result<Option<String>> {
         for event in &self.events {
             tx.append(id, event.clone())?;
         }
@@ -60,7 +63,12 @@ impl Records {
                     json!({ "tool": call.name, "input": text::cut(&call.input, 1000), "state": call.state }),
                 ),
                 Event::Refused(what) => (AuditKind::Refusal, json!({ "reason": what })),
-                _ => continue,
+                Event::Asked(_)
+                | Event::Status(_)
+                | Event::Text(_)
+                | Event::Artifact(_)
+                | Event::Note(_)
+                | _ => continue,
             };
             lifecycle::audit(tx, &task, kind, &task.worker, &detail)?;
         }
@@ -68,17 +76,17 @@ impl Records {
             tx.save_session(&task.thread, &task.seat(), session, *seen)?;
         }
         if self.show_progress {
-            lifecycle::mirror(core, tx, &task, Change::Progress)?;
+            lifecycle::notify(rules, tx, &task, Change::Progress)?;
         }
         if self.used.is_empty() && self.estimate.is_none() {
             return Ok(None);
         }
         if let Some(estimate) = self.estimate {
-            budget::set_estimate(core, tx, &mut task, estimate)?;
+            budget::set_estimate(rules, tx, &mut task, estimate)?;
         }
-        self.used.iter().try_for_each(|more| budget::book(core, tx, &mut task, more))?;
+        self.used.iter().try_for_each(|more| budget::book(rules, tx, &mut task, more))?;
         tx.update_task(&task)?;
-        budget::exceeded(core, tx, &task, budget::Check::DuringTurn)
+        budget::exceeded(rules, tx, &task, budget::Check::DuringTurn)
     }
 
     fn is_only_text(&self) -> bool {
@@ -102,6 +110,7 @@ impl Records {
 }
 
 pub(super) struct Recorder<'a> {
+    store: &'a Store,
     run: &'a Run,
     agent: &'a Agent,
     seen: u64,
@@ -115,8 +124,9 @@ pub(super) struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub(super) fn new(run: &'a Run, agent: &'a Agent, seen: u64) -> Self {
+    pub(super) fn new(store: &'a Store, run: &'a Run, agent: &'a Agent, seen: u64) -> Self {
         Self {
+            store,
             run,
             agent,
             seen,
@@ -135,7 +145,7 @@ impl<'a> Recorder<'a> {
         events: Events,
         stop: &CancellationToken,
     ) -> Result<(Ended, Records)> {
-        let core = &self.run.core;
+        let has_forge = self.store.config().rules.has_forge();
         let mut batches = events.ready_chunks(MOST_PER_COMMIT);
         let (mut progress_due, mut progress_changed) = (Instant::now() + PROGRESS_INTERVAL, true);
         let mut over_budget: Option<(String, Instant)> = None;
@@ -148,7 +158,7 @@ impl<'a> Recorder<'a> {
                     stop.cancel();
                     continue;
                 }
-                () = sleep_until(progress_due), if progress_changed && core.forge.is_some() => {
+                () = sleep_until(progress_due), if progress_changed && has_forge => {
                     (progress_due, progress_changed) = (Instant::now() + PROGRESS_INTERVAL, false);
                     self.records.show_progress = true;
                     Some(Vec::new())
@@ -164,7 +174,8 @@ impl<'a> Recorder<'a> {
                     remedy,
                 ));
             };
-            if let Some(ending) = batch.into_iter().find_map(|event| self.add(event)) {
+            let config = self.store.config();
+            if let Some(ending) = batch.into_iter().find_map(|event| self.add(&config.rules.masker, event)) {
                 break ending;
             }
             self.update_estimate(self.used_model);
@@ -177,11 +188,13 @@ impl<'a> Recorder<'a> {
             }
             let (records, id) = (std::mem::take(&mut self.records), self.run.task.clone());
             progress_changed |= records.events.iter().any(|event| !matches!(event, Event::Text(_)));
-            if let Some(why) = core.write_retrying(move |core, tx| records.store(core, tx, &id)).await? {
+            if let Some(why) =
+                self.store.write_retrying(move |rules, tx| records.store(rules, tx, &id)).await?
+            {
                 over_budget.get_or_insert((why, Instant::now() + BUDGET_GRACE));
             }
         };
-        let rest = self.reply.finish(&core.masker);
+        let rest = self.reply.finish(&self.store.config().rules.masker);
         self.records.add_text(&rest);
         self.update_estimate(match &ending {
             Ending::Done | Ending::Question(_) | Ending::SessionGone => false,
@@ -189,7 +202,7 @@ impl<'a> Recorder<'a> {
             Ending::Failed(failure) if failure.kind == FailureKind::Timeout => {
                 self.used_model || self.has_session
             }
-            _ => self.used_model,
+            Ending::Failed(_) | Ending::Canceled | _ => self.used_model,
         });
         let ended = match (ending, over_budget) {
             (Ending::Canceled, Some((why, _))) => Ended::OverBudget(why),
@@ -206,31 +219,32 @@ impl<'a> Recorder<'a> {
     }
 
     /// Returns the ending when it comes.
-    fn add(&mut self, event: launchers::Event) -> Option<Ending> {
-        let masker = &self.run.core.masker;
+    fn add(&mut self, masker: &Masker, event: launchers::Event) -> Option<Ending> {
         let short = |text: &str| text::cut(&masker.mask(text), LONGEST_PROGRESS);
         self.has_session |= matches!(event, launchers::Event::Session(_));
-        self.used_model |= match event {
-            launchers::Event::ToolCall(_) => true,
-            // Only a bare model is given the history. Other text may be a script's.
-            launchers::Event::Text(_) => self.agent.runner.needs().history,
-            _ => false,
-        };
+        // Only a bare model is given the history. Other text may be a script's.
+        self.used_model |= matches!(event, launchers::Event::ToolCall(_))
+            || (matches!(event, launchers::Event::Text(_)) && self.agent.runner.needs().history);
         match event {
             launchers::Event::Text(chunk) => self.records.add_text(&self.reply.push(masker, &chunk)),
             launchers::Event::ToolCall(reported) => {
-                let mut call = ToolCall::default();
-                (call.id, call.name) =
-                    (text::line(&reported.id, 200), text::line(&short(&reported.name), 200));
-                (call.input, call.output) = (short(&reported.input), short(&reported.output));
-                call.state = match reported.state {
+                let state = match reported.state {
                     launchers::ToolState::Started => ToolState::Started,
                     launchers::ToolState::Done => ToolState::Done,
-                    _ => ToolState::Failed,
+                    launchers::ToolState::Failed | _ => ToolState::Failed,
                 };
+                let (id, name) = (text::line(&reported.id, 200), text::line(&short(&reported.name), 200));
+                let call = ToolCall::new(id, name, short(&reported.input), short(&reported.output), state);
                 self.records.events.push(Event::Tool(call));
             }
-            launchers::Event::Usage(usage) => {
+            launchers::Event::Usage(launchers::Usage {
+                input_tokens,
+                cached_tokens,
+                output_tokens,
+                cost_usd,
+                ..
+            }) => {
+                let usage = budget::Usage { input_tokens, cached_tokens, output_tokens, cost_usd };
                 self.records.used.push(budget::growth(&mut self.booked, &usage, self.agent.prices))
             }
             launchers::Event::Session(session) => self.records.session = Some((session, self.seen)),

@@ -1,0 +1,13 @@
+//! The methods of [`Dispatcher`](crate::Dispatcher) that doors call. Each checks its caller's rights first.
+
+pub(crate) mod admin;
+mod approvals;
+pub(crate) mod audit;
+pub(crate) mod calls;
+mod environments;
+mod memory;
+mod overview;
+mod push;
+mod service;
+pub(crate) mod views;
+mod webhook;

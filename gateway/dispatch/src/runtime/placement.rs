@@ -1,0 +1,106 @@
+//! Which node launches a task. Each node's queue proposes, and these rules, run in the claim's transaction, decide.
+
+use std::time::Duration;
+
+use hopgate_ledger::{Door, NodeEvent, Notice, Outcome, Stage, Task, Tx};
+use hopgate_tasks::{Change, Result, TaskObserver, lifecycle, rows::millis};
+
+use crate::{node::Node, settings::Agent};
+
+pub(crate) enum Placement {
+    Here,
+    /// Not now. The task comes up again when its lane is free, or with the next renewal.
+    Elsewhere,
+    /// Its client has all the tasks running that it may.
+    ClientBusy,
+}
+
+pub(crate) fn place(node: &Node, lease: Duration, tx: &Tx, task: &Task) -> Result<Placement> {
+    if !node.is_shared() {
+        return Ok(Placement::Here);
+    }
+    let seat = task.seat();
+    let goes_first = |other: &Task| {
+        other.seat() == seat && (other.live || (lifecycle::is_queued(other) && other.id < task.id))
+    };
+    if !node.launches(&task.worker) || tx.open_thread_tasks(&task.thread)?.iter().any(goes_first) {
+        return Ok(Placement::Elsewhere);
+    }
+    // The node with the seat's folders gets a lease's length to find room for it.
+    let home = tx.seat_node(&task.thread, &seat)?;
+    if task.next.stage == Stage::Turn
+        && let Some(home) = home.filter(|home| Some(home) != node.name.as_ref())
+        && tx.now() < task.updated_at.saturating_add(millis(lease))
+        && tx.nodes()?.iter().any(|other| other.name == home && other.agents.contains(&task.worker))
+    {
+        return Ok(Placement::Elsewhere);
+    }
+    let caller = &task.terms.caller;
+    if caller.max_concurrent > 0 {
+        let open = tx.open_tasks()?;
+        let waits =
+            |task: &Task| task.state.is_waiting() || open.iter().any(|child| is_awaited_by(child, task));
+        let running = open
+            .iter()
+            .filter(|other| other.live && other.terms.caller.client == caller.client && !waits(other));
+        if running.count() >= caller.max_concurrent as usize {
+            return Ok(Placement::ClientBusy);
+        }
+    }
+    Ok(Placement::Here)
+}
+
+/// Makes this node the home of a task's seat. Returns whether it was another's, whose session is of no use here.
+pub(crate) fn take_seat(node: &Node, agent: &Agent, tx: &mut Tx, task: &Task) -> Result<bool> {
+    let needs = agent.runner.needs();
+    if !needs.folders || needs.remote {
+        return Ok(false);
+    }
+    let (seat, here) = (task.seat(), node.name.as_deref());
+    let moved = here.is_some() && tx.seat_node(&task.thread, &seat)?.is_some_and(|home| Some(&*home) != here);
+    if moved {
+        tx.forget_session(&task.thread, &seat)?;
+    }
+    tx.set_seat_node(&task.thread, &seat, here)?;
+    Ok(moved)
+}
+
+/// On a shared ledger, tells the other nodes what a task's end has made room for.
+pub(crate) struct Observer;
+
+impl TaskObserver for Observer {
+    fn changed(&self, tx: &mut Tx, task: &Task, change: Change) -> Result<()> {
+        if change != Change::Settled {
+            return Ok(());
+        }
+        let mut waiting = tx.open_thread_tasks(&task.thread)?.into_iter();
+        if let Some(next) = waiting.find(|other| other.seat() == task.seat() && lifecycle::is_queued(other)) {
+            tx.notify(Notice::Queued(Box::new(next)));
+        }
+        if task.terms.caller.max_concurrent > 0 {
+            tx.notify(Notice::News(NodeEvent::Freed));
+        }
+        Ok(())
+    }
+}
+
+/// Whether `agent` waits in this thread, through any number of others and on any node, for the task that would ask it.
+pub(crate) fn waits_for(tx: &Tx, agent: &str, asker: &Task) -> Result<bool> {
+    let open = tx.open_thread_tasks(&asker.thread)?;
+    let mut seats = vec![agent.to_owned()];
+    let mut next = 0;
+    while let Some(seat) = seats.get(next).cloned() {
+        next += 1;
+        for running in open.iter().filter(|task| task.live && task.seat() == seat) {
+            let awaited = open.iter().filter(|child| is_awaited_by(child, running)).map(Task::seat);
+            seats.extend(awaited.filter(|seat| !seats.contains(seat)).collect::<Vec<_>>());
+        }
+    }
+    Ok(seats.contains(&asker.seat()))
+}
+
+fn is_awaited_by(child: &Task, parent: &Task) -> bool {
+    let returned =
+        matches!(child.outcome, Some(Outcome::HopCap | Outcome::Question)) && child.door == Door::Tool;
+    child.parent.as_ref() == Some(&parent.id) && child.thread == parent.thread && !returned
+}

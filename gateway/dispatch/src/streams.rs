@@ -1,0 +1,179 @@
+//! Lets any number of readers follow a task's log.
+//!
+//! Invariant: the ledger is the stream. The channel only saves a reader that keeps up from reading it, so a
+//! slow reader costs no memory and holds up no turn.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{Arc, Mutex},
+};
+
+use futures::{StreamExt, stream::BoxStream};
+use hopgate_ledger::{Event, Ledger, Status, Update};
+use tokio::sync::broadcast::{self, error::RecvError};
+
+use crate::{shutdown::Shutdown, sync::lock};
+
+/// How many events a reader may be behind before it falls back to the ledger, and how many it then reads at once.
+const WINDOW: u32 = 32;
+/// A stream outlasts a database that is away.
+const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
+
+/// A task's events, in order and each once.
+pub type Updates = BoxStream<'static, Arc<Update>>;
+
+/// Clones share it.
+#[derive(Clone)]
+pub(crate) struct Streams(Arc<Shared>);
+
+struct Shared {
+    ledger: Ledger,
+    shutdown: Arc<Shutdown>,
+    /// One for each task that has a reader. `None` tells the readers to read the ledger.
+    channels: Mutex<HashMap<String, broadcast::Sender<Option<Arc<Update>>>>>,
+}
+
+impl Streams {
+    pub(crate) fn new(ledger: Ledger, shutdown: Arc<Shutdown>) -> Self {
+        Self(Arc::new(Shared { ledger, shutdown, channels: Mutex::default() }))
+    }
+
+    pub(crate) fn publish(&self, task: &str, update: Arc<Update>) {
+        if let Some(channel) = lock(&self.0.channels).get(task) {
+            let _ = channel.send(Some(update));
+        }
+    }
+
+    /// Has a task's readers read the ledger, to which another node has added.
+    pub(crate) fn refresh(&self, task: &str) {
+        if let Some(channel) = lock(&self.0.channels).get(task) {
+            let _ = channel.send(None);
+        }
+    }
+
+    pub(crate) fn refresh_all(&self) {
+        lock(&self.0.channels).values().for_each(|channel| drop(channel.send(None)));
+    }
+
+    /// Call it inside the transaction in which `last` is the task's last event.
+    pub(crate) fn head_start(&self, task: &str, last: u64) -> HeadStart {
+        HeadStart(Some(Arc::new(Mutex::new(Some(Reader::new(self, task, last, false))))))
+    }
+
+    /// The events after the one numbered `after`, to the one that settles the task.
+    pub(crate) fn follow(&self, task: &str, after: u64) -> Updates {
+        updates(Reader::new(self, task, after, true))
+    }
+
+    /// Waits for a status after event `after` that `wanted` accepts. False if the gateway stops first.
+    pub(crate) async fn until(&self, task: &str, after: u64, wanted: impl Fn(&Status) -> bool) -> bool {
+        let mut updates = self.follow(task, after);
+        while let Some(update) = updates.next().await {
+            if matches!(&update.event, Event::Status(status) if wanted(status)) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Returns when a task has settled, or the gateway stops.
+    pub(crate) async fn settled(&self, task: &str) {
+        self.follow(task, 0).count().await;
+    }
+}
+
+/// A reader that joined inside the transaction of its snapshot, and so has nothing to catch up on.
+#[derive(Clone, Default)]
+pub(crate) struct HeadStart(Option<Arc<Mutex<Option<Reader>>>>);
+
+impl HeadStart {
+    /// The reader's events, for the first who asks.
+    pub(crate) fn take(&self) -> Option<Updates> {
+        self.0.as_ref().and_then(|reader| lock(reader).take()).map(updates)
+    }
+}
+
+impl std::fmt::Debug for HeadStart {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("..")
+    }
+}
+
+fn updates(reader: Reader) -> Updates {
+    let step = async |reader: Option<Reader>| {
+        let mut reader = reader?;
+        let update = reader.next().await?;
+        let settles = matches!(&update.event, Event::Status(status) if status.state.is_settled());
+        Some((update, (!settles).then_some(reader)))
+    };
+    futures::stream::unfold(Some(reader), step).boxed()
+}
+
+struct Reader {
+    streams: Arc<Shared>,
+    task: String,
+    live: broadcast::Receiver<Option<Arc<Update>>>,
+    seen: u64,
+    behind: bool,
+    backlog: VecDeque<Update>,
+}
+
+impl Reader {
+    fn new(Streams(streams): &Streams, task: &str, seen: u64, behind: bool) -> Self {
+        let channel = || broadcast::Sender::new(WINDOW as usize);
+        let live = lock(&streams.channels).entry(task.into()).or_insert_with(channel).subscribe();
+        Self { streams: Arc::clone(streams), task: task.into(), live, seen, behind, backlog: VecDeque::new() }
+    }
+
+    async fn next(&mut self) -> Option<Arc<Update>> {
+        loop {
+            if let Some(update) = self.backlog.pop_front() {
+                self.seen = update.seq;
+                return Some(Arc::new(update));
+            }
+            if self.behind {
+                let (task, seen) = (self.task.clone(), self.seen);
+                self.backlog = match self.streams.ledger.read(move |tx| tx.events(&task, seen, WINDOW)).await
+                {
+                    Ok(events) => events.into(),
+                    Err(hopgate_ledger::Error::Database(_)) => {
+                        self.streams
+                            .shutdown
+                            .stopped
+                            .run_until_cancelled(tokio::time::sleep(RETRY_PAUSE))
+                            .await?;
+                        continue;
+                    }
+                    Err(_) => return None,
+                };
+                self.behind = self.backlog.len() == WINDOW as usize;
+                continue;
+            }
+            let received = tokio::select! {
+                biased;
+                received = self.live.recv() => received,
+                () = self.streams.shutdown.stopped.cancelled() => return None,
+            };
+            match received {
+                Ok(Some(update)) if update.seq == self.seen + 1 => {
+                    self.seen = update.seq;
+                    return Some(update);
+                }
+                Ok(Some(update)) => self.behind = update.seq > self.seen,
+                Ok(None) | Err(RecvError::Lagged(_)) => self.behind = true,
+                Err(RecvError::Closed) => return None,
+            }
+        }
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        let mut channels = lock(&self.streams.channels);
+        // The receiver goes under the lock, so that of two readers that leave at once the second sees none.
+        self.live = broadcast::channel(1).1;
+        if channels.get(&self.task).is_some_and(|channel| channel.receiver_count() == 0) {
+            channels.remove(&self.task);
+        }
+    }
+}

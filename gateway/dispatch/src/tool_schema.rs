@@ -1,0 +1,24 @@
+//! Describes the agents' tools, and reads their arguments.
+
+use hopgate_launchers::Tool;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+/// `properties` is an object with each argument's JSON Schema.
+pub(crate) fn tool(name: &str, description: &str, required: &[&str], properties: Value) -> Tool {
+    let schema = [("type", json!("object")), ("properties", properties), ("required", json!(required))];
+    Tool::new(
+        name.into(),
+        description.into(),
+        schema.into_iter().map(|(key, value)| (key.into(), value)).collect(),
+    )
+}
+
+/// The schema of an argument that is a string.
+pub(crate) fn string(about: &str) -> Value {
+    json!({ "type": "string", "description": about })
+}
+
+pub(crate) fn arguments<T: DeserializeOwned>(given: Map<String, Value>) -> Result<T, String> {
+    serde_json::from_value(Value::Object(given)).map_err(|error| format!("The arguments are wrong: {error}."))
+}

@@ -1,0 +1,65 @@
+//! Decides what becomes of a task when its turn has ended.
+
+use hopgate_launchers::Ending;
+use hopgate_ledger::{Outcome, Stage, Task, Tx};
+use hopgate_tasks::{Result, Rules, lifecycle};
+
+use super::{notes::announce, quota, recorder::Ended, service::Turns};
+use crate::failure;
+
+/// `commits` is whether the turn may have changed a checkout. A fallback is given the same `resume_prompt`.
+pub(super) fn conclude(
+    turns: &Turns,
+    rules: &Rules,
+    tx: &mut Tx,
+    task: &mut Task,
+    ended: &Ended,
+    resume_prompt: Option<&str>,
+    commits: bool,
+) -> Result<()> {
+    let ending = match ended {
+        _ if task.canceling => return lifecycle::abandon(rules, tx, task),
+        Ended::OverBudget(why) => return lifecycle::settle(rules, tx, task, Outcome::Budget, why.clone()),
+        // A person's answer is still wanted, and the next turn takes it.
+        _ if task.state.is_waiting() => return lifecycle::abandon(rules, tx, task),
+        Ended::Turn(ending) => ending,
+    };
+    match ending {
+        Ending::Done if task.next.news.is_some() => lifecycle::requeue(rules, tx, task, ""),
+        Ending::Done if commits => {
+            task.next.stage = Stage::Commit;
+            Ok(tx.update_task(task)?)
+        }
+        Ending::Done => lifecycle::settle(rules, tx, task, Outcome::Ok, String::new()),
+        Ending::Question(question) => {
+            task.live = false;
+            lifecycle::wait(rules, tx, task, Outcome::Question, question)
+        }
+        Ending::Canceled if turns.store.shutdown().stopping.is_cancelled() => {
+            lifecycle::abandon(rules, tx, task)
+        }
+        Ending::Canceled => {
+            lifecycle::settle(rules, tx, task, Outcome::Canceled, "The agent canceled the task.".into())
+        }
+        Ending::Failed(failure) => match quota::fallback(&turns.store.config(), task, failure) {
+            Some(fallback) => {
+                let note =
+                    format!("{} `{}` takes over from `{}`.", failure.reason, fallback.name, task.worker);
+                announce(rules, tx, task, &note)?;
+                task.next.news = resume_prompt.map(Into::into);
+                task.worker.clone_from(&fallback.name);
+                lifecycle::requeue(rules, tx, task, &note)?;
+                // Policy has allowed the task only for the agent that was asked.
+                lifecycle::offer(rules, tx, task)
+            }
+            None => failure::settle(rules, tx, task, failure),
+        },
+        Ending::SessionGone | _ => lifecycle::settle(
+            rules,
+            tx,
+            task,
+            Outcome::Error,
+            "The agent lost a session that it was not given; try again.".into(),
+        ),
+    }
+}

@@ -1,0 +1,196 @@
+//! Takes one task from the queue to its end, or to its next wait.
+
+use std::sync::{Arc, mpsc};
+
+use futures::{FutureExt, future::BoxFuture};
+use hopgate_launchers::{Ending, FailureKind};
+use hopgate_ledger::{Event, Notice, Outcome, Stage, Task, Tx};
+use hopgate_tasks::{Error, Result, Rules, budget, lifecycle, rows::load_task};
+use tokio::runtime::Handle;
+
+use super::{
+    claim::{self, Claim, count_turn},
+    conclude::conclude,
+    launch::Launch,
+    notes::announce,
+    prepare::Prepared,
+    quota,
+    recorder::{Ended, Recorder, Records},
+    service::Turns,
+};
+use crate::{
+    changes,
+    live_turn::LiveTurn,
+    runtime::{Began, Driver, Run, Scheduler},
+    settings::Agent,
+    tools::Toolbox,
+};
+
+impl Driver for Turns {
+    fn drive(self: Arc<Self>, run: Run) -> BoxFuture<'static, Began> {
+        drive(self, run, None).boxed()
+    }
+}
+
+/// Launches a task in the transaction that has just queued it, if nothing is ahead of it. That saves it a commit.
+pub(crate) fn launch_at_once(
+    turns: &Arc<Turns>,
+    scheduler: &Arc<Scheduler>,
+    rules: &Rules,
+    tx: &mut Tx,
+    task: &Task,
+    runtime: Handle,
+) -> Result<()> {
+    // Another task of its thread may be on its way into the queue.
+    let is_alone =
+        |tx: &Tx| Ok::<_, Error>(task.audit_seq == 1 || tx.open_thread_tasks(&task.thread)?.len() == 1);
+    let queues_it = |notice: &Notice| matches!(notice, Notice::Queued(queued) if queued.id == task.id);
+    if !tx.notices().iter().any(queues_it) || !turns.node.launches(&task.worker) || !is_alone(tx)? {
+        return Ok(());
+    }
+    let Some(run) = scheduler.start_at_once(task) else { return Ok(()) };
+    let ((launched, outcome), driver) = (mpsc::channel(), Arc::clone(turns));
+    // First, so that the run gives its slot back whatever becomes of the claim.
+    tx.after_commit(move |committed| {
+        let claim = outcome.try_recv().ok().filter(|_| committed).unwrap_or(Claim::Gone);
+        run.clone().spawn(drive(driver, run, Some(claim)).boxed(), &runtime);
+    });
+    if let claim @ Claim::Launched(_) = claim::claim(turns, rules, tx, &task.id)? {
+        tx.notices().retain(|notice| !queues_it(notice));
+        let _ = launched.send(claim);
+    }
+    Ok(())
+}
+
+/// `claimed` is a claim that is committed already.
+async fn drive(turns: Arc<Turns>, run: Run, claimed: Option<Claim>) -> Began {
+    let claimed = match claimed {
+        Some(claimed) => Ok(claimed),
+        None => claim::take(&turns, &run).await,
+    };
+    let done = match claimed {
+        Ok(Claim::Launched(launch)) => work(&turns, &run, *launch).await,
+        Ok(Claim::NotYet) => return Began::NotYet,
+        Ok(Claim::Gone) => Ok(()),
+        Err(error) => Err(error),
+    };
+    if let Err(error) = done {
+        tracing::error!(task = run.task, %error, "a task could not be carried through");
+        let id = run.task.clone();
+        let failed = turns.store.write_retrying(move |rules, tx| match load_task(tx, &id)? {
+            task if task.node.as_deref() != tx.node() => Ok(()),
+            // The ledger is back by now, and what is safe to repeat goes on.
+            mut task if task.live && matches!(error, Error::Ledger(hopgate_ledger::Error::Database(_))) => {
+                budget::close_turn(rules, tx, &task)?;
+                lifecycle::abandon(rules, tx, &mut task)
+            }
+            mut task if task.live => {
+                budget::close_turn(rules, tx, &task)?;
+                lifecycle::settle(rules, tx, &mut task, Outcome::Error, error.to_string())
+            }
+            _ => Ok(()),
+        });
+        // If this fails too, the next start finds the task.
+        let _ = failed.await;
+    }
+    Began::Yes
+}
+
+async fn work(turns: &Arc<Turns>, run: &Run, mut launch: Launch) -> Result<()> {
+    if launch.task.next.stage != Stage::Turn {
+        return changes::finish(&turns.changes, run).await;
+    }
+    let agent = &turns.store.config().agent(&launch.task.worker)?;
+    let (ending, last) = take_turns(turns, run, agent, &mut launch).await?;
+    let commits =
+        changes::has_checkout(agent, &launch.thread) && !agent.read_only && !launch.task.terms.read_only;
+    let (id, resume_prompt) = (run.task.clone(), launch.resume_prompt.clone());
+    let own = Arc::clone(turns);
+    let concluded = turns.store.write_retrying(move |rules, tx| {
+        last.store(rules, tx, &id)?;
+        let mut task = load_task(tx, &id)?;
+        budget::close_turn(rules, tx, &task)?;
+        conclude(&own, rules, tx, &mut task, &ending, resume_prompt.as_deref(), commits)?;
+        Ok(task.live)
+    });
+    if concluded.await? { changes::finish(&turns.changes, run).await } else { Ok(()) }
+}
+
+/// Runs the turn. It runs a second time only where the first did nothing or the operator has asked for it:
+/// cold after a lost session, and resumed after a wait for the quota.
+async fn take_turns(
+    turns: &Turns,
+    run: &Run,
+    agent: &Agent,
+    launch: &mut Launch,
+) -> Result<(Ended, Records)> {
+    let mut waited = false;
+    loop {
+        let (ended, mut last) = match turns.exhausted.failure(&agent.name) {
+            Some(failure) => (Ended::Turn(Ending::Failed(failure)), Records::default()),
+            None => take_turn(turns, run, agent, launch).await?,
+        };
+        let pause = match &ended {
+            Ended::Turn(Ending::SessionGone) if launch.session.is_some() => None,
+            Ended::Turn(Ending::Failed(failure)) if failure.kind == FailureKind::Quota => {
+                turns.exhausted.note(agent, failure);
+                let Some(pause) = quota::pause(agent, failure).filter(|_| !waited) else {
+                    return Ok((ended, last));
+                };
+                last.events.push(Event::Note(format!(
+                    "{} Waiting {} s for it to return.",
+                    failure.reason,
+                    pause.as_secs()
+                )));
+                last.show_progress = true;
+                Some(pause)
+            }
+            Ended::Turn(_) | Ended::OverBudget(_) => return Ok((ended, last)),
+        };
+        let (id, resume_prompt) = (run.task.clone(), launch.resume_prompt.clone());
+        let reloaded = turns.store.write_retrying(move |rules, tx| {
+            last.store(rules, tx, &id)?;
+            let mut task = load_task(tx, &id)?;
+            budget::close_turn(rules, tx, &task)?;
+            if pause.is_some() {
+                count_turn(rules, tx, &mut task)?;
+                tx.update_task(&task)?;
+            } else {
+                tx.forget_session(&task.thread, &task.seat())?;
+                announce(
+                    rules,
+                    tx,
+                    &task,
+                    "The agent's session is gone, so it starts cold from the thread.",
+                )?;
+            }
+            Launch::load(tx, task, resume_prompt.clone())
+        });
+        *launch = reloaded.await?;
+        if let Some(pause) = pause {
+            waited = true;
+            launch.resume_prompt =
+                Some("Your last turn was cut short by a rate limit. Go on from where you stopped.".into());
+            run.without_slot(None, run.cancel.run_until_cancelled(tokio::time::sleep(pause))).await;
+        }
+    }
+}
+
+async fn take_turn(turns: &Turns, run: &Run, agent: &Agent, launch: &Launch) -> Result<(Ended, Records)> {
+    let prepared = match run.cancel.run_until_cancelled(Prepared::new(turns, run, agent, launch)).await {
+        Some(Ok(prepared)) if !run.cancel.is_cancelled() => prepared,
+        Some(Err(failure)) => return Ok((Ended::Turn(Ending::Failed(failure)), Records::default())),
+        _ => return Ok((Ended::Turn(Ending::Canceled), Records::default())),
+    };
+    let Prepared { turn, seen, scratch } = prepared;
+    let stop = turn.cancel.clone();
+    let live = LiveTurn::new(turns.store.clone(), turns.streams.clone(), run, &launch.task, stop.clone());
+    let host = Arc::new(Toolbox::new(live, Arc::clone(&turns.memory)));
+    let events = agent.runner.run(turn, host);
+    let (ended, mut last) = Recorder::new(&turns.store, run, agent, seen).record(events, &stop).await?;
+    stop.cancel();
+    if let Some(scratch) = scratch {
+        last.events.extend(scratch.collect(turns.store.config()).await);
+    }
+    Ok((ended, last))
+}
