@@ -43,7 +43,7 @@ pub struct Skill {
 }
 
 impl Skill {
-    /// A skill with all its parts.
+    /// Makes a skill.
     pub fn new(id: String, description: String, tags: Vec<String>) -> Self {
         Self { id, description, tags }
     }

@@ -11,25 +11,28 @@ use crate::v1::{
 /// The most bytes in one event: the JavaScript client refuses more.
 pub const EVENT_SIZE: usize = 4 << 20;
 /// What the parts of one event may weigh. The rest is room for ids, metadata and the envelope.
-const ROOM: usize = EVENT_SIZE - (512 << 10);
+const PARTS_SIZE: usize = EVENT_SIZE - (512 << 10);
 /// JSON writes a control character in six bytes.
 const WORST_ESCAPE: usize = 6;
-const PIECE: usize = ROOM / (WORST_ESCAPE + 1);
+const PIECE: usize = PARTS_SIZE / (WORST_ESCAPE + 1);
 /// Allows for the keys, ids and names around each part.
 const PART_FRAME: usize = 1024;
 
 /// `item` as one or more items, each under [`EVENT_SIZE`].
 pub fn split(item: StreamResponse) -> Vec<StreamResponse> {
     match item {
-        StreamResponse::Task(task) if task_weight(&task) > ROOM => split_task(task),
-        StreamResponse::ArtifactUpdate(update) if weight(&update.artifact.parts) > ROOM => {
+        StreamResponse::Task(task) if task_weight(&task) > PARTS_SIZE => split_task(task),
+        StreamResponse::ArtifactUpdate(update) if weight(&update.artifact.parts) > PARTS_SIZE => {
             split_update(update)
         }
         StreamResponse::StatusUpdate(mut update) => {
             shorten(&mut update.status);
             vec![StreamResponse::StatusUpdate(update)]
         }
-        small => vec![small],
+        small
+        @ (StreamResponse::Task(_) | StreamResponse::Message(_) | StreamResponse::ArtifactUpdate(_)) => {
+            vec![small]
+        }
     }
 }
 
@@ -76,7 +79,7 @@ fn split_update(mut update: TaskArtifactUpdateEvent) -> Vec<StreamResponse> {
 }
 
 fn cut(part: Part) -> Vec<Part> {
-    if weight(std::slice::from_ref(&part)) <= ROOM {
+    if weight(std::slice::from_ref(&part)) <= PARTS_SIZE {
         return vec![part];
     }
     let Part { content, filename, media_type, metadata } = part;
@@ -106,7 +109,7 @@ fn cut(part: Part) -> Vec<Part> {
 
 /// A status cannot be appended to, so one that is too long keeps its first piece.
 fn shorten(status: &mut TaskStatus) {
-    if let Some(message) = status.message.as_mut().filter(|message| weight(&message.parts) > ROOM) {
+    if let Some(message) = status.message.as_mut().filter(|message| weight(&message.parts) > PARTS_SIZE) {
         message.parts = message.parts.drain(..).flat_map(cut).take(1).collect();
     }
 }
@@ -169,7 +172,7 @@ mod tests {
                     seen_text.push_str(piece);
                 }
                 PartContent::Raw(piece) => seen_file.extend_from_slice(piece),
-                other => panic!("{other:?}"),
+                other @ (PartContent::Url(_) | PartContent::Data(_)) => panic!("{other:?}"),
             }
         }
         assert!(seen_text == text && seen_file == file);

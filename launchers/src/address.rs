@@ -193,6 +193,11 @@ pub(crate) fn is_loopback(host: &str) -> bool {
     host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
+/// Whether a URL's host is `localhost` or a loopback address.
+pub fn is_loopback_url(url: &Url) -> bool {
+    url.host_str().is_some_and(|host| is_loopback(host.trim_matches(['[', ']'])))
+}
+
 async fn look_up(host: &str, port: Option<u16>) -> Result<Vec<SocketAddr>, Refusal> {
     let found = tokio::net::lookup_host((host, port.unwrap_or(0))).await;
     let addresses: Vec<_> = found.into_iter().flatten().collect();
@@ -233,6 +238,13 @@ fn is_private(address: IpAddr) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_url_is_on_loopback_by_its_name_or_its_address() {
+        let is_local = |url| is_loopback_url(&Url::parse(url).unwrap());
+        assert!(["http://LOCALHOST:3000", "http://127.1.2.3", "http://[::1]/x"].into_iter().all(is_local));
+        assert!(!["http://localhost.example", "http://10.0.0.1", "file:///x"].into_iter().any(is_local));
+    }
 
     #[test]
     fn patterns_match_whole_labels_ports_and_networks() {

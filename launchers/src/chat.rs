@@ -15,7 +15,7 @@ use crate::{
     AgentSpec, Ending, Event, Events, Failure, Host, Needs, Runner, Turn, Usage,
     cli::too_much_output,
     endpoint::Endpoint,
-    events::{self, Outlet},
+    events::{self, EventSender},
     readers::Fields,
     trouble::Trouble,
     watch::Watch,
@@ -30,18 +30,23 @@ impl Runner for Chat {
 
     fn run(&self, turn: Turn, _host: Arc<dyn Host>) -> Events {
         let agent = self.0.clone();
-        events::spawn(&turn.cancel.clone(), |outlet, cancel| async move {
+        events::spawn(&turn.cancel.clone(), |sender, cancel| async move {
             let watch = Watch::new();
             tokio::select! {
                 () = cancel.cancelled() => Ending::Canceled,
                 failure = watch.expired(&agent) => Ending::Failed(failure),
-                outcome = converse(&agent, &turn, &watch, &outlet) => outcome.map_or_else(Ending::Failed, |()| Ending::Done),
+                outcome = complete_chat(&agent, &turn, &watch, &sender) => outcome.map_or_else(Ending::Failed, |()| Ending::Done),
             }
         })
     }
 }
 
-async fn converse(agent: &AgentSpec, turn: &Turn, watch: &Watch, outlet: &Outlet) -> Result<(), Failure> {
+async fn complete_chat(
+    agent: &AgentSpec,
+    turn: &Turn,
+    watch: &Watch,
+    sender: &EventSender,
+) -> Result<(), Failure> {
     let fail = |message: &str| Trouble::plain(message).into_failure(agent);
     let endpoint = Endpoint::of(agent).ok_or_else(|| fail("the agent has no `base_url`"))?;
     let request = request(&endpoint, agent, turn)
@@ -86,15 +91,15 @@ async fn converse(agent: &AgentSpec, turn: &Turn, watch: &Watch, outlet: &Outlet
             completion.text("/choices/0/delta/content").or(completion.text("/choices/0/message/content"))
         {
             answered = true;
-            outlet.send(Event::Text(text.to_owned())).await;
+            sender.send(Event::Text(text.to_owned())).await;
         }
         if completion.at("/usage").is_object() {
-            outlet.send(Event::Usage(usage(completion.at("/usage")))).await;
+            sender.send(Event::Usage(usage(completion.at("/usage")))).await;
         }
         let reason = completion.text("/choices/0/finish_reason");
         finished |= reason.is_some();
         if reason == Some("length") {
-            outlet.send(Event::Note("The model stopped at its limit of tokens.".into())).await;
+            sender.send(Event::Note("The model stopped at its limit of tokens.".into())).await;
         }
     }
     match (answered, finished) {

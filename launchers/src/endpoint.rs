@@ -22,7 +22,7 @@ use crate::{
     table::KeyCheck,
     text,
     trouble::{self, Trouble},
-    watch::{PATIENCE, SHORT_WAIT},
+    watch::{RETRY_WINDOW, SHORT_WAIT},
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -74,7 +74,7 @@ impl Endpoint {
         url.set_path(&format!("{base}{path}"));
         let queries: Vec<&str> = [self.base.query(), query].into_iter().flatten().collect();
         url.set_query(Some(queries.join("&")).filter(|query| !query.is_empty()).as_deref());
-        // Servers differ on whether these spell `..`, so none gets to decide.
+        // Servers differ on whether these spell `..`, so all of them are refused.
         let lower = path.to_ascii_lowercase();
         let climbs = lower.replace("%2e", ".").contains("..") || lower.contains("%25");
         (!climbs && format!("{}/", url.path()).starts_with(&format!("{base}/"))).then_some(url)
@@ -117,7 +117,7 @@ impl Endpoint {
                 rejection.trouble.resets_in.filter(|_| rejection.status == StatusCode::TOO_MANY_REQUESTS);
             let (Some(wait), Some(again)) = (asked, again) else { return Err(rejection) };
             let wait = wait.max(SHORTEST_WAIT);
-            if first_refusal.map_or(wait > SHORT_WAIT, |first| first.elapsed() + wait > PATIENCE) {
+            if first_refusal.map_or(wait > SHORT_WAIT, |first| first.elapsed() + wait > RETRY_WINDOW) {
                 rejection.waited_out = true;
                 return Err(rejection);
             }

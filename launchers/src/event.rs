@@ -1,4 +1,4 @@
-//! The one vocabulary that every CLI's output is read into.
+//! The events that every CLI's output is translated to.
 
 use std::time::Duration;
 

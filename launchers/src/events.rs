@@ -12,9 +12,9 @@ const BUFFER: usize = 64;
 
 /// Where a turn sends its events. A reader that falls behind slows the turn down.
 #[derive(Clone)]
-pub(crate) struct Outlet(mpsc::Sender<Event>);
+pub(crate) struct EventSender(mpsc::Sender<Event>);
 
-impl Outlet {
+impl EventSender {
     pub(crate) async fn send(&self, event: Event) {
         // With no reader the turn is being canceled already.
         let _ = self.0.send(event).await;
@@ -24,16 +24,16 @@ impl Outlet {
 /// The turn gets a token that also fires when the stream is dropped, and its ending is the last event.
 pub(crate) fn spawn<F>(
     cancel: &CancellationToken,
-    turn: impl FnOnce(Outlet, CancellationToken) -> F,
+    turn: impl FnOnce(EventSender, CancellationToken) -> F,
 ) -> Events
 where
     F: Future<Output = Ending> + Send + 'static,
 {
     let (sender, receiver) = mpsc::channel(BUFFER);
-    let outlet = Outlet(sender);
+    let sender = EventSender(sender);
     let cancel = cancel.child_token();
-    let turn = turn(outlet.clone(), cancel.clone());
-    tokio::spawn(async move { outlet.send(Event::Result(turn.await)).await }.in_current_span());
+    let turn = turn(sender.clone(), cancel.clone());
+    tokio::spawn(async move { sender.send(Event::Result(turn.await)).await }.in_current_span());
     let on_drop = cancel.drop_guard();
     ReceiverStream::new(receiver).inspect(move |_| _ = &on_drop).boxed()
 }

@@ -1,4 +1,4 @@
-//! Ways in for the targets in `fuzz/`. They exist only for `cargo fuzz` and the tests, and reach no network.
+//! Entry points for the targets in `fuzz/`. They exist only for `cargo fuzz` and the tests, and reach no network.
 #![allow(clippy::unwrap_used, reason = "a panic is how a target reports")]
 
 use std::sync::{Arc, LazyLock};
@@ -39,11 +39,11 @@ pub fn cli_events(bytes: &[u8]) {
     Trouble::from_words(&String::from_utf8_lossy(bytes));
 }
 
-/// The proxy does not panic, puts no unlisted host to the gateway, and sends the key nowhere but below its base.
+/// The proxy does not panic, asks the gateway about no unlisted host, and sends the key nowhere but below its base.
 pub fn proxy_requests(bytes: &[u8]) {
     static RUNTIME: LazyLock<Runtime> =
         LazyLock::new(|| Builder::new_current_thread().enable_time().build().unwrap());
-    RUNTIME.block_on(converse(bytes));
+    RUNTIME.block_on(send_to_proxy(bytes));
 
     let text = String::from_utf8_lossy(bytes);
     let mut agent = AgentSpec::new("a", Launcher::built_in("codex").unwrap());
@@ -64,7 +64,7 @@ impl Host for NoEgress {
     }
 }
 
-async fn converse(bytes: &[u8]) {
+async fn send_to_proxy(bytes: &[u8]) {
     let asker = Asker { host: Arc::new(NoEgress), report: Report::new(None).0, loan: None };
     let stop = CancellationToken::new();
     let _stops = stop.clone().drop_guard();
@@ -80,8 +80,8 @@ async fn converse(bytes: &[u8]) {
         stop,
     });
     let (mut agent, gateway) = tokio::io::duplex(1 << 20);
-    let seat = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
-    proxy.converse(TokioIo::new(gateway), Arc::new(seat), false);
+    let slot = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
+    proxy.serve_connection(TokioIo::new(gateway), Arc::new(slot), false);
 
     let _ = agent.write_all(bytes).await;
     // A server drops a request whose sender has hung up, so it gets time to answer first.

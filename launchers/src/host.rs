@@ -1,4 +1,4 @@
-//! The seam through which a running turn asks things of the gateway.
+//! The interface through which a running turn asks things of the gateway.
 
 use async_trait::async_trait;
 use serde_json::{Map, Value};
@@ -70,7 +70,7 @@ pub struct Tool {
 }
 
 impl Tool {
-    /// A tool with all its parts.
+    /// Makes a tool.
     pub fn new(name: String, description: String, schema: Map<String, Value>) -> Self {
         Self { name, description, schema }
     }

@@ -1,4 +1,4 @@
-//! The seam between dispatch and whatever does the work.
+//! The interface between dispatch and whatever does the work.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -108,7 +108,7 @@ pub struct Remark {
 }
 
 impl Remark {
-    /// A remark with all its parts.
+    /// Makes a remark.
     pub fn new(author: String, own: bool, text: String) -> Self {
         Self { author, own, text }
     }

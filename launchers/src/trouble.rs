@@ -68,7 +68,13 @@ impl Trouble {
                 "Retry when the quota has reset{}, or give the agent `wait_for_quota` or a `fallback`.",
                 self.resets_in.map(|wait| format!(" (in {})", text::duration(wait))).unwrap_or_default()
             ),
-            _ => "Retry the task. If it fails again, run `hopgate doctor` and read the gateway's log.".into(),
+            FailureKind::Error
+            | FailureKind::Timeout
+            | FailureKind::Limit
+            | FailureKind::Sandbox
+            | FailureKind::Environment => {
+                "Retry the task. If it fails again, run `hopgate doctor` and read the gateway's log.".into()
+            }
         };
         Failure { resets_in: self.resets_in, ..Failure::new(self.kind, self.message, remedy) }
     }

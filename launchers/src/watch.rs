@@ -1,4 +1,4 @@
-//! Decides when a turn has become hopeless: too long, too quiet, or retrying in vain.
+//! Decides when to end a turn: it runs too long, is silent too long, or retries without success.
 //!
 //! CLIs retry a refused key or a used-up quota for minutes. Their retries are not progress. But one
 //! refusal proves little: it may have been a side request, or the retry may be a long, silent success.
@@ -13,15 +13,15 @@ use tokio::time::Instant;
 use crate::{AgentSpec, Failure, FailureKind, text, trouble::Trouble};
 
 /// How long a CLI may retry a refused login or quota. With its start-up this stays under 20 s.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const RETRY_WINDOW: Duration = Duration::from_secs(10);
 /// The same where only the CLI's reports tell, and the turn ends at the first one after it.
-const REPORTED_PATIENCE: Duration = Duration::from_secs(7);
+const REPORTED_RETRY_WINDOW: Duration = Duration::from_secs(7);
 /// How long it may retry a server that fails.
-pub(crate) const SERVER_PATIENCE: Duration = Duration::from_secs(120);
-/// A provider's wait up to this long is sat out. A longer one ends the turn.
+pub(crate) const SERVER_RETRY_WINDOW: Duration = Duration::from_secs(120);
+/// A provider's wait up to this long is honoured. A longer one ends the turn.
 pub(crate) const SHORT_WAIT: Duration = Duration::from_secs(30);
 /// One or two lines on standard error may be about anything.
-const COMPLAINTS: u32 = 3;
+const MIN_STDERR_FAILURES: u32 = 3;
 const CHECK_EVERY: Duration = Duration::from_millis(100);
 
 /// Shared by all that take part in one turn.
@@ -36,7 +36,7 @@ struct State {
     /// Calls through the key proxy that have no answer yet.
     requests: usize,
     calls: Calls,
-    spell: Option<Spell>,
+    streak: Option<Streak>,
 }
 
 /// How the calls through the key proxy have gone.
@@ -48,22 +48,22 @@ enum Calls {
     Answered,
 }
 
-/// Who saw trouble, from the least reliable to the most.
+/// What reported the trouble, from the least reliable to the most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Witness {
+enum Reporter {
     StandardError,
     Event,
     Proxy,
 }
 
 /// Trouble of one kind, with no progress in between.
-struct Spell {
+struct Streak {
     latest: Trouble,
-    witness: Witness,
+    reporter: Reporter,
     first: Instant,
     last: Instant,
-    strikes: u32,
-    patience: Duration,
+    failures: u32,
+    retry_window: Duration,
 }
 
 /// Undoes its count when dropped.
@@ -79,7 +79,7 @@ impl Watch {
     pub(crate) fn new() -> Self {
         let now = Instant::now();
         let state =
-            State { started: now, active: now, waits: 0, requests: 0, calls: Calls::None, spell: None };
+            State { started: now, active: now, waits: 0, requests: 0, calls: Calls::None, streak: None };
         Self(Arc::new(Mutex::new(state)))
     }
 
@@ -87,15 +87,15 @@ impl Watch {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A sign of life.
+    /// Records activity, which restarts the idle timer.
     pub(crate) fn active(&self) {
         self.state().active = Instant::now();
     }
 
-    /// A sign of life that may be no more than the noise of a retry.
+    /// Records activity that may be only the output of a retry.
     pub(crate) fn active_unless_troubled(&self) {
         let mut state = self.state();
-        if !state.spell.as_ref().is_some_and(Spell::is_real) {
+        if !state.streak.as_ref().is_some_and(Streak::is_confirmed) {
             state.active = Instant::now();
         }
     }
@@ -103,7 +103,7 @@ impl Watch {
     /// The model is answering, so earlier trouble is over.
     pub(crate) fn recovered(&self) {
         let mut state = self.state();
-        (state.active, state.spell) = (Instant::now(), None);
+        (state.active, state.streak) = (Instant::now(), None);
     }
 
     /// Stops the idle timer while held.
@@ -135,25 +135,26 @@ impl Watch {
         self.recovered();
     }
 
-    /// The key proxy saw a call fail. The turn has `patience` from the first such to recover.
-    pub(crate) fn refused(&self, trouble: Trouble, patience: Duration) {
+    /// The key proxy saw a call fail. The turn has `retry_window` from the first such to recover.
+    pub(crate) fn refused(&self, trouble: Trouble, retry_window: Duration) {
         let mut state = self.state();
         if state.calls != Calls::Answered {
             state.calls = Calls::AllRefused(trouble.clone());
         }
-        state.record(trouble, patience, Witness::Proxy);
+        state.record(trouble, retry_window, Reporter::Proxy);
     }
 
     /// An event of the CLI says that it will try again.
     pub(crate) fn retrying(&self, trouble: Trouble) {
-        self.state().record_report(trouble, Witness::Event);
+        self.state().record_report(trouble, Reporter::Event);
     }
 
-    /// A line that is no event: a retry if its words say so, else a sign of life.
-    pub(crate) fn complaint(&self, trouble: Trouble) {
-        match trouble.kind {
-            FailureKind::Error => self.active_unless_troubled(),
-            _ => self.state().record_report(trouble, Witness::StandardError),
+    /// A line that is no event: a retry if its words say so, else activity.
+    pub(crate) fn stray_line(&self, trouble: Trouble) {
+        if trouble.kind == FailureKind::Error {
+            self.active_unless_troubled();
+        } else {
+            self.state().record_report(trouble, Reporter::StandardError);
         }
     }
 
@@ -172,7 +173,11 @@ impl Watch {
 
     /// The trouble that the turn has not recovered from.
     pub(crate) fn open_trouble(&self) -> Option<Trouble> {
-        self.state().spell.as_ref().filter(|spell| spell.is_real()).map(|spell| spell.latest.clone())
+        self.state()
+            .streak
+            .as_ref()
+            .filter(|streak| streak.is_confirmed())
+            .map(|streak| streak.latest.clone())
     }
 
     /// Returns when the turn should be given up.
@@ -188,29 +193,29 @@ impl Watch {
 
 impl State {
     /// What the CLI says counts only where the proxy sees nothing itself.
-    fn record_report(&mut self, trouble: Trouble, witness: Witness) {
-        let patience = match trouble.resets_in {
-            _ if trouble.kind == FailureKind::Error => SERVER_PATIENCE,
+    fn record_report(&mut self, trouble: Trouble, reporter: Reporter) {
+        let retry_window = match trouble.resets_in {
+            _ if trouble.kind == FailureKind::Error => SERVER_RETRY_WINDOW,
             Some(wait) if wait > SHORT_WAIT => Duration::ZERO,
-            _ => REPORTED_PATIENCE,
+            _ => REPORTED_RETRY_WINDOW,
         };
         if self.calls == Calls::None {
-            self.record(trouble, patience, witness);
+            self.record(trouble, retry_window, reporter);
         }
     }
 
-    fn record(&mut self, latest: Trouble, patience: Duration, witness: Witness) {
+    fn record(&mut self, latest: Trouble, retry_window: Duration, reporter: Reporter) {
         let last = Instant::now();
-        self.spell = Some(match self.spell.take() {
-            Some(spell) if spell.latest.kind == latest.kind => Spell {
+        self.streak = Some(match self.streak.take() {
+            Some(streak) if streak.latest.kind == latest.kind => Streak {
                 latest,
                 last,
-                witness: spell.witness.max(witness),
-                strikes: spell.strikes.saturating_add(1),
-                patience: spell.patience.min(patience),
-                ..spell
+                reporter: streak.reporter.max(reporter),
+                failures: streak.failures.saturating_add(1),
+                retry_window: streak.retry_window.min(retry_window),
+                ..streak
             },
-            _ => Spell { latest, witness, first: last, last, strikes: 1, patience },
+            _ => Streak { latest, reporter, first: last, last, failures: 1, retry_window },
         });
     }
 
@@ -219,10 +224,10 @@ impl State {
             |since: Instant, limit: Option<Duration>| limit.filter(|limit| since.elapsed() >= *limit);
         let total = passed(self.started, agent.limits.turn_timeout);
         let idle = passed(self.active, agent.limits.idle_timeout).filter(|_| self.waits == 0);
-        if let Some(spell) = self.spell.as_ref().filter(|spell| spell.is_real()) {
-            let given_up = self.requests == 0 && self.waits == 0 && spell.is_hopeless();
+        if let Some(streak) = self.streak.as_ref().filter(|streak| streak.is_confirmed()) {
+            let given_up = self.requests == 0 && self.waits == 0 && streak.has_expired();
             if given_up || total.or(idle).is_some() {
-                return Some(spell.latest.clone().into_failure(agent));
+                return Some(streak.latest.clone().into_failure(agent));
             }
         }
         let (reason, key) = match (total, idle) {
@@ -236,15 +241,15 @@ impl State {
     }
 }
 
-impl Spell {
-    fn is_real(&self) -> bool {
-        self.witness > Witness::StandardError || self.strikes >= COMPLAINTS
+impl Streak {
+    fn is_confirmed(&self) -> bool {
+        self.reporter > Reporter::StandardError || self.failures >= MIN_STDERR_FAILURES
     }
 
     /// Only the proxy knows that silence after a retry is not a call that is going well.
-    fn is_hopeless(&self) -> bool {
+    fn has_expired(&self) -> bool {
         let until =
-            if self.witness == Witness::Proxy && self.strikes > 1 { Instant::now() } else { self.last };
-        until - self.first >= self.patience
+            if self.reporter == Reporter::Proxy && self.failures > 1 { Instant::now() } else { self.last };
+        until - self.first >= self.retry_window
     }
 }

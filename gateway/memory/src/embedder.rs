@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 use crate::{Error, endpoint::Endpoint};
 
@@ -30,6 +30,26 @@ pub enum Source {
 impl Default for Source {
     fn default() -> Self {
         Self::Hub("https://huggingface.co".into())
+    }
+}
+
+/// Two endpoints are equal only if their keys are too.
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Off, Self::Off) => true,
+            (Self::Hub(own), Self::Hub(other)) => own == other,
+            (Self::Folder(own), Self::Folder(other)) => own == other,
+            (
+                Self::Endpoint { base_url, model, api_key },
+                Self::Endpoint { base_url: other_url, model: other_model, api_key: other_key },
+            ) => {
+                let [key, other_key] =
+                    [api_key, other_key].map(|key| key.as_ref().map(|it| it.expose_secret()));
+                (base_url, model, key) == (other_url, other_model, other_key)
+            }
+            (Self::Off | Self::Hub(_) | Self::Folder(_) | Self::Endpoint { .. }, _) => false,
+        }
     }
 }
 
@@ -93,9 +113,25 @@ impl Embedder {
     }
 }
 
-/// The innermost cause of a failed request. It is the telling one, and it holds no address.
+/// The innermost cause of a failed request. It says the most, and holds no address.
 pub(crate) fn cause(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
     causes.last().map(ToString::to_string).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endpoint_with_another_key_is_another_source() {
+        let endpoint = |key: &str| Source::Endpoint {
+            base_url: "http://h".into(),
+            model: "m".into(),
+            api_key: Some(key.into()),
+        };
+        assert_eq!(endpoint("one"), endpoint("one"));
+        assert_ne!(endpoint("one"), endpoint("two"));
+    }
 }

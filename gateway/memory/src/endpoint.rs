@@ -14,7 +14,7 @@ use crate::{Embeddings, Error, embedder::cause, vectors::MOST_DIMENSIONS};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 /// After a timeout, searches go by words for this long, so that not each of them waits again.
-const REST: Duration = Duration::from_secs(60);
+const COOLDOWN: Duration = Duration::from_secs(60);
 const LARGEST_ANSWER: usize = 16 << 20;
 
 pub(crate) struct Endpoint {
@@ -41,7 +41,7 @@ impl Endpoint {
 
     pub(crate) async fn embed(&self, texts: &[String]) -> Result<Embeddings, Error> {
         let too_slow = || Error::Endpoint(format!("did not answer within {} seconds", TIMEOUT.as_secs()));
-        if self.timed_out.lock().await.is_some_and(|at| at.elapsed() < REST) {
+        if self.timed_out.lock().await.is_some_and(|at| at.elapsed() < COOLDOWN) {
             return Err(too_slow());
         }
         let mut request =

@@ -1,7 +1,7 @@
 //! Embeddings and ranking for long-term memory.
 //!
 //! An [`Embedder`] turns text into vectors. An [`Index`] ranks the notes of a [`Store`] by meaning and by
-//! words. The store has the truth: an index is a cache of its vectors, and can be dropped at any time.
+//! words. The store is authoritative: an index is a cache of its vectors, and can be dropped at any time.
 
 mod embedder;
 mod endpoint;

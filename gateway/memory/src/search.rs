@@ -60,7 +60,7 @@ pub struct Meaning {
 }
 
 impl Meaning {
-    /// A meaning with all its parts.
+    /// Makes a meaning.
     pub fn new(model: String, vector: Vec<f32>, min_similarity: f32) -> Self {
         Self { model, vector, min_similarity }
     }
@@ -135,7 +135,7 @@ impl Index {
         let hits = lengths.into_iter().map(|(note, length)| {
             let brevity = (K1 + 1.0) / (1.0 + K1 * (1.0 - B + B * length as f32 / usual));
             let share = shares.get(&note).map_or(0.0, |share| share * brevity);
-            // A note with no vector yet has only its words to stand on.
+            // A note with no vector yet is ranked by its words alone.
             Hit { note, score: cosines.get(&note).map_or(share, |cosine| cosine + WORD_BONUS * share) }
         });
         let unembedded = counts.iter().sum::<u64>().saturating_sub(embedded);

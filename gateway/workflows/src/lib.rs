@@ -21,12 +21,12 @@ mod review;
 
 use serde::{Deserialize, Serialize};
 
+pub use hopgate_refs::Checks;
+
 pub use self::{
     graph::{Graph, GraphRun, StepSpec},
     protocol::{Answer, Ask, Change, Command, Effect, Event, Evidence, Pull},
-    review::{
-        Checks, Loop, LoopSettings, Phase, Role, Standing, Summary, branch_name, commit_subject, rehearse,
-    },
+    review::{Loop, LoopSettings, Phase, Role, Standing, Summary, branch_name, commit_subject, rehearse},
 };
 
 /// A workflow that cannot work, with what to change.

@@ -26,6 +26,7 @@ pub(crate) struct Heading {
 pub(crate) fn headings(text: &str) -> Vec<Heading> {
     let (mut found, mut open, mut depth) = (Vec::new(), None, 0_usize);
     for (event, range) in Parser::new(text).into_offset_iter() {
+        #[expect(clippy::wildcard_enum_match_arm, reason = "other Markdown events are no part of a title")]
         match event {
             Event::Start(tag) => {
                 if let (Tag::Heading { level, .. }, 0) = (tag, depth) {
@@ -81,9 +82,9 @@ pub(crate) fn own_lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
 /// Whether the text ends inside HTML that hides its content, or shows it as code or a quote.
 pub(crate) fn ends_inside_html(text: &str) -> bool {
     let html: String = Parser::new(text)
-        .filter_map(|event| match event {
-            Event::Html(html) | Event::InlineHtml(html) => Some(html.to_ascii_lowercase()),
-            _ => None,
+        .filter_map(|event| {
+            let (Event::Html(html) | Event::InlineHtml(html)) = event else { return None };
+            Some(html.to_ascii_lowercase())
         })
         .collect();
     let is_open = |name: &&str| {

@@ -1,4 +1,4 @@
-//! What a workflow tells its driver to do, and what it hears back.
+//! What a workflow tells its driver to do, and the events that the driver reports back.
 
 use serde::{Deserialize, Serialize};
 
@@ -138,7 +138,7 @@ pub enum Event {
     Published(Option<Pull>),
     /// The review is on the pull request.
     Commented,
-    /// The pull request is merged, on this person's word.
+    /// The pull request is merged, with this person's approval.
     Merged(String),
     /// An [`Effect`] did not work: the reason and the remedy.
     Failed(String),
@@ -183,7 +183,7 @@ pub struct Change {
 }
 
 impl Change {
-    /// A change with all its parts.
+    /// Makes a change.
     pub fn new(head: String, start: String, diff: String) -> Self {
         Self { head, start, diff }
     }

@@ -25,7 +25,7 @@ pub(super) struct Evidence<'a> {
     pub(super) report: &'a Report,
     pub(super) exit: Exit,
     /// Its last lines that were no events.
-    pub(super) complaints: Vec<String>,
+    pub(super) stderr_tail: Vec<String>,
     pub(super) resumed: bool,
 }
 
@@ -43,10 +43,10 @@ impl Evidence<'_> {
         if let Some(failure) = self.failure_of_sandbox() {
             return Ending::Failed(failure);
         }
-        let said = self.complaints.iter().rev().take(LINES_SHOWN).map(|line| Trouble::from_words(line));
+        let said = self.stderr_tail.iter().rev().take(LINES_SHOWN).map(|line| Trouble::from_words(line));
         let said =
             said.filter(|_| stated.is_none() && self.exit != Exit::Code(0) || !self.report.has_progress());
-        // The proxy saw the status itself, so its word comes first.
+        // The proxy saw the status itself, so its report takes precedence.
         let seen = self.report.watch.open_trouble();
         let mut known = seen.iter().chain(&stated).cloned().chain(said);
         if let Some(trouble) = known.find(|trouble| trouble.kind != FailureKind::Error) {
@@ -117,7 +117,7 @@ impl Evidence<'_> {
 
     /// Only where nothing was done, since the caller runs the request again.
     fn lost_its_session(&self, stated: Option<&Trouble>) -> bool {
-        let mut lines = self.complaints.iter().chain(stated.map(|trouble| &trouble.message));
+        let mut lines = self.stderr_tail.iter().chain(stated.map(|trouble| &trouble.message));
         let says_so = lines.any(|line| is_match(&SESSION_GONE, line));
         // A built-in CLI reports each tool call, so silence proves that it did nothing.
         let never_began =
@@ -133,9 +133,14 @@ impl Evidence<'_> {
             Exit::Code(0) => "exited with code 0 but gave no result".to_owned(),
             Exit::Code(code) => format!("exited with code {code}"),
             Exit::Signal(signal) => format!("was ended by signal {signal}"),
-            _ => "was killed".to_owned(),
+            Exit::NotStarted(_)
+            | Exit::OutOfMemory
+            | Exit::TooManyProcesses
+            | Exit::TooMuchWritten { .. }
+            | Exit::ServiceFailed { .. }
+            | Exit::Killed => "was killed".to_owned(),
         };
-        let telling = self.complaints.iter().filter(|line| !line.starts_with("at "));
+        let telling = self.stderr_tail.iter().filter(|line| !line.starts_with("at "));
         let mut last: Vec<&str> = telling.rev().take(LINES_SHOWN).map(String::as_str).collect();
         last.reverse();
         let reason = if last.is_empty() {

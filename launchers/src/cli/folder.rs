@@ -16,12 +16,12 @@ use rustix::{
     io::Errno,
 };
 
-const SAFELY: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
+const NO_FOLLOW: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::NONBLOCK);
 
 /// At most `limit` bytes of a plain file.
 pub(super) fn read(root: &Path, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let (folder, name) = descend(root, path, false)?;
-    let file = File::from(openat(folder, name, SAFELY | OFlags::RDONLY, Mode::empty())?);
+    let file = File::from(openat(folder, name, NO_FOLLOW | OFlags::RDONLY, Mode::empty())?);
     if !file.metadata()?.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());
     }
@@ -37,7 +37,7 @@ pub(super) fn write(root: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
     let file = openat(
         &folder,
         &draft,
-        SAFELY | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL,
+        NO_FOLLOW | OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL,
         Mode::RUSR | Mode::WUSR,
     )?;
     let written =
@@ -60,7 +60,7 @@ fn descend<'a>(root: &Path, path: &'a Path, create: bool) -> io::Result<(OwnedFd
     let name = steps.next_back().ok_or(io::ErrorKind::InvalidInput)?;
     let mut folder = open(root, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
     for step in steps {
-        let enter = || openat(&folder, step, SAFELY | OFlags::DIRECTORY, Mode::empty());
+        let enter = || openat(&folder, step, NO_FOLLOW | OFlags::DIRECTORY, Mode::empty());
         folder = match enter() {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) if create => {
                 let _ = unlinkat(&folder, step, AtFlags::empty());

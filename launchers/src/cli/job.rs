@@ -43,15 +43,18 @@ pub(super) fn prompt(row: &Row, turn: &Turn) -> String {
 /// What goes to the CLI's standard input before that is closed.
 pub(super) fn input(row: &Row, prompt: &str, pictures: &[Picture]) -> String {
     let delivery = if pictures.is_empty() { Pictures::None } else { row.pictures };
-    match row.output {
-        _ if delivery == Pictures::ClaudeMessage => pictures::claude_message(prompt, pictures),
-        _ if delivery == Pictures::Mentions => pictures::with_mentions(prompt, pictures),
-        _ if delivery == Pictures::PromptFile => String::new(),
-        _ if row.custom.as_ref().is_some_and(|custom| custom.takes_argument()) => String::new(),
-        Format::Antigravity => {
-            format!("{}\n", json!({"event": "user", "message": {"role": "user", "content": prompt}}))
-        }
-        _ => prompt.to_owned(),
+    if delivery == Pictures::ClaudeMessage {
+        pictures::claude_message(prompt, pictures)
+    } else if delivery == Pictures::Mentions {
+        pictures::with_mentions(prompt, pictures)
+    } else if delivery == Pictures::PromptFile
+        || row.custom.as_ref().is_some_and(|custom| custom.takes_argument())
+    {
+        String::new()
+    } else if row.output == Format::Antigravity {
+        format!("{}\n", json!({"event": "user", "message": {"role": "user", "content": prompt}}))
+    } else {
+        prompt.to_owned()
     }
 }
 

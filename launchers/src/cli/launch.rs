@@ -9,17 +9,17 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use super::{
     Loan,
+    cooldown::QuotaCooldown,
     ending::Evidence,
     folder, job,
     pictures::{self, Picture},
-    rest::Rest,
     stage::Stage,
-    supervise::{Complaints, Stop, Supervisor},
+    supervise::{StderrTail, Stop, Supervisor},
 };
 use crate::{
     AgentSpec, Ending, Failure, FailureKind, Host, Payer, Tool, Turn,
     endpoint::Endpoint,
-    events::Outlet,
+    events::EventSender,
     proxy::{Asker, Egress, Model, Proxy, Tools, Vendor},
     readers::{self, Decoder, Outcome, Report, acp},
     sandbox::{Exit, Pipes, Process},
@@ -28,16 +28,16 @@ use crate::{
 
 const MAX_USAGE_FILE: u64 = 1 << 20;
 /// For an ACP conversation to work through the lines that it already has.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const CLOSE_GRACE: Duration = Duration::from_secs(2);
 
 pub(super) struct Launch<'a> {
     pub(super) agent: &'a AgentSpec,
     pub(super) row: &'a Row,
-    pub(super) rest: &'a Rest,
+    pub(super) cooldown: &'a QuotaCooldown,
     pub(super) turn: &'a Turn,
     pub(super) stage: Stage,
     pub(super) payer: Payer,
-    pub(super) outlet: &'a Outlet,
+    pub(super) sender: &'a EventSender,
     pub(super) host: Arc<dyn Host>,
     pub(super) loan: Option<Arc<Loan>>,
 }
@@ -49,14 +49,14 @@ impl Launch<'_> {
         pipes: Pipes,
         tools: Vec<Tool>,
     ) -> Result<Ending, Failure> {
-        let Self { agent, row, turn, outlet, .. } = self;
+        let Self { agent, row, turn, sender, .. } = self;
         let (report, mut events) = Report::new(turn.session.clone());
         let proxy = Arc::new(self.proxy(pipes.address, &report, tools));
         let serving = proxy.stop.clone().drop_guard();
         proxy.clone().serve(pipes.listener);
         if let Some(loan) = self.loan.clone() {
             let watch = report.watch.clone();
-            proxy.spawn(async move { loan.tend(&watch).await });
+            proxy.spawn(async move { loan.keep_in_sync(&watch).await });
         }
 
         let mut values = job::values(agent, row, turn, &self.stage, &proxy);
@@ -71,31 +71,31 @@ impl Launch<'_> {
         }
         tracing::info!(task = turn.task, agent = agent.name, traceparent = turn.traceparent, "a turn began");
         report.session(values.get("new_session"));
-        let (mut decoder, talk) = self.talk(&values, pictures, pipes.stdin, &proxy);
-        let mut complaints =
-            Complaints::new(if turn.session.is_some() { row.session_gone.clone() } else { Vec::new() });
+        let (mut decoder, exchange) = self.start_exchange(&values, pictures, pipes.stdin, &proxy);
+        let mut stderr_tail =
+            StderrTail::new(if turn.session.is_some() { row.session_gone.clone() } else { Vec::new() });
         let supervisor = Supervisor {
             agent,
             report: &report,
             events: &mut events,
-            outlet,
+            sender,
             cancel: &turn.cancel,
             decoder: &mut decoder,
-            complaints: &mut complaints,
+            stderr_tail: &mut stderr_tail,
         };
         let stop = supervisor.run(&mut process, pipes.stdout, pipes.stderr).await;
         let exit = process.close().await;
         drop(serving);
         self.loan.iter().for_each(|loan| loan.end());
 
-        complaints.feed(b"\n", &report);
+        stderr_tail.feed(b"\n", &report);
         let stray = decoder.finish(exit == Exit::Code(0), &self.usage_file(), &report);
-        let _ = timeout(LAST_WORDS, talk).await;
+        let _ = timeout(CLOSE_GRACE, exchange).await;
         while let Ok(event) = events.try_recv() {
-            outlet.send(event).await;
+            sender.send(event).await;
         }
-        let complaints = [stray].into_iter().chain(complaints.last).filter(|line| !line.is_empty());
-        Ok(self.ending(stop, exit, complaints.collect(), &report))
+        let stderr_tail = [stray].into_iter().chain(stderr_tail.last).filter(|line| !line.is_empty());
+        Ok(self.ending(stop, exit, stderr_tail.collect(), &report))
     }
 
     fn proxy(&self, address: SocketAddr, report: &Report, tools: Vec<Tool>) -> Proxy {
@@ -106,7 +106,7 @@ impl Launch<'_> {
         let vendor = match self.payer {
             Payer::Login(_) | Payer::Environment(_) => Vendor::Open(hosts),
             Payer::Missing => Vendor::NoLogin(hosts),
-            _ => Vendor::Closed,
+            Payer::Key | Payer::Variable(_) | Payer::Nobody => Vendor::Closed,
         };
         let endpoint = Endpoint::of(agent).filter(|_| agent.api_key.is_some() || agent.base_url.is_some());
         let stop = CancellationToken::new();
@@ -127,7 +127,7 @@ impl Launch<'_> {
     }
 
     /// Starts giving the CLI its prompt, and returns what reads its answer.
-    fn talk(
+    fn start_exchange(
         &self,
         values: &Values,
         pictures: Vec<Picture>,
@@ -136,7 +136,7 @@ impl Launch<'_> {
     ) -> (Decoder, AbortOnDropHandle<()>) {
         let value = |name| values.get(name).map(str::to_owned);
         let prompt = value("prompt").unwrap_or_default();
-        let (reader, talk) = if self.row.output == Format::Acp {
+        let (reader, exchange) = if self.row.output == Format::Acp {
             let visit = acp::Visit {
                 prompt,
                 pictures: pictures.into_iter().map(|picture| (picture.media_type, picture.base64)).collect(),
@@ -152,7 +152,7 @@ impl Launch<'_> {
             // A CLI need not read all of it.
             (readers::for_row(self.row), async move { _ = stdin.write_all(input.as_bytes()).await }.boxed())
         };
-        (Decoder::new(reader, self.agent.limits.line_size), AbortOnDropHandle::new(tokio::spawn(talk)))
+        (Decoder::new(reader, self.agent.limits.line_size), AbortOnDropHandle::new(tokio::spawn(exchange)))
     }
 
     fn usage_file(&self) -> Value {
@@ -161,7 +161,7 @@ impl Launch<'_> {
             .unwrap_or_default()
     }
 
-    fn ending(&self, stop: Option<Stop>, exit: Exit, complaints: Vec<String>, report: &Report) -> Ending {
+    fn ending(&self, stop: Option<Stop>, exit: Exit, stderr_tail: Vec<String>, report: &Report) -> Ending {
         let Self { agent, row, turn, .. } = self;
         let left_files = || turn.output.iter().flat_map(fs::read_dir).flatten().next().is_some();
         if row.output == Format::Jsonl && exit == Exit::Code(0) && left_files() {
@@ -171,12 +171,12 @@ impl Launch<'_> {
             Some(Stop::Canceled) => Ending::Canceled,
             Some(Stop::Failed(failure)) => {
                 if failure.kind == FailureKind::Quota && !report.watch.model_called() {
-                    self.rest.begin(failure.clone());
+                    self.cooldown.begin(failure.clone());
                 }
                 Ending::Failed(failure)
             }
             None => {
-                Evidence { agent, row, report, exit, complaints, resumed: turn.session.is_some() }.ending()
+                Evidence { agent, row, report, exit, stderr_tail, resumed: turn.session.is_some() }.ending()
             }
         };
         let Ending::Failed(failure) = ending else { return ending };

@@ -27,7 +27,7 @@ const SYNC_EVERY: Duration = Duration::from_millis(500);
 /// CLIs refresh a few minutes early.
 const MARGIN: Duration = Duration::from_secs(10 * 60);
 
-type Turnstile = Arc<tokio::sync::Mutex<()>>;
+type LoginLock = Arc<tokio::sync::Mutex<()>>;
 
 /// One turn's use of a login. Dropping it takes the file back.
 pub(crate) struct Loan {
@@ -37,7 +37,7 @@ pub(crate) struct Loan {
     expiry: Option<String>,
     reusable: bool,
     turn_timeout: Option<Duration>,
-    turnstile: Turnstile,
+    login_lock: LoginLock,
     state: Mutex<State>,
 }
 
@@ -46,14 +46,14 @@ struct State {
     /// What the host's file and the copy last had in common.
     lent: Option<Vec<u8>>,
     right_to_refresh: Option<OwnedMutexGuard<()>>,
-    /// Keeps a straggler of the turn from lending the file again.
+    /// Keeps a leftover task of the turn from lending the file again.
     over: bool,
 }
 
 /// Also held while a login file is compared and replaced, which makes that one step.
-fn turnstiles() -> MutexGuard<'static, HashMap<PathBuf, Turnstile>> {
-    static TURNSTILES: LazyLock<Mutex<HashMap<PathBuf, Turnstile>>> = LazyLock::new(Mutex::default);
-    TURNSTILES.lock().unwrap_or_else(PoisonError::into_inner)
+fn login_locks() -> MutexGuard<'static, HashMap<PathBuf, LoginLock>> {
+    static LOGIN_LOCKS: LazyLock<Mutex<HashMap<PathBuf, LoginLock>>> = LazyLock::new(Mutex::default);
+    LOGIN_LOCKS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Loan {
@@ -64,7 +64,7 @@ impl Loan {
         turn_timeout: Option<Duration>,
     ) -> io::Result<Self> {
         let file = fs::canonicalize(file)?;
-        let turnstile = turnstiles().entry(file.clone()).or_default().clone();
+        let login_lock = login_locks().entry(file.clone()).or_default().clone();
         let (inside, expiry, reusable) = (login.file.clone(), login.expiry.clone(), login.reusable);
         Ok(Self {
             file,
@@ -73,7 +73,7 @@ impl Loan {
             expiry,
             reusable,
             turn_timeout,
-            turnstile,
+            login_lock,
             state: Mutex::default(),
         })
     }
@@ -84,7 +84,7 @@ impl Loan {
 
     /// Waits until the turn may run.
     pub(crate) async fn acquire(&self) {
-        let mut entry = pin!(self.turnstile.clone().lock_owned());
+        let mut entry = pin!(self.login_lock.clone().lock_owned());
         while self.state().right_to_refresh.is_none() && !self.is_safe_to_share() {
             if let Ok(right) = timeout(SYNC_EVERY, &mut entry).await {
                 self.state().right_to_refresh = Some(right);
@@ -95,7 +95,7 @@ impl Loan {
     }
 
     /// Keeps the copy and the host's file alike, and lets other turns run while this one waits for them.
-    pub(super) async fn tend(&self, watch: &Watch) {
+    pub(super) async fn keep_in_sync(&self, watch: &Watch) {
         let mut waited = false;
         loop {
             tokio::time::sleep(SYNC_EVERY).await;
@@ -120,7 +120,7 @@ impl Loan {
     }
 
     pub(super) fn sync(&self) -> io::Result<()> {
-        let _one_step = turnstiles();
+        let _one_step = login_locks();
         let mut state = self.state();
         if state.over {
             return Ok(());

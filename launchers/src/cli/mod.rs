@@ -2,13 +2,13 @@
 //!
 //! This file checks that a turn can start and gets it what it must wait for. [`launch`] runs it.
 
+mod cooldown;
 mod ending;
 mod folder;
 mod job;
 mod launch;
 mod login;
 mod pictures;
-mod rest;
 mod stage;
 mod supervise;
 mod trial;
@@ -19,23 +19,23 @@ pub(crate) use login::Loan;
 pub(crate) use supervise::too_much_output;
 pub use trial::{Trial, probe_sandbox};
 
-use self::{launch::Launch, rest::Rest, stage::Stage};
+use self::{cooldown::QuotaCooldown, launch::Launch, stage::Stage};
 use crate::{
     AgentSpec, Ending, Event, Events, Failure, FailureKind, Host, Needs, Payer, Runner, Turn,
     agent::check_name,
-    events::{self, Outlet},
+    events::{self, EventSender},
     sandbox::Process,
     table::Row,
 };
 
-/// A wait for a login that is longer than this is worth a note.
+/// A wait for a login that is longer than this is reported in a note.
 const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub(crate) struct Cli {
     agent: Arc<AgentSpec>,
     row: Arc<Row>,
-    rest: Arc<Rest>,
+    cooldown: Arc<QuotaCooldown>,
 }
 
 impl Runner for Cli {
@@ -54,19 +54,19 @@ impl Runner for Cli {
 
     fn run(&self, turn: Turn, host: Arc<dyn Host>) -> Events {
         let cli = self.clone();
-        events::spawn(&turn.cancel.clone(), |outlet, cancel| async move {
-            cli.take(&Turn { cancel, ..turn }, host, &outlet).await.unwrap_or_else(Ending::Failed)
+        events::spawn(&turn.cancel.clone(), |sender, cancel| async move {
+            cli.take(&Turn { cancel, ..turn }, host, &sender).await.unwrap_or_else(Ending::Failed)
         })
     }
 }
 
 impl Cli {
     pub(crate) fn new(agent: AgentSpec, row: Arc<Row>) -> Self {
-        Self { agent: Arc::new(agent), row, rest: Arc::default() }
+        Self { agent: Arc::new(agent), row, cooldown: Arc::default() }
     }
 
-    async fn take(&self, turn: &Turn, host: Arc<dyn Host>, outlet: &Outlet) -> Result<Ending, Failure> {
-        let Self { agent, row, rest } = self;
+    async fn take(&self, turn: &Turn, host: Arc<dyn Host>, sender: &EventSender) -> Result<Ending, Failure> {
+        let Self { agent, row, cooldown } = self;
         for (what, value) in [("model", &turn.model), ("effort", &turn.effort)] {
             let checked = value.as_deref().map_or(Ok(()), |value| check_name(what, value));
             checked.map_err(|reason| {
@@ -78,8 +78,8 @@ impl Cli {
         }
         let (stage, payer) = (Stage::new(agent, row, turn).await?, agent.payer());
         let prepare = async {
-            let loan = self.borrow_login(&payer, &turn.home, outlet).await?;
-            rest.check()?;
+            let loan = self.borrow_login(&payer, &turn.home, sender).await?;
+            cooldown.check()?;
             let (opened, tools) = tokio::join!(Process::open(stage.layout.clone()), host.tools());
             Ok::<_, Failure>((loan, tools, opened?))
         };
@@ -88,14 +88,16 @@ impl Cli {
         else {
             return Ok(Ending::Canceled);
         };
-        Launch { agent, row, rest, turn, stage, payer, outlet, host, loan }.run(process, pipes, tools).await
+        Launch { agent, row, cooldown, turn, stage, payer, sender, host, loan }
+            .run(process, pipes, tools)
+            .await
     }
 
     async fn borrow_login(
         &self,
         payer: &Payer,
         home: &Path,
-        outlet: &Outlet,
+        sender: &EventSender,
     ) -> Result<Option<Arc<Loan>>, Failure> {
         let unreadable = |error: std::io::Error| {
             let reason = format!("the agent's login file could not be lent: {error}");
@@ -104,14 +106,14 @@ impl Cli {
         let file = match payer {
             Payer::Login(file) => Some(file),
             Payer::Missing => self.agent.login.as_ref(),
-            _ => None,
+            Payer::Key | Payer::Variable(_) | Payer::Environment(_) | Payer::Nobody => None,
         };
         let Some((file, login)) = file.zip(self.row.login.as_ref()) else { return Ok(None) };
         let loan =
             Arc::new(Loan::new(file, login, home, self.agent.limits.turn_timeout).map_err(unreadable)?);
         let mut acquired = pin!(loan.acquire());
         if tokio::time::timeout(NOTABLE_WAIT, &mut acquired).await.is_err() {
-            outlet.send(Event::Note("Waiting for another turn that uses the same login.".into())).await;
+            sender.send(Event::Note("Waiting for another turn that uses the same login.".into())).await;
             acquired.await;
         }
         loan.sync().map_err(unreadable)?;

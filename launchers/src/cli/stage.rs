@@ -141,7 +141,7 @@ fn registry_access(
     }
     let read = |name: &str| {
         let start = folder::read(workspace, Path::new(name), PROJECT_FILE_START).unwrap_or_default();
-        String::from_utf8_lossy(&start).trim_start_matches('\u{feff}').to_owned()
+        encoding_rs::UTF_8.decode(&start).0.into_owned()
     };
     Ok(Some(Arc::new(Access::new(registries, &read, layout)?)))
 }

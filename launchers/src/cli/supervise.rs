@@ -12,14 +12,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     AgentSpec, Event, Failure, FailureKind,
-    events::Outlet,
+    events::EventSender,
     readers::{Decoder, Lines, Outcome, Piece, Report},
     sandbox::Process,
     text,
     trouble::Trouble,
 };
 
-/// For a CLI to save its session and leave by itself, once it has given its result.
+/// For a CLI to save its session and exit by itself, once it has given its result.
 const AFTER_RESULT: Duration = Duration::from_secs(3);
 /// Between SIGTERM and SIGKILL.
 const AFTER_SIGNAL: Duration = Duration::from_secs(1);
@@ -37,10 +37,10 @@ pub(super) struct Supervisor<'a> {
     pub(super) agent: &'a AgentSpec,
     pub(super) report: &'a Report,
     pub(super) events: &'a mut UnboundedReceiver<Event>,
-    pub(super) outlet: &'a Outlet,
+    pub(super) sender: &'a EventSender,
     pub(super) cancel: &'a CancellationToken,
     pub(super) decoder: &'a mut Decoder,
-    pub(super) complaints: &'a mut Complaints,
+    pub(super) stderr_tail: &'a mut StderrTail,
 }
 
 impl Supervisor<'_> {
@@ -51,7 +51,7 @@ impl Supervisor<'_> {
         mut stdout: ChildStdout,
         mut stderr: ChildStderr,
     ) -> Option<Stop> {
-        let Self { agent, report, events, outlet, cancel, decoder, complaints } = self;
+        let Self { agent, report, events, sender, cancel, decoder, stderr_tail } = self;
         let mut reason = pin!(async {
             tokio::select! {
                 biased;
@@ -83,14 +83,14 @@ impl Supervisor<'_> {
                     deadline.as_mut().reset(Instant::now() + AFTER_SIGNAL);
                 }
                 // Before more is read, so that a slow reader holds the CLI back and nothing piles up.
-                Some(event) = events.recv() => outlet.send(event).await,
+                Some(event) = events.recv() => sender.send(event).await,
                 read = stdout.read_buf(&mut out), if out_open => out_open = matches!(read, Ok(1..)),
                 read = stderr.read_buf(&mut err), if err_open => err_open = matches!(read, Ok(1..)),
             }
             let size = (out.len() + err.len()) as u64;
             out.truncate(room.try_into().unwrap_or(usize::MAX));
             decoder.feed(&out, report);
-            complaints.feed(&err, report);
+            stderr_tail.feed(&err, report);
             out.clear();
             err.clear();
             match room.checked_sub(size) {
@@ -109,14 +109,14 @@ pub(crate) fn too_much_output(agent: &AgentSpec) -> Failure {
 }
 
 /// The end of a CLI's standard error.
-pub(super) struct Complaints {
+pub(super) struct StderrTail {
     lines: Lines,
     pub(super) last: VecDeque<String>,
     /// What it prints if the session that it was told to resume is gone.
     session_gone: Vec<String>,
 }
 
-impl Complaints {
+impl StderrTail {
     pub(super) fn new(session_gone: Vec<String>) -> Self {
         Self { lines: Lines::new(STDERR_LINE), last: VecDeque::new(), session_gone }
     }
@@ -131,7 +131,7 @@ impl Complaints {
             if self.session_gone.iter().any(|words| line.contains(words)) && !report.has_progress() {
                 report.end(Outcome::SessionGone);
             }
-            report.watch.complaint(Trouble::from_words(&line));
+            report.watch.stray_line(Trouble::from_words(&line));
             if self.last.len() == STDERR_LINES {
                 self.last.pop_front();
             }

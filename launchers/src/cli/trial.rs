@@ -89,9 +89,9 @@ impl AgentSpec {
             let _ = tokio::time::timeout(TIME_LIMIT, read).await;
             let exit = process.close().await;
             if exit != Exit::Code(0) {
-                let complaint = text::one_line(&String::from_utf8_lossy(&err));
+                let stderr = text::one_line(&String::from_utf8_lossy(&err));
                 return Err(fail(format!(
-                    "`{} --version` failed ({exit:?}): {complaint}",
+                    "`{} --version` failed ({exit:?}): {stderr}",
                     job.program.display()
                 )));
             }

@@ -167,7 +167,7 @@ impl Expander<'_> {
         let words = match command {
             Value::String(line) => Some(vec!["/bin/sh".into(), "-c".into(), line.clone()]),
             Value::Array(words) => words.iter().map(scalar).collect(),
-            _ => None,
+            Value::Null | Value::Bool(_) | Value::Number(_) | Value::Object(_) => None,
         };
         let words = words.ok_or_else(|| {
             wrong(&format!("`{key}` must be a string, a list of strings, or an object of those"))
@@ -223,7 +223,7 @@ fn scalar(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
         Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
     }
 }
 

@@ -48,7 +48,7 @@ pub struct Underlay {
 }
 
 impl Underlay {
-    /// An underlay with all its parts.
+    /// Makes an underlay.
     pub fn new(snapshot: PathBuf, work: PathBuf) -> Self {
         Self { snapshot, work }
     }

@@ -55,13 +55,13 @@ impl<R: BufRead> Read for Zstd<R> {
 }
 
 /// Fails when its allowance is used up. The tar reader keeps a header in memory, however long it is.
-pub(super) struct Rationed<'a, R> {
+pub(super) struct Limited<'a, R> {
     pub(super) bytes: R,
     pub(super) allowance: &'a Cell<u64>,
     pub(super) stop: &'a CancellationToken,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for Limited<'_, R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         if self.stop.is_cancelled() {
             return Err(io::Error::other("the pull was stopped"));

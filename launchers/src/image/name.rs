@@ -99,7 +99,7 @@ impl Pattern {
 
     fn matches(&self, name: &Reference) -> bool {
         let path = name.repository();
-        // Beside a digest, a tag is only a comment, so it earns nothing.
+        // Beside a digest, a tag is only a comment, so it matches no pattern.
         let version = match (name.digest(), name.tag()) {
             (Some(digest), _) => format!("{path}@{digest}"),
             (None, tag) => format!("{path}:{}", tag.unwrap_or_default()),

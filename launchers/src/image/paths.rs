@@ -26,7 +26,7 @@ pub(crate) fn resolve(root: &Path, path: &Path) -> io::Result<PathBuf> {
                 Err(error) if is_no_link(&error) => real.push(name),
                 Err(error) => return Err(error),
             },
-            _ => {}
+            Component::Prefix(_) | Component::CurDir | Component::ParentDir => {}
         }
         rest = after;
     }

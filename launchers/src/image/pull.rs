@@ -20,7 +20,7 @@ const MOST_LAYERS: usize = 256;
 const MAX_CONFIG: u64 = 4 << 20;
 const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 /// For one manifest, and for the next bytes of a layer.
-const PATIENCE: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const MANIFEST_TYPES: [&str; 4] = [
     manifest::OCI_IMAGE_INDEX_MEDIA_TYPE,
     manifest::OCI_IMAGE_MEDIA_TYPE,
@@ -79,7 +79,7 @@ impl Registry {
             let mut config = ClientConfig {
                 protocol: protocol.clone(),
                 connect_timeout: Some(CONNECT_WITHIN),
-                read_timeout: Some(PATIENCE),
+                read_timeout: Some(READ_TIMEOUT),
                 user_agent: concat!("hopgate/", env!("CARGO_PKG_VERSION")),
                 ..ClientConfig::default()
             };
@@ -102,7 +102,7 @@ impl Registry {
         // An index may hold one more index.
         for _ in 0..3 {
             let asked = self.client.pull_manifest_raw(&name, &self.auth, &MANIFEST_TYPES);
-            let asked = tokio::time::timeout(PATIENCE, asked).await;
+            let asked = tokio::time::timeout(READ_TIMEOUT, asked).await;
             let (body, digest) = asked.map_err(|_| Problem::Unreachable("timed out".into()))??;
             let index = match serde_json::from_slice(&body) {
                 Ok(OciManifest::ImageIndex(index)) => index,
@@ -189,6 +189,10 @@ fn unreachable(error: &(dyn Error + 'static)) -> Problem {
 impl From<OciDistributionError> for Problem {
     fn from(error: OciDistributionError) -> Self {
         use OciDistributionError as Oci;
+        #[expect(
+            clippy::wildcard_enum_match_arm,
+            reason = "the library's other errors all mean a malformed answer"
+        )]
         match error {
             Oci::DigestError(_) => Self::Digest,
             Oci::AuthenticationFailure(_)

@@ -25,7 +25,7 @@ use tar::{Archive, Entry, EntryType};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    archive::{Rationed, decompress},
+    archive::{Limited, decompress},
     error::Problem,
     paths,
 };
@@ -69,7 +69,7 @@ impl Unpacker {
         self.cleared.clear();
         let (allowance, stop) = (Cell::new(MAX_HEADER), self.stop.clone());
         let bytes = decompress(BufReader::with_capacity(1 << 16, layer))?;
-        let mut archive = Archive::new(Rationed { bytes, allowance: &allowance, stop: &stop });
+        let mut archive = Archive::new(Limited { bytes, allowance: &allowance, stop: &stop });
         for entry in archive.entries()? {
             let mut entry = entry.map_err(|error| malformed("a layer is no tar archive", &error))?;
             let header = MAX_HEADER - allowance.get();
@@ -126,6 +126,10 @@ impl Unpacker {
         self.make_folder(folder)?;
         if original.as_ref() != Some(&path) {
             paths::remove(&path)?;
+            #[expect(
+                clippy::wildcard_enum_match_arm,
+                reason = "devices, pipes and unknown kinds are left out"
+            )]
             match kind {
                 EntryType::Symlink => symlink(target, &path)?,
                 EntryType::Link => {

@@ -1,4 +1,4 @@
-//! Puts a turn's questions to its [`Host`], and keeps the turn fit to go on however long an answer takes.
+//! Passes a turn's questions to its [`Host`], and keeps the turn alive however long an answer takes.
 
 use std::sync::Arc;
 

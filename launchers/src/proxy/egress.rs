@@ -24,7 +24,7 @@ use tokio::{
     sync::OnceCell,
 };
 
-use super::{Asker, Proxy, Request, Response, Seat, end_to_end, plain};
+use super::{Asker, Proxy, Request, Response, Slot, end_to_end, plain};
 use crate::{
     Action, Verdict,
     address::{self, HostList, Refusal},
@@ -52,7 +52,7 @@ pub(crate) enum Vendor {
     Closed,
     /// They pass with no decision: that is how a CLI on its own login reaches its model.
     Open(HostList),
-    /// They end the turn, which could only retry in vain.
+    /// They end the turn, since its retries could never succeed.
     NoLogin(HostList),
 }
 
@@ -67,7 +67,7 @@ impl Egress {
         Self { allowed, vendor, decisions: Mutex::default() }
     }
 
-    pub(super) async fn answer(&self, request: Request, proxy: &Proxy, seat: Seat) -> Response {
+    pub(super) async fn answer(&self, request: Request, proxy: &Proxy, slot: Slot) -> Response {
         let tunnel = request.method() == Method::CONNECT;
         if !tunnel && request.uri().scheme_str() != Some("http") {
             return plain(StatusCode::BAD_REQUEST, "use CONNECT for anything but plain HTTP");
@@ -85,7 +85,7 @@ impl Egress {
             }
         };
         let passed = if tunnel {
-            open_tunnel(request, route, proxy, seat).await
+            open_tunnel(request, route, proxy, slot).await
         } else {
             pass_on(request, route, proxy).await
         };
@@ -106,7 +106,7 @@ impl Egress {
                 asker.report.fail(Some(401), NO_LOGIN);
                 return Err(NO_LOGIN.into());
             }
-            _ => false,
+            Vendor::Closed | Vendor::NoLogin(_) => false,
         };
         if let Some(outer) = outer.clone().filter(|_| is_vendor) {
             return Ok(Route::Through(Box::new(outer)));
@@ -204,18 +204,18 @@ impl Route {
     }
 }
 
-async fn open_tunnel(request: Request, route: Route, proxy: &Proxy, seat: Seat) -> io::Result<Response> {
+async fn open_tunnel(request: Request, route: Route, proxy: &Proxy, slot: Slot) -> io::Result<Response> {
     match route {
-        Route::Direct(_) => proxy.spawn(splice(request, route.connect().await?, seat)),
+        Route::Direct(_) => proxy.spawn(splice(request, route.connect().await?, slot)),
         Route::Through(_) => {
             let far = route.tunnel_through(request.uri().clone(), proxy).await?;
-            proxy.spawn(splice(request, far, seat));
+            proxy.spawn(splice(request, far, slot));
         }
     }
     Ok(plain(StatusCode::OK, ""))
 }
 
-async fn splice(request: Request, mut far: impl AsyncRead + AsyncWrite + Unpin, _seat: Seat) {
+async fn splice(request: Request, mut far: impl AsyncRead + AsyncWrite + Unpin, _slot: Slot) {
     if let Ok(near) = hyper::upgrade::on(request).await {
         let _ = copy_bidirectional(&mut TokioIo::new(near), &mut far).await;
     }

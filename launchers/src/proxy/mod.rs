@@ -48,7 +48,7 @@ type Request = http::Request<Incoming>;
 type Body = UnsyncBoxBody<Bytes, Box<dyn Error + Send + Sync>>;
 type Response = http::Response<Body>;
 /// A connection's share of [`MAX_CONNECTIONS`], which a tunnel keeps after its request has been answered.
-type Seat = Arc<OwnedSemaphorePermit>;
+type Slot = Arc<OwnedSemaphorePermit>;
 
 pub(crate) struct Proxy {
     pub(crate) address: SocketAddr,
@@ -69,29 +69,31 @@ impl Proxy {
     }
 
     pub(crate) fn serve(self: Arc<Self>, listener: TcpListener) {
-        self.accept(listener, |proxy, stream, seat| proxy.converse(TokioIo::new(stream), seat, false));
+        self.accept(listener, |proxy, stream, slot| {
+            proxy.serve_connection(TokioIo::new(stream), slot, false)
+        });
     }
 
     /// Serves a listener that stands in for a registry on the host's loopback.
     pub(crate) fn serve_registry(self: Arc<Self>, listener: TcpListener, origin: Origin) {
         let Some(access) = self.registries.clone() else { return };
-        self.accept(listener, move |proxy, stream, seat| {
-            proxy.spawn(registries::serve(proxy.clone(), access.clone(), origin.clone(), stream, seat));
+        self.accept(listener, move |proxy, stream, slot| {
+            proxy.spawn(registries::serve(proxy.clone(), access.clone(), origin.clone(), stream, slot));
         });
     }
 
     fn accept(
         self: Arc<Self>,
         listener: TcpListener,
-        serve: impl Fn(Arc<Self>, TcpStream, Seat) + Send + 'static,
+        serve: impl Fn(Arc<Self>, TcpStream, Slot) + Send + 'static,
     ) {
-        let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         self.clone().spawn(async move {
-            while let Ok(seat) = seats.clone().acquire_owned().await {
+            while let Ok(slot) = slots.clone().acquire_owned().await {
                 match listener.accept().await {
                     Ok((stream, _)) => {
                         let _ = stream.set_nodelay(true);
-                        serve(self.clone(), stream, Arc::new(seat));
+                        serve(self.clone(), stream, Arc::new(slot));
                     }
                     // Most likely the gateway is out of file descriptors for a moment.
                     Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
@@ -105,21 +107,21 @@ impl Proxy {
         tokio::spawn(self.stop.clone().run_until_cancelled_owned(work));
     }
 
-    pub(crate) fn converse(
+    pub(crate) fn serve_connection(
         self: Arc<Self>,
         stream: impl hyper::rt::Read + hyper::rt::Write + Send + Unpin + 'static,
-        seat: Seat,
+        slot: Slot,
         tunneled: bool,
     ) {
         let proxy = self.clone();
         let service = service_fn(move |request| {
-            let (proxy, seat) = (proxy.clone(), seat.clone());
-            async move { Ok::<_, Infallible>(proxy.answer(request, seat, tunneled).await) }
+            let (proxy, slot) = (proxy.clone(), slot.clone());
+            async move { Ok::<_, Infallible>(proxy.answer(request, slot, tunneled).await) }
         });
         self.spawn(http1::Builder::new().serve_connection(stream, service).with_upgrades());
     }
 
-    async fn answer(self: Arc<Self>, request: Request, seat: Seat, tunneled: bool) -> Response {
+    async fn answer(self: Arc<Self>, request: Request, slot: Slot, tunneled: bool) -> Response {
         let elsewhere = request.uri().host().is_some() && !self.is_own(request.uri());
         let connect = request.method() == Method::CONNECT;
         match &self.egress {
@@ -129,20 +131,20 @@ impl Proxy {
                     let proxy = self.clone();
                     self.spawn(async move {
                         if let Ok(tunnel) = hyper::upgrade::on(request).await {
-                            registries::serve(proxy, access, origin, TokioIo::new(tunnel), seat).await;
+                            registries::serve(proxy, access, origin, TokioIo::new(tunnel), slot).await;
                         }
                     });
                     plain(StatusCode::OK, "")
                 }
                 Some((access, origin)) => registries::answer(&self, &access, &origin, request).await,
-                None => egress.answer(request, &self, seat).await,
+                None => egress.answer(request, &self, slot).await,
             },
             // Some CLIs send even loopback through their proxy.
             Some(_) if !tunneled => {
                 let proxy = self.clone();
                 self.spawn(async move {
                     if let Ok(tunnel) = hyper::upgrade::on(request).await {
-                        proxy.converse(tunnel, seat, true);
+                        proxy.serve_connection(tunnel, slot, true);
                     }
                 });
                 plain(StatusCode::OK, "")

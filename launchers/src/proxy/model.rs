@@ -18,7 +18,7 @@ use crate::{
     FailureKind,
     endpoint::{Endpoint, Rejection},
     readers::Report,
-    watch::{PATIENCE, SERVER_PATIENCE},
+    watch::{RETRY_WINDOW, SERVER_RETRY_WINDOW},
 };
 
 /// What a CLI holds in place of its key.
@@ -75,9 +75,9 @@ impl Model {
                 stream(answer, is_call, report)
             }
             Err(rejection) => {
-                if let Some(patience) = self.patience(&rejection, report).filter(|_| is_call) {
+                if let Some(retry_window) = self.retry_window(&rejection, report).filter(|_| is_call) {
                     report.note(&format!("A model call failed: {}", rejection.trouble.message));
-                    report.watch.refused(rejection.trouble, patience);
+                    report.watch.refused(rejection.trouble, retry_window);
                 }
                 let mut response = plain(rejection.status, rejection.body);
                 *response.headers_mut() = end_to_end(rejection.headers);
@@ -106,17 +106,23 @@ impl Model {
     }
 
     /// How long the CLI may go on trying. `None` for an error that is the CLI's own to handle.
-    fn patience(&self, rejection: &Rejection, report: &Report) -> Option<Duration> {
+    fn retry_window(&self, rejection: &Rejection, report: &Report) -> Option<Duration> {
         let Rejection { status, trouble, .. } = rejection;
         Some(match trouble.kind {
             // A key stays wrong, whereas a login may be refreshed.
             FailureKind::Login if *status == StatusCode::UNAUTHORIZED && !self.own_login => Duration::ZERO,
             FailureKind::Quota if rejection.waited_out || trouble.is_lasting() => Duration::ZERO,
-            FailureKind::Login | FailureKind::Quota if matches!(status.as_u16(), 401 | 402 | 429) => PATIENCE,
-            FailureKind::Login | FailureKind::Quota => SERVER_PATIENCE,
-            _ if rejection.unreachable && !report.watch.model_answered() => PATIENCE,
-            _ if status.is_server_error() => SERVER_PATIENCE,
-            _ => return None,
+            FailureKind::Login | FailureKind::Quota if matches!(status.as_u16(), 401 | 402 | 429) => {
+                RETRY_WINDOW
+            }
+            FailureKind::Login | FailureKind::Quota => SERVER_RETRY_WINDOW,
+            _ if rejection.unreachable && !report.watch.model_answered() => RETRY_WINDOW,
+            _ if status.is_server_error() => SERVER_RETRY_WINDOW,
+            FailureKind::Error
+            | FailureKind::Timeout
+            | FailureKind::Limit
+            | FailureKind::Sandbox
+            | FailureKind::Environment => return None,
         })
     }
 }

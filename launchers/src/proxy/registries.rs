@@ -20,7 +20,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::either::Either;
 use url::Url;
 
-use super::{Body, Proxy, Request, Response, Seat, end_to_end, plain};
+use super::{Body, Proxy, Request, Response, Slot, end_to_end, plain};
 use crate::{
     address,
     readers::Report,
@@ -66,7 +66,7 @@ pub(super) async fn serve(
     access: Arc<Access>,
     origin: Origin,
     stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    _seat: Seat,
+    _slot: Slot,
 ) {
     let stream = if origin.tls {
         let Ok(stream) = access.acceptor.accept(stream).await else { return };

@@ -41,14 +41,14 @@ pub(crate) struct Visit {
     pub(crate) session: Option<String>,
     pub(crate) workspace: PathBuf,
     pub(crate) tools_url: Option<String>,
-    /// Whether to refuse what would change the workspace, for want of a sandbox that does.
+    /// Whether to refuse what would change the workspace, as no sandbox prevents that.
     pub(crate) deny_writes: bool,
 }
 
 /// Passes the agent's lines on, once their length has been checked.
-struct Inlet(mpsc::UnboundedSender<String>);
+struct LineForwarder(mpsc::UnboundedSender<String>);
 
-impl Reader for Inlet {
+impl Reader for LineForwarder {
     fn read(&mut self, event: &Value, _report: &Report) {
         let _ = self.0.send(event.to_string());
     }
@@ -60,7 +60,7 @@ pub(crate) fn connect(
     stdin: pipe::Sender,
     asker: Asker,
 ) -> (Box<dyn Reader>, impl Future<Output = ()>) {
-    let (inlet, incoming) = mpsc::unbounded_channel();
+    let (line_sender, incoming) = mpsc::unbounded_channel();
     let outgoing = futures::sink::unfold(stdin, |mut stdin, line: String| async move {
         stdin.write_all(format!("{line}\n").as_bytes()).await.map(|()| stdin)
     });
@@ -103,7 +103,7 @@ pub(crate) fn connect(
             tracing::debug!(%error, "an ACP connection ended early");
         }
     };
-    (Box::new(Inlet(inlet)), conversation)
+    (Box::new(LineForwarder(line_sender)), conversation)
 }
 
 async fn take_turn(
@@ -160,11 +160,12 @@ async fn take_turn(
             cost_usd: None,
         });
     }
-    Ok(match answer.stop_reason {
-        // Some agents print a refused model call as text and end normally.
-        StopReason::EndTurn => report.watch.only_refusal().map_or(Outcome::Done, Outcome::Failed),
-        other => Outcome::Failed(Trouble::plain(&format!("the agent stopped early: {other:?}"))),
-    })
+    let reason = answer.stop_reason;
+    if !matches!(reason, StopReason::EndTurn) {
+        return Ok(Outcome::Failed(Trouble::plain(&format!("the agent stopped early: {reason:?}"))));
+    }
+    // Some agents print a refused model call as text and end normally.
+    Ok(report.watch.only_refusal().map_or(Outcome::Done, Outcome::Failed))
 }
 
 fn report_error(error: &Error, report: &Report) {
@@ -179,6 +180,10 @@ fn report_error(error: &Error, report: &Report) {
 }
 
 fn update(update: SessionUpdate, report: &Report) {
+    #[expect(
+        clippy::wildcard_enum_match_arm,
+        reason = "the protocol adds kinds of update that a turn does not report"
+    )]
     match update {
         SessionUpdate::AgentMessageChunk(chunk) => report.text(text_of(&chunk.content)),
         SessionUpdate::ToolCall(call) => {
@@ -196,9 +201,9 @@ fn update(update: SessionUpdate, report: &Report) {
 
 fn tool_progress(call: ToolCallUpdate, report: &Report) {
     if let Some(status @ (ToolCallStatus::Completed | ToolCallStatus::Failed)) = call.fields.status {
-        let parts = call.fields.content.iter().flatten().filter_map(|part| match part {
-            ToolCallContent::Content(part) => Some(text_of(&part.content)),
-            _ => None,
+        let parts = call.fields.content.iter().flatten().filter_map(|part| {
+            let ToolCallContent::Content(part) = part else { return None };
+            Some(text_of(&part.content))
         });
         report.tool_ended(
             &call.tool_call_id.0,
@@ -212,7 +217,7 @@ fn text_of(block: &ContentBlock) -> &str {
     if let ContentBlock::Text(block) = block { &block.text } else { "" }
 }
 
-/// The sandbox bounds what a tool can do, so only commands are put to the gateway.
+/// The sandbox bounds what a tool can do, so the gateway is asked only about commands.
 async fn permit(
     request: RequestPermissionRequest,
     deny_writes: bool,

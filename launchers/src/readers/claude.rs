@@ -21,7 +21,7 @@ pub(super) struct Claude {
     /// Whether the current message's text has come as deltas already.
     streamed: bool,
     /// A whole message that reads like an error, until the next event shows whether it is one.
-    doubtful: Option<String>,
+    possible_error: Option<String>,
     /// The usage of each model call, by its message's id, and their sum.
     calls: HashMap<String, Usage>,
     used: Usage,
@@ -36,7 +36,7 @@ impl Reader for Claude {
         let kind = event.word("/type");
         let own = event.at("/parent_tool_use_id").is_null();
         if matches!(kind, "stream_event" | "assistant" | "user") {
-            self.release_doubtful(report);
+            self.release_possible_error(report);
         }
         match (kind, event.word("/subtype")) {
             ("system", "init") => report.session(event.text("/session_id")),
@@ -57,7 +57,7 @@ impl Reader for Claude {
     }
 
     fn finish(&mut self, _exited_well: bool, _usage_file: &Value, report: &Report) {
-        self.release_doubtful(report);
+        self.release_possible_error(report);
         if report.outcome().is_none() {
             report.usage(self.used);
         }
@@ -69,8 +69,8 @@ impl Claude {
         Self { session_totals: true, ..Self::default() }
     }
 
-    fn release_doubtful(&mut self, report: &Report) {
-        report.text(&self.doubtful.take().unwrap_or_default());
+    fn release_possible_error(&mut self, report: &Report) {
+        report.text(&self.possible_error.take().unwrap_or_default());
     }
 
     fn delta(&mut self, event: &Value, report: &Report) {
@@ -99,11 +99,12 @@ impl Claude {
                     report.tool_started(block.word("/id"), block.word("/name"), block.at("/input"))
                 }
                 ("text", text) if own && !self.streamed && !text.starts_with(QWEN_ERROR) => {
-                    self.release_doubtful(report);
+                    self.release_possible_error(report);
                     report.new_message();
-                    match Trouble::from_words(text).kind {
-                        FailureKind::Error => report.text(text),
-                        _ => self.doubtful = Some(text.to_owned()),
+                    if Trouble::from_words(text).kind == FailureKind::Error {
+                        report.text(text);
+                    } else {
+                        self.possible_error = Some(text.to_owned());
                     }
                 }
                 _ => {}
@@ -146,7 +147,7 @@ impl Claude {
             }
             return report.end(Outcome::Failed(trouble));
         }
-        self.release_doubtful(report);
+        self.release_possible_error(report);
         if !report.has_text() {
             report.text(event.word("/result"));
         }

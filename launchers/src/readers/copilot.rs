@@ -9,7 +9,7 @@ use crate::{Usage, trouble::Trouble};
 pub(super) struct Copilot {
     /// The message whose text has come as deltas.
     streamed: Option<String>,
-    /// An error that no later message has made good.
+    /// An error that no successful message has followed.
     error: Option<Trouble>,
 }
 

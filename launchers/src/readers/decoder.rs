@@ -46,7 +46,7 @@ impl Decoder {
                     Err(_) if line.trim().is_empty() => {}
                     Err(_) => {
                         *stray = text::one_line(line);
-                        report.watch.complaint(Trouble::from_words(stray));
+                        report.watch.stray_line(Trouble::from_words(stray));
                     }
                 },
             }),

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Fields, Outcome, Reader, Report, gist};
+use super::{Fields, Outcome, Reader, Report, summarize};
 use crate::{Usage, table::Pointers};
 
 pub(super) struct Jsonl {
@@ -27,12 +27,12 @@ impl Reader for Jsonl {
                 .map(|pointer| event.at(pointer))
                 .filter(|value| !value.is_null() && *value != false && *value != "")
         };
-        report.session(find(&pointers.session).map(gist).as_deref());
+        report.session(find(&pointers.session).map(summarize).as_deref());
         if pointers.text_when.iter().all(|(pointer, wanted)| event.word(pointer) == wanted) {
             report.text(find(&pointers.text).and_then(Value::as_str).unwrap_or_default());
         }
-        *question = find(&pointers.question).map(gist).or(question.take());
-        *error = find(&pointers.error).map(gist).or(error.take());
+        *question = find(&pointers.question).map(summarize).or(question.take());
+        *error = find(&pointers.error).map(summarize).or(error.take());
 
         let before = *used;
         used.input_tokens = find(&pointers.input_tokens).map_or(used.input_tokens, |value| value.count(""));

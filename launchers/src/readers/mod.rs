@@ -74,13 +74,15 @@ impl Fields for Value {
 }
 
 /// A tool's arguments or result for a person: the command line or the text, else the JSON.
-fn gist(value: &Value) -> String {
+fn summarize(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
         Value::Array(parts) if parts.iter().any(|part| part.text("/text").is_some()) => {
             parts.iter().filter_map(|part| part.text("/text")).collect::<Vec<_>>().join("\n")
         }
-        other => other.text("/command").map_or_else(|| other.to_string(), str::to_owned),
+        Value::Bool(_) | Value::Number(_) | Value::Array(_) | Value::Object(_) => {
+            value.text("/command").map_or_else(|| value.to_string(), str::to_owned)
+        }
     }
 }

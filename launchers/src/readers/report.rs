@@ -9,7 +9,7 @@ use serde_json::Value;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 use tokio_util::sync::CancellationToken;
 
-use super::gist;
+use super::summarize;
 use crate::{
     Event, Session, ToolCall, ToolState, Usage, agent::check_name, text, trouble::Trouble, watch::Watch,
 };
@@ -91,7 +91,7 @@ impl Report {
         let call = ToolCall {
             id: text::shorten(id, TOOL_NAME),
             name: text::shorten(name, TOOL_NAME),
-            input: text::shorten(&gist(input), TOOL_INPUT),
+            input: text::shorten(&summarize(input), TOOL_INPUT),
             ..ToolCall::default()
         };
         let mut state = self.state();
@@ -106,7 +106,7 @@ impl Report {
         let Some(call) = self.state().calls.remove(&text::shorten(id, TOOL_NAME)) else { return };
         let state = if failed { ToolState::Failed } else { ToolState::Done };
         self.send(Event::ToolCall(ToolCall {
-            output: text::shorten(&gist(output), TOOL_OUTPUT),
+            output: text::shorten(&summarize(output), TOOL_OUTPUT),
             state,
             ..call
         }));
@@ -119,7 +119,7 @@ impl Report {
     }
 
     pub(crate) fn denied(&self, tool: &str, input: &Value) {
-        self.refused(&format!("The tool `{tool}` was denied: {}", gist(input)));
+        self.refused(&format!("The tool `{tool}` was denied: {}", summarize(input)));
     }
 
     pub(crate) fn session(&self, id: Option<&str>) {
@@ -135,7 +135,7 @@ impl Report {
     pub(crate) fn usage(&self, usage: Usage) {
         let mut state = self.state();
         state.stated = Usage { cost_usd: usage.cost_usd.filter(|cost| *cost > 0.0), ..usage };
-        self.send_news_of_usage(&mut state);
+        self.send_usage_if_changed(&mut state);
     }
 
     /// Adds what the key proxy has seen, for the next [`Report::send_usage`].
@@ -145,11 +145,11 @@ impl Report {
     }
 
     pub(crate) fn send_usage(&self) {
-        self.send_news_of_usage(&mut self.state());
+        self.send_usage_if_changed(&mut self.state());
     }
 
     /// The larger count holds. Tokens that the CLI has not priced cost as much as those that it has.
-    fn send_news_of_usage(&self, state: &mut State) {
+    fn send_usage_if_changed(&self, state: &mut State) {
         let tokens = |usage: Usage| (usage.input_tokens as f64 + usage.output_tokens as f64).max(1.0);
         let mut used = state.stated.at_least(state.metered);
         if state.stated.has_tokens() {
@@ -174,7 +174,7 @@ impl Report {
         } else {
             total.minus(before.unwrap_or_default())
         };
-        self.send_news_of_usage(&mut state);
+        self.send_usage_if_changed(&mut state);
         state.session.used = total;
         if !state.session.id.is_empty() {
             self.send(Event::Session(state.session.clone()));
@@ -208,7 +208,7 @@ impl Report {
         self.watch.retrying(trouble);
     }
 
-    /// The first outcome stands.
+    /// Only the first outcome counts.
     pub(crate) fn end(&self, outcome: Outcome) {
         self.state().outcome.get_or_insert(outcome);
         self.ended.cancel();

@@ -1,11 +1,11 @@
 //! Which paths lie below a registry's address.
 //!
 //! Invariant: a path that any server might read as climbing is below nothing. Servers differ on how often they
-//! decode, on backslashes and on `;`, so none of them gets to decide.
+//! decode, on backslashes and on `;`, so every such path is refused.
 
 use percent_encoding::percent_decode_str;
 
-/// Decodings that a path may take to stop changing. An honest one needs two, for a name with a `%`.
+/// Decodings that a path may take to stop changing. A valid one needs two, for a name with a `%`.
 const MAX_DECODINGS: usize = 3;
 const PACKAGE_ENDINGS: [&str; 9] =
     [".whl", ".whl.metadata", ".tar.gz", ".tar.bz2", ".tgz", ".zip", ".crate", ".jar", "/download"];

@@ -43,7 +43,7 @@ impl ToolSettings {
             settings.set("PIP_TRUSTED_HOST", plain.join(" "));
             settings.set("YARN_UNSAFE_HTTP_WHITELIST", plain.join(","));
         }
-        // Backwards, so that the first in the config stands.
+        // Backwards, so that the first in the config wins.
         for registry in registries.iter().rev() {
             let url = format!("{}/", registry.url.as_str().trim_end_matches('/'));
             for tool in &registry.default_for {

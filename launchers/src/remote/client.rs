@@ -123,7 +123,13 @@ impl Client {
                 Method::Subscribe => {
                     (reqwest::Method::POST, vec!["tasks".to_owned(), format!("{id}:subscribe")])
                 }
-                _ => (reqwest::Method::GET, vec!["tasks".to_owned(), id.to_owned()]),
+                Method::GetTask
+                | Method::ListTasks
+                | Method::CreatePush
+                | Method::GetPush
+                | Method::ListPush
+                | Method::DeletePush
+                | Method::ExtendedCard => (reqwest::Method::GET, vec!["tasks".to_owned(), id.to_owned()]),
             };
             if let Ok(mut segments) = url.path_segments_mut() {
                 segments.pop_if_empty().extend(tenant).extend(path);

@@ -218,7 +218,9 @@ impl Connection {
             RemoteError::Token(match error {
                 RequestTokenError::ServerResponse(refusal) => format!("{:.300}", refusal.to_string()),
                 RequestTokenError::Request(error) => error.to_string(),
-                _ => "its answer is not a token response".to_owned(),
+                RequestTokenError::Parse(..) | RequestTokenError::Other(_) => {
+                    "its answer is not a token response".to_owned()
+                }
             })
         })?;
         Ok(Issued {

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::StreamExt;
 use hopgate_agent_cards::{
     Method,
@@ -17,8 +18,12 @@ use serde_json::json;
 
 use super::{Client, RemoteError, client::Items};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// The pauses between reconnections that bring nothing new. Jitter makes each up to twice as long.
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(150))
+    .with_max_delay(Duration::from_millis(1350))
+    .with_jitter()
+    .without_max_times();
 /// Failures in a row before giving up: about half a minute, which outlasts a restart.
 const ATTEMPTS: u32 = 18;
 
@@ -49,9 +54,10 @@ pub struct Follower {
     task: Option<Task>,
     given: HashMap<String, Given>,
     ready: VecDeque<Progress>,
-    /// A message that answers a task is first met with the task as it was, still waiting.
+    /// A message that answers a task first gets back the task as it was, still waiting.
     answering: bool,
-    fruitless: u32,
+    /// `None` until the first reconnection since the last progress, which does not wait.
+    pauses: Option<ExponentialBackoff>,
     failures: u32,
 }
 
@@ -85,7 +91,7 @@ impl Follower {
             given: HashMap::new(),
             ready: VecDeque::new(),
             answering: false,
-            fruitless: 0,
+            pauses: None,
             failures: 0,
         }
     }
@@ -99,7 +105,7 @@ impl Follower {
     pub async fn next(&mut self) -> Result<Progress, RemoteError> {
         loop {
             if let Some(progress) = self.ready.pop_front() {
-                self.fruitless = 0;
+                self.pauses = None;
                 return Ok(progress);
             }
             let item = match &mut self.items {
@@ -109,7 +115,7 @@ impl Follower {
             match item {
                 Some(Ok(item)) => self.take(item),
                 Some(Err(error)) => {
-                    // Whatever broke a stream, such as the end of its token, a new call shows if it lasts.
+                    // A stream can break for a passing reason, such as an expired token. A new call shows a lasting one.
                     let broke = self.items.is_some() && !matches!(error, RemoteError::Invalid(_));
                     let passing = broke
                         || matches!(
@@ -130,10 +136,10 @@ impl Follower {
     async fn reconnect(&mut self) -> Result<Option<StreamResponse>, RemoteError> {
         let id = self.task.as_ref().map(|task| task.id.clone()).filter(|id| !id.is_empty());
         let id = id.ok_or_else(|| RemoteError::Invalid("its stream ended before it named a task".into()))?;
-        if self.fruitless > 0 {
-            tokio::time::sleep((FIRST_PAUSE * (1 << self.fruitless.min(8))).min(LONGEST_PAUSE)).await;
+        match &mut self.pauses {
+            Some(pauses) => tokio::time::sleep(pauses.next().unwrap_or_default()).await,
+            None => self.pauses = Some(BACKOFF.build()),
         }
-        self.fruitless += 1;
         self.answering = false;
         if self.client.endpoint.streaming
             && let Ok(mut items) = self.client.stream(Method::Subscribe, json!({ "id": id })).await

@@ -100,7 +100,7 @@ impl Call {
         let (cancel, events) = (self.turn.cancel.clone(), self.events.clone());
         let limit = self.remote.settings.turn_timeout.unwrap_or(Duration::MAX);
         let ending = {
-            let mut work = std::pin::pin!(self.converse());
+            let mut work = std::pin::pin!(self.run_remote_task());
             tokio::select! {
                 ending = &mut work => ending.unwrap_or_else(|error| Ending::Failed(explain(&error))),
                 () = tokio::time::sleep(limit) => timed_out("did not finish within `limits.turn_timeout`"),
@@ -117,7 +117,7 @@ impl Call {
         self.emit(Event::Result(ending)).await;
     }
 
-    async fn converse(&mut self) -> Result<Ending, RemoteError> {
+    async fn run_remote_task(&mut self) -> Result<Ending, RemoteError> {
         let client = Client::discover(self.remote.connection.clone(), &self.remote.settings.url).await?;
         let options = self.remote.settings.options.clone();
         let mut message = message(&self.turn, options).await.map_err(|error| file_error("read", &error))?;
@@ -328,7 +328,9 @@ fn explain(error: &RemoteError) -> Failure {
         }
         RemoteError::Refused { status: 429, .. } => (FailureKind::Quota, "Wait, then retry the task."),
         RemoteError::File(_) => (FailureKind::Error, "Check that the gateway's data folder has room."),
-        _ => (FailureKind::Error, "Check this agent's `url`, and that the other server is up."),
+        RemoteError::Unreachable(_) | RemoteError::Refused { .. } | RemoteError::Invalid(_) => {
+            (FailureKind::Error, "Check this agent's `url`, and that the other server is up.")
+        }
     };
     Failure::new(kind, format!("the call to the remote agent failed: {error}"), remedy)
 }

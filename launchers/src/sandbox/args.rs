@@ -80,7 +80,13 @@ impl Layout {
         holders.max_by_key(|(inside, _)| depth(inside)).is_some_and(|(inside, mount)| match mount {
             Mount::Read(host) | Mount::Write(host) => host == inside,
             Mount::Link(_) => true,
-            _ => false,
+            Mount::File(_)
+            | Mount::Made(_)
+            | Mount::Cover(_)
+            | Mount::Scratch
+            | Mount::Empty
+            | Mount::Proc
+            | Mount::Dev => false,
         })
     }
 
@@ -91,11 +97,9 @@ impl Layout {
 
     /// Every place where a read-only mount shows this (canonical) path of the host.
     pub(crate) fn places_of(&self, path: &Path) -> Vec<PathBuf> {
-        let place = |(inside, mount): &(PathBuf, Mount)| match mount {
-            Mount::Read(host) => {
-                Some(inside.components().chain(path.strip_prefix(host).ok()?.components()).collect())
-            }
-            _ => None,
+        let place = |(inside, mount): &(PathBuf, Mount)| {
+            let Mount::Read(host) = mount else { return None };
+            Some(inside.components().chain(path.strip_prefix(host).ok()?.components()).collect())
         };
         self.mounts.iter().filter_map(place).collect()
     }

@@ -17,7 +17,7 @@ use super::{Exit, Job, tree::Tree};
 const RESERVE: u64 = 256 << 20;
 const RESERVED_FILES: u64 = 1000;
 /// A job that has written less is never taken for the cause of a full disk.
-const TRIFLE: u64 = 1 << 20;
+const NEGLIGIBLE_SIZE: u64 = 1 << 20;
 /// What an empty file counts for.
 const BLOCK: u64 = 4096;
 const MOST_NAMED: usize = 3;
@@ -51,7 +51,7 @@ impl<'a> DiskWatch<'a> {
         let Space { free, reserve } = space(self.job)?;
         self.bound += self.free.saturating_sub(free);
         self.free = free;
-        let share = (self.free_at_start.saturating_sub(free) / 2).min(reserve).max(TRIFLE);
+        let share = (self.free_at_start.saturating_sub(free) / 2).min(reserve).max(NEGLIGIBLE_SIZE);
         let allowed = self.job.disk.into_iter().chain((free < reserve).then_some(share)).min()?;
         if self.bound <= allowed {
             return None;

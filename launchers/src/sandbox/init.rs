@@ -135,7 +135,7 @@ fn reap_until(cli: Pid) -> Exit {
     }
 }
 
-/// Obeys the gateway and enforces the limits. Returns when the job must end.
+/// Handles the gateway's requests and enforces the limits. Returns when the job must end.
 fn watch(mut orders: impl Read, job: &Job) -> Exit {
     loop {
         match orders.read(&mut [0]) {

@@ -29,7 +29,7 @@ const SPARES: &str = "/.host/bin";
 const SPARE_PROGRAMS: [&str; 3] = ["bash", "git", "rg"];
 const CERTIFICATES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 const LDD: &str = "/usr/bin/ldd";
-/// The host's bash complains at each start without it.
+/// The host's bash warns at each start without it.
 const LOCALE: &str = "/usr/lib/locale/C.utf8";
 /// Debian's Node does not start without the modules here.
 const NODE_MODULES: &str = "/usr/share/nodejs";
@@ -107,9 +107,12 @@ impl Lent {
         }
 
         for (path, mount) in lender.host.mounts() {
-            let mount = match mount {
-                Mount::Link(target) if target.is_absolute() => Mount::Link(below(host_root, target)),
-                mount => mount.clone(),
+            let mount = if let Mount::Link(target) = mount
+                && target.is_absolute()
+            {
+                Mount::Link(below(host_root, target))
+            } else {
+                mount.clone()
             };
             layout.add(below(host_root, path), mount);
         }

@@ -72,7 +72,7 @@ fn locate(workspace: &Path, entry: &Path) -> Located {
                 Err(_) if workspace.join(&real).join(name).exists() => real.push(name),
                 Err(_) => return Located::Nowhere,
             },
-            _ => return Located::Outside,
+            Component::Prefix(_) | Component::RootDir | Component::ParentDir => return Located::Outside,
         }
         rest = after;
     }

@@ -21,7 +21,7 @@ use crate::{Failure, FailureKind, helper};
 
 const HELPER_INSIDE: &str = "/.hopgate/helper";
 /// For bubblewrap to start and for a killed tree to go. Either takes milliseconds on an idle machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+const START_STOP_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_MESSAGE: u64 = 32 << 10;
 
 /// A sandbox. Dropping it kills everything in it.
@@ -73,7 +73,7 @@ impl Process {
             return Err(broken(io::ErrorKind::BrokenPipe.into()));
         };
 
-        match timeout(PATIENCE, greet(ours)).await {
+        match timeout(START_STOP_TIMEOUT, handshake(ours)).await {
             Ok(Ok((socket, listener, stdin))) => {
                 let address = listener.local_addr().map_err(broken)?;
                 Ok((
@@ -82,12 +82,12 @@ impl Process {
                 ))
             }
             Ok(Err(error)) => {
-                let mut complaint = Vec::new();
-                let _ = timeout(PATIENCE, stderr.take(MAX_MESSAGE).read_to_end(&mut complaint)).await;
-                Err(if complaint.is_empty() {
+                let mut printed = Vec::new();
+                let _ = timeout(START_STOP_TIMEOUT, stderr.take(MAX_MESSAGE).read_to_end(&mut printed)).await;
+                Err(if printed.is_empty() {
                     broken(error)
                 } else {
-                    spawn::explain(&String::from_utf8_lossy(&complaint))
+                    spawn::explain(&String::from_utf8_lossy(&printed))
                 })
             }
             Err(_) => Err(broken(io::ErrorKind::TimedOut.into())),
@@ -123,19 +123,21 @@ impl Process {
     /// Kills what still runs, waits until it is gone, and says how the job ended.
     pub(crate) async fn close(mut self) -> Exit {
         let _ = self.socket.shutdown().await;
-        if timeout(PATIENCE, self.child.wait()).await.is_err() {
+        if timeout(START_STOP_TIMEOUT, self.child.wait()).await.is_err() {
             let _ = self.child.kill().await;
         }
         let mut report = Vec::new();
-        let _ = timeout(PATIENCE, (&mut self.socket).take(MAX_MESSAGE).read_to_end(&mut report)).await;
-        match serde_json::from_slice(&report).unwrap_or(Exit::Killed) {
-            Exit::Code(0) => Exit::Code(0),
-            exit => self.cgroup.as_ref().and_then(Cgroup::limit_hit).unwrap_or(exit),
+        let _ =
+            timeout(START_STOP_TIMEOUT, (&mut self.socket).take(MAX_MESSAGE).read_to_end(&mut report)).await;
+        let exit = serde_json::from_slice(&report).unwrap_or(Exit::Killed);
+        if matches!(exit, Exit::Code(0)) {
+            return exit;
         }
+        self.cgroup.as_ref().and_then(Cgroup::limit_hit).unwrap_or(exit)
     }
 }
 
-async fn greet(socket: net::UnixStream) -> io::Result<(UnixStream, TcpListener, pipe::Sender)> {
+async fn handshake(socket: net::UnixStream) -> io::Result<(UnixStream, TcpListener, pipe::Sender)> {
     socket.set_nonblocking(true)?;
     let socket = UnixStream::from_std(socket)?;
     let [proxy, stdin] = receive(&socket).await?.try_into().map_err(|_| io::ErrorKind::UnexpectedEof)?;

@@ -150,7 +150,7 @@ impl Dynamic {
         let entries = entries.map_while(|entry| Some((number(entry, 0, 8)?, number(entry, 8, 8)?)));
         let entries: Vec<_> = entries.take_while(|(tag, _)| *tag != 0).collect();
         let strings = entries.iter().find(|(tag, _)| *tag == DT_STRTAB).map(|(_, address)| *address);
-        // Only a debugger misses `DT_DEBUG`.
+        // Only a debugger needs `DT_DEBUG`.
         let is_spare = |tag: &u64| [DT_RPATH, DT_RUNPATH, DT_DEBUG].contains(tag);
         let has_room =
             names.len() <= self.loader_name.bytes.len() && entries.iter().any(|(tag, _)| is_spare(tag));

@@ -88,9 +88,9 @@ fn start(mut command: Command, args: Vec<Arg>) -> io::Result<Child> {
 }
 
 /// The failure for what bubblewrap printed. Its words may hold paths of the host, so they go to the log.
-pub(super) fn explain(complaint: &str) -> Failure {
-    tracing::warn!(complaint = complaint.trim(), "the sandbox did not start");
-    let says = |words: &[&str]| words.iter().any(|word| complaint.contains(word));
+pub(super) fn explain(stderr: &str) -> Failure {
+    tracing::warn!(stderr = stderr.trim(), "the sandbox did not start");
+    let says = |words: &[&str]| words.iter().any(|word| stderr.contains(word));
     let (reason, remedy) = if says(&["mount proc", "procfs"]) {
         (
             "bubblewrap may not mount a new /proc",

@@ -51,10 +51,10 @@ impl Tree {
         }
     }
 
-    /// Asks all to end, and waits for that up to `patience`. A process is asked only once its parent has gone,
+    /// Asks all to end, and waits for that up to `grace`. A process is asked only once its parent has gone,
     /// because a server ends its own workers in order, and takes their sudden end for a crash.
-    pub(super) fn end_all(patience: Duration) {
-        let (deadline, mut asked) = (Instant::now() + patience, HashSet::new());
+    pub(super) fn end_all(grace: Duration) {
+        let (deadline, mut asked) = (Instant::now() + grace, HashSet::new());
         let own = rustix::process::getpid().as_raw_pid();
         loop {
             let mut tree = Self::survey();

@@ -119,7 +119,7 @@ impl Values {
                 *into = filled.into();
             }
             Value::String(text) => *into = self.fill(text).into(),
-            other => *into = other.clone(),
+            Value::Null | Value::Bool(_) | Value::Number(_) => *into = template.clone(),
         }
     }
 }

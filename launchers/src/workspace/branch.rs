@@ -217,7 +217,7 @@ impl Branch {
         self.git(["update-ref", "--stdin"]).input(updates).text().await.map(drop)
     }
 
-    /// Takes in a pack from a sandbox, if git finds no fault in it.
+    /// Takes in a pack from a sandbox, if git finds no error in it.
     pub(super) async fn receive(&self, pack: Vec<u8>) -> Result<(), GitError> {
         self.git(["index-pack", "--stdin", "--strict"]).input(pack).text().await.map(drop)
     }

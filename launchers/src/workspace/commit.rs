@@ -23,7 +23,7 @@ pub struct Author {
 }
 
 impl Author {
-    /// An author with all its parts.
+    /// Makes an author.
     pub fn new(name: impl Into<String>, email: impl Into<String>) -> Self {
         Self { name: name.into(), email: email.into(), signer: None }
     }

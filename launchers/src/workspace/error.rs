@@ -42,12 +42,12 @@ pub enum GitError {
 
 impl GitError {
     pub(super) fn of(output: &Output, repo: &Path) -> Self {
-        Self::Failed(complaint(output, repo))
+        Self::Failed(stderr_summary(output, repo))
     }
 }
 
 /// The end of what git said, without the folder that holds our repositories.
-pub(super) fn complaint(output: &Output, repo: &Path) -> String {
+pub(super) fn stderr_summary(output: &Output, repo: &Path) -> String {
     let said = String::from_utf8_lossy(&output.stderr);
     let said = said.replace(
         &*repo.ancestors().nth(2).filter(|it| it.parent().is_some()).unwrap_or(repo).to_string_lossy(),
@@ -69,7 +69,9 @@ impl From<ConfinedError> for GitError {
         match error {
             ConfinedError::Sandbox(failure) => Self::Sandbox(failure),
             ConfinedError::TooMuchOutput(limit) => Self::TooLarge(limit),
-            other => Self::Failed(other.to_string()),
+            other @ (ConfinedError::Missing(_) | ConfinedError::TimedOut(_) | ConfinedError::Io(_)) => {
+                Self::Failed(other.to_string())
+            }
         }
     }
 }

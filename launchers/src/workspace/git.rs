@@ -20,7 +20,7 @@ use super::{GitError, lifeline::Lifeline};
 
 const TIME_LIMIT: Duration = Duration::from_mins(15);
 const LARGEST_OUTPUT: usize = 1 << 30;
-const LARGEST_COMPLAINT: usize = 1 << 20;
+const LARGEST_STDERR: usize = 1 << 20;
 /// Commands that only read, and end by themselves once nobody takes their output.
 const READERS: [&str; 6] = ["cat-file", "config", "ls-tree", "merge-base", "rev-list", "rev-parse"];
 
@@ -51,7 +51,7 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// A remote with all its parts.
+    /// Makes a remote.
     pub fn new(url: impl Into<String>, token: Option<SecretString>) -> Self {
         Self { url: url.into(), token, push_url: None, settings: Vec::new() }
     }
@@ -205,7 +205,7 @@ impl Git {
         };
         let run = async {
             let ((), stdout, stderr) =
-                tokio::try_join!(feed, read(stdout, self.limit), read(stderr, LARGEST_COMPLAINT))?;
+                tokio::try_join!(feed, read(stdout, self.limit), read(stderr, LARGEST_STDERR))?;
             Ok(Output { status: child.wait().await?, stdout, stderr })
         };
         let ended = tokio::time::timeout(TIME_LIMIT, run).await;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{
     GitError, Remote,
-    error::complaint,
+    error::stderr_summary,
     git::{self, Git, blocking},
     inside,
     lock::lock,
@@ -161,7 +161,7 @@ impl Mirror {
         let output = Git::new(&self.path, args).reaching(remote).output().await?;
         match output.status.success() {
             true => Ok(output.stdout),
-            false => Err(GitError::Unreachable(complaint(&output, &self.path))),
+            false => Err(GitError::Unreachable(stderr_summary(&output, &self.path))),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Pushes a branch's commits, with their LFS files.
 
-use super::{Branch, GitError, Remote, branch::PUBLISHED, error::complaint, git, lock::lock, refs};
+use super::{Branch, GitError, Remote, branch::PUBLISHED, error::stderr_summary, git, lock::lock, refs};
 
 /// Where the thread's branch is pushed. Start from [`Target::new`] and set the rest.
 #[derive(Debug, Clone)]
@@ -33,7 +33,7 @@ impl Branch {
         Ok(published != self.first().await? && self.contains(&published, commit).await?)
     }
 
-    /// Pushes a commit as the thread's branch, never by force. A commit that the remote has already is no fault.
+    /// Pushes a commit as the thread's branch, never by force. The remote may have the commit already.
     pub async fn publish(&self, remote: &Remote, commit: &str, name: &str) -> Result<(), GitError> {
         self.publish_to(remote, commit, &Target::new(name)).await
     }
@@ -84,18 +84,18 @@ impl Branch {
         if output.status.success() {
             return Ok(());
         }
-        let (listing, complaint) = (git::trimmed(&output.stdout), complaint(&output, &self.path));
+        let (listing, stderr) = (git::trimmed(&output.stdout), stderr_summary(&output, &self.path));
         if listing.contains("[rejected]") {
             return Err(GitError::Moved);
         }
         // The answer may be lost, or an earlier try may have arrived just now. Only the ref can tell.
         let now =
             self.git(["ls-remote", "--", url, &name]).reaching(remote).bytes().await.unwrap_or_default();
-        let is_refused = ["error: 403", "error: 301", "error: 307"].iter().any(|it| complaint.contains(it));
+        let is_refused = ["error: 403", "error: 301", "error: 307"].iter().any(|it| stderr.contains(it));
         match refs::parse(&now).get(&name) {
             Some(tip) if tip == commit => Ok(()),
-            _ if is_refused || listing.contains("[remote rejected]") => Err(GitError::Refused(complaint)),
-            _ => Err(GitError::Unreachable(complaint)),
+            _ if is_refused || listing.contains("[remote rejected]") => Err(GitError::Refused(stderr)),
+            _ => Err(GitError::Unreachable(stderr)),
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{
     branch::HEAD,
     diff::{self, Changed},
     git, history,
-    replay::NOT_THEIRS,
+    replay::EXCLUDE_REMOTE,
     store::{self, GITLINK},
 };
 
@@ -41,7 +41,7 @@ impl Branch {
             tip = self.scratch_commit(&change.tree, &parents).await?;
         }
         let own = async |tip: &str| {
-            self.log([tip].into_iter().chain(NOT_THEIRS).chain([HEAD, &change.handed])).await
+            self.log([tip].into_iter().chain(EXCLUDE_REMOTE).chain([HEAD, &change.handed])).await
         };
         let mut commits = own(&tip).await?;
         for commit in &mut commits {

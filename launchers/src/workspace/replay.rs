@@ -10,7 +10,7 @@ use super::{
 };
 
 /// Arguments for `rev-list` that leave out what the remote has or had.
-pub(super) const NOT_THEIRS: [&str; 5] =
+pub(super) const EXCLUDE_REMOTE: [&str; 5] =
     ["--not", PUBLISHED, "--branches", "--tags", "--glob=refs/hopgate/removed"];
 
 /// Ref names and their new commits, for one transaction.
@@ -74,7 +74,7 @@ impl Branch {
         onto: &str,
         author: &Author,
     ) -> Result<(Updates, bool), GitError> {
-        let commits = self.log([HEAD].into_iter().chain(NOT_THEIRS).chain([onto])).await?;
+        let commits = self.log([HEAD].into_iter().chain(EXCLUDE_REMOTE).chain([onto])).await?;
         // A rewrite that waits for its push holds copies of the old commits, which cannot be told from new ones.
         let is_rewrite = !self.contains(HEAD, PUBLISHED).await? && !self.contains(HEAD, onto).await?;
         let replayed = if is_rewrite { None } else { self.replay(&commits, onto, author).await? };

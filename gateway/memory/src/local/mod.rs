@@ -37,8 +37,8 @@ const FILES: [Pin; 3] = [
         sha256: "53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db",
     },
 ];
-/// How long a failed fetch or load stands before a use tries again.
-const REST: Duration = Duration::from_mins(5);
+/// How long a failed fetch or load is remembered before a use tries again.
+const COOLDOWN: Duration = Duration::from_mins(5);
 
 pub(crate) struct Local {
     folder: PathBuf,
@@ -85,7 +85,7 @@ impl Local {
         loop {
             *state = match &mut *state {
                 State::Ready(bert) => return Ok(Arc::clone(bert)),
-                State::Failed(error, at) if at.elapsed() < REST => return Err(error.clone()),
+                State::Failed(error, at) if at.elapsed() < COOLDOWN => return Err(error.clone()),
                 State::Fetching(done, fetch) if !fetch.is_finished() => {
                     return Err(Error::Fetching {
                         done: done.load(Ordering::Relaxed),

@@ -11,6 +11,7 @@ pub(super) fn items(answer: &str) -> Vec<String> {
     let (mut arrays, mut listed) = (Vec::from_iter(json_items(&answer)), Vec::new());
     let (mut depth, mut code) = (0_usize, String::new());
     for (event, range) in Parser::new(&answer).into_offset_iter() {
+        #[expect(clippy::wildcard_enum_match_arm, reason = "other Markdown events hold no list structure")]
         match event {
             Event::Start(tag) => {
                 if tag == Tag::Item && depth == 1 {

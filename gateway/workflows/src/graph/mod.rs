@@ -157,7 +157,7 @@ fn in_order(mut waiting: Vec<StepSpec>) -> Result<Vec<StepSpec>, Invalid> {
     Ok(ordered)
 }
 
-/// Each of these steps needs another of them, so following the needs comes round.
+/// Each of these steps needs another of them, so following the needs finds a cycle.
 fn cycle(stuck: &[StepSpec]) -> Vec<&str> {
     let (mut path, mut next): (Vec<&str>, _) = (Vec::new(), stuck.first());
     while let Some(step) = next {

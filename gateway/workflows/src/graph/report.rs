@@ -1,4 +1,4 @@
-//! Puts the steps' results into words.
+//! Formats the steps' results.
 //!
 //! Invariant: where several agents answer, each answer has its agent's name, and no failure is left out.
 
@@ -52,9 +52,10 @@ fn failures(step: &Step) -> Vec<String> {
         let reason = task.result.as_ref()?.as_ref().err()?.replace('\n', " ");
         Some(format!("`{name}` ({}): {}", task.agent, first_line(&reason, 1000)))
     });
-    let own = match &step.stage {
-        Stage::Failed(Some(reason)) => Some(format!("`{name}`: {reason}")),
-        _ => None,
+    let own = if let Stage::Failed(Some(reason)) = &step.stage {
+        Some(format!("`{name}`: {reason}"))
+    } else {
+        None
     };
     of_tasks.chain(own).collect()
 }

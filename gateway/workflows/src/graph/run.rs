@@ -77,7 +77,15 @@ impl GraphRun {
                 Some(commands) => commands,
                 None => return Vec::new(),
             },
-            _ => return Vec::new(),
+            Event::Start
+            | Event::Resume { .. }
+            | Event::Prepared { .. }
+            | Event::Inspected(_)
+            | Event::Checked(_)
+            | Event::Published(_)
+            | Event::Commented
+            | Event::Merged(_)
+            | Event::Failed(_) => return Vec::new(),
         };
         // Steps stand in order, so one pass carries a failure through to all that depend on it.
         for at in 0..self.steps.len() {

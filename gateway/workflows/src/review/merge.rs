@@ -1,21 +1,9 @@
 //! The reasons not to merge.
 
+use hopgate_refs::Checks;
+
 use super::{Loop, Phase};
 use crate::{Command, Effect};
-
-/// How the forge's checks on a commit stand.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Checks {
-    /// There are none.
-    Absent,
-    /// These have failed.
-    Failing(Vec<String>),
-    /// None has failed, and these still run.
-    Pending(Vec<String>),
-    /// All have passed.
-    Passing,
-}
 
 /// A pull request as the forge has it now.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,7 +18,7 @@ pub struct Standing {
 }
 
 impl Standing {
-    /// A standing with all its parts.
+    /// Makes a standing.
     pub fn new(head: String, checks: Checks, merged: bool) -> Self {
         Self { head, checks, merged }
     }

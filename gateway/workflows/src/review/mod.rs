@@ -21,7 +21,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    merge::{Checks, Standing},
+    merge::Standing,
     rehearsal::rehearse,
     report::Summary,
     settings::{LoopSettings, Role, branch_name},
@@ -136,7 +136,7 @@ struct Review {
     head: String,
     text: String,
     refusals: u32,
-    /// Whether it approves and nothing stands against that.
+    /// Whether it approves and nothing overrides that.
     approves: bool,
 }
 
@@ -295,7 +295,14 @@ impl Loop {
             Phase::ReviewPlan => (Role::Reviewer, format!("plan-review-{plan_round}")),
             Phase::Implement if round == 1 => (Role::Implementer, "implement".to_owned()),
             Phase::Implement => (Role::Implementer, format!("fix-{round}")),
-            _ => (Role::Reviewer, format!("review-{round}")),
+            Phase::Inspect
+            | Phase::Check
+            | Phase::Show
+            | Phase::Review
+            | Phase::Comment
+            | Phase::Publish
+            | Phase::Merge
+            | Phase::Done => (Role::Reviewer, format!("review-{round}")),
         };
         self.asked += 1;
         self.awaited = Some(self.asked);
@@ -322,7 +329,14 @@ impl Loop {
                     Phase::ImprovePlan => self.improved(&by, &text, out),
                     Phase::ReviewPlan => self.plan_reviewed(&by, &text, out),
                     Phase::Implement => self.implemented(&by, &text, out),
-                    _ => self.reviewed(by, &text, refusals, out),
+                    Phase::Inspect
+                    | Phase::Check
+                    | Phase::Show
+                    | Phase::Review
+                    | Phase::Comment
+                    | Phase::Publish
+                    | Phase::Merge
+                    | Phase::Done => self.reviewed(by, &text, refusals, out),
                 };
             }
             Answer::CutShort | Answer::Failed(_) if self.preparing => return,

@@ -30,7 +30,7 @@ pub(super) fn offered(answer: &str) -> Option<String> {
     let (plan, answer) = marked(answer);
     plan.or_else(|| {
         let start = headings(&answer).first()?.range.start;
-        // A constraint must not be lost with the small talk before the heading.
+        // A constraint must not be lost with the text before the heading.
         let start = if constraints(slice(&answer, 0..start)).is_empty() { start } else { 0 };
         Some(slice(&answer, start..answer.len()).into())
     })

@@ -37,7 +37,14 @@ fn answer(run: &Loop) -> String {
         _ if run.rounds.done == 0 && run.rounds.most > 1 => {
             format!("(the reviewer's findings)\n\n{CHANGE_REJECTED}")
         }
-        _ => format!("(the reviewer's briefing)\n\n{CHANGE_APPROVED}"),
+        Phase::Inspect
+        | Phase::Check
+        | Phase::Show
+        | Phase::Review
+        | Phase::Comment
+        | Phase::Publish
+        | Phase::Merge
+        | Phase::Done => format!("(the reviewer's briefing)\n\n{CHANGE_APPROVED}"),
     }
 }
 

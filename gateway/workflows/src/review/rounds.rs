@@ -144,10 +144,12 @@ impl Loop {
         out.push(Command::Save { name: "pull-request.md".into(), text: self.pull_text() });
         out.push(Command::Log(format!("Pushed {head} to `{}`.{place}", self.branch)));
         (self.pull, self.pushed) = (pull, Some(head));
-        self.phase = match self.phase {
-            Phase::Show => Phase::Review,
-            _ if self.settings.merge == Some(true) => Phase::Merge,
-            _ => Phase::Done,
+        self.phase = if self.phase == Phase::Show {
+            Phase::Review
+        } else if self.settings.merge == Some(true) {
+            Phase::Merge
+        } else {
+            Phase::Done
         };
     }
 }

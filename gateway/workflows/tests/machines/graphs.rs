@@ -33,7 +33,7 @@ fn play_in_order(
                     assert_eq!(running, []);
                     return Played { asks, reply, failure };
                 }
-                _ => {}
+                Command::Do(_) | Command::Log(_) | Command::Save { .. } | Command::Question(_) | _ => {}
             }
         }
         let ask = running.remove(pick() % running.len());

@@ -18,7 +18,7 @@ pub(crate) fn settings(json: Value) -> LoopSettings {
     serde_json::from_value(json).unwrap()
 }
 
-/// A loop, with the last thing that it wanted and all that it has logged.
+/// A loop, with its last command and all that it has logged.
 struct Talk {
     state: State,
     wants: Command,
@@ -44,7 +44,11 @@ impl Talk {
             match command {
                 Command::Log(line) => self.log += &format!("{line}\n"),
                 Command::Save { .. } => {}
-                wish => self.wants = wish,
+                command @ (Command::Ask(_)
+                | Command::Do(_)
+                | Command::Question(_)
+                | Command::Finish { .. }
+                | _) => self.wants = command,
             }
         }
         self
@@ -62,10 +66,12 @@ impl Talk {
 
     #[track_caller]
     fn ask(&self, name: &str) -> Ask {
-        match &self.wants {
-            Command::Ask(ask) if ask.name == name => ask.clone(),
-            other => panic!("expected the step {name}, not {other:?}"),
+        if let Command::Ask(ask) = &self.wants
+            && ask.name == name
+        {
+            return ask.clone();
         }
+        panic!("expected the step {name}, not {:?}", self.wants)
     }
 
     #[track_caller]

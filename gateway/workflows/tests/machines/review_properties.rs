@@ -91,9 +91,9 @@ proptest! {
         for die in dice {
             let commands: Vec<_> = events.drain(..).flat_map(|event| step(&mut state, event)).collect();
             let mut wishes = commands.into_iter().filter(|it| !matches!(it, Command::Log(_) | Command::Save { .. }));
-            let wish = wishes.next().expect("the loop is stuck");
+            let command = wishes.next().expect("the loop is stuck");
             prop_assert_eq!(wishes.next(), None);
-            match wish {
+            match command {
                 Command::Ask(ask) => {
                     prop_assert!(asked.insert(ask.id));
                     let answer = match die {
@@ -107,7 +107,7 @@ proptest! {
                 }
                 Command::Do(_) if die < 20 => events.push(Event::Failed("offline".into())),
                 Command::Do(effect) => events.push(world.outcome(effect, die, pr_review)),
-                _ => {
+                Command::Log(_) | Command::Save { .. } | Command::Question(_) | Command::Finish { .. } | _ => {
                     // Someone else pushes to the branch.
                     world.commits += u32::from(die < 60);
                     events.push(resume());

@@ -101,7 +101,7 @@ impl Checkout {
                 (Phase::Carrying(tree), left_out)
             }
             Err(error @ GitError::Sandbox(_)) => return Err(error),
-            // The agent needs its turn to mend that.
+            // The agent needs its turn to repair that.
             Err(_) => return Ok(false),
         };
         self.complete(State { commit: head, phase, kept, ..state }).await.map(|_| true)
@@ -163,7 +163,7 @@ impl Checkout {
 
     /// With no paths, this unmarks all.
     async fn mark_hidden(&self, source: &Path, flag: &str, paths: &[&String]) -> Result<(), GitError> {
-        // An index that the agent has broken is its own to mend.
+        // An index that the agent has broken is its own to repair.
         let listed =
             self.on_agents_index(source, ["ls-files", "-z", "-t", "--"]).args(paths).run().await?.stdout;
         let tag = if paths.is_empty() { b"S " } else { b"H " };

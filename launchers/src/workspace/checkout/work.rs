@@ -71,20 +71,17 @@ impl Checkout {
         if position.is_at(handed) && pins.is_empty() && self.is_untouched(&branch.path, handed).await? {
             return Ok(Work { is_untouched: true, ..Work::default() });
         }
-        let mut work = Work::default();
+        let (mut unread_commits, mut change) = (None, None);
         let Position { head, branch: own, mut is_on_branch, mut merging, .. } = position;
         let mut tip = head.unwrap_or_else(|| handed.clone());
         let was_known = !is_on_branch && branch.has_commit(&tip).await?;
         match self.export(branch, handed, [Some(&tip), merging.as_ref()]).await {
             Ok(()) => {}
             Err(error @ GitError::Sandbox(_)) => return Err(error),
-            Err(error) => {
-                (work.unread_commits, tip, merging) = (Some(error.to_string()), handed.clone(), None)
-            }
+            Err(error) => (unread_commits, tip, merging) = (Some(error.to_string()), handed.clone(), None),
         }
         let Scan { mut tree, nested, left_out, is_conflicted } =
             self.export_files(branch, &tip, &pins).await?;
-        (work.nested, work.left_out) = (nested, left_out);
 
         // An agent that only went to look at another commit has its work on the branch, if it has any.
         if let Some(own) = own.filter(|_| was_known && merging.is_none())
@@ -100,10 +97,9 @@ impl Checkout {
             let submodules =
                 self.submodules().into_iter().map(|(_, state)| (state.place, state.source)).collect();
             let handed = handed.clone();
-            work.change =
-                Some(Change { handed, tip, is_on_branch, merging, is_conflicted, tree, submodules });
+            change = Some(Change { handed, tip, is_on_branch, merging, is_conflicted, tree, submodules });
         }
-        Ok(work)
+        Ok(Work { change, nested, left_out, unread_commits, ..Work::default() })
     }
 
     /// Brings the agent's commits into the branch's repository, where no ref names them.

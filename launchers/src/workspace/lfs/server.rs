@@ -10,10 +10,10 @@ use serde::Deserialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 use tokio::io::AsyncWriteExt;
-use url::{Host, Url};
+use url::Url;
 
 use super::pointer::Pointer;
-use crate::workspace::GitError;
+use crate::{address::is_loopback_url, workspace::GitError};
 
 const MEDIA_TYPE: &str = "application/vnd.git-lfs+json";
 const BATCH_SIZE: usize = 100;
@@ -50,13 +50,8 @@ impl Server {
     pub(super) fn new(remote: &str, token: &SecretString) -> Result<Self, GitError> {
         let address = format!("{}.git/info/lfs/objects/batch", remote.strip_suffix(".git").unwrap_or(remote));
         let batch = Url::parse(&address).map_err(|error| GitError::Failed(error.to_string()))?;
-        let is_loopback = match batch.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
         let client = Client::builder().connect_timeout(LONGEST_SILENCE).timeout(LONGEST_TRANSFER);
-        let client = if is_loopback { client.no_proxy() } else { client };
+        let client = if is_loopback_url(&batch) { client.no_proxy() } else { client };
         Ok(Self { client: client.build().map_err(unreachable)?, batch, token: token.clone() })
     }
 

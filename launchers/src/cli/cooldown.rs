@@ -9,13 +9,13 @@ use std::{
 
 use crate::Failure;
 
-/// The longest rest, whatever the provider said: its operator may have raised the quota since.
+/// The longest cooldown, whatever the provider said: its operator may have raised the quota since.
 const LONGEST: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) struct Rest(Mutex<Option<(Instant, Failure)>>);
+pub(super) struct QuotaCooldown(Mutex<Option<(Instant, Failure)>>);
 
-impl Rest {
+impl QuotaCooldown {
     pub(super) fn begin(&self, failure: Failure) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some((Instant::now(), failure));
     }
