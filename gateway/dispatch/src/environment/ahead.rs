@@ -2,78 +2,83 @@
 //!
 //! A push's webhook says so at once. Without one, the repositories that have a snapshot here are polled.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use hopgate_launchers::Failure;
-use tokio::sync::Notify;
+use hopgate_ledger::{RepoRef, Repository};
 
 use super::{
-    Source, blocking, builds, images,
+    builds, images,
     plan::{Plan, Project},
+    service::Environments,
+    source::Source,
 };
-use crate::{
-    core::{Core, lock},
-    request::is_local,
-};
+use crate::sync::lock;
 
 const MOST_AT_ONCE: usize = 2;
 
-/// The repositories that were pushed to and are not looked at yet. A burst of pushes is one entry.
-#[derive(Default)]
-pub(super) struct Pushes {
-    repos: Mutex<BTreeSet<String>>,
-    arrived: Notify,
-}
-
 /// Notes a push to the default branch of a repository, by the name that the ledger knows.
-pub(crate) fn pushed(core: &Core, repo: String) {
-    let pushes = &core.environments.pushes;
-    lock(&pushes.repos).insert(repo);
-    pushes.arrived.notify_one();
+pub(crate) fn pushed(environments: &Environments, repo: RepoRef) {
+    lock(&environments.pushed).insert(repo);
+    environments.push_arrived.notify_one();
 }
 
-/// Follows the forge until shutdown.
-pub(crate) async fn keep_ready(core: Arc<Core>) {
-    let Some(forge) = &core.forge else { return };
-    let pushes = &core.environments.pushes;
+/// Follows whichever forge is configured, until shutdown.
+pub(crate) async fn keep_ready(environments: Arc<Environments>) {
+    let (environments, mut reloads) = (&environments, environments.store().reloads());
     loop {
-        let interval = Some(forge.poll_interval()).filter(|it| !it.is_zero()).unwrap_or(Duration::MAX);
-        let is_poll = tokio::time::timeout(interval, pushes.arrived.notified()).await.is_err();
-        let own = Arc::clone(&core);
-        let mut known = blocking(move || Ok(own.environments.store.list())).await.unwrap_or_default();
-        known.retain(|record| record.thread.is_none() && !is_local(&record.repo));
-        let mut repos = std::mem::take(&mut *lock(&pushes.repos));
-        repos.extend(known.iter().filter(|_| is_poll).map(|record| record.repo.clone()));
-        if core.scheduler.is_paused() || core.draining.is_cancelled() || core.sandbox_off {
+        let interval = environments.config().forge.as_ref().map(|forge| forge.poll_interval());
+        let is_poll = tokio::select! {
+            () = tokio::time::sleep(interval.filter(|it| !it.is_zero()).unwrap_or(Duration::MAX)) => true,
+            () = environments.push_arrived.notified() => false,
+            Ok(()) = reloads.changed() => continue,
+        };
+        let (mut repos, mut keys) = (std::mem::take(&mut *lock(&environments.pushed)), BTreeSet::new());
+        for record in environments.list().await.unwrap_or_default() {
+            if let (None, Repository::Forge(repo)) = (record.thread, Repository::stored(&record.repo)) {
+                keys.insert(record.key);
+                repos.extend(is_poll.then_some(repo));
+            }
+        }
+        if repos.is_empty() || !may_build(environments).await {
             continue;
         }
-        let keys: BTreeSet<_> = known.into_iter().map(|record| record.key).collect();
-        let (core, keys) = (&core, &keys);
+        let keys = &keys;
         let prepared = futures::stream::iter(repos).for_each_concurrent(MOST_AT_ONCE, |repo| async move {
-            if let Err(failure) = prepare(core, &repo, keys).await {
-                tracing::debug!(repo, reason = failure.reason, "no snapshot was prepared ahead");
+            let repo = Repository::Forge(repo);
+            if let Err(failure) = prepare(environments, &repo, keys).await {
+                tracing::debug!(%repo, reason = failure.reason, "no snapshot was prepared ahead");
             }
         });
         prepared.await;
     }
 }
 
+async fn may_build(environments: &Environments) -> bool {
+    let store = environments.store();
+    !store.shutdown().draining.is_cancelled()
+        && !store.config().sandbox_off
+        && matches!(store.read(|tx| Ok(tx.paused()?)).await, Ok(false))
+}
+
 /// A key that is known is left alone, also where it failed: only a task or `env build` tries that again.
-async fn prepare(core: &Arc<Core>, repo: &str, known: &BTreeSet<String>) -> Result<(), Failure> {
-    let Some(forge) = &core.forge else { return Ok(()) };
-    let default = Source::fetch(core, repo, forge.caller()).await?;
-    let Some(declared) = Project::read(core, &default).await?.environment else { return Ok(()) };
+async fn prepare(
+    environments: &Arc<Environments>,
+    repo: &Repository,
+    known: &BTreeSet<String>,
+) -> Result<(), Failure> {
+    let Some(caller) = environments.config().forge.as_ref().map(|forge| forge.caller().clone()) else {
+        return Ok(());
+    };
+    let default = Source::fetch(&environments.changes, repo, caller).await?;
+    let Some(declared) = Project::read(environments, &default).await?.environment else { return Ok(()) };
     if declared.definition.image.iter().any(|name| known.contains(&images::failure_key(repo, name))) {
         return Ok(());
     }
-    let plan = Plan::shared(core, declared, default, false, |_| async {}).await?;
+    let plan = Plan::shared(environments, declared, default, false, |_| async {}).await?;
     if !known.contains(&plan.key) {
-        builds::obtain(core, plan, |_| async {}).await?;
+        builds::obtain(environments, plan, |_| async {}).await?;
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use std::{
 
 use walkdir::WalkDir;
 
-use crate::cleanup::remove_all;
+use crate::files::remove_all;
 
 pub(super) const WORKSPACE: &str = "workspace";
 pub(super) const HOME: &str = "home";
@@ -139,7 +139,7 @@ pub(super) fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
     fs::rename(draft, path)
 }
 
-/// Removes a file, a link or a folder. A missing one is no fault.
+/// Removes a file, a link or a folder. A missing one is not an error.
 pub(super) fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Ok(found) if found.is_dir() => remove_all(path),

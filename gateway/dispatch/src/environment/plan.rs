@@ -3,27 +3,26 @@
 //! Invariant: the definition comes from the operator or the default branch, never from a thread's branch. A snapshot
 //! that other threads may use is built from the default branch alone.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    path::PathBuf,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeMap, hash::Hash, path::PathBuf, sync::Arc};
 
 use hopgate_launchers::{
     Failure, FailureKind,
     environment::{Check, Definition, DevContainer, Environment, ProjectFile},
     image::Image,
 };
+use hopgate_tasks::text;
+use moka::sync::Cache;
 use serde_json::json;
 
-use super::{EnvironmentRecord, RepoSettings, builds, images, source::Source, store::Hold};
-use crate::{
-    core::{Core, lock},
-    text,
+use super::{
+    images,
+    service::Environments,
+    snapshots::{EnvironmentRecord, Hold},
+    source::Source,
 };
+use crate::settings::RepoSettings;
 
 const LARGEST_FILE: usize = 256 << 10;
-const MOST_REMEMBERED: usize = 256;
 
 /// What applies to a repository.
 pub(super) struct Project {
@@ -48,74 +47,73 @@ pub(super) struct Plan {
     pub(super) earlier: Option<Arc<Hold>>,
 }
 
-/// What has been read from commits, which never change. It spares most turns every git command.
-#[derive(Default)]
-pub(super) struct CommitCache {
-    files: Memo<Option<Arc<[u8]>>>,
-    digests: Memo<String>,
-}
-
-#[derive(Default)]
-struct Memo<T>(Mutex<HashMap<String, T>>);
-
-impl<T: Clone> Memo<T> {
-    async fn get(&self, key: String, make: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        if let Some(known) = lock(&self.0).get(&key) {
-            return Ok(known.clone());
-        }
-        let made = make.await?;
-        let mut all = lock(&self.0);
-        if all.len() >= MOST_REMEMBERED {
-            all.clear();
-        }
-        all.insert(key, made.clone());
-        Ok(made)
+/// The cached value, or else the one that `make` gives. A failure is not cached.
+async fn cached<K, V>(
+    cache: &Cache<K, V>,
+    key: K,
+    make: impl Future<Output = Result<V, Failure>>,
+) -> Result<V, Failure>
+where
+    K: Hash + Eq + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+{
+    if let Some(known) = cache.get(&key) {
+        return Ok(known);
     }
+    let made = make.await?;
+    cache.insert(key, made.clone());
+    Ok(made)
 }
 
 impl Project {
     /// `default` is the default branch.
-    pub(super) async fn read(core: &Core, default: &Source) -> Result<Self, Failure> {
-        let repos = core.repos();
-        let environment = RepoSettings::find(&repos, &default.repo, |it| it.environment.clone());
-        let check = RepoSettings::find(&repos, &default.repo, |it| it.check.clone());
+    pub(super) async fn read(environments: &Environments, default: &Source) -> Result<Self, Failure> {
+        let config = environments.config();
+        let environment = RepoSettings::find(&config.repos, &default.repo, |it| it.environment.clone());
+        let check = RepoSettings::find(&config.repos, &default.repo, |it| it.check.clone());
         let own = async {
-            let Some(bytes) = read_file(core, default, ProjectFile::NAME).await? else {
+            let Some(bytes) = read_file(environments, default, ProjectFile::NAME).await? else {
                 return Ok(ProjectFile::default());
             };
-            ProjectFile::parse(&bytes).map_err(|error| wrong(ProjectFile::NAME, &error))
+            ProjectFile::parse(&bytes).map_err(|error| invalid(ProjectFile::NAME, &error))
         };
-        // The operator's definition is also the way past a file that is broken.
+        // The operator's definition also overrides a file that is broken.
         let own = if environment.is_some() { own.await.unwrap_or_default() } else { own.await? };
         let environment = match environment.or(own.environment) {
             Some(definition) => Some(Declared { definition, container: None }),
-            None if core.environments.settings().devcontainer => read_container(core, default).await?,
+            None if config.environments.devcontainer => read_container(environments, default).await?,
             None => None,
         };
         Ok(Self { environment, check: check.or(own.check) })
     }
 }
 
-async fn read_container(core: &Core, default: &Source) -> Result<Option<Declared>, Failure> {
+async fn read_container(environments: &Environments, default: &Source) -> Result<Option<Declared>, Failure> {
     for path in DevContainer::PATHS {
-        let Some(bytes) = read_file(core, default, path).await? else { continue };
-        let name = default.repo.rsplit('/').next().unwrap_or_default();
-        let container = DevContainer::parse(&bytes, name).map_err(|error| wrong(path, &error))?;
-        let (definition, _) = container.definition(&BTreeMap::new()).map_err(|error| wrong(path, &error))?;
+        let Some(bytes) = read_file(environments, default, path).await? else { continue };
+        let repo = default.repo.to_string();
+        let name = repo.rsplit('/').next().unwrap_or_default();
+        let container = DevContainer::parse(&bytes, name).map_err(|error| invalid(path, &error))?;
+        let (definition, _) =
+            container.definition(&BTreeMap::new()).map_err(|error| invalid(path, &error))?;
         return Ok(Some(Declared { definition, container: Some((path, container)) }));
     }
     Ok(None)
 }
 
-async fn read_file(core: &Core, source: &Source, path: &str) -> Result<Option<Arc<[u8]>>, Failure> {
+async fn read_file(
+    environments: &Environments,
+    source: &Source,
+    path: &'static str,
+) -> Result<Option<Arc<[u8]>>, Failure> {
     let read = async { Ok(source.read(path, LARGEST_FILE + 1).await?.map(Arc::from)) };
-    match core.environments.commits.files.get(format!("{} {path}", source.commit), read).await? {
-        Some(bytes) if bytes.len() > LARGEST_FILE => Err(wrong(path, &"it is larger than 256 KiB")),
+    match cached(&environments.files, (source.commit.clone(), path), read).await? {
+        Some(bytes) if bytes.len() > LARGEST_FILE => Err(invalid(path, &"it is larger than 256 KiB")),
         bytes => Ok(bytes),
     }
 }
 
-fn wrong(file: &str, problem: &dyn std::fmt::Display) -> Failure {
+fn invalid(file: &str, problem: &dyn std::fmt::Display) -> Failure {
     let reason = format!("`{file}` cannot be used: {problem}");
     Failure::new(
         FailureKind::Environment,
@@ -127,41 +125,45 @@ fn wrong(file: &str, problem: &dyn std::fmt::Display) -> Failure {
 impl Plan {
     /// The snapshot of the default branch, which all threads share. Its image is pulled if need be.
     pub(super) async fn shared<F: Future<Output = ()>>(
-        core: &Arc<Core>,
+        environments: &Arc<Environments>,
         Declared { mut definition, container }: Declared,
         default: Source,
         refresh_image: bool,
         progress: impl Fn(String) -> F,
     ) -> Result<Self, Failure> {
         let image = match &definition.image {
-            Some(name) => Some(images::obtain(core, (name, &default), refresh_image, &progress).await?),
+            Some(name) => Some(images::obtain(environments, name, &default, refresh_image, &progress).await?),
             None => None,
         };
         if let Some((path, container)) = container {
             let variables = image.as_ref().map(|image| image.variables().clone()).unwrap_or_default();
-            let (whole, notes) = container.definition(&variables).map_err(|error| wrong(path, &error))?;
+            let (whole, notes) = container.definition(&variables).map_err(|error| invalid(path, &error))?;
             definition = whole;
             for note in notes {
                 progress(note).await;
             }
         }
-        let key = key(core, &definition, image.as_ref(), &default).await?;
+        let key = key(environments, &definition, image.as_ref(), &default).await?;
         Ok(Self { source: default, definition, image, key, earlier: None })
     }
 
     /// The snapshot for a thread's branch: a shared one that has the same key files, or else the thread's own.
-    pub(super) async fn for_branch(self, core: &Arc<Core>, branch: Source) -> Result<Self, Failure> {
+    pub(super) async fn for_branch(
+        self,
+        environments: &Arc<Environments>,
+        branch: Source,
+    ) -> Result<Self, Failure> {
         if branch.commit == self.source.commit {
             return Ok(self);
         }
-        let shared = key(core, &self.definition, self.image.as_ref(), &branch).await?;
+        let shared = key(environments, &self.definition, self.image.as_ref(), &branch).await?;
         if shared == self.key {
             return Ok(self);
         }
         // The default branch may have had these files before it moved on.
         let thread = branch.thread().unwrap_or_default();
         let own = text::digest([&shared, thread]);
-        let earlier = builds::take(core, &shared).await;
+        let earlier = environments.take(&shared).await;
         Ok(Self { key: own, source: branch, earlier, ..self })
     }
 
@@ -172,7 +174,7 @@ impl Plan {
 
     /// The first line of set-up's log.
     pub(super) fn announcement(&self) -> String {
-        let commit = self.source.commit.get(..12).unwrap_or_default();
+        let commit = self.source.commit.as_str().get(..12).unwrap_or_default();
         match self.source.thread() {
             Some(_) => format!(
                 "Setting up the environment for this thread alone, as its `cache_key` files differ at {commit}.\n"
@@ -182,11 +184,11 @@ impl Plan {
     }
 
     /// What set-up and turns alike run in. `folder` becomes `/env`.
-    pub(super) fn environment(&self, core: &Core, folder: PathBuf) -> Environment {
+    pub(super) fn environment(&self, environments: &Environments, folder: PathBuf) -> Environment {
         let mut environment = Environment::default();
         (environment.folder, environment.variables) = (folder, self.definition.env.clone());
         environment.services.clone_from(&self.definition.services);
-        environment.read_paths.clone_from(&core.environments.settings().read_paths);
+        environment.read_paths.clone_from(&environments.config().environments.read_paths);
         environment.image.clone_from(&self.image);
         environment
     }
@@ -194,30 +196,33 @@ impl Plan {
 
 /// A digest of all that set-up's result depends on. Services are not among that.
 async fn key(
-    core: &Arc<Core>,
+    environments: &Arc<Environments>,
     definition: &Definition,
     image: Option<&Image>,
     source: &Source,
 ) -> Result<String, Failure> {
     let (Definition { setup, cache_key, env, .. }, image) = (definition, image.map(Image::digest));
     let listed = async {
-        let is_key = definition.key_files().map_err(|error| wrong(ProjectFile::NAME, &error))?;
+        let is_key = definition.key_files().map_err(|error| invalid(ProjectFile::NAME, &error))?;
         let mut files = source.files().await?;
         files.retain(|(path, _)| is_key(path));
         Ok(text::digest(files.iter().flat_map(|(path, id)| [path, id])))
     };
     let files = match setup {
         Some(_) => {
-            core.environments
-                .commits
-                .digests
-                .get(json!([source.commit, cache_key]).to_string(), listed)
-                .await?
+            cached(&environments.key_digests, (source.commit.clone(), cache_key.clone()), listed).await?
         }
         None => String::new(),
     };
-    let toolchains: Vec<_> =
-        core.environments.settings().read_paths.iter().map(|it| it.to_string_lossy().into_owned()).collect();
-    let submodules = source.submodules(core).await?;
-    Ok(text::digest([json!([source.repo, image, setup, env, files, toolchains, submodules]).to_string()]))
+    let toolchains: Vec<_> = environments
+        .config()
+        .environments
+        .read_paths
+        .iter()
+        .map(|it| it.to_string_lossy().into_owned())
+        .collect();
+    let submodules = source.submodules(&environments.changes).await?;
+    Ok(text::digest([
+        json!([source.repo.to_string(), image, setup, env, files, toolchains, submodules]).to_string()
+    ]))
 }

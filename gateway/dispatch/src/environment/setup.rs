@@ -8,31 +8,37 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use hopgate_forge_mirror::render::{code, fenced};
 use hopgate_launchers::{Action, Ending, Event, Failure, FailureKind, Host, Turn, Verdict};
+use hopgate_tasks::{mask::MaskedStream, text};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    EnvironmentRecord, EnvironmentState, blocking,
-    builds::{Log, stopped},
+    blocking::blocking,
     contents::{self, Contents, ENV, HOME, Original, WORKSPACE},
+    log::Log,
     plan::Plan,
-    store::Hold,
+    service::Environments,
+    snapshots::{EnvironmentRecord, EnvironmentState, Hold},
 };
-use crate::{core::Core, mask::MaskedStream, shell, text};
+use crate::shell;
+
+pub(super) fn stopped() -> Failure {
+    Failure::new(FailureKind::Environment, "Set-up was stopped", "Try again.")
+}
 
 pub(super) async fn build(
-    core: &Arc<Core>,
+    environments: &Arc<Environments>,
     plan: &Plan,
     log: &Log,
     cancel: &CancellationToken,
 ) -> Result<Arc<Hold>, Failure> {
     let mut record = plan.record();
-    let (own, begun) = (Arc::clone(core), record.clone());
-    let hold = Arc::new(blocking(move || own.environments.store.begin(&begun)).await?);
+    let (own, begun) = (Arc::clone(environments), record.clone());
+    let hold = Arc::new(blocking(move || own.snapshots.begin(&begun)).await?);
     log.write(&plan.announcement());
     tracing::info!(repo = record.repo, key = record.key, thread = record.thread, "set-up began");
 
-    let made = fill(core, plan, &hold, log, cancel).await;
-    let made = made.map_err(|failure| with_log(core, failure, log));
+    let made = fill(environments, plan, &hold, log, cancel).await;
+    let made = made.map_err(|failure| with_log(environments, failure, log));
     match &made {
         Ok(size) => (record.state, record.size) = (EnvironmentState::Ready, *size),
         Err(Failure { reason, remedy, .. }) => {
@@ -42,11 +48,14 @@ pub(super) async fn build(
     }
     tracing::info!(repo = record.repo, key = record.key, reason = record.reason, "set-up ended");
     let is_kept = made.is_ok() || !cancel.is_cancelled();
-    let core = Arc::clone(core);
+    let environments = Arc::clone(environments);
     let stored = blocking(move || {
-        // What is not kept is let go of here, so that the sweep removes it.
-        let kept = is_kept.then_some(hold).map(|hold| keep(&core, &hold, &record).map(|()| hold)).transpose();
-        core.environments.sweep();
+        // A hold that is not kept is dropped here, so that the sweep removes it.
+        let kept = is_kept
+            .then_some(hold)
+            .map(|hold| keep(&environments, &hold, &record).map(|()| hold))
+            .transpose();
+        environments.sweep();
         kept
     });
     let stored = stored.await;
@@ -56,7 +65,7 @@ pub(super) async fn build(
 
 /// Returns the snapshot's size.
 async fn fill(
-    core: &Arc<Core>,
+    environments: &Arc<Environments>,
     plan: &Plan,
     hold: &Arc<Hold>,
     log: &Log,
@@ -69,18 +78,19 @@ async fn fill(
     blocking(move || folders.iter().try_for_each(|name| fs::create_dir_all(own.folder.join(name)))).await?;
     let script = plan.definition.setup.as_deref().filter(|script| !script.trim().is_empty());
     if script.is_some() {
-        let checked_out = cancel.run_until_cancelled(plan.source.check_out(core, &turn.workspace)).await;
+        let checked_out =
+            cancel.run_until_cancelled(plan.source.check_out(&environments.changes, &turn.workspace)).await;
         turn.read_paths = checked_out.ok_or_else(stopped)??;
     }
     let own = Arc::clone(hold);
     let original = blocking(move || Original::list(&own.folder)).await?;
     if let Some(script) = script {
-        let mut environment = plan.environment(core, hold.folder.join(ENV));
+        let mut environment = plan.environment(environments, hold.folder.join(ENV));
         environment.services.clear();
         (turn.request, turn.environment) = (script.into(), Some(environment));
         (turn.writable_git, turn.cancel) = (true, cancel.child_token());
-        turn.registries = core.registries(Some(&plan.source.repo));
-        run(core, turn, log).await?;
+        turn.registries = environments.config().registries(Some(&plan.source.repo));
+        run(environments, turn, log).await?;
     }
     let own = Arc::clone(hold);
     let Contents { size, changed } = blocking(move || original.finish(&own.folder)).await?;
@@ -91,7 +101,7 @@ async fn fill(
             "\nSet-up changed {first}{more}. Turns get the repository's files as committed.\n"
         ));
     }
-    if let Some(limit) = core.environments.settings().cache_size.filter(|limit| size > *limit) {
+    if let Some(limit) = environments.config().environments.cache_size.filter(|limit| size > *limit) {
         let [size, limit] =
             [size, limit].map(|bytes| format!("{:.1} MiB", bytes as f64 / f64::from(1 << 20)));
         let reason = format!("Set-up left {size}, and all snapshots together may take {limit}");
@@ -100,44 +110,43 @@ async fn fill(
     Ok(size)
 }
 
-async fn run(core: &Core, turn: Turn, log: &Log) -> Result<(), Failure> {
-    let settings = core.environments.settings();
-    let unfit = |error: String| Failure::new(FailureKind::Environment, error, "Check the gateway's config.");
-    let mut spec = shell::spec("set-up", true).map_err(|error| unfit(error.to_string()))?;
+async fn run(environments: &Environments, turn: Turn, log: &Log) -> Result<(), Failure> {
+    let settings = &environments.config().environments;
+    let misconfigured =
+        |error: String| Failure::new(FailureKind::Environment, error, "Check the gateway's config.");
+    let mut spec = shell::spec("set-up", true).map_err(|error| misconfigured(error.to_string()))?;
     (spec.allow_hosts, spec.hidden) = (settings.setup_hosts.clone(), settings.hidden.clone());
     spec.limits = settings.setup_limits;
-    let mut events = spec.runner().map_err(|error| unfit(error.to_string()))?.run(turn, Arc::new(SetupHost));
+    let mut events =
+        spec.runner().map_err(|error| misconfigured(error.to_string()))?.run(turn, Arc::new(SetupHost));
     let (mut output, mut refused, mut noted) = (MaskedStream::default(), None, None);
     let ending = loop {
-        match events.next().await {
-            Some(Event::Text(text)) => log.write(&output.push(&core.masker, &text)),
-            Some(Event::Refused(what)) => {
-                // A turn's advice, to get an environment, does not fit here.
-                let what = what.split(". It looks like a package registry").next().unwrap_or_default();
-                let what =
-                    what.replace("the agent's `allow_hosts`", "`[registries]` or `environments.setup_hosts`");
-                log.write(&format!("\n[{}]\n", refused.insert(core.masker.mask(&what))));
-            }
+        let Some(event) = events.next().await else { break Ending::Canceled };
+        if let Event::Text(text) = event {
+            log.write(&output.push(&environments.config().rules.masker, &text));
+        } else if let Event::Refused(what) = event {
+            // A turn's advice, to get an environment, does not fit here.
+            let what = what.split(". It looks like a package registry").next().unwrap_or_default();
+            let what =
+                what.replace("the agent's `allow_hosts`", "`[registries]` or `environments.setup_hosts`");
+            log.write(&format!("\n[{}]\n", refused.insert(environments.store().mask(&what))));
+        } else if let Event::Note(note) = event {
             // The only notes of a script's turn are about registries, and the first is the cause.
-            Some(Event::Note(note)) => {
-                let note = core.masker.mask(&note);
-                log.write(&format!("\n[{note}]\n"));
-                noted.get_or_insert(note);
-            }
-            Some(Event::Result(ending)) => break ending,
-            Some(_) => {}
-            None => break Ending::Canceled,
+            let note = environments.store().mask(&note);
+            log.write(&format!("\n[{note}]\n"));
+            noted.get_or_insert(note);
+        } else if let Event::Result(ending) = event {
+            break ending;
         }
     };
-    log.write(&output.finish(&core.masker));
-    match ending {
-        Ending::Done => Ok(()),
-        Ending::Failed(failure) => Err(explain(failure, refused, noted)),
-        _ => Err(stopped()),
+    log.write(&output.finish(&environments.config().rules.masker));
+    if let Ending::Failed(failure) = ending {
+        return Err(explain(failure, refused, noted));
     }
+    matches!(ending, Ending::Done).then_some(()).ok_or_else(stopped)
 }
 
-/// Puts a turn's failure into set-up's words.
+/// Rewrites a turn's failure so that it speaks of set-up.
 fn explain(failure: Failure, refused: Option<String>, noted: Option<String>) -> Failure {
     let remedy = match (failure.kind, refused) {
         (FailureKind::Sandbox | FailureKind::Environment, _) => return failure,
@@ -157,20 +166,20 @@ fn explain(failure: Failure, refused: Option<String>, noted: Option<String>) -> 
     Failure::new(FailureKind::Environment, reason, remedy)
 }
 
-fn with_log(core: &Core, mut failure: Failure, log: &Log) -> Failure {
-    failure.reason = core.masker.mask(&failure.reason);
+fn with_log(environments: &Environments, mut failure: Failure, log: &Log) -> Failure {
+    failure.reason = environments.store().mask(&failure.reason);
     failure.remedy += &format!("\n\nThe end of set-up's log:\n\n{}", fenced("text", &log.read(&mut 0)));
     failure
 }
 
 /// Stores the outcome in place of the last failure, and of a thread's last snapshot.
-fn keep(core: &Core, hold: &Hold, record: &EnvironmentRecord) -> std::io::Result<()> {
+fn keep(environments: &Environments, hold: &Hold, record: &EnvironmentRecord) -> std::io::Result<()> {
     if record.state == EnvironmentState::Failed {
         [WORKSPACE, HOME, ENV]
             .iter()
             .try_for_each(|part| contents::remove(&hold.folder.join(Path::new(part))))?;
     }
-    core.environments.store.forget(|old| {
+    environments.snapshots.forget(|old| {
         let is_replaced = record.thread.is_some() && record.state == EnvironmentState::Ready;
         (&old.repo, &old.thread) == (&record.repo, &record.thread)
             && (old.state == EnvironmentState::Failed || is_replaced)
@@ -178,7 +187,7 @@ fn keep(core: &Core, hold: &Hold, record: &EnvironmentRecord) -> std::io::Result
     hold.save(record)
 }
 
-/// Set-up serves many tasks and is none's, so there is no policy to ask: the operator's list of hosts decides.
+/// Set-up belongs to no single task, so there is no policy to ask: the operator's list of hosts decides.
 struct SetupHost;
 
 #[async_trait]

@@ -9,18 +9,18 @@ use hopgate_launchers::{
     Failure, FailureKind,
     workspace::{GitError, Mirror},
 };
+use hopgate_ledger::{Caller, CommitId, Repository, Task};
 
+use super::blocking::blocking;
 use crate::{
-    Caller, Task,
-    changes::{Ready, Revision},
-    cleanup::remove_all,
-    core::Core,
+    changes::{Changes, Ready, Revision},
+    files::remove_all,
 };
 
 #[derive(Clone)]
 pub(crate) struct Source {
-    pub(super) repo: String,
-    pub(super) commit: String,
+    pub(super) repo: Repository,
+    pub(super) commit: CommitId,
     revision: Revision,
     /// Whose rights decide which submodules come with it.
     caller: Caller,
@@ -33,8 +33,12 @@ impl Source {
     }
 
     /// The tip of a repository's default branch.
-    pub(super) async fn fetch(core: &Arc<Core>, repo: &str, caller: Caller) -> Result<Self, Failure> {
-        Ok(Self::new(Revision::fetch(core, repo).await?, caller, None))
+    pub(super) async fn fetch(
+        changes: &Arc<Changes>,
+        repo: &Repository,
+        caller: Caller,
+    ) -> Result<Self, Failure> {
+        Ok(Self::new(Revision::fetch(changes, repo).await?, caller, None))
     }
 
     /// The default branch and what a task has checked out. `None` while the default branch is unknown.
@@ -51,11 +55,11 @@ impl Source {
 
     /// The path and blob id of each file.
     pub(super) async fn files(&self) -> Result<Vec<(String, String)>, Failure> {
-        Ok(self.store().files(&self.commit).await?)
+        Ok(self.mirror().files(self.commit.as_str()).await?)
     }
 
     pub(super) async fn read(&self, path: &str, limit: usize) -> Result<Option<Vec<u8>>, Failure> {
-        match self.store().blob(&format!("{}:{path}", self.commit), limit).await {
+        match self.mirror().blob(&format!("{}:{path}", self.commit), limit).await {
             Err(GitError::TooLarge(_)) => {
                 let reason = format!("`{path}` cannot be used: it is larger than {} KiB", limit >> 10);
                 Err(Failure::new(
@@ -68,19 +72,23 @@ impl Source {
         }
     }
 
-    pub(super) async fn submodules(&self, core: &Arc<Core>) -> Result<Vec<String>, Failure> {
-        self.revision.submodules(core, &self.caller).await
+    pub(super) async fn submodules(&self, changes: &Arc<Changes>) -> Result<Vec<String>, Failure> {
+        self.revision.submodules(changes, &self.caller).await
     }
 
     /// Returns the folders that a sandbox must see for git to work in `folder`.
-    pub(super) async fn check_out(&self, core: &Arc<Core>, folder: &Path) -> Result<Vec<PathBuf>, Failure> {
-        let paths = self.revision.check_out(core, &self.caller, folder).await?;
+    pub(super) async fn check_out(
+        &self,
+        changes: &Arc<Changes>,
+        folder: &Path,
+    ) -> Result<Vec<PathBuf>, Failure> {
+        let paths = self.revision.check_out(changes, &self.caller, folder).await?;
         // Nothing is committed from it, so what the gateway knows of the checkout need not go into the snapshot.
         let own = folder.with_added_extension("gateway");
-        super::blocking(move || remove_all(&own)).await.map(|()| paths)
+        blocking(move || remove_all(&own)).await.map(|()| paths)
     }
 
-    fn store(&self) -> &Mirror {
+    fn mirror(&self) -> &Mirror {
         &self.revision.store
     }
 }

@@ -21,7 +21,7 @@ use walkdir::WalkDir;
 
 use super::{
     contents::{ENV, HOME, WORKSPACE, read_paths, remove, replace, write_paths},
-    store::Hold,
+    snapshots::Hold,
 };
 
 pub(super) struct View {
@@ -30,12 +30,12 @@ pub(super) struct View {
 }
 
 /// What a view is to show.
-pub(super) struct Source {
+pub(super) struct Target {
     pub(super) snapshot: Arc<Hold>,
     pub(super) is_copied: bool,
 }
 
-impl Source {
+impl Target {
     fn stamp(&self) -> String {
         format!("{} {}", self.snapshot.id(), if self.is_copied { "copy" } else { "overlay" })
     }
@@ -56,32 +56,32 @@ impl View {
         self.folder.join("work")
     }
 
-    pub(super) fn shows(&self, source: Option<&Source>) -> bool {
-        match source {
-            Some(source) => {
-                fs::read_to_string(self.folder.join("snapshot")).is_ok_and(|it| it == source.stamp())
+    pub(super) fn shows(&self, target: Option<&Target>) -> bool {
+        match target {
+            Some(target) => {
+                fs::read_to_string(self.folder.join("snapshot")).is_ok_and(|it| it == target.stamp())
             }
             None => !self.folder.exists(),
         }
     }
 
     /// Takes out what came from the last snapshot, and puts in the next. `tracked` files stay whatever they are.
-    pub(super) fn change_to(&self, source: Option<&Source>, tracked: &[String]) -> io::Result<()> {
+    pub(super) fn change_to(&self, target: Option<&Target>, tracked: &[String]) -> io::Result<()> {
         // A canceled task may have left this work running.
         let seat = File::open(&self.seat)?;
         seat.lock()?;
-        let changed = if self.shows(source) { Ok(()) } else { self.replace(source, tracked) };
+        let changed = if self.shows(target) { Ok(()) } else { self.replace(target, tracked) };
         seat.unlock().and(changed)
     }
 
     /// The stamp goes first and comes last, so a crash in between only repeats this.
-    fn replace(&self, source: Option<&Source>, tracked: &[String]) -> io::Result<()> {
+    fn replace(&self, target: Option<&Target>, tracked: &[String]) -> io::Result<()> {
         let tracked = Tracked::new(tracked);
         remove(&self.folder.join("snapshot"))?;
         self.remove_listed(&tracked)?;
         remove(&self.folder)?;
-        let Some(source) = source else { return Ok(()) };
-        let snapshot = &source.snapshot.folder;
+        let Some(target) = target else { return Ok(()) };
+        let snapshot = &target.snapshot.folder;
         fs::create_dir_all(self.env())?;
         for part in [WORKSPACE, HOME] {
             write_paths(&self.folder, part, &read_paths(snapshot, part)?)?;
@@ -89,12 +89,12 @@ impl View {
         replace(&self.folder.join("exclude"), &ignore_rules(&read_paths(snapshot, WORKSPACE)?))?;
         // What an agent installed there by itself would be mixed with the snapshot's.
         self.remove_listed(&tracked)?;
-        if source.is_copied {
+        if target.is_copied {
             copy(&snapshot.join(WORKSPACE), &self.seat.join(WORKSPACE))?;
             copy(&snapshot.join(HOME), &self.seat.join(HOME))?;
             copy(&snapshot.join(ENV), &self.env())?;
         }
-        replace(&self.folder.join("snapshot"), source.stamp().as_bytes())
+        replace(&self.folder.join("snapshot"), target.stamp().as_bytes())
     }
 
     fn remove_listed(&self, tracked: &Tracked) -> io::Result<()> {

@@ -5,19 +5,20 @@
 
 use std::sync::Arc;
 
-use hopgate_ledger::{AuditKind, Tx, memory::Attribution};
+use hopgate_ledger::{
+    AuditEntry, AuditKind, Caller, Place, Repository, Task, Thread, Tx, memory::Attribution,
+};
+use hopgate_tasks::{Error, Result, mask::Masker, rights, text};
 use serde_json::json;
 
-use super::MemoryEntry;
-use crate::{
-    AuditEntry, Caller, Error, Task, Thread, core::Core, error::Result, rights, text, turn::TurnHost,
-};
+use super::{answer::MemoryEntry, service::Memory};
+use crate::{config::Config, live_turn::LiveTurn};
 
 const FLEET: &str = "fleet";
 /// The thread whose audit has the writes that no task made.
 const DIRECT_WRITES: &str = "memory";
 
-pub(super) fn repo_scope(repo: &str) -> String {
+pub(super) fn repo_scope(repo: &Repository) -> String {
     format!("repo:{repo}")
 }
 
@@ -26,62 +27,65 @@ pub(super) fn client_scope(caller_id: &str) -> String {
 }
 
 pub(super) struct Access<'a> {
-    pub(super) core: &'a Arc<Core>,
-    pub(super) own: String,
+    pub(super) memory: &'a Memory,
+    /// One call sees one config, even across a reload.
+    pub(super) config: Arc<Config>,
+    own: String,
     writer: Writer,
-    host: Option<&'a TurnHost>,
+    turn: Option<&'a LiveTurn>,
 }
 
 impl<'a> Access<'a> {
     /// A task has the rights of its chain's first caller, who may have fewer than the thread's.
     pub(super) fn of_task(
-        core: &'a Arc<Core>,
+        memory: &'a Memory,
         task: &Task,
         thread: &Thread,
-        host: Option<&'a TurnHost>,
+        turn: Option<&'a LiveTurn>,
     ) -> Self {
         let caller = &task.terms.caller;
-        let repo = thread.repo.as_deref().filter(|repo| rights::require_repo(caller, repo).is_ok());
-        let mut access =
-            Self::of_client(core, caller, repo.map_or_else(|| client_scope(&caller.id), repo_scope));
-        let source = &mut access.writer.source;
-        (source.agent, source.task) = (Some(task.worker.clone()), Some(task.id.clone()));
-        access.writer.thread = Some(task.thread.clone());
-        Self { host, ..access }
+        let repo = thread.repository().filter(|repo| rights::require_repo(caller, repo).is_ok());
+        let own = repo.as_ref().map_or_else(|| client_scope(&caller.id), repo_scope);
+        let source = Attribution::new(caller.id.clone(), Some(task.worker.clone()), Some(task.id.clone()));
+        let writer = Writer { source, thread: Some(task.thread.clone()) };
+        Self { memory, config: memory.store.config(), own, writer, turn }
     }
 
     /// The caller's right to `own` has been checked.
-    pub(super) fn of_client(core: &'a Arc<Core>, caller: &Caller, own: String) -> Self {
-        let mut source = Attribution::default();
-        source.client.clone_from(&caller.id);
-        Self { core, own, writer: Writer { source, thread: None }, host: None }
+    pub(super) fn of_client(memory: &'a Memory, caller: &Caller, own: String) -> Self {
+        let writer = Writer { source: Attribution::new(caller.id.clone(), None, None), thread: None };
+        Self { memory, config: memory.store.config(), own, writer, turn: None }
+    }
+
+    pub(super) fn masker(&self) -> &Masker {
+        &self.config.rules.masker
     }
 
     pub(super) fn read_scopes(&self) -> Vec<String> {
-        let fleet = self.core.memory.settings.fleet.then(|| FLEET.to_owned());
+        let fleet = self.config.memory.fleet.then(|| FLEET.to_owned());
         std::iter::once(self.own.clone()).chain(fleet).collect()
     }
 
     pub(super) fn written_scope(&self, fleet: Option<bool>) -> Result<String> {
-        match (fleet, self.core.memory.settings.fleet) {
+        match (fleet, self.config.memory.fleet) {
             (Some(true), true) => Ok(FLEET.into()),
             (Some(true), false) => Err(Error::Invalid(
                 "there is no fleet-wide memory; leave `fleet` out, or set `fleet = true` under `[memory]`"
                     .into(),
             )),
-            _ => Ok(self.own.clone()),
+            (Some(false) | None, _) => Ok(self.own.clone()),
         }
     }
 
     /// One transaction. A turn that is over writes nothing.
     pub(super) async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Core, &mut Tx, &Writer) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Tx, &Writer) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let writer = self.writer.clone();
-        match self.host {
-            Some(host) => host.write(move |core, tx, _| work(core, tx, &writer)).await,
-            None => self.core.write(move |core, tx| work(core, tx, &writer)).await,
+        match self.turn {
+            Some(turn) => turn.write(move |_, tx, _| work(tx, &writer)).await,
+            None => self.memory.store.write(move |_, tx| work(tx, &writer)).await,
         }
     }
 }
@@ -109,9 +113,8 @@ impl Writer {
 
 fn direct_writes(tx: &mut Tx) -> Result<&'static str> {
     if tx.thread(DIRECT_WRITES)?.is_none() {
-        let mut thread = Thread::default();
         // No request can name a context with a control character in it.
-        (thread.id, thread.context) = (DIRECT_WRITES.into(), format!("{DIRECT_WRITES}\t"));
+        let thread = Thread::new(DIRECT_WRITES.into(), format!("{DIRECT_WRITES}\t"), Place::default());
         tx.save_thread(&thread)?;
     }
     Ok(DIRECT_WRITES)

@@ -4,10 +4,10 @@ use std::fmt::{self, Write};
 
 use chrono::{DateTime, NaiveTime, SecondsFormat};
 use hopgate_ledger::memory::{Attribution, Fact, Note};
+use hopgate_tasks::text;
 use serde::{Serialize, Serializer};
 
 use super::input::Id;
-use crate::text;
 
 /// The answer to a call of memory.
 #[derive(Debug, Clone, Serialize)]

@@ -1,25 +1,19 @@
 //! Gives every note a vector from the current model.
 //!
-//! The backlog is whatever the ledger holds without one, so a crash, an outage and a change of model all mend
-//! the same way. Each use of memory works off one batch, and leaves the rest to the background.
+//! The backlog is whatever the ledger holds without one, so a crash, an outage and a change of model are all
+//! repaired the same way. Each use of memory embeds one batch, and leaves the rest to the background.
 
 use std::{sync::Arc, time::Duration};
 
 use hopgate_ledger::memory::Note;
-use hopgate_memory::{Embeddings, Error as Trouble, Meaning};
+use hopgate_memory::{Embeddings, Error as EmbedError, Meaning};
+use hopgate_tasks::{Error, Result};
 use serde::Serialize;
 
-use crate::{Error, core::Core, error::Result};
+use super::service::{Backlog, Memory, Model};
 
 const BATCH: u32 = 16;
 const WHILE_FETCHING: Duration = Duration::from_millis(500);
-
-/// Every note up to `through` has been put to `model`.
-#[derive(Default)]
-pub(super) struct Backlog {
-    model: String,
-    through: u64,
-}
 
 /// How far search by meaning is from covering every note.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -40,7 +34,7 @@ pub enum IndexProgress {
         /// Notes in all.
         total: u64,
     },
-    /// Every note has been put to the model.
+    /// Every note has been sent to the model.
     Ready {
         /// Notes with a vector: all but those that an endpoint refused.
         done: u64,
@@ -49,76 +43,82 @@ pub enum IndexProgress {
     },
 }
 
-async fn embed(core: &Core, texts: Vec<String>) -> Result<Embeddings, Trouble> {
-    let embedded = core.memory.embedder.embed(texts).await;
-    if matches!(embedded, Err(Trouble::Fetching { .. })) {
-        core.memory.behind.notify_one();
+async fn embed(memory: &Memory, model: &Model, texts: Vec<String>) -> Result<Embeddings, EmbedError> {
+    let embedded = model.embedder.embed(texts).await;
+    if matches!(embedded, Err(EmbedError::Fetching { .. })) {
+        memory.behind.notify_one();
     }
     embedded
 }
 
 /// The model's name comes only with a vector.
-async fn current_model(core: &Core) -> Result<String, Trouble> {
-    Ok(embed(core, vec!["memory".into()]).await?.model)
+async fn model_name(memory: &Memory, model: &Model) -> Result<String, EmbedError> {
+    Ok(embed(memory, model, vec!["memory".into()]).await?.model)
 }
 
 /// A query's vector. By the time it returns, a short backlog is gone.
-pub(super) async fn meaning(core: &Arc<Core>, query: &str) -> Result<Meaning, Trouble> {
-    let Embeddings { model, mut vectors, .. } = embed(core, vec![query.into()]).await?;
-    catch_up(core, &model).await;
-    Ok(Meaning::new(model, vectors.pop().unwrap_or_default(), core.memory.settings.min_similarity))
+pub(super) async fn meaning(memory: &Memory, query: &str) -> Result<Meaning, EmbedError> {
+    let model = memory.model();
+    let Embeddings { model: name, mut vectors, .. } = embed(memory, &model, vec![query.into()]).await?;
+    catch_up(memory, &model, &name).await;
+    Ok(Meaning::new(name, vectors.pop().unwrap_or_default(), memory.store.config().memory.min_similarity))
 }
 
 /// A new note goes ahead of the backlog.
-pub(super) async fn embed_note(core: &Arc<Core>, note: &Note) -> Result<(), Trouble> {
-    let embeddings = embed(core, vec![core.masker.mask(&note.text)]).await?;
-    let model = embeddings.model.clone();
-    if let Err(error) = store(core, vec![note.id], embeddings).await {
+pub(super) async fn embed_note(memory: &Memory, note: &Note) -> Result<(), EmbedError> {
+    let model = memory.model();
+    let embeddings = embed(memory, &model, vec![memory.store.mask(&note.text)]).await?;
+    let name = embeddings.model.clone();
+    if let Err(error) = store(memory, vec![note.id], embeddings).await {
         tracing::warn!(%error, "a note's vector was not stored");
     }
-    catch_up(core, &model).await;
+    catch_up(memory, &model, &name).await;
     Ok(())
 }
 
 async fn store(
-    core: &Arc<Core>,
+    memory: &Memory,
     notes: Vec<u64>,
     Embeddings { model, vectors, .. }: Embeddings,
 ) -> Result<()> {
-    let stored = core.write(move |_, tx| {
+    let stored = memory.store.write(move |_, tx| {
         Ok(notes.iter().zip(&vectors).try_for_each(|(note, vector)| tx.set_vector(*note, &model, vector))?)
     });
     stored.await
 }
 
-async fn catch_up(core: &Arc<Core>, model: &str) {
-    if !matches!(embed_batch(core, model).await, Ok(false)) {
-        core.memory.behind.notify_one();
+async fn catch_up(memory: &Memory, model: &Model, name: &str) {
+    if !matches!(embed_batch(memory, model, name).await, Ok(false)) {
+        memory.behind.notify_one();
     }
 }
 
 /// Returns whether more may wait.
-async fn embed_batch(core: &Arc<Core>, model: &str) -> Result<bool> {
-    let mut backlog = core.memory.backlog.lock().await;
-    if backlog.model != model {
-        *backlog = Backlog { model: model.into(), through: 0 };
+async fn embed_batch(memory: &Memory, model: &Model, name: &str) -> Result<bool> {
+    let mut backlog = model.backlog.lock().await;
+    if backlog.model != name {
+        *backlog = Backlog { model: name.into(), through: 0 };
     }
-    let (name, after) = (backlog.model.clone(), backlog.through);
-    let (notes, last) =
-        core.read(move |tx| Ok((tx.unembedded_notes(&name, after, BATCH)?, tx.last_note()?))).await?;
+    let (own_name, after) = (backlog.model.clone(), backlog.through);
+    let (notes, last) = memory
+        .store
+        .read(move |tx| Ok((tx.unembedded_notes(&own_name, after, BATCH)?, tx.last_note()?)))
+        .await?;
 
     let mut groups = Vec::from_iter(notes.chunks(BATCH as usize));
     while let Some(group) = groups.pop() {
-        match embed(core, group.iter().map(|note| core.masker.mask(&note.text)).collect()).await {
-            Ok(embeddings) if embeddings.model != model => {
+        match embed(memory, model, group.iter().map(|note| memory.store.mask(&note.text)).collect()).await {
+            Ok(embeddings) if embeddings.model != name => {
                 return Err(Error::Unavailable(
                     "the embeddings endpoint changed its model; try again".into(),
                 ));
             }
-            Ok(embeddings) => store(core, group.iter().map(|note| note.id).collect(), embeddings).await?,
+            Ok(embeddings) => store(memory, group.iter().map(|note| note.id).collect(), embeddings).await?,
             // One note that an endpoint will not take must not hold up the others.
-            Err(Trouble::Refused(_)) if group.len() > 1 => groups.extend(group.chunks(1)),
-            Err(why @ Trouble::Refused(_)) => tracing::warn!("a note is searched by its words only: {why}"),
+            Err(EmbedError::Refused(_)) if group.len() > 1 => groups.extend(group.chunks(1)),
+            Err(why @ EmbedError::Refused(_)) => {
+                tracing::warn!("a note is searched by its words only: {why}")
+            }
             Err(why) => return Err(unavailable(&why)),
         }
     }
@@ -127,23 +127,30 @@ async fn embed_batch(core: &Arc<Core>, model: &str) -> Result<bool> {
     Ok(full_through.is_some())
 }
 
-fn unavailable(why: &Trouble) -> Error {
+fn unavailable(why: &EmbedError) -> Error {
     Error::Unavailable(why.to_string())
 }
 
+/// Starts the background work, which sleeps until memory is first used.
+pub(crate) fn start(memory: &Arc<Memory>) {
+    memory.store.shutdown().spawn(embed_backlog(Arc::clone(memory)));
+}
+
 /// After a failure it sleeps until the next use of memory, which tries again.
-pub(super) async fn work_off_backlog(core: Arc<Core>) {
+async fn embed_backlog(memory: Arc<Memory>) {
     loop {
-        core.memory.behind.notified().await;
-        let worked = match current_model(&core).await {
-            Ok(model) => loop {
-                match embed_batch(&core, &model).await {
-                    Ok(true) => {}
+        memory.behind.notified().await;
+        let model = memory.model();
+        let worked = match model_name(&memory, &model).await {
+            Ok(name) => loop {
+                match embed_batch(&memory, &model, &name).await {
+                    // No more notes go to an endpoint that a reload has replaced.
+                    Ok(true) if Arc::ptr_eq(&model, &memory.model()) => {}
                     other => break other.map(drop),
                 }
             },
             // `embed` has asked for another round.
-            Err(Trouble::Fetching { .. }) => {
+            Err(EmbedError::Fetching { .. }) => {
                 tokio::time::sleep(WHILE_FETCHING).await;
                 Ok(())
             }
@@ -156,21 +163,22 @@ pub(super) async fn work_off_backlog(core: Arc<Core>) {
 }
 
 /// Does one batch and reports. `afresh` tries again what has failed.
-pub(super) async fn progress(core: &Arc<Core>, afresh: bool) -> Result<IndexProgress> {
+pub(crate) async fn progress(memory: &Memory, afresh: bool) -> Result<IndexProgress> {
+    let model = memory.model();
     if afresh {
-        core.memory.embedder.forget_failure().await;
-        *core.memory.backlog.lock().await = Backlog::default();
+        model.embedder.forget_failure().await;
+        *model.backlog.lock().await = Backlog::default();
     }
-    let model = match current_model(core).await {
-        Ok(model) => model,
-        Err(Trouble::Fetching { done, total }) => return Ok(IndexProgress::Fetching { done, total }),
+    let name = match model_name(memory, &model).await {
+        Ok(name) => name,
+        Err(EmbedError::Fetching { done, total }) => return Ok(IndexProgress::Fetching { done, total }),
         Err(why) => return Err(unavailable(&why)),
     };
-    let more = embed_batch(core, &model).await?;
-    let (total, done) = core.read(move |tx| Ok(tx.count_embedded(&model)?)).await?;
+    let more = embed_batch(memory, &model, &name).await?;
+    let (total, done) = memory.store.read(move |tx| Ok(tx.count_embedded(&name)?)).await?;
     if !more {
         return Ok(IndexProgress::Ready { done, total });
     }
-    core.memory.behind.notify_one();
+    memory.behind.notify_one();
     Ok(IndexProgress::Embedding { done, total })
 }

@@ -6,14 +6,14 @@ use hopgate_ledger::{
     Tx,
     memory::{Fact, FactFilter},
 };
+use hopgate_tasks::{Error, Result};
 use serde::Deserialize;
 
 use super::{
-    Access, MemoryAnswer, MemoryEntry,
-    access::Writer,
+    access::{Access, Writer},
+    answer::{MemoryAnswer, MemoryEntry},
     input::{self, Id, Moment},
 };
-use crate::{Error, error::Result};
 
 const MOST_PER_SCOPE: u32 = 10_000;
 const MOST_PER_ANSWER: u32 = 100;
@@ -52,7 +52,7 @@ pub(super) struct Query {
 }
 
 fn part(access: &Access, name: &str, typed: &str) -> Result<String> {
-    input::label(&access.core.masker, name, Some(typed))?.ok_or_else(|| {
+    input::label(access.masker(), name, Some(typed))?.ok_or_else(|| {
         Error::Invalid(format!("`{name}` is empty; a fact has a subject, a relation and an object"))
     })
 }
@@ -78,15 +78,17 @@ fn end_all(tx: &mut Tx, writer: &Writer, facts: Vec<Fact>, at: i64) -> Result<Ve
 }
 
 pub(super) async fn add(access: &Access<'_>, add: Add) -> Result<MemoryAnswer> {
-    let mut fact = Fact::default();
-    fact.scope = access.written_scope(add.fleet)?;
-    fact.subject = part(access, "subject", &add.subject)?;
-    fact.relation = part(access, "relation", &add.relation)?;
-    fact.object = part(access, "object", &add.object)?;
+    let scope = access.written_scope(add.fleet)?;
+    let parts = [
+        part(access, "subject", &add.subject)?,
+        part(access, "relation", &add.relation)?,
+        part(access, "object", &add.object)?,
+    ];
     let from = Moment::read("from", add.from.as_deref())?;
-    fact.valid_until = Moment::read("until", add.until.as_deref())?.map(|until| until.first);
-    let storing = access.write(move |_, tx, writer| {
-        (fact.valid_from, fact.source) = (from.map_or(tx.now(), |from| from.first), writer.source.clone());
+    let until = Moment::read("until", add.until.as_deref())?.map(|until| until.first);
+    let storing = access.write(move |tx, writer| {
+        let from = from.map_or(tx.now(), |from| from.first);
+        let fact = Fact::new(scope, parts, from, until, writer.source.clone());
         store(tx, writer, fact, add.replace == Some(true))
     });
     storing.await
@@ -145,8 +147,8 @@ pub(super) async fn end(access: &Access<'_>, end: End) -> Result<MemoryAnswer> {
     let mut filter = FactFilter::default();
     filter.subject = Some(part(access, "subject", &end.subject)?);
     filter.relation = Some(part(access, "relation", &end.relation)?);
-    filter.object = input::label(&access.core.masker, "object", end.object.as_deref())?;
-    let ending = access.write(move |_, tx, writer| {
+    filter.object = input::label(access.masker(), "object", end.object.as_deref())?;
+    let ending = access.write(move |tx, writer| {
         let at = at.unwrap_or(Moment::instant(tx.now()));
         let mut holding = tx.facts(&scope, &filter, MOST_PER_SCOPE)?;
         holding.retain(|fact| fact.valid_from <= at.last && at.first.max(fact.valid_from) < end_of(fact));
@@ -162,7 +164,7 @@ pub(super) async fn end(access: &Access<'_>, end: End) -> Result<MemoryAnswer> {
 }
 
 pub(super) async fn query(access: &Access<'_>, query: Query) -> Result<MemoryAnswer> {
-    let label = |name, typed: &Option<String>| input::label(&access.core.masker, name, typed.as_deref());
+    let label = |name, typed: &Option<String>| input::label(access.masker(), name, typed.as_deref());
     let mut filter = FactFilter::default();
     (filter.about, filter.subject) = (label("about", &query.about)?, label("subject", &query.subject)?);
     (filter.relation, filter.object) = (label("relation", &query.relation)?, label("object", &query.object)?);
@@ -171,7 +173,7 @@ pub(super) async fn query(access: &Access<'_>, query: Query) -> Result<MemoryAns
         return Err(Error::Invalid("a timeline covers all dates; leave out `as_of` or `timeline`".into()));
     }
     let scopes = access.read_scopes();
-    let reading = access.core.read(move |tx| {
+    let reading = access.memory.store.read(move |tx| {
         filter.at = (!timeline).then(|| as_of.map_or(tx.now(), |as_of| as_of.last));
         scopes
             .iter()

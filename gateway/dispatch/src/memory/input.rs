@@ -3,8 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use chrono::{DateTime, NaiveDate, NaiveTime};
-
-use crate::{Error, error::Result, mask::Masker, text};
+use hopgate_tasks::{Error, Result, mask::Masker, text};
 
 const LONGEST_LABEL: usize = 200;
 const DAY: i64 = 86_400_000;

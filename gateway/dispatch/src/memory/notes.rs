@@ -4,10 +4,15 @@ use std::sync::Arc;
 
 use hopgate_ledger::memory::Note;
 use hopgate_memory::Query;
+use hopgate_tasks::{Error, Result};
 use serde::Deserialize;
 
-use super::{Access, MemoryAnswer, MemoryEntry, embedding, input, store::Notes};
-use crate::{Error, error::Result};
+use super::{
+    access::Access,
+    answer::{MemoryAnswer, MemoryEntry},
+    embedding, input,
+    store::Notes,
+};
 
 const USUAL_RESULTS: usize = 5;
 pub(super) const MOST_RESULTS: usize = 50;
@@ -31,18 +36,15 @@ pub(super) struct Search {
 }
 
 fn topic(access: &Access, typed: Option<&str>) -> Result<Option<String>> {
-    Ok(input::label(&access.core.masker, "topic", typed)?.map(|topic| topic.to_lowercase()))
+    Ok(input::label(access.masker(), "topic", typed)?.map(|topic| topic.to_lowercase()))
 }
 
 pub(super) async fn add(access: &Access<'_>, add: Add) -> Result<MemoryAnswer> {
-    let core = access.core;
-    let mut note = Note::default();
-    note.text = input::note(&core.masker, &add.text, core.memory.settings.note_size)?;
-    (note.scope, note.topic) = (access.written_scope(add.fleet)?, topic(access, add.topic.as_deref())?);
-    let storing = access.write(move |core, tx, writer| {
-        note.source = writer.source.clone();
-        let (note, is_new) = tx.add_note(note)?;
-        let most = core.memory.settings.max_notes;
+    let settings = &access.config.memory;
+    let (text, most) = (input::note(access.masker(), &add.text, settings.note_size)?, settings.max_notes);
+    let (scope, topic) = (access.written_scope(add.fleet)?, topic(access, add.topic.as_deref())?);
+    let storing = access.write(move |tx, writer| {
+        let (note, is_new) = tx.add_note(Note::new(scope, topic, text, writer.source.clone()))?;
         if is_new && tx.count_notes(&note.scope)? > most {
             return Err(Error::WrongState(format!(
                 "`{}` is full at {most} notes; forget some, or raise `memory.max_notes`",
@@ -55,7 +57,7 @@ pub(super) async fn add(access: &Access<'_>, add: Add) -> Result<MemoryAnswer> {
         Ok((note, is_new))
     });
     let (note, is_new) = storing.await?;
-    let embedded = if is_new { embedding::embed_note(core, &note).await } else { Ok(()) };
+    let embedded = if is_new { embedding::embed_note(access.memory, &note).await } else { Ok(()) };
 
     let entry = MemoryEntry::from(note);
     let verb = if is_new { "Stored" } else { "Already stored" };
@@ -67,12 +69,11 @@ pub(super) async fn add(access: &Access<'_>, add: Add) -> Result<MemoryAnswer> {
 }
 
 pub(super) async fn search(access: &Access<'_>, search: Search) -> Result<MemoryAnswer> {
-    let core = access.core;
     let mut query = query(access, &search)?;
     if is_empty(access).await? {
         return Ok(MemoryAnswer::listing(Vec::new(), NOTHING));
     }
-    let meaning = embedding::meaning(core, &query.text).await;
+    let meaning = embedding::meaning(access.memory, &query.text).await;
     query.meaning = meaning.as_ref().ok().cloned();
     let (entries, unembedded) = rank(access, query).await?;
     let answer = MemoryAnswer::listing(entries, NOTHING);
@@ -86,7 +87,7 @@ pub(super) async fn search(access: &Access<'_>, search: Search) -> Result<Memory
 }
 
 pub(super) fn query(access: &Access, search: &Search) -> Result<Query> {
-    let text = input::query(&access.core.masker, &search.query, LONGEST_QUERY);
+    let text = input::query(access.masker(), &search.query, LONGEST_QUERY);
     if text.is_empty() {
         return Err(Error::Invalid("the query is empty; say what to look for".into()));
     }
@@ -100,23 +101,24 @@ pub(super) fn query(access: &Access, search: &Search) -> Result<Query> {
 pub(super) async fn is_empty(access: &Access<'_>) -> Result<bool> {
     let scopes = access.read_scopes();
     let count = access
-        .core
+        .memory
+        .store
         .read(move |tx| scopes.iter().map(|scope| Ok(tx.count_notes(scope)?)).sum::<Result<u64>>());
     Ok(count.await? == 0)
 }
 
 /// The best notes, and how many had no vector.
 pub(super) async fn rank(access: &Access<'_>, query: Query) -> Result<(Vec<MemoryEntry>, u64)> {
-    let (core, mut index) =
-        (Arc::clone(access.core), Arc::clone(&access.core.memory.index).lock_owned().await);
-    let ranked = access.core.read(move |tx| {
+    let config = Arc::clone(&access.config);
+    let mut index = Arc::clone(&access.memory.model().index).lock_owned().await;
+    let ranked = access.memory.store.read(move |tx| {
         let ranking = index.search(&Notes(tx), &query)?;
         let mut entries = Vec::new();
         for hit in ranking.hits {
-            // The note's own row has the last word on who sees it.
+            // The note's own row decides who sees it, whatever the index holds.
             if let Some(mut note) = tx.note(hit.note)?.filter(|note| query.scopes.contains(&note.scope)) {
                 // A secret may have been configured since the note was written.
-                note.text = core.masker.mask(&note.text);
+                note.text = config.rules.masker.mask(&note.text);
                 entries.push(note.into());
             }
         }

@@ -7,8 +7,8 @@ use hopgate_launchers::{
     address::HostList,
     environment::{Check, Definition},
 };
-
-use crate::rights;
+use hopgate_ledger::Repository;
+use hopgate_tasks::rights;
 
 /// What holds for all environments.
 #[derive(Debug, Clone)]
@@ -49,7 +49,7 @@ impl Default for EnvironmentSettings {
     }
 }
 
-/// The operator's word on some repositories. It wins over their own files.
+/// The operator's settings for some repositories. They override the repositories' own files.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct RepoSettings {
@@ -65,9 +65,10 @@ pub struct RepoSettings {
 
 impl RepoSettings {
     /// A value from the repository's own entry, or else from the first pattern that matches and has it.
-    pub(crate) fn find<T>(all: &[Self], repo: &str, value: impl Fn(&Self) -> Option<T>) -> Option<T> {
+    pub(crate) fn find<T>(all: &[Self], repo: &Repository, value: impl Fn(&Self) -> Option<T>) -> Option<T> {
+        let repo = repo.to_string();
         let (patterns, names): (Vec<_>, Vec<_>) =
-            all.iter().filter(|it| rights::matches(&it.name, repo)).partition(|it| it.name.contains('*'));
+            all.iter().filter(|it| rights::matches(&it.name, &repo)).partition(|it| it.name.contains('*'));
         names.into_iter().chain(patterns).find_map(value)
     }
 }

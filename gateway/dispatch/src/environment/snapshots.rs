@@ -15,13 +15,11 @@ use std::{
 };
 
 use hopgate_launchers::image::Images;
+use hopgate_tasks::rows::{millis, new_id};
 use serde::{Deserialize, Serialize};
 
-use super::Source;
-use crate::{
-    cleanup::remove_all,
-    core::{lock, millis, new_id},
-};
+use super::source::Source;
+use crate::{files::remove_all, sync::lock};
 
 const STATE: &str = "state.json";
 const LOCK: &str = "lock";
@@ -59,10 +57,10 @@ pub struct EnvironmentRecord {
 impl EnvironmentRecord {
     pub(super) fn new(source: &Source, key: String) -> Self {
         Self {
-            repo: source.repo.clone(),
+            repo: source.repo.to_string(),
             thread: source.thread().map(Into::into),
             key,
-            commit: source.commit.clone(),
+            commit: source.commit.to_string(),
             image: None,
             state: EnvironmentState::Building,
             size: 0,
@@ -89,10 +87,10 @@ pub enum EnvironmentState {
 
 /// The snapshots in a data folder, the last used first. It needs no running gateway.
 pub fn list_environments(data_dir: &Path) -> Vec<EnvironmentRecord> {
-    Store::new(data_dir).list()
+    Snapshots::new(data_dir).list()
 }
 
-pub(super) struct Store {
+pub(super) struct Snapshots {
     pub(super) folder: PathBuf,
     /// Keeps a sweep from taking a folder that is being made.
     changing: Mutex<()>,
@@ -105,7 +103,7 @@ pub(crate) struct Hold {
     lock: File,
 }
 
-impl Store {
+impl Snapshots {
     pub(super) fn new(data_dir: &Path) -> Self {
         Self { folder: data_dir.join("environments"), changing: Mutex::default() }
     }
@@ -199,7 +197,7 @@ impl Store {
     fn records(&self) -> Vec<(PathBuf, EnvironmentRecord)> {
         let mut records: Vec<_> =
             self.folders().filter_map(|folder| read(&folder).map(|it| (folder, it))).collect();
-        // A crash has cut a build that nobody holds.
+        // A build that nobody holds was interrupted by a crash.
         records.retain(|(folder, it)| it.state != EnvironmentState::Building || !if_unheld(folder, || true));
         records.sort_by_key(|(_, record)| Reverse(record.used_at));
         records
@@ -218,7 +216,7 @@ impl Hold {
         self.folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    pub(super) fn record(&self) -> Option<EnvironmentRecord> {
+    pub(crate) fn record(&self) -> Option<EnvironmentRecord> {
         read(&self.folder)
     }
 

@@ -1,23 +1,22 @@
 //! What an operator can do with environments: list, build and clear them. Each node has its own.
 
-use std::sync::Arc;
-
 use hopgate_launchers::Failure;
+use hopgate_ledger::{Caller, Scope};
+use hopgate_tasks::{Error, Result, request::repo_name, rights};
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::{
-    EnvironmentRecord, Source, blocking, builds,
-    plan::{Plan, Project},
+use super::overview::View;
+use crate::{
+    dispatcher::Dispatcher,
+    environment::{self, EnvironmentRecord},
 };
-use crate::{Caller, Dispatcher, Error, Scope, View, error::Result, request::repo_name, rights};
 
 impl Dispatcher {
     /// The snapshots of this node, the last used first.
     pub async fn environments(&self, caller: &Caller) -> Result<Vec<EnvironmentRecord>> {
         rights::require(caller, Scope::Admin)?;
-        let core = Arc::clone(&self.core);
-        blocking(move || Ok(core.environments.store.list())).await.map_err(refusal)
+        self.environments.list().await.map_err(refusal)
     }
 
     /// The same, for the dashboard.
@@ -34,18 +33,16 @@ impl Dispatcher {
         progress: mpsc::Sender<String>,
     ) -> Result<EnvironmentRecord> {
         rights::require(caller, Scope::Admin)?;
-        let (core, repo) = (&self.core, repo_name(repo)?);
+        let repo = repo_name(repo)?;
         rights::require_repo(caller, &repo)?;
-        let default = Source::fetch(core, &repo, caller.clone()).await.map_err(refusal)?;
-        let Some(declared) = Project::read(core, &default).await.map_err(refusal)?.environment else {
+        let forward = |output| async { drop(progress.send(output).await) };
+        let built = environment::build_default_branch(&self.environments, &repo, caller.clone(), forward);
+        let Some(hold) = built.await.map_err(refusal)? else {
             return Err(Error::Invalid(format!(
                 "`{repo}` has no environment; run `hopgate env init` in a checkout, and commit the file to the \
                  default branch"
             )));
         };
-        let tell = |output| async { drop(progress.send(output).await) };
-        let plan = Plan::shared(core, declared, default, true, &tell).await.map_err(refusal)?;
-        let hold = builds::obtain(core, plan, tell).await.map_err(refusal)?;
         hold.record().ok_or_else(|| Error::WrongState("the snapshot was cleared meanwhile".into()))
     }
 
@@ -56,14 +53,8 @@ impl Dispatcher {
         repo: Option<&str>,
     ) -> Result<Vec<EnvironmentRecord>> {
         rights::require(caller, Scope::Admin)?;
-        let (core, repo) = (Arc::clone(&self.core), repo.map(repo_name).transpose()?);
-        let cleared = blocking(move || {
-            let cleared =
-                core.environments.store.forget(|it| repo.as_ref().is_none_or(|repo| it.repo == *repo));
-            core.environments.sweep();
-            Ok(cleared)
-        });
-        cleared.await.map_err(refusal)
+        let repo = repo.map(repo_name).transpose()?;
+        self.environments.clear(repo.as_ref()).await.map_err(refusal)
     }
 }
 
