@@ -1,6 +1,14 @@
 //! The integration tests: the built binary against real Gitea, bubblewrap, CLIs and A2A clients.
-#![allow(unreachable_pub, clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+#![allow(
+    unreachable_pub,
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing,
+    clippy::wildcard_enum_match_arm
+)]
 
+mod api;
 mod changes;
 mod dashboard;
 mod environments;
@@ -13,4 +21,5 @@ mod memory;
 mod operations;
 mod protocol;
 mod support;
+mod tidy;
 mod workflows;

@@ -4,12 +4,6 @@ use serde_json::Value;
 
 use crate::{operations::on_sqlite, support::*};
 
-async fn run_sql(gateway: &Gateway, sql: &str) {
-    let mut python = tools::command(tools::installed("bin/python3"));
-    python.args(["-c", "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())"]);
-    Output::of(python.arg(gateway.data_dir().join("ledger.db")), sql).await.ok();
-}
-
 #[tokio::test]
 async fn the_export_numbers_each_threads_entries_and_verify_names_each_tampered_row() {
     let mut gateway = on_sqlite(&shell("coder")).await;
@@ -37,7 +31,7 @@ async fn the_export_numbers_each_threads_entries_and_verify_names_each_tampered_
          UPDATE events SET body = replace(body, 'three', 'tree') WHERE task = '{three}';
          DELETE FROM tasks WHERE id = '{four}';"
     );
-    run_sql(&gateway, &tampering).await;
+    gateway.run_sqlite(&tampering).await;
     gateway.serve().await;
     let verified = gateway.cli(&["audit", "verify"]).await;
     assert_eq!(verified.code, 1);

@@ -2,6 +2,7 @@
 
 mod audit;
 mod cuts;
+mod database;
 mod nodes;
 mod storm;
 mod witness;
@@ -22,23 +23,8 @@ async fn node(database: Option<&Postgres>, lease_seconds: u64, config: &str) -> 
         "[clients.ops]\ntoken = {TOKEN:?}\nscopes = {scopes:?}\nrequests_per_minute = 0\nmax_concurrent = 16\n\
          {lease}{config}"
     ));
-    supervise(&mut node).await;
+    node.serve().await;
     node
-}
-
-/// Starts a node as a supervisor does. On a busy machine a short lease can run out during the start, and
-/// the node then exits.
-async fn supervise(node: &mut Gateway) {
-    for _ in 0..5 {
-        if node.try_serve(&[]).await.is_ok() {
-            return;
-        }
-        assert!(
-            node.log().lines().last().is_some_and(|line| line.contains("lease")),
-            "the node did not start"
-        );
-    }
-    panic!("the node lost its lease at every start");
 }
 
 /// One caller's view of the agent `name`, through this node.

@@ -13,7 +13,7 @@ use tokio::{task::JoinSet, time::sleep};
 use super::{
     END_BUSY_LEASES,
     audit::{self, Promises},
-    node, supervise, through,
+    node, through,
     witness::Witness,
 };
 use crate::support::*;
@@ -93,7 +93,7 @@ impl Storm {
         }
         let victim = self.random.random_range(0..self.nodes.len());
         self.nodes[victim].kill().await;
-        supervise(&mut self.nodes[victim]).await;
+        self.nodes[victim].serve().await;
     }
 
     /// Sends as a careful client does: again and again, to any node, until one answers. Then once more.

@@ -3,13 +3,16 @@
 mod audit;
 mod briefing;
 mod catch_up;
+mod contract;
 mod doctor;
 mod files;
 mod init;
+mod late_webhooks;
 mod mirror;
 mod outage;
 mod proxy;
 mod pulls;
+mod recreated;
 mod renames;
 mod summons;
 

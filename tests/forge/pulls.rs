@@ -149,3 +149,57 @@ async fn a_pull_request_that_the_forge_refuses_is_said_so_and_holds_up_no_commen
     gateway.cli(&["outbox", "retry"]).await.ok();
     issue.hears("gateway", "The change is in pull request").await;
 }
+
+/// Gives the first POST whose path ends in `ending` this fate, and passes all else.
+fn once(ending: &'static str, fate: Fate) -> impl FnMut(&str, &str) -> Fate {
+    let mut fate = Some(fate);
+    move |call, _| fate.take_if(|_| call.starts_with("POST") && call.ends_with(ending)).unwrap_or(Fate::Pass)
+}
+
+async fn audit_lines_with(gateway: &Gateway, text: &str) -> usize {
+    gateway.cli(&["audit", "export"]).await.ok().lines().filter(|line| line.contains(text)).count()
+}
+
+#[tokio::test]
+async fn a_merge_whose_answer_is_lost_is_reported_and_audited() {
+    let agent = scripted("coder", &call_tool("request_merge", json!({})));
+    let (World { gateway, forge }, proxy) = Proxy::world(&agent, "").await;
+    let (coder, pull) = (gateway.agent("coder"), open_pull(&forge, "alice", "").await);
+    // Gitea refuses a merge while it is still checking the pull request.
+    until("the check for conflicts", async || pulls(&forge).await[0]["mergeable"] == true).await;
+    pull.comment("alice", "@coder merge this").await;
+    pull.hears("gateway", "/hopgate approve").await;
+    let task = coder.tasks().await.remove(0);
+
+    proxy.decide(once("/merge", Fate::LoseAnswer));
+    gateway.cli(&["approvals", "approve", task.meta("approval").as_str().unwrap()]).await.ok();
+
+    let note = coder.reaches(task.id(), "completed").await.status_text();
+    assert!(note.contains("is merged") && !note.contains("Nothing was merged"), "{note}");
+    assert_eq!(pulls(&forge).await[0]["merged"], true);
+    assert_eq!(audit_lines_with(&gateway, r#""kind":"merge""#).await, 1);
+}
+
+#[tokio::test]
+async fn a_review_that_meets_a_503_or_loses_its_answer_arrives_once() {
+    let line = json!({"path": "notes.txt", "line": 2, "text": "On the second line."});
+    let review = json!({"verdict": "comment", "text": "Looks fine.", "comments": [line]});
+    let config = scripted("coder", &call_tool("review", review)) + &parrots();
+    let (World { gateway, forge }, proxy) = Proxy::world(&config, "").await;
+
+    for (done, fate) in [Fate::Refuse(503), Fate::LoseAnswer].into_iter().enumerate() {
+        let pull = open_pull(&forge, "alice", "").await;
+        let reviews =
+            async || forge.get(&format!("/repos/{}/pulls/{}/reviews", pull.repo, pull.number)).await;
+        proxy.decide(once("/reviews", fate));
+        pull.comment("alice", "@coder review this").await;
+
+        until("the review", async || reviews().await[0]["state"] == "COMMENT").await;
+        pull.hears("gateway", "**coder** says").await;
+        drain(&pull).await;
+        let [arrived] = <[Value; 1]>::try_from(reviews().await.as_array().unwrap().clone()).unwrap();
+        assert!(arrived["body"].as_str().unwrap().contains("Looks fine."), "{arrived}");
+        assert_eq!(arrived["comments_count"], 1);
+        assert_eq!(audit_lines_with(&gateway, "coder comments. Looks fine.").await, done + 1);
+    }
+}

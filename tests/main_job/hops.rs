@@ -99,11 +99,6 @@ async fn an_agent_client_counts_a_service_does_not_and_a_person_resets() {
         client("bot") + "kind = \"agent\"\nrepos = [\"{repo}\"]\n" + &client("ci") + "repos = [\"{repo}\"]\n";
     let World { gateway, forge } = World::start(&(CAP_OF_ONE.to_owned() + ECHO + &clients)).await;
     let issue = forge.open_issue("alice", "One count", "For every caller.").await;
-    // A person's words reset the count when they are heard, so that must not come later.
-    until("the issue to be heard", async || {
-        gateway.cli(&["hops", "show", &issue.reference()]).await.code == 0
-    })
-    .await;
     let here = || Message::new("hello").meta("repo", issue.repo.as_str()).meta("issue", issue.number);
     let person = gateway.agent("echo");
     let (bot, service) = (person.with_token(&token("bot")), person.with_token(&token("ci")));

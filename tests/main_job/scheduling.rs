@@ -73,3 +73,21 @@ async fn a_long_backlog_runs_and_each_log_line_names_one_task() {
     assert_eq!(log.matches("task settled").count(), 1401);
     assert_eq!(log.lines().map(|line| line.matches("task{").count()).max(), Some(1));
 }
+
+#[tokio::test]
+async fn a_retry_needs_room_in_the_queue() {
+    let gateway = Gateway::start(&format!("[limits]\nmax_queued = 1\n{}", shell("sh"))).await;
+    let sh = gateway.agent("sh");
+    let failed = sh.send("exit 1").await;
+    gateway.cli(&["pause"]).await.ok();
+    let queued = sh.start("true").await;
+
+    let refused = gateway.cli(&["tasks", "retry", failed.id()]).await;
+    assert!(refused.code != 0 && refused.stderr.contains("max_queued"), "{refused:?}");
+    assert_eq!(sh.tasks().await.len(), 2);
+
+    gateway.cli(&["resume"]).await.ok();
+    sh.reaches(queued.id(), "completed").await;
+    gateway.cli(&["tasks", "retry", failed.id()]).await.ok();
+    assert_eq!(sh.tasks().await.len(), 3);
+}

@@ -123,3 +123,19 @@ async fn while_the_endpoint_is_down_notes_are_kept_and_found_by_words() {
     memory(&gateway, &["forget", "n1"]).await.ok();
     assert_eq!(each(&search(&gateway, "couch").await, "id"), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_reload_moves_memory_to_another_endpoint() {
+    let (old, new) = (Endpoint::start().await, Endpoint::start().await);
+    let mut gateway = Gateway::start(&old.config("first")).await;
+    post(&gateway, "add", json!({ "text": "The car is red." })).await;
+    assert_eq!(each(&search(&gateway, "automobile").await, "text"), ["The car is red."]);
+
+    gateway.reload(&new.config("second")).await;
+    post(&gateway, "add", json!({ "text": "The dog is brown." })).await;
+
+    until("every note to have a vector", async || search(&gateway, "hound").await["notice"].is_null()).await;
+    assert_eq!(each(&search(&gateway, "automobile").await, "text"), ["The car is red."]);
+    assert_eq!(each(&search(&gateway, "hound").await, "text"), ["The dog is brown."]);
+    assert!(!old.behaviour().heard.concat().contains("dog"));
+}

@@ -3,6 +3,7 @@
 mod formats;
 mod lifecycle;
 mod nodes;
+mod released;
 mod storage;
 
 use crate::support::*;

@@ -10,6 +10,8 @@ use std::{
     sync::LazyLock,
 };
 
+use serde_json::{Value, json};
+
 use super::{tools::scratch, unique};
 
 static GATES: LazyLock<PathBuf> = LazyLock::new(|| scratch("gates"));
@@ -37,6 +39,16 @@ pub fn scripted(name: &str, script: &str) -> String {
 /// An agent that runs the request itself as a shell script.
 pub fn shell(name: &str) -> String {
     text_agent(name, "sh")
+}
+
+/// The shell command with which such an agent calls one of the gateway's tools.
+pub fn call_tool(name: &str, arguments: Value) -> String {
+    let params = json!({"name": name, "arguments": arguments});
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    format!(
+        "curl -fsS \"$HOPGATE_TOOLS_URL\" -H 'content-type: application/json' \
+         -H 'accept: application/json, text/event-stream' -d '{call}'"
+    )
 }
 
 fn text_agent(name: &str, program: &str) -> String {

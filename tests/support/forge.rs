@@ -53,10 +53,15 @@ impl Forge {
     pub const WEBHOOK_SECRET: &str = "webhook-secret-7d1e5b";
 
     pub async fn start() -> Self {
-        let mut forge = Self { url: GITEA.0.url.clone(), repo: String::new(), audit_repo: String::new() };
+        let mut forge = Self::with_repos(String::new(), String::new());
         forge.repo = forge.create_repo("widgets", json!({"auto_init": true, "readme": "Default"})).await;
         forge.audit_repo = forge.create_repo("audit", json!({"private": true})).await;
         forge
+    }
+
+    /// For a test that makes its repositories itself.
+    pub fn with_repos(repo: String, audit_repo: String) -> Self {
+        Self { url: GITEA.0.url.clone(), repo, audit_repo }
     }
 
     /// Makes `acme/PREFIX-N` with these options of Gitea's API, and gives its full name.
@@ -80,7 +85,10 @@ impl Forge {
 
     /// Points a webhook of each repository at the gateway.
     pub async fn connect(&self, gateway: &Gateway) {
-        let url = format!("{}/forge/webhook", gateway.url);
+        self.send_webhooks_to(&format!("{}/forge/webhook", gateway.url)).await;
+    }
+
+    pub async fn send_webhooks_to(&self, url: &str) {
         for repo in [&self.repo, &self.audit_repo] {
             let config = json!({"url": url, "content_type": "json", "secret": Self::WEBHOOK_SECRET});
             let hook = json!({"type": "gitea", "active": true, "events": ["issues", "pull_request"], "config": config});

@@ -14,7 +14,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::{Agent, Postgres, eventually, free_port, in_time, tools};
+use super::{Agent, Postgres, eventually, free_port, in_time, tools, until};
 
 /// A gateway's folders, and its process while it runs. The process is killed on drop.
 pub struct Gateway {
@@ -111,6 +111,16 @@ impl Gateway {
         self.folder.join("data")
     }
 
+    /// Runs SQL on the SQLite ledger of a gateway that is not running.
+    pub async fn run_sqlite(&self, sql: &str) {
+        let mut python = tools::command(tools::installed("bin/python3"));
+        python.args([
+            "-c",
+            "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.stdin.read())",
+        ]);
+        Output::of(python.arg(self.data_dir().join("ledger.db")), sql).await.ok();
+    }
+
     /// Runs `hopgate serve` and waits until it listens.
     pub async fn serve(&mut self) {
         self.serve_with(&[]).await;
@@ -160,6 +170,18 @@ impl Gateway {
         self.serve().await;
     }
 
+    /// Gives the running gateway `config` by SIGHUP, and waits until it has taken it.
+    pub async fn reload(&mut self, config: &str) {
+        self.reload_until(config, "reloaded the config").await;
+    }
+
+    /// Like [`Self::reload`], but waits for this `verdict` in the log.
+    pub async fn reload_until(&mut self, config: &str, verdict: &str) {
+        let before = self.configure(config).log().matches(verdict).count();
+        self.signal(Signal::HUP);
+        until(verdict, async || self.log().matches(verdict).count() > before).await;
+    }
+
     async fn end_with(&mut self, signal: Signal) -> ExitStatus {
         self.signal(signal);
         in_time("the gateway to exit", self.process.take().unwrap().wait()).await.unwrap()
@@ -193,7 +215,9 @@ impl Gateway {
     }
 
     pub fn wrapped(&self, wrapper: &[String], arguments: &[&str]) -> Command {
-        let mut words = wrapper.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_hopgate")]);
+        // Another build can be named, to see that a new test fails without its fix.
+        let binary = std::env::var("HOPGATE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_hopgate").into());
+        let mut words = wrapper.iter().chain([&binary]);
         let mut command = tools::command(words.next().unwrap());
         command.args(words);
         command.envs(&self.environment).current_dir(&self.folder).arg("--data-dir").arg(self.data_dir());

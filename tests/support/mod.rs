@@ -19,11 +19,12 @@ mod stream;
 mod task;
 pub mod tools;
 mod wait;
+mod webhooks;
 
 pub use a2a::{Agent, Message, RpcError};
 pub use cable::Cable;
 pub use disk::SmallDisk;
-pub use fakes::{Gate, fake_cli, scripted, shell};
+pub use fakes::{Gate, call_tool, fake_cli, scripted, shell};
 pub use forge::{Forge, World, forge_token};
 pub use gateway::{Gateway, Output};
 pub use images::{ARCHITECTURE, ImageRegistry};
@@ -35,3 +36,4 @@ pub use stream::Stream;
 pub use task::Task;
 pub use tools::{free_port, http, unique};
 pub use wait::{eventually, in_time, until};
+pub use webhooks::{Webhook, Webhooks};

@@ -5,10 +5,6 @@ use serde_json::{Value, json};
 use super::{open_approval, the_pull_request};
 use crate::support::*;
 
-const REQUEST_MERGE: &str = r#"curl -fsS "$HOPGATE_TOOLS_URL" -H 'content-type: application/json' \
-    -H 'accept: application/json, text/event-stream' \
-    -d '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"request_merge","arguments":{}}}'"#;
-
 /// Makes a pull request of two commits in a repository with these `settings`, and asks for its merge.
 async fn ask_for_merge(keys: &str, settings: Value) -> (World, Task) {
     let world = World::start(&format!("{}\n[repos.\"{{repo}}\"]\n{keys}\n", shell("coder"))).await;
@@ -16,7 +12,8 @@ async fn ask_for_merge(keys: &str, settings: Value) -> (World, Task) {
     forge.api("alice", "PATCH", &format!("/repos/{}", forge.repo), settings).await;
     let first = coder.send(Message::new("echo 1 >one").meta("repo", &*forge.repo)).await;
     the_pull_request(forge).await;
-    let task = coder.send(Message::new(&format!("echo 2 >two; {REQUEST_MERGE}")).after(&first)).await;
+    let request_merge = call_tool("request_merge", json!({}));
+    let task = coder.send(Message::new(&format!("echo 2 >two; {request_merge}")).after(&first)).await;
     (world, task)
 }
 
