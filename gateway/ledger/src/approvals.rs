@@ -5,9 +5,10 @@ use serde_json::Value;
 use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::{
-    Notice, Tx,
     error::Result,
+    notice::Notice,
     sql::{Row, params},
+    tx::Tx,
 };
 
 macro_rules! select_approvals {
@@ -47,6 +48,50 @@ pub struct Approval {
     pub created_at: i64,
     /// When it expires.
     pub expires_at: i64,
+}
+
+/// The parts of an approval that are known when it is asked for.
+#[derive(Debug)]
+pub struct NewApproval {
+    /// [`Approval::id`].
+    pub id: String,
+    /// [`Approval::task`].
+    pub task: String,
+    /// [`Approval::thread`].
+    pub thread: String,
+    /// [`Approval::action`].
+    pub action: String,
+    /// [`Approval::detail`].
+    pub detail: Value,
+    /// [`Approval::summary`].
+    pub summary: String,
+    /// [`Approval::reason`].
+    pub reason: String,
+    /// [`Approval::created_at`].
+    pub created_at: i64,
+    /// [`Approval::expires_at`].
+    pub expires_at: i64,
+}
+
+impl Approval {
+    /// An approval that waits.
+    pub fn new(new: NewApproval) -> Self {
+        let NewApproval { id, task, thread, action, detail, summary, reason, created_at, expires_at } = new;
+        let (answer, answered_by) = (None, None);
+        Self {
+            id,
+            task,
+            thread,
+            action,
+            detail,
+            summary,
+            reason,
+            answer,
+            answered_by,
+            created_at,
+            expires_at,
+        }
+    }
 }
 
 /// How an approval ended.

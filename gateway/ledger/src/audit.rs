@@ -6,9 +6,10 @@ use sha2::{Digest, Sha256};
 use strum::IntoStaticStr;
 
 use crate::{
-    Error, Thread, Tx,
-    error::Result,
-    sql::{Row, params},
+    error::{Error, Result},
+    sql::{Row, params, without_nul},
+    thread::Thread,
+    tx::Tx,
 };
 
 /// What an audit entry records.
@@ -133,8 +134,8 @@ impl Tx<'_> {
             .ok_or_else(|| Error::Corrupt(format!("thread {} is gone", entry.thread)))?;
         (entry.seq, entry.at) = (last + 1, self.now());
         // What is hashed must be what either database stores.
-        entry.actor = crate::without_nul(&entry.actor).into_owned();
-        entry.said = entry.said.map(|said| crate::without_nul(&said).into_owned());
+        entry.actor = without_nul(&entry.actor).into_owned();
+        entry.said = entry.said.map(|said| without_nul(&said).into_owned());
         entry.hash = entry.hash_after(&previous);
         let AuditEntry { thread, seq, at, kind, task, actor, detail, said, hash } = entry;
         let sql = "INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
@@ -143,7 +144,7 @@ impl Tx<'_> {
             "UPDATE threads SET audit_seq = $2, audit_head = $3 WHERE id = $1",
             params![thread, seq, hash],
         )?;
-        self.amend(
+        self.update_cached(
             |recent| &mut recent.threads,
             &thread,
             |row| (row.audit_seq, row.audit_head) = (seq, hash),
@@ -155,6 +156,13 @@ impl Tx<'_> {
     pub fn audit_entries(&self, thread: &str) -> Result<Vec<AuditEntry>> {
         let sql = "SELECT thread, seq, at, kind, task, actor, detail, said, hash FROM audit WHERE thread = $1 ORDER BY seq";
         self.all(sql, params![thread], read)
+    }
+
+    /// A thread's entries from the time `at` on, in order.
+    pub fn audit_entries_since(&self, thread: &str, at: i64) -> Result<Vec<AuditEntry>> {
+        let sql = "SELECT thread, seq, at, kind, task, actor, detail, said, hash FROM audit \
+                   WHERE thread = $1 AND at >= $2 ORDER BY seq";
+        self.all(sql, params![thread, at], read)
     }
 
     /// Visits what was said after entry `after`, latest first, for as long as `visit` returns true.
@@ -220,7 +228,7 @@ mod tests {
     use serde_json::json;
 
     use super::{AuditFault::*, *};
-    use crate::Ledger;
+    use crate::ledger::Ledger;
 
     async fn faults_after(tampering: &'static str) -> Vec<AuditFault> {
         let folder = tempfile::tempdir().unwrap();

@@ -3,56 +3,36 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use futures::FutureExt;
-use serde::{Deserialize, Serialize};
 use tokio::{
     sync::mpsc::{UnboundedSender, unbounded_channel},
     time::timeout,
 };
 
 use crate::{
-    Notice, Tx,
     error::Result,
+    notice::{NodeEvent, Notice},
     sql::{Server, params},
+    tx::Tx,
 };
 
 /// Keeps a message under PostgreSQL's 8,000 bytes.
 const MOST_PER_MESSAGE: usize = 100;
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
-/// What another node's commit changed.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum News {
-    /// This task has new events.
-    Events(String),
-    /// This task waits to be launched.
-    Queued(String),
-    /// This task's turn is to be ended.
-    Cancel(String),
-    /// The kill switch was set.
-    Paused(bool),
-    /// An approval waits.
-    Approval,
-    /// A client with a limit of its own has a task fewer running.
-    Freed,
-    /// News may have been missed, so anything may have changed.
-    Gap,
-}
-
 /// Sends a commit's notices with it.
 pub(crate) fn send(tx: &mut Tx, sender: &str, notices: &[Notice]) -> Result<()> {
     let mut seen = BTreeSet::new();
-    let news = notices.iter().filter_map(|notice| match notice {
-        Notice::Event(task, _) => seen.insert(task).then(|| News::Events(task.clone())),
-        Notice::Queued(task) => Some(News::Queued(task.id.clone())),
-        Notice::Cancel(task) => Some(News::Cancel(task.clone())),
-        Notice::Paused(paused) => Some(News::Paused(*paused)),
-        Notice::Approval(_) => Some(News::Approval),
-        Notice::News(news) => Some(news.clone()),
+    let events = notices.iter().filter_map(|notice| match notice {
+        Notice::Event(task, _) => seen.insert(task).then(|| NodeEvent::Events(task.clone())),
+        Notice::Queued(task) => Some(NodeEvent::Queued(task.id.clone())),
+        Notice::Cancel(task) => Some(NodeEvent::Cancel(task.clone())),
+        Notice::Paused(paused) => Some(NodeEvent::Paused(*paused)),
+        Notice::Approval(_) => Some(NodeEvent::Approval),
+        Notice::News(event) => Some(event.clone()),
         Notice::Outbox(_) => None,
     });
-    news.collect::<Vec<_>>().chunks(MOST_PER_MESSAGE).try_for_each(|news| {
-        let message = serde_json::to_string(&(sender, news))?;
+    events.collect::<Vec<_>>().chunks(MOST_PER_MESSAGE).try_for_each(|events| {
+        let message = serde_json::to_string(&(sender, events))?;
         tx.execute("SELECT pg_notify('hopgate', $1)", params![message])
     })
 }
@@ -61,25 +41,25 @@ pub(crate) fn send(tx: &mut Tx, sender: &str, notices: &[Notice]) -> Result<()> 
 pub(crate) async fn listen(
     server: Server,
     own: String,
-    patience: Duration,
+    time_limit: Duration,
     notices: UnboundedSender<Vec<Notice>>,
 ) {
     let relay = async || {
-        let (heard, mut messages) = unbounded_channel();
-        let mut session = timeout(patience, server.session(Some(heard))).await.ok()?.ok()?;
-        timeout(patience, session.script("LISTEN hopgate")).await.ok()?.ok()?;
-        notices.send(vec![Notice::News(News::Gap)]).ok()?;
+        let (listener, mut messages) = unbounded_channel();
+        let mut session = timeout(time_limit, server.session(Some(listener))).await.ok()?.ok()?;
+        timeout(time_limit, session.script("LISTEN hopgate")).await.ok()?.ok()?;
+        notices.send(vec![Notice::News(NodeEvent::Gap)]).ok()?;
         while !notices.is_closed() {
-            let Ok(message) = timeout(patience, session.attend(messages.recv().map(Ok))).await else {
-                // Silence may be a cut line.
-                timeout(patience, session.script("SELECT 1")).await.ok()?.ok()?;
+            let Ok(message) = timeout(time_limit, session.drive(messages.recv().map(Ok))).await else {
+                // Ping: the connection may be dead.
+                timeout(time_limit, session.script("SELECT 1")).await.ok()?.ok()?;
                 continue;
             };
-            match serde_json::from_str::<(String, Vec<News>)>(&message.ok()??) {
+            match serde_json::from_str::<(String, Vec<NodeEvent>)>(&message.ok()??) {
                 Ok((sender, _)) if sender == own => {}
-                Ok((_, news)) => notices.send(news.into_iter().map(Notice::News).collect()).ok()?,
-                // A later version may send news that this one does not know.
-                Err(_) => notices.send(vec![Notice::News(News::Gap)]).ok()?,
+                Ok((_, events)) => notices.send(events.into_iter().map(Notice::News).collect()).ok()?,
+                // A later version may send events that this one does not know.
+                Err(_) => notices.send(vec![Notice::News(NodeEvent::Gap)]).ok()?,
             }
         }
         Some(())

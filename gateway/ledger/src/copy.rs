@@ -3,16 +3,16 @@
 use std::{path::Path, time::Duration};
 
 use crate::{
-    Error, Tx,
-    error::Result,
+    error::{Error, Result},
     ledger::{FILE, lock_folder, private_file, unusable},
     migrate::{self, migrate},
     sql::{Connection, Location, Server, params},
+    tx::Tx,
 };
 
-const PATIENCE: Duration = Duration::from_mins(30);
+const TIMEOUT: Duration = Duration::from_mins(30);
 /// These describe running nodes, and mean nothing elsewhere.
-const PASSING: [&str; 3] = ["nodes", "holds", "rates"];
+const NODE_TABLES: [&str; 3] = ["nodes", "holds", "rates"];
 
 /// Writes the ledger of a data folder, or the one at `database_url`, as a SQLite ledger in the folder `to`.
 /// Gateways may be running. The copy is paused, because what it has queued may have run since.
@@ -20,13 +20,13 @@ pub async fn back_up(folder: &Path, database_url: Option<&str>, to: &Path) -> Re
     let from =
         database_url.map_or_else(|| existing(folder), |url| Ok(Location::Server(Server::new(url)?)))?;
     let (path, to) = (to.join(FILE), to.to_owned());
-    off_the_runtime(move || {
-        let source = from.connect(PATIENCE)?;
+    blocking(move || {
+        let source = from.connect(TIMEOUT)?;
         private_file(&path).map_err(|error| unusable(&to, &error))?;
         if let Connection::Sqlite(_) = source {
             source.tx().execute("VACUUM INTO $1", params![*path.to_string_lossy()])?;
         }
-        let target = Location::File(path).connect(PATIENCE)?;
+        let target = Location::File(path).connect(TIMEOUT)?;
         if let Connection::Postgres(_) = source {
             copy(&source, &target, |_| Ok(()))?;
         }
@@ -40,12 +40,12 @@ pub async fn back_up(folder: &Path, database_url: Option<&str>, to: &Path) -> Re
 pub async fn copy_to_postgres(folder: &Path, database_url: &str, node: &str) -> Result<u64> {
     let (from, to) = (existing(folder)?, Location::Server(Server::new(database_url)?));
     let (lock, node, folder) = (lock_folder(folder)?, node.to_owned(), folder.to_owned());
-    off_the_runtime(move || {
+    blocking(move || {
         let _lock = lock;
-        let source = from.connect(PATIENCE)?;
+        let source = from.connect(TIMEOUT)?;
         migrate(&source)?;
         let seat = |tx: &mut Tx| tx.execute("UPDATE sessions SET node = $1", params![node]);
-        let rows = copy(&source, &to.connect(PATIENCE)?, seat)?;
+        let rows = copy(&source, &to.connect(TIMEOUT)?, seat)?;
         // Closing it takes its log into the file.
         drop(source);
         let file = folder.join(FILE);
@@ -63,21 +63,24 @@ fn existing(folder: &Path) -> Result<Location> {
         .map_err(|_| Error::Copy(format!("there is no ledger in {}", folder.display())))
 }
 
-async fn off_the_runtime<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.unwrap_or(Err(Error::Closed))
 }
 
 /// One snapshot into one transaction, so the target gets all of it or nothing.
 fn copy(source: &Connection, target: &Connection, finish: impl FnOnce(&mut Tx) -> Result<()>) -> Result<u64> {
-    migrate(target)?;
-    target.begin_write()?;
     source.begin_read()?;
-    let (from, mut to) = (source.tx(), target.tx());
-    if migrate::format(&from)? != migrate::FORMAT {
+    let from = source.tx();
+    let format = migrate::format(&from)?;
+    if format == 0 {
         return Err(Error::Copy(
             "the database has no ledger of this version; start the gateway on it once".into(),
         ));
     }
+    // A backup taken before an upgrade keeps the old format, so that the old version can still open it.
+    migrate::migrate_to(target, format)?;
+    target.begin_write()?;
+    let mut to = target.tx();
     let in_use = "SELECT 1 FROM threads UNION SELECT 1 FROM nodes UNION SELECT 1 FROM note_scopes";
     if to.one(in_use, params![], |_| Ok(()))?.is_some() {
         return Err(Error::Copy(
@@ -85,7 +88,7 @@ fn copy(source: &Connection, target: &Connection, finish: impl FnOnce(&mut Tx) -
         ));
     }
     let mut rows = 0;
-    for table in from.tables()?.into_iter().filter(|table| !PASSING.contains(&&**table)) {
+    for table in from.tables()?.into_iter().filter(|table| !NODE_TABLES.contains(&&**table)) {
         let theirs = to.columns(&table)?;
         let columns: Vec<_> =
             from.columns(&table)?.into_iter().filter(|column| theirs.contains(column)).collect();

@@ -30,7 +30,7 @@ pub enum Error {
         /// The newest that this version reads.
         known: u32,
     },
-    /// The database refused.
+    /// The database failed in a way that may pass, such as a full disk or a lost connection.
     #[error("the ledger failed: {0}")]
     Database(String),
     /// A row is not what this version wrote.
@@ -50,6 +50,18 @@ pub enum Error {
     /// The ledger has shut down.
     #[error("the gateway is stopping; try again when it is back")]
     Closed,
+    /// The database refused a statement, and would refuse it again.
+    #[error("the ledger refused a statement: {0}")]
+    Statement(String),
+}
+
+impl Error {
+    /// Whether the same work may succeed if it is tried again later.
+    ///
+    /// [`Error::NoLease`] is not transient: what was asked under one lease must not be done under the next.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Database(_))
+    }
 }
 
 impl From<serde_json::Error> for Error {

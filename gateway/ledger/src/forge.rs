@@ -1,6 +1,6 @@
-//! What the mirror keeps of the forge: how far it has read, what it has heard, and what it has written.
+//! What the mirror keeps of the forge: how far it has read, what it has processed, and what it has written.
 
-use crate::{Tx, error::Result, sql::params};
+use crate::{error::Result, sql::params, tx::Tx};
 
 /// How far a configured repository, or pattern of repositories, has been read.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -141,28 +141,5 @@ impl Tx<'_> {
     pub fn set_pull(&mut self, thread: &str, number: u64) -> Result<()> {
         let sql = "INSERT INTO forge_pulls VALUES ($1, $2) ON CONFLICT (thread) DO UPDATE SET number = $2";
         self.execute(sql, params![thread, number])
-    }
-
-    /// The bodies of the letters that still wait in a lane, in order.
-    pub fn waiting_outbox_bodies(&self, lane: &str) -> Result<Vec<String>> {
-        self.all(
-            "SELECT body FROM outbox WHERE lane = $1 AND given_up = 0 ORDER BY id",
-            params![lane],
-            |row| row.get(),
-        )
-    }
-
-    /// A task's files and notes in the events after `after`, up to and with `through`.
-    pub fn files_and_notes(&self, task: &str, after: u64, through: u64) -> Result<Vec<crate::Event>> {
-        let sql = "SELECT body FROM events WHERE task = $1 AND seq > $2 AND seq <= $3 \
-                   AND kind IN ('artifact', 'note') ORDER BY seq";
-        self.all(sql, params![task, after, through], |row| row.json())
-    }
-
-    /// A task's tool calls and refusals in the events after `after`, up to and with `through`.
-    pub fn tool_events(&self, task: &str, after: u64, through: u64) -> Result<Vec<crate::Event>> {
-        let sql = "SELECT body FROM events WHERE task = $1 AND seq > $2 AND seq <= $3 \
-                   AND kind IN ('tool', 'refused') ORDER BY seq";
-        self.all(sql, params![task, after, through], |row| row.json())
     }
 }

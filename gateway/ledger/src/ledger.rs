@@ -9,48 +9,25 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::{
-    Semaphore,
-    mpsc::{UnboundedReceiver, unbounded_channel},
-    oneshot,
-};
+use tokio::sync::{Semaphore, mpsc::unbounded_channel, oneshot};
 
 use crate::{
-    Error, News, Taken, Task, Tx, Update, bus,
-    error::Result,
+    bus,
+    clock::Clock,
+    error::{Error, Result},
     migrate::migrate,
+    nodes::Taken,
+    notice::Notices,
     sql::{Connection, Location, Server},
+    tx::Tx,
     writer::{self, Job, Lease, Order, Writer},
 };
 
 pub(crate) const FILE: &str = "ledger.db";
 const MOST_READERS: usize = 4;
 /// How long PostgreSQL may take over a read, and over a migration.
-const READ_PATIENCE: Duration = Duration::from_secs(20);
-const MIGRATION_PATIENCE: Duration = Duration::from_hours(1);
-
-/// Something that a commit changed. Notices come in commit order and only wake: the ledger has the truth.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Notice {
-    /// This task has a new event.
-    Event(String, Arc<Update>),
-    /// This task waits to be launched.
-    Queued(Box<Task>),
-    /// This task's turn is to be ended.
-    Cancel(String),
-    /// The kill switch was set.
-    Paused(bool),
-    /// This outbox lane has something to deliver.
-    Outbox(String),
-    /// The approval with this id waits for a person.
-    Approval(String),
-    /// Something that concerns every node, or that another node has done.
-    News(News),
-}
-
-/// The notices of each commit.
-pub type Notices = UnboundedReceiver<Vec<Notice>>;
+const READ_TIMEOUT: Duration = Duration::from_secs(20);
+const MIGRATION_TIMEOUT: Duration = Duration::from_hours(1);
 
 /// The open database. Clones share it.
 #[derive(Clone)]
@@ -59,6 +36,7 @@ pub struct Ledger(Arc<Shared>);
 struct Shared {
     location: Location,
     lease: Lease,
+    clock: Clock,
     orders: mpsc::Sender<Order>,
     writer: Mutex<Option<JoinHandle<()>>>,
     idle_readers: Mutex<Vec<Connection>>,
@@ -71,15 +49,15 @@ impl Ledger {
         let lock = lock_folder(folder)?;
         private_file(&folder.join(FILE)).map_err(|error| unusable(folder, &error))?;
         let location = Location::File(folder.join(FILE));
-        let connection = location.connect(READ_PATIENCE)?;
+        let connection = location.connect(READ_TIMEOUT)?;
         migrate(&connection)?;
-        Self::start(folder, lock, location, connection, READ_PATIENCE)
+        Self::start(folder, lock, location, connection, READ_TIMEOUT)
     }
 
     /// Opens or creates a ledger on PostgreSQL, which several nodes share. The data folder is this node's alone.
     ///
-    /// Writes fail until [`Ledger::join`]. `patience` is how long the server may take over one of them.
-    pub async fn connect(folder: &Path, url: &str, patience: Duration) -> Result<(Self, Notices)> {
+    /// Writes fail until [`Ledger::join`]. `time_limit` is how long the server may take over one of them.
+    pub async fn connect(folder: &Path, url: &str, time_limit: Duration) -> Result<(Self, Notices)> {
         let (lock, location) = (lock_folder(folder)?, Location::Server(Server::new(url)?));
         if folder.join(FILE).exists() {
             return Err(Error::Copy(format!(
@@ -90,12 +68,12 @@ impl Ledger {
         }
         let target = location.clone();
         let migrated = tokio::task::spawn_blocking(move || {
-            target.connect(READ_PATIENCE)?.begin_read()?;
-            migrate(&target.connect(MIGRATION_PATIENCE)?)
+            target.connect(READ_TIMEOUT)?.begin_read()?;
+            migrate(&target.connect(MIGRATION_TIMEOUT)?)
         });
         migrated.await.map_err(|_| Error::Closed)??;
-        let connection = location.connect(patience)?;
-        Self::start(folder, lock, location, connection, patience)
+        let connection = location.connect(time_limit)?;
+        Self::start(folder, lock, location, connection, time_limit)
     }
 
     fn start(
@@ -103,15 +81,22 @@ impl Ledger {
         lock: File,
         location: Location,
         connection: Connection,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<(Self, Notices)> {
         let ((orders, order_queue), (notify, notices)) = (mpsc::channel(), unbounded_channel());
         let (lease, sender) = (Lease::new(None), uuid::Uuid::new_v4().to_string());
         if let Location::Server(server) = &location {
-            tokio::spawn(bus::listen(server.clone(), sender.clone(), patience, notify.clone()));
+            tokio::spawn(bus::listen(server.clone(), sender.clone(), time_limit, notify.clone()));
         }
-        let writer =
-            Writer { connection, notices: notify, lease: lease.clone(), sender, recent: Default::default() };
+        let (clock, recent) = (Clock::default(), Default::default());
+        let writer = Writer {
+            connection,
+            notices: notify,
+            lease: lease.clone(),
+            clock: clock.clone(),
+            sender,
+            recent,
+        };
         let write = move || {
             writer.run(&order_queue);
             drop(lock);
@@ -121,13 +106,19 @@ impl Ledger {
             .spawn(write)
             .map_err(|error| unusable(folder, &error))?;
         let (writer, reading) = (Mutex::new(Some(writer)), Arc::new(Semaphore::new(MOST_READERS)));
-        let shared = Shared { location, lease, orders, writer, idle_readers: Mutex::default(), reading };
+        let shared =
+            Shared { location, lease, clock, orders, writer, idle_readers: Mutex::default(), reading };
         Ok((Self(Arc::new(shared)), notices))
     }
 
     /// Whether other nodes may use this ledger too.
     pub fn is_shared(&self) -> bool {
         matches!(self.0.location, Location::Server(_))
+    }
+
+    /// The time by the database's clock, as of this node's last write. Compare stored times with this.
+    pub fn now(&self) -> i64 {
+        self.0.clock.now()
     }
 
     /// Runs `work` as one transaction and returns when it is on disk. An error undoes all of it.
@@ -211,9 +202,10 @@ impl Ledger {
         T: Send + 'static,
         E: From<Error> + Send + 'static,
     {
-        self.beside_the_writer(|connection| {
+        let clock = self.0.clock.clone();
+        self.on_pooled_connection(move |connection| {
             connection.begin_read()?;
-            let result = work(&connection.tx());
+            let result = work(&connection.tx_at(clock.now()));
             connection.run("ROLLBACK")?;
             Ok(result)
         })
@@ -222,14 +214,14 @@ impl Ledger {
 
     /// Counts a request against a client's rate on all nodes. Returns how long to wait if it is over.
     pub async fn count_request(&self, client: &str, per_minute: u32) -> Result<Option<Duration>> {
-        let client = client.to_owned();
-        self.beside_the_writer(move |connection| {
+        let (client, clock) = (client.to_owned(), self.0.clock.clone());
+        self.on_pooled_connection(move |connection| {
             // One row of its own, so it need not wait for the writers' lock.
             match connection {
                 Connection::Postgres(postgres) => postgres.begin("BEGIN ISOLATION LEVEL READ COMMITTED")?,
                 Connection::Sqlite(_) => connection.begin_write().map(drop)?,
             }
-            let early = connection.tx().count_request(&client, per_minute)?;
+            let early = connection.tx_at(clock.now()).count_request(&client, per_minute)?;
             connection.run("COMMIT")?;
             Ok(early.map(|early| Duration::from_millis(early.unsigned_abs())))
         })
@@ -247,10 +239,11 @@ impl Ledger {
         E: From<Error> + Send + 'static,
     {
         let (task, node) = (task.to_owned(), self.0.lease.borrow().clone().ok_or(Error::NoLease)?);
+        let clock = self.0.clock.clone();
         // No transaction: a node that froze inside one would keep the row from the writers.
-        self.beside_the_writer(move |connection| {
-            connection.reach()?;
-            let mut tx = connection.tx();
+        self.on_pooled_connection(move |connection| {
+            connection.ensure_connected()?;
+            let mut tx = connection.tx_at(clock.now());
             Ok(match obstacle(&tx) {
                 Ok(None) if tx.take_queued(&task, &node)? => Ok(Taken::Yes),
                 Ok(None) => Ok(Taken::ByAnother),
@@ -262,7 +255,7 @@ impl Ledger {
     }
 
     /// A connection on which `work` fails is not used again.
-    async fn beside_the_writer<T: Send + 'static>(
+    async fn on_pooled_connection<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -272,7 +265,7 @@ impl Ledger {
             let _permit = permit;
             let idle = || shared.idle_readers.lock().unwrap_or_else(PoisonError::into_inner);
             let spare = idle().pop();
-            let connection = spare.map_or_else(|| shared.location.connect(READ_PATIENCE), Ok)?;
+            let connection = spare.map_or_else(|| shared.location.connect(READ_TIMEOUT), Ok)?;
             work(&connection).inspect(|_| idle().push(connection))
         };
         tokio::task::spawn_blocking(blocking).await.unwrap_or(Err(Error::Closed))

@@ -6,54 +6,59 @@
 mod approvals;
 mod audit;
 mod bus;
+mod clock;
+mod compat;
 mod copy;
 mod error;
+mod event;
 mod events;
 pub mod forge;
+mod in_memory;
 mod ledger;
 mod listing;
 pub mod memory;
 mod migrate;
 mod nodes;
+mod notice;
 mod outbox;
 mod overview;
 mod push;
 mod recent;
+mod repos;
 mod sessions;
 mod settings;
 mod spend;
+mod spent;
 mod sql;
 mod task;
+mod task_ids;
 mod tasks;
 mod terms;
+mod thread;
 mod threads;
+mod tx;
 pub mod workflows;
 mod writer;
 
-pub use approvals::{Answer, Approval};
+pub use approvals::{Answer, Approval, NewApproval};
 pub use audit::{AuditEntry, AuditFault, AuditKind};
-pub use bus::News;
+pub use clock::now;
+#[expect(deprecated, reason = "the old names stay exported")]
+pub use compat::{Letter, News};
 pub use copy::{back_up, copy_to_postgres};
 pub use error::Error;
-pub use events::{Asked, Event, File, Status, ToolCall, ToolState, Update};
-pub use ledger::{Ledger, Notice, Notices};
+pub use event::{Asked, Event, File, Status, ToolCall, ToolState, Update};
+pub use hopgate_refs::{CommitId, ForgeName, ItemKind, ItemRef, RefError, RepoId, RepoRef, Repository};
+pub use in_memory::InMemory;
+pub use ledger::Ledger;
 pub use listing::TaskFilter;
 pub use nodes::{Node, Taken};
+pub use notice::{NodeEvent, Notice, Notices};
 pub use outbox::OutboxEntry;
 pub use push::PushConfig;
-pub use spend::{Spent, Total};
-pub use sql::Tx;
-pub use task::{Door, Next, Outcome, Stage, State, Task};
+pub use spend::Total;
+pub use spent::Spent;
+pub use task::{Door, NewTask, Next, Outcome, Stage, State, Task};
 pub use terms::{Budget, Caller, CallerKind, Scope, Terms};
-pub use threads::Thread;
-
-/// PostgreSQL's text cannot hold a NUL.
-fn without_nul(text: &str) -> std::borrow::Cow<'_, str> {
-    if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
-}
-
-/// The ledger's clock: milliseconds since 1970.
-pub fn now() -> i64 {
-    let since = std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
-    i64::try_from(since.as_millis()).unwrap_or(i64::MAX)
-}
+pub use thread::{Place, PlacedIssue, Thread};
+pub use tx::Tx;

@@ -4,9 +4,10 @@
 //! readers when it settles, and counted there. Only open tasks, or those of one thread, are gone through.
 
 use crate::{
-    State, Task, Tx,
     error::Result,
     sql::{Row, params},
+    task::{State, Task},
+    tx::Tx,
 };
 
 const TOTALS: &str = "SELECT agent, state, tasks FROM listing_totals WHERE reader = $1";
@@ -45,16 +46,16 @@ impl TaskFilter {
 }
 
 /// A task's `updated_at` and id, by which lists are ordered.
-type Place = (i64, String);
+type SortKey = (i64, String);
 
 struct Entry {
     agent: String,
     state: State,
-    place: Place,
+    key: SortKey,
 }
 
 fn entry(row: &mut Row) -> Result<Entry> {
-    Ok(Entry { agent: row.get()?, state: row.word()?, place: (row.get()?, row.get()?) })
+    Ok(Entry { agent: row.get()?, state: row.word()?, key: (row.get()?, row.get()?) })
 }
 
 /// The name of a member's list, or of the list of all tasks. No caller's name can make the two meet.
@@ -81,12 +82,11 @@ impl Tx<'_> {
             Some(context) => self.entries_of_context(member, context)?,
             None => self.all(member.map_or(OPEN, |_| OPEN_OF_MEMBER), params![member], entry)?,
         };
-        let matching = unfiled
-            .into_iter()
-            .filter(|each| filter.admits(&each.agent, each.state) && each.place.0 >= since);
-        let mut places: Vec<Place> = matching.map(|each| each.place).collect();
-        let mut total = places.len() as u64;
-        places.retain(|place| *place < after);
+        let matching =
+            unfiled.into_iter().filter(|each| filter.admits(&each.agent, each.state) && each.key.0 >= since);
+        let mut keys: Vec<SortKey> = matching.map(|each| each.key).collect();
+        let mut total = keys.len() as u64;
+        keys.retain(|key| *key < after);
 
         let reader = reader(member);
         let groups: Vec<(String, State, u64)> = match filter.context {
@@ -96,7 +96,7 @@ impl Tx<'_> {
         for (agent, state, tasks) in groups.into_iter().filter(|group| filter.admits(&group.0, group.1)) {
             let state: &str = state.into();
             let values = params![reader, agent, state, since, after.0, after.1, filter.limit];
-            places.append(&mut self.all(PAGE, values, |row| Ok((row.get()?, row.get()?)))?);
+            keys.append(&mut self.all(PAGE, values, |row| Ok((row.get()?, row.get()?)))?);
             total += match filter.updated_since {
                 Some(_) => self
                     .one(COUNT_SINCE, params![reader, agent, state, since], |row| row.count())?
@@ -104,8 +104,8 @@ impl Tx<'_> {
                 None => tasks,
             };
         }
-        places.sort_unstable();
-        Ok((places.into_iter().rev().take(filter.limit as usize).map(|(_, id)| id).collect(), total))
+        keys.sort_unstable();
+        Ok((keys.into_iter().rev().take(filter.limit as usize).map(|(_, id)| id).collect(), total))
     }
 
     fn entries_of_context(&self, member: Option<&str>, context: &str) -> Result<Vec<Entry>> {
@@ -121,7 +121,7 @@ impl Tx<'_> {
         let sql = "SELECT caller FROM members WHERE thread = $1";
         let members: Vec<String> = self.all(sql, params![task.thread], |row| row.get())?;
         let entry =
-            Entry { agent: task.agent.clone(), state: task.state, place: (task.updated_at, task.id.clone()) };
+            Entry { agent: task.agent.clone(), state: task.state, key: (task.updated_at, task.id.clone()) };
         self.file(None, &entry)?;
         members.iter().try_for_each(|member| self.file(Some(member), &entry))
     }
@@ -135,10 +135,10 @@ impl Tx<'_> {
             .try_for_each(|each| self.file(Some(member), each))
     }
 
-    fn file(&mut self, member: Option<&str>, Entry { agent, state, place }: &Entry) -> Result<()> {
+    fn file(&mut self, member: Option<&str>, Entry { agent, state, key }: &Entry) -> Result<()> {
         let (reader, state): (_, &str) = (reader(member), (*state).into());
         let sql = "INSERT INTO listings VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
-        if self.count_changes(sql, params![reader, agent, state, place.0, place.1])? > 0 {
+        if self.count_changes(sql, params![reader, agent, state, key.0, key.1])? > 0 {
             let sql = "INSERT INTO listing_totals VALUES ($1, $2, $3, 1) \
                        ON CONFLICT (reader, agent, state) DO UPDATE SET tasks = listing_totals.tasks + 1";
             self.execute(sql, params![reader, agent, state])?;
@@ -150,7 +150,7 @@ impl Tx<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Ledger, Thread};
+    use crate::{ledger::Ledger, thread::Thread};
 
     async fn in_a_ledger(test: fn(&mut Tx) -> Result<()>) {
         let folder = tempfile::tempdir().unwrap();

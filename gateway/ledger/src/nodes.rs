@@ -1,6 +1,6 @@
 //! Nodes' leases, what a node holds, and the other state that only a shared ledger has.
 
-use crate::{Tx, error::Result, sql::params};
+use crate::{error::Result, sql::params, tx::Tx};
 
 /// A gateway that holds a lease on a shared ledger.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -14,6 +14,13 @@ pub struct Node {
     pub agents: Vec<String>,
     /// When others may take its work, by the database's clock.
     pub expires_at: i64,
+}
+
+impl Node {
+    /// A lease with all its parts.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, agents: Vec<String>, expires_at: i64) -> Self {
+        Self { id: id.into(), name: name.into(), agents, expires_at }
+    }
 }
 
 /// Whether this node got a task from the queue.
@@ -71,7 +78,7 @@ impl Tx<'_> {
     /// Lets other nodes have a task that this one took from the queue and does not launch.
     pub fn put_back(&mut self, task: &str) -> Result<()> {
         let Some(node) = self.node.clone() else { return Ok(()) };
-        self.forget(|recent| &mut recent.tasks, task);
+        self.evict(|recent| &mut recent.tasks, task);
         self.execute(
             "UPDATE tasks SET node = NULL WHERE id = $1 AND live = 0 AND node = $2",
             params![task, *node],

@@ -3,9 +3,10 @@
 use serde::Serialize;
 
 use crate::{
-    Notice, Tx,
     error::Result,
+    notice::Notice,
     sql::{Row, params},
+    tx::Tx,
 };
 
 /// One thing to deliver.
@@ -29,21 +30,22 @@ pub struct OutboxEntry {
 }
 
 impl Tx<'_> {
-    /// Adds a letter to the end of a lane.
-    pub fn post(&mut self, lane: &str, body: &impl Serialize) -> Result<()> {
+    /// Adds an entry to the end of a lane.
+    pub fn enqueue(&mut self, lane: &str, body: &impl Serialize) -> Result<()> {
         let sql = "INSERT INTO outbox (lane, body, attempts, given_up, at) VALUES ($1, $2, 0, 0, $3)";
         self.execute(sql, params![lane, serde_json::to_string(body)?, self.now()])?;
         self.notify(Notice::Outbox(lane.into()));
         Ok(())
     }
 
-    /// Like [`Tx::post`], unless the same letter waits already. The lane's first may be on its way, and does not count.
+    /// Like [`Tx::enqueue`], unless the same entry waits already.
+    /// The lane's first may be on its way, and does not count.
     pub fn enqueue_once(&mut self, lane: &str, body: &impl Serialize) -> Result<()> {
         let sql = "SELECT 1 FROM outbox WHERE lane = $1 AND body = $2 AND given_up = 0 \
                    AND id > (SELECT MIN(id) FROM outbox WHERE lane = $1 AND given_up = 0) LIMIT 1";
         match self.one(sql, params![lane, serde_json::to_string(body)?], |_| Ok(()))? {
             Some(()) => Ok(()),
-            None => self.post(lane, body),
+            None => self.enqueue(lane, body),
         }
     }
 
@@ -52,38 +54,47 @@ impl Tx<'_> {
         self.all("SELECT DISTINCT lane FROM outbox WHERE given_up = 0", params![], |row| row.get())
     }
 
-    /// The letter that a lane delivers next.
+    /// The entry that a lane delivers next.
     pub fn next_outbox_entry(&self, lane: &str) -> Result<Option<OutboxEntry>> {
         let sql = "SELECT id, lane, body, attempts, error, given_up, at FROM outbox \
                    WHERE lane = $1 AND given_up = 0 ORDER BY id LIMIT 1";
         self.one(sql, params![lane], read)
     }
 
-    /// The oldest `limit` letters that have failed at least once.
+    /// The bodies of the entries that still wait in a lane, in order.
+    pub fn waiting_outbox_bodies(&self, lane: &str) -> Result<Vec<String>> {
+        self.all(
+            "SELECT body FROM outbox WHERE lane = $1 AND given_up = 0 ORDER BY id",
+            params![lane],
+            |row| row.get(),
+        )
+    }
+
+    /// The oldest `limit` entries that have failed at least once.
     pub fn failed_outbox_entries(&self, limit: u32) -> Result<Vec<OutboxEntry>> {
         let sql = "SELECT id, lane, body, attempts, error, given_up, at FROM outbox \
                    WHERE attempts > 0 ORDER BY id LIMIT $1";
         self.all(sql, params![limit], read)
     }
 
-    /// Removes a letter that has arrived.
+    /// Removes an entry that has arrived.
     pub fn delivered(&mut self, id: i64) -> Result<()> {
         self.execute("DELETE FROM outbox WHERE id = $1", params![id])
     }
 
-    /// Records a failed delivery. A letter that is given up stays, and no longer holds up its lane.
+    /// Records a failed delivery. An entry that is given up stays, and no longer holds up its lane.
     pub fn delivery_failed(&mut self, id: i64, error: &str, give_up: bool) -> Result<()> {
         let sql = "UPDATE outbox SET attempts = attempts + 1, error = $2, given_up = $3 WHERE id = $1";
         self.execute(sql, params![id, error, give_up])
     }
 
-    /// Tries every letter that was given up again, and returns how many there are.
+    /// Tries every entry that was given up again, and returns how many there are.
     pub fn retry_outbox_entries(&mut self) -> Result<usize> {
-        let revived = self.count_changes("UPDATE outbox SET given_up = 0 WHERE given_up = 1", params![])?;
+        let retried = self.count_changes("UPDATE outbox SET given_up = 0 WHERE given_up = 1", params![])?;
         for lane in self.busy_lanes()? {
             self.notify(Notice::Outbox(lane));
         }
-        Ok(revived)
+        Ok(retried)
     }
 }
 

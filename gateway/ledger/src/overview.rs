@@ -3,7 +3,15 @@
 //! Invariant: no query here costs more as settled tasks pile up. Each walks an index for a fixed number
 //! of rows, or visits only the tasks that are still open.
 
-use crate::{Event, Outcome, State, TaskFilter, Total, Tx, error::Result, sql::params};
+use crate::{
+    error::Result,
+    event::Event,
+    listing::TaskFilter,
+    spend::Total,
+    sql::params,
+    task::{Outcome, State},
+    tx::Tx,
+};
 
 /// A larger request is not loaded just to show its first line.
 const LARGEST_PREVIEWED: u32 = 128 << 10;
@@ -59,7 +67,7 @@ impl Tx<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Ledger, Task};
+    use crate::{ledger::Ledger, task::Task};
 
     async fn in_a_ledger(test: fn(&mut Tx) -> Result<()>) {
         let folder = tempfile::tempdir().unwrap();

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::{Tx, error::Result, sql::params};
+use crate::{error::Result, sql::params, tx::Tx};
 
 /// One receiver of a task's updates.
 #[derive(Clone, Default, PartialEq)]

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Tx, error::Result, sql::params};
+use crate::{error::Result, sql::params, tx::Tx};
 
 impl Tx<'_> {
     /// A seat's session, and the last audit entry that it knows of.

@@ -1,6 +1,6 @@
 //! Single named values, such as the kill switch.
 
-use crate::{Notice, Tx, error::Result, sql::params};
+use crate::{error::Result, notice::Notice, sql::params, tx::Tx};
 
 impl Tx<'_> {
     /// A named value.

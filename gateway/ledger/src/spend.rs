@@ -1,28 +1,6 @@
-//! What tasks have used, and the running totals that budgets are checked against.
+//! The running totals that budgets are checked against.
 
-use serde::{Deserialize, Serialize};
-
-use crate::{Tx, error::Result, sql::params};
-
-/// What a task's turns have used.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Spent {
-    /// Runs of a CLI.
-    pub turns: u64,
-    /// Tokens that the model read, cached ones included.
-    pub input_tokens: u64,
-    /// The part of the input that came from a cache.
-    pub cached_tokens: u64,
-    /// Tokens that the model wrote.
-    pub output_tokens: u64,
-    /// In US dollars. `None` is unknown, which is not zero.
-    pub cost_usd: Option<f64>,
-    /// What budgets in dollars count for the turns whose cost is unknown, besides `cost_usd`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub estimated_usd: Option<f64>,
-}
+use crate::{error::Result, spent::Spent, sql::params, tx::Tx};
 
 /// An account's total for one day.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]

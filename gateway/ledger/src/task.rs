@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::{Spent, Terms};
+use crate::{spent::Spent, terms::Terms};
 
 /// One request to one agent in one thread. Its text and answer are in its events.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -55,7 +55,47 @@ pub struct Task {
     pub updated_at: i64,
 }
 
+/// The parts of a task that are known when it is admitted.
+#[derive(Debug)]
+pub struct NewTask<'a> {
+    /// From [`Tx::new_task_id`](crate::Tx::new_task_id).
+    pub id: String,
+    /// [`Task::thread`].
+    pub thread: String,
+    /// [`Task::agent`].
+    pub agent: String,
+    /// [`Task::author`].
+    pub author: String,
+    /// [`Task::door`].
+    pub door: Door,
+    /// The task that asked for it, whose chain it joins.
+    pub parent: Option<&'a Task>,
+    /// [`Task::terms`].
+    pub terms: Terms,
+    /// When it is admitted.
+    pub at: i64,
+}
+
 impl Task {
+    /// A queued task that has not been counted as a hop yet.
+    pub fn new(new: NewTask) -> Self {
+        let NewTask { id, thread, agent, author, door, parent, terms, at } = new;
+        Self {
+            chain: parent.map_or(&id, |parent| &parent.chain).clone(),
+            parent: parent.map(|parent| parent.id.clone()),
+            worker: agent.clone(),
+            id,
+            thread,
+            agent,
+            author,
+            door,
+            terms,
+            created_at: at,
+            updated_at: at,
+            ..Self::default()
+        }
+    }
+
     /// Whose session and folders it uses. Turns of one seat in one thread run one at a time.
     pub fn seat(&self) -> String {
         self.terms.seat.as_ref().map_or_else(|| self.worker.clone(), |seat| format!("{}+{seat}", self.worker))
@@ -69,7 +109,7 @@ impl Task {
 pub struct Next {
     /// How far it has come.
     pub stage: Stage,
-    /// News that the agent has not had yet, such as an answer. It takes another turn to deliver.
+    /// What the agent has not been told yet, such as an answer. It takes another turn to deliver.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub news: Option<String>,
     /// The push that its commit waits for, exactly as it is shown for approval.

@@ -1,9 +1,10 @@
 //! Stores and finds tasks, and remembers which requests were seen.
 
 use crate::{
-    Task, Tx,
     error::Result,
     sql::{Row, params},
+    task::Task,
+    tx::Tx,
 };
 
 macro_rules! select_tasks {
@@ -47,16 +48,16 @@ impl Tx<'_> {
         ];
         self.execute(sql, values)?;
         if task.state.is_settled() {
-            self.forget(|recent| &mut recent.tasks, id);
+            self.evict(|recent| &mut recent.tasks, id);
             return self.file_task(task);
         }
-        self.amend(|recent| &mut recent.tasks, id, |row| *row = Task { node, ..task.clone() });
+        self.update_cached(|recent| &mut recent.tasks, id, |row| *row = Task { node, ..task.clone() });
         Ok(())
     }
 
     /// The task with this id.
     pub fn task(&self, id: &str) -> Result<Option<Task>> {
-        self.recall(
+        self.cached(
             |recent| &mut recent.tasks,
             id,
             || self.one(select_tasks!("WHERE id = $1"), params![id], read),

@@ -28,6 +28,38 @@ pub struct Caller {
     pub budget: Budget,
 }
 
+impl Caller {
+    /// A caller that may use every agent and skill, may name no repository, and has no limits of its own.
+    pub fn new(
+        id: impl Into<String>,
+        client: impl Into<String>,
+        kind: CallerKind,
+        scopes: Vec<Scope>,
+    ) -> Self {
+        Self { id: id.into(), client: client.into(), kind, scopes, ..Self::default() }
+    }
+
+    /// The same caller, with only these agents. `None` is all.
+    pub fn with_agents(self, agents: Option<Vec<String>>) -> Self {
+        Self { agents, ..self }
+    }
+
+    /// The same caller, with only these skills. `None` is all.
+    pub fn with_skills(self, skills: Option<Vec<String>>) -> Self {
+        Self { skills, ..self }
+    }
+
+    /// The same caller, with the repositories that match these patterns.
+    pub fn with_repos(self, repos: Vec<String>) -> Self {
+        Self { repos, ..self }
+    }
+
+    /// The same caller, with limits of its own.
+    pub fn with_limits(self, max_concurrent: u32, budget: Budget) -> Self {
+        Self { max_concurrent, budget, ..self }
+    }
+}
+
 /// What a client is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
@@ -79,6 +111,13 @@ pub struct Budget {
     /// US dollars.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_usd: Option<f64>,
+}
+
+impl Budget {
+    /// A budget with all its caps.
+    pub fn new(turns: Option<u64>, tokens: Option<u64>, cost_usd: Option<f64>) -> Self {
+        Self { turns, tokens, cost_usd }
+    }
 }
 
 /// How a task is to run.

@@ -1,82 +1,46 @@
 //! Threads, who belongs to them, and the hop counts.
 
+use hopgate_refs::{ForgeName, ItemRef, RepoId};
+
 use crate::{
-    Tx,
     error::Result,
     sql::{Row, params},
+    thread::Thread,
+    tx::Tx,
 };
 
 macro_rules! select_threads {
     ($rest:literal) => {
         concat!(
             "SELECT id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, hops, audit_seq, \
-             audit_head, branch FROM threads ",
+             audit_head, branch, forge, repo_id FROM threads ",
             $rest
         )
     };
 }
 
-/// One conversation: one A2A context and one issue.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Thread {
-    /// Its id, which is safe in a path.
-    pub id: String,
-    /// Its A2A `contextId`: the id, or whatever the client chose.
-    pub context: String,
-    /// The repository that its agents work on: `owner/name` in lower case, or a local path.
-    pub repo: Option<String>,
-    /// Where its branch starts.
-    pub git_ref: Option<String>,
-    /// The name that its branch is pushed under, where that is not the usual one.
-    pub branch: Option<String>,
-    /// The repository of its issue, in lower case.
-    pub issue_repo: Option<String>,
-    /// Its issue's number, once there is one.
-    pub issue: Option<u64>,
-    /// Its issue's page.
-    pub issue_url: Option<String>,
-    /// Whether its issue is a pull request.
-    pub is_pull: bool,
-    /// Whether a stranger wrote its issue.
-    pub untrusted: bool,
-    /// Hops since a person last spoke. Changed by [`Tx::set_thread_hops`] alone.
-    pub hops: u32,
-    /// The number of its latest audit entry. Changed by [`Tx::audit`] alone.
-    pub audit_seq: u64,
-    /// That entry's hash.
-    pub audit_head: String,
-}
-
 impl Tx<'_> {
     /// Stores a new thread, or where an existing one is mirrored. The counts are left as they are.
     pub fn save_thread(&mut self, thread: &Thread) -> Result<()> {
-        let sql = "INSERT INTO threads VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, '', $10, $11) \
+        let sql = "INSERT INTO threads (id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, \
+                   hops, audit_seq, audit_head, created_at, branch, forge, repo_id) \
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, '', $10, $11, $12, $13) \
                    ON CONFLICT (id) DO UPDATE SET context = $2, repo = $3, git_ref = $4, issue_repo = $5, issue = $6, \
-                   issue_url = $7, is_pull = $8, untrusted = $9, branch = $11";
+                   issue_url = $7, is_pull = $8, untrusted = $9, branch = $11, forge = $12, repo_id = $13";
         let Thread { id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, .. } =
             thread;
-        let now = self.now();
+        let (now, branch, forge, repo_id) = (self.now(), &thread.branch, &thread.forge, thread.repo_id);
         let values = params![
-            id,
-            context,
-            repo,
-            git_ref,
-            issue_repo,
-            issue,
-            issue_url,
-            is_pull,
-            untrusted,
-            now,
-            thread.branch
+            id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, now, branch, forge,
+            repo_id
         ];
-        self.forget(|recent| &mut recent.threads, id);
+        self.evict(|recent| &mut recent.threads, id);
         self.execute(sql, values)
     }
 
     /// The thread with this id.
     pub fn thread(&self, id: &str) -> Result<Option<Thread>> {
-        self.recall(
+        self.cached(
             |recent| &mut recent.threads,
             id,
             || self.one(select_threads!("WHERE id = $1"), params![id], read),
@@ -88,20 +52,18 @@ impl Tx<'_> {
         self.one(select_threads!("WHERE context = $1"), params![context], read)
     }
 
-    /// The thread of an issue.
-    pub fn thread_by_issue(&self, repo: &str, issue: u64) -> Result<Option<Thread>> {
-        self.one(
-            select_threads!("WHERE issue_repo = $1 AND issue = $2"),
-            params![repo.to_lowercase(), issue],
-            read,
-        )
+    /// The thread that an issue or a pull request mirrors. The two kinds share their numbers, so either finds it.
+    pub fn thread_by_item(&self, item: &ItemRef) -> Result<Option<Thread>> {
+        let sql = select_threads!("WHERE forge = $1 AND issue_repo = $2 AND issue = $3");
+        self.one(sql, params![item.repo.forge(), *item.repo.path(), item.number], read)
     }
 
     /// The thread that a pull request was opened for.
-    pub fn thread_by_pull(&self, repo: &str, number: u64) -> Result<Option<Thread>> {
-        let sql =
-            select_threads!("WHERE repo = $1 AND id IN (SELECT thread FROM forge_pulls WHERE number = $2)");
-        self.one(sql, params![repo.to_lowercase(), number], read)
+    pub fn thread_of_pull(&self, pull: &ItemRef) -> Result<Option<Thread>> {
+        let sql = select_threads!(
+            "WHERE forge = $1 AND repo = $2 AND id IN (SELECT thread FROM forge_pulls WHERE number = $3)"
+        );
+        self.one(sql, params![pull.repo.forge(), *pull.repo.path(), pull.number], read)
     }
 
     /// The next `limit` threads by id.
@@ -127,7 +89,7 @@ impl Tx<'_> {
 
     /// Sets a thread's hop count.
     pub fn set_thread_hops(&mut self, thread: &str, hops: u32) -> Result<()> {
-        self.amend(|recent| &mut recent.threads, thread, |row| row.hops = hops);
+        self.update_cached(|recent| &mut recent.threads, thread, |row| row.hops = hops);
         self.execute("UPDATE threads SET hops = $2 WHERE id = $1", params![thread, hops])
     }
 
@@ -158,5 +120,7 @@ fn read(row: &mut Row) -> Result<Thread> {
         audit_seq: row.count()?,
         audit_head: row.get()?,
         branch: row.get()?,
+        forge: ForgeName::stored(&row.get::<String>()?),
+        repo_id: row.get::<Option<i64>>()?.map(|id| RepoId(id.cast_unsigned())),
     })
 }

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Task, Thread, Tx, error::Result, sql::params};
+use crate::{error::Result, sql::params, task::Task, thread::Thread, tx::Tx};
 
 impl Tx<'_> {
     /// Stores a run, and that this task drives it.
@@ -36,7 +36,7 @@ impl Tx<'_> {
 
     /// Whether another thread on this one's repository has a branch of this name.
     pub fn is_branch_taken(&self, thread: &Thread, branch: &str) -> Result<bool> {
-        let sql = "SELECT 1 FROM threads WHERE branch = $1 AND repo = $2 AND id <> $3 LIMIT 1";
-        Ok(self.one(sql, params![branch, thread.repo, thread.id], |_| Ok(()))?.is_some())
+        let sql = "SELECT 1 FROM threads WHERE branch = $1 AND repo = $2 AND forge = $3 AND id <> $4 LIMIT 1";
+        Ok(self.one(sql, params![branch, thread.repo, thread.forge, thread.id], |_| Ok(()))?.is_some())
     }
 }

@@ -1,6 +1,6 @@
 //! The one thread that writes. Whatever waits while a commit runs goes into the next one.
 //!
-//! Invariant: nobody hears of a change, by result or by notice, before its commit is on disk. On a shared ledger
+//! Invariant: nobody learns of a change, by result or by notice, before its commit is on disk. On a shared ledger
 //! no commit is made without a lease, and that is checked under the lock that ends leases.
 
 use std::{
@@ -11,14 +11,22 @@ use std::{
 
 use tokio::sync::{mpsc::UnboundedSender, watch};
 
-use crate::{Error, Notice, Tx, bus, error::Result, recent::Recent, sql::Connection};
+use crate::{
+    bus,
+    clock::Clock,
+    error::{Error, Result},
+    notice::Notice,
+    recent::Recent,
+    sql::Connection,
+    tx::Tx,
+};
 
 /// Bounds how long one commit keeps its first job waiting.
 const MOST_PER_COMMIT: usize = 256;
 
 /// Gives a job's caller its result, once the commit's own is known.
 pub(crate) type Reply = Box<dyn FnOnce(Result<()>) + Send>;
-/// Does the work, or hears why it cannot. Returns whether it has ended with [`keep`].
+/// Does the work, or is told why it cannot. Returns whether it has ended with [`keep`].
 pub(crate) type Job = Box<dyn FnOnce(Result<&mut Tx>) -> (bool, Reply) + Send>;
 /// The id of this node's lease, while it has one.
 pub(crate) type Lease = watch::Sender<Option<Arc<str>>>;
@@ -32,6 +40,7 @@ pub(crate) struct Writer {
     pub(crate) connection: Connection,
     pub(crate) notices: UnboundedSender<Vec<Notice>>,
     pub(crate) lease: Lease,
+    pub(crate) clock: Clock,
     /// Tells this process's notices from other nodes'.
     pub(crate) sender: String,
     pub(crate) recent: RefCell<Recent>,
@@ -39,7 +48,6 @@ pub(crate) struct Writer {
 
 struct Group {
     health: Result<()>,
-    clock_ahead: i64,
     node: Option<Arc<str>>,
     replies: Vec<Reply>,
     notices: Vec<Notice>,
@@ -79,10 +87,10 @@ impl Writer {
         if self.connection.tx().is_postgres() {
             self.recent.take();
         }
-        let mut group =
-            Group { health: Ok(()), clock_ahead: 0, node: None, replies: Vec::new(), notices: Vec::new() };
+        let mut group = Group { health: Ok(()), node: None, replies: Vec::new(), notices: Vec::new() };
         group.health = self.connection.begin_write().and_then(|ahead| {
-            (group.clock_ahead, group.node) = (ahead, self.lease.borrow().clone());
+            self.clock.set_ahead(ahead);
+            group.node = self.lease.borrow().clone();
             if let Some(id) = &group.node
                 && !self.connection.tx().has_lease(id)?
             {
@@ -100,27 +108,26 @@ impl Writer {
             return self.connection.run("COMMIT");
         }
         bus::send(&mut tx, &self.sender, notices)?;
-        // The commit may have been made all the same. Nothing may be tried again on that footing, so the lease
-        // goes, and the node starts afresh from what the ledger holds.
+        // The commit may have succeeded anyway. A retry could then do its work twice, so the lease is
+        // given up, and the node starts afresh from what the ledger holds.
         self.connection.run("COMMIT").inspect_err(|_| drop(self.lease.send_replace(None)))
     }
 }
 
 impl Group {
-    fn add(&mut self, Writer { connection, recent, .. }: &Writer, job: Job) {
-        let mut tx = connection.tx();
+    fn add(&mut self, Writer { connection, clock, recent, .. }: &Writer, job: Job) {
+        let mut tx = connection.tx_at(clock.now());
         if let Err(error) = self.health.clone().and_then(|()| tx.execute("SAVEPOINT job", &[])) {
             self.replies.push(job(Err(error.clone())).1);
             self.health = Err(error);
             return;
         }
         tx.recent = Some(recent);
-        tx.now += self.clock_ahead;
         tx.node.clone_from(&self.node);
         let (keep, reply) =
             catch_unwind(AssertUnwindSafe(|| job(Ok(&mut tx)))).unwrap_or((false, Box::new(drop)));
-        for sequel in std::mem::take(&mut tx.commit_hooks) {
-            self.replies.push(Box::new(move |committed| sequel(keep && committed.is_ok())));
+        for hook in std::mem::take(&mut tx.commit_hooks) {
+            self.replies.push(Box::new(move |committed| hook(keep && committed.is_ok())));
         }
         self.replies.push(reply);
         if keep {

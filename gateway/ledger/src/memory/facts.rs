@@ -1,10 +1,10 @@
 //! Facts: a subject, a relation and an object, and the time in which they held.
 
-use super::Attribution;
+use super::attribution::Attribution;
 use crate::{
-    Tx,
     error::Result,
     sql::{Row, params},
+    tx::Tx,
 };
 
 macro_rules! select_facts {
@@ -41,6 +41,30 @@ pub struct Fact {
     pub ended_by: Option<Attribution>,
     /// When it was written. Given by [`Tx::add_fact`].
     pub created_at: i64,
+}
+
+impl Fact {
+    /// A fact for [`Tx::add_fact`].
+    pub fn new(
+        scope: String,
+        [subject, relation, object]: [String; 3],
+        valid_from: i64,
+        valid_until: Option<i64>,
+        source: Attribution,
+    ) -> Self {
+        Self {
+            id: 0,
+            scope,
+            subject,
+            relation,
+            object,
+            valid_from,
+            valid_until,
+            source,
+            ended_by: None,
+            created_at: 0,
+        }
+    }
 }
 
 /// Which facts are wanted. Parts match whole, in any letter case, and `None` matches all.

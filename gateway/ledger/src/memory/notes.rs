@@ -2,11 +2,11 @@
 
 use sha2::{Digest, Sha256};
 
-use super::Attribution;
+use super::attribution::Attribution;
 use crate::{
-    Error, Tx,
-    error::Result,
+    error::{Error, Result},
     sql::{Row, ToParam, params},
+    tx::Tx,
 };
 
 macro_rules! select_notes {
@@ -33,6 +33,13 @@ pub struct Note {
     pub created_at: i64,
 }
 
+impl Note {
+    /// A note for [`Tx::add_note`].
+    pub fn new(scope: String, topic: Option<String>, text: String, source: Attribution) -> Self {
+        Self { id: 0, scope, topic, text, source, created_at: 0 }
+    }
+}
+
 fn read(row: &mut Row) -> Result<Note> {
     Ok(Note {
         id: row.count()?,
@@ -44,7 +51,7 @@ fn read(row: &mut Row) -> Result<Note> {
     })
 }
 
-/// Spacing does not make a new note. OutboxEntry case does, since `-v` is not `-V`.
+/// Spacing does not make a new note. Letter case does, since `-v` is not `-V`.
 fn digest(text: &str) -> String {
     hex::encode(Sha256::digest(text.split_whitespace().collect::<Vec<_>>().join(" ")))
 }

@@ -4,7 +4,7 @@
 //! approximate index over all scopes would miss the notes of a small one.
 
 use super::vectors::floats;
-use crate::{Tx, error::Result, sql::params};
+use crate::{error::Result, sql::params, tx::Tx};
 
 /// A server without the extension, or a user who may not create it, gets no table.
 pub(crate) const PGVECTOR: &str = "DO $$ BEGIN \

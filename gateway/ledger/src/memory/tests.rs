@@ -1,7 +1,7 @@
 //! Notes, words and vectors stay in step, and within their scope.
 
 use super::Note;
-use crate::{Ledger, Tx, error::Result};
+use crate::{error::Result, ledger::Ledger, tx::Tx};
 
 async fn in_a_ledger(test: fn(&mut Tx) -> Result<()>) {
     let folder = tempfile::tempdir().unwrap();

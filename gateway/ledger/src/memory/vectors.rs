@@ -1,6 +1,6 @@
 //! Each note's one vector, with the name of the model that made it.
 
-use crate::{Tx, error::Result, sql::params};
+use crate::{error::Result, sql::params, tx::Tx};
 
 pub(super) fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
     bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes))

@@ -3,8 +3,8 @@
 //! On SQLite a row's number is its scope's number followed by its note's id, so a scope is a range that FTS5 can
 //! seek to. PostgreSQL keeps a generated column up to date by itself.
 
-use super::Note;
-use crate::{Tx, error::Result, sql::params};
+use super::notes::Note;
+use crate::{error::Result, sql::params, tx::Tx};
 
 pub(crate) const SQLITE_WORDS: &str = "CREATE VIRTUAL TABLE note_words \
     USING fts5 (words, content = '', columnsize = 0, tokenize = 'porter unicode61 remove_diacritics 2');";

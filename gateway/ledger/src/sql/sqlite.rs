@@ -2,16 +2,28 @@
 
 use std::{path::Path, time::Duration};
 
-use rusqlite::{config::DbConfig, types::ValueRef};
+use rusqlite::{ErrorCode, config::DbConfig, types::ValueRef};
 
-use super::{Cells, Param, Visit};
-use crate::{Error, error::Result};
+use super::values::{Cells, Param, Visit};
+use crate::error::{Error, Result};
 
 pub(super) const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type = 'table'";
 pub(super) const COLUMNS: &str = "SELECT name FROM pragma_table_info($1)";
 
 fn failed(error: rusqlite::Error) -> Error {
-    Error::Database(format!("{error}; check the data folder's disk, or restore a backup"))
+    use ErrorCode::{
+        ApiMisuse, ConstraintViolation, DatabaseCorrupt, NotADatabase, ParameterOutOfRange, TooBig,
+        TypeMismatch, Unknown,
+    };
+    let with_advice = || format!("{error}; check the data folder's disk, or restore a backup");
+    match error.sqlite_error_code() {
+        Some(DatabaseCorrupt | NotADatabase) => Error::Statement(with_advice()),
+        // `Unknown` is SQLite's general error, as for bad syntax. Errors with no code come from rusqlite's own checks.
+        Some(ApiMisuse | ConstraintViolation | ParameterOutOfRange | TooBig | TypeMismatch | Unknown)
+        | None => Error::Statement(error.to_string()),
+        // A lock, a full or failing disk, a lack of memory, or a file that cannot be opened or written.
+        Some(_) => Error::Database(with_advice()),
+    }
 }
 
 pub(crate) struct Sqlite(rusqlite::Connection);
@@ -35,11 +47,11 @@ impl Sqlite {
         self.0.execute_batch(sql).map_err(failed)
     }
 
-    pub(super) fn execute(&self, sql: &str, params: &[Param]) -> Result<usize> {
+    pub(crate) fn execute(&self, sql: &str, params: &[Param]) -> Result<usize> {
         self.bound(sql, params)?.raw_execute().map_err(failed)
     }
 
-    pub(super) fn each(&self, sql: &str, params: &[Param], visit: Visit) -> Result<()> {
+    pub(crate) fn each(&self, sql: &str, params: &[Param], visit: Visit) -> Result<()> {
         let mut statement = self.bound(sql, params)?;
         let mut rows = statement.raw_query();
         while let Some(row) = rows.next().map_err(failed)?
@@ -55,7 +67,7 @@ impl Sqlite {
             let number = statement.parameter_name(slot).and_then(|name| name.get(1..)?.parse::<usize>().ok());
             let param = number.and_then(|number| params.get(number.checked_sub(1)?));
             let param =
-                *param.ok_or_else(|| Error::Database(format!("a parameter is missing in `{sql}`")))?;
+                *param.ok_or_else(|| Error::Statement(format!("a parameter is missing in `{sql}`")))?;
             statement.raw_bind_parameter(slot, ValueRef::from(param)).map_err(failed)?;
         }
         Ok(statement)
@@ -73,5 +85,36 @@ impl Cells for rusqlite::Row<'_> {
             }
             ValueRef::Blob(bytes) => Param::Bytes(bytes),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_or_a_lock_may_pass_and_a_bad_statement_never_does() -> Result<()> {
+        let folder = tempfile::tempdir().unwrap();
+        let [sqlite, other] = [(); 2].map(|()| Sqlite::open(&folder.path().join("test.db")).unwrap());
+        sqlite
+            .script("CREATE TABLE t (id INTEGER PRIMARY KEY, body NOT NULL); INSERT INTO t VALUES (1, '')")?;
+        let is_transient = |sql| sqlite.execute(sql, &[]).unwrap_err().is_transient();
+
+        for sql in [
+            "INSERT INTO t VALUES (1, '')",
+            "INSERT INTO t VALUES (2, NULL)",
+            "INSERT INTO t VALUES ('two', '')",
+            "INSERT INTO t VALUES (2, zeroblob(3000000000))",
+            "INSERT INTO t VALUES (2, $1)",
+            "INSERT INTO",
+        ] {
+            assert!(!is_transient(sql), "{sql}");
+        }
+
+        sqlite.script("PRAGMA max_page_count = 2; PRAGMA busy_timeout = 0")?;
+        assert!(is_transient("INSERT INTO t VALUES (2, zeroblob(100000))"));
+        other.script("BEGIN IMMEDIATE")?;
+        assert!(is_transient("INSERT INTO t VALUES (2, '')"));
+        Ok(())
     }
 }

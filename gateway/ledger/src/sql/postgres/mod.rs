@@ -3,6 +3,7 @@
 //! Every write transaction of every node takes one lock, so that they run one after another as on SQLite. To hold it
 //! briefly, a statement whose result nobody needs is sent ahead, and its failure shows at the next one that waits.
 
+mod failure;
 mod session;
 mod values;
 
@@ -12,9 +13,12 @@ use futures::TryStreamExt;
 use tokio::runtime::{Builder, Runtime};
 
 pub(crate) use self::session::Server;
-use self::session::{Session, failed};
-use super::{Param, Visit};
-use crate::{Error, error::Result};
+use self::{failure::failed, session::Session};
+use super::values::{Param, Visit};
+use crate::{
+    clock,
+    error::{Error, Result},
+};
 
 pub(super) const TABLES: &str =
     "SELECT CAST(table_name AS TEXT) FROM information_schema.tables WHERE table_schema = current_schema()";
@@ -25,17 +29,17 @@ const MOST_SENT_AHEAD: usize = 64;
 /// A connection that is made anew for the next transaction when it has been lost.
 pub(crate) struct Postgres {
     server: Server,
-    patience: Duration,
+    time_limit: Duration,
     session: RefCell<Option<Session>>,
     /// Runs on the calling thread, so that an answer wakes no other. It is taken only when this is dropped.
     runtime: Option<Runtime>,
 }
 
 impl Postgres {
-    pub(super) fn new(server: Server, patience: Duration) -> Result<Self> {
+    pub(super) fn new(server: Server, time_limit: Duration) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::Database(error.to_string()))?;
-        Ok(Self { server, patience, session: RefCell::new(None), runtime: Some(runtime) })
+        Ok(Self { server, time_limit, session: RefCell::new(None), runtime: Some(runtime) })
     }
 
     pub(crate) fn begin(&self, sql: &str) -> Result<()> {
@@ -53,15 +57,15 @@ impl Postgres {
         self.begin(&format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; \
              SET LOCAL idle_in_transaction_session_timeout = {}; SET LOCAL lock_timeout = {}",
-            self.patience.as_millis() / 3,
-            self.patience.as_millis(),
+            self.time_limit.as_millis() / 3,
+            self.time_limit.as_millis(),
         ))?;
         let sql = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT) \
                    FROM pg_advisory_xact_lock(hashtext('hopgate.' || current_schema()))";
         let mut ahead = 0;
         self.each(sql, &[], &mut |row| {
             if let Param::Int(theirs) = row.cell(0)? {
-                ahead = theirs - crate::now();
+                ahead = theirs - clock::now();
             }
             Ok(true)
         })?;
@@ -74,25 +78,25 @@ impl Postgres {
 
     /// Waits for what was sent ahead.
     pub(super) fn flush(&self) -> Result<()> {
-        self.with_session(|session| self.wait(session.attend(async { Ok(()) })))
+        self.with_session(|session| self.wait(session.drive(async { Ok(()) })))
     }
 
-    pub(super) fn execute(&self, sql: &str, params: &[Param]) -> Result<()> {
+    pub(crate) fn execute(&self, sql: &str, params: &[Param]) -> Result<()> {
         let unanswered = self.with_session(|session| {
             self.wait(session.send_ahead(sql, params)).map(|()| session.unanswered())
         })?;
         if unanswered < MOST_SENT_AHEAD { Ok(()) } else { self.flush() }
     }
 
-    pub(super) fn count_changes(&self, sql: &str, params: &[Param]) -> Result<usize> {
+    pub(crate) fn count_changes(&self, sql: &str, params: &[Param]) -> Result<usize> {
         let changed = self.with_session(|session| self.wait(session.count_changes(sql, params)))?;
         Ok(usize::try_from(changed).unwrap_or(usize::MAX))
     }
 
-    pub(super) fn each(&self, sql: &str, params: &[Param], visit: Visit) -> Result<()> {
+    pub(crate) fn each(&self, sql: &str, params: &[Param], visit: Visit) -> Result<()> {
         self.with_session(|session| {
             let mut rows = pin!(self.wait(session.query(sql, params))?.map_err(failed));
-            while let Some(row) = self.wait(session.attend(rows.try_next()))?
+            while let Some(row) = self.wait(session.drive(rows.try_next()))?
                 && visit(&row)?
             {}
             Ok(())
@@ -100,9 +104,9 @@ impl Postgres {
     }
 
     fn with_session<T>(&self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        let mut session = self.session.take().ok_or_else(silent)?;
+        let mut session = self.session.take().ok_or_else(timed_out)?;
         let result = work(&mut session);
-        if !session.is_closed() && !matches!(&result, Err(error) if *error == silent()) {
+        if !session.is_closed() && !matches!(&result, Err(error) if *error == timed_out()) {
             self.session.replace(Some(session));
         }
         result
@@ -110,7 +114,7 @@ impl Postgres {
 
     fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.runtime.as_ref().ok_or(Error::Closed)?.block_on(async {
-            tokio::time::timeout(self.patience, work).await.unwrap_or_else(|_| Err(silent()))
+            tokio::time::timeout(self.time_limit, work).await.unwrap_or_else(|_| Err(timed_out()))
         })
     }
 }
@@ -123,6 +127,6 @@ impl Drop for Postgres {
     }
 }
 
-fn silent() -> Error {
+fn timed_out() -> Error {
     Error::Database("PostgreSQL does not answer; check it and the network".into())
 }

@@ -1,6 +1,6 @@
 //! One connection to PostgreSQL. It has no task of its own: whoever waits for an answer does the sending and reading.
 
-use std::{collections::HashMap, error::Error as _, pin::pin, sync::Arc};
+use std::{collections::HashMap, pin::pin, sync::Arc};
 
 use futures::{
     FutureExt, StreamExt,
@@ -14,19 +14,14 @@ use tokio_postgres::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::values::{Encoded, type_of};
-use crate::{Error, error::Result, sql::Param};
-
-pub(super) fn failed(error: tokio_postgres::Error) -> Error {
-    let cause = error
-        .as_db_error()
-        .map(|refusal| refusal.message().to_owned())
-        .or(error.source().map(ToString::to_string));
-    Error::Database(format!(
-        "{}; check PostgreSQL and `database_url`",
-        cause.unwrap_or_else(|| error.to_string())
-    ))
-}
+use super::{
+    failure::failed,
+    values::{Encoded, type_of},
+};
+use crate::{
+    error::{Error, Result},
+    sql::values::Param,
+};
 
 /// How to reach a database.
 #[derive(Clone)]
@@ -62,26 +57,26 @@ impl Server {
         Ok(Self { config: Arc::new(config), tls: MakeRustlsConnect::new(tls) })
     }
 
-    /// A new connection. What it hears through `LISTEN` goes to `heard`.
-    pub(crate) async fn session(&self, heard: Option<UnboundedSender<String>>) -> Result<Session> {
+    /// A new connection. What arrives through `LISTEN` goes to `listener`.
+    pub(crate) async fn session(&self, listener: Option<UnboundedSender<String>>) -> Result<Session> {
         let (client, mut connection) = self.config.connect(self.tls.clone()).await.map_err(failed)?;
-        let line = async move {
+        let driver = async move {
             let mut messages = futures::stream::poll_fn(move |context| connection.poll_message(context));
             while let Some(Ok(message)) = messages.next().await {
-                if let (AsyncMessage::Notification(news), Some(heard)) = (message, &heard) {
-                    let _ = heard.send(news.payload().into());
+                if let (AsyncMessage::Notification(notification), Some(listener)) = (message, &listener) {
+                    let _ = listener.send(notification.payload().into());
                 }
             }
         };
-        let (client, line) = (Arc::new(client), Some(line.boxed()));
-        Ok(Session { client, line, statements: HashMap::new(), unanswered: Vec::new() })
+        let (client, driver) = (Arc::new(client), Some(driver.boxed()));
+        Ok(Session { client, driver, statements: HashMap::new(), unanswered: Vec::new() })
     }
 }
 
 pub(crate) struct Session {
     client: Arc<Client>,
     /// Moves bytes while it is polled, until the connection ends.
-    line: Option<BoxFuture<'static, ()>>,
+    driver: Option<BoxFuture<'static, ()>>,
     statements: HashMap<(String, Vec<Type>), Statement>,
     /// Statements that were sent ahead, oldest first.
     unanswered: Vec<BoxFuture<'static, Result<()>>>,
@@ -97,7 +92,7 @@ impl Session {
     }
 
     /// Awaits `work` while the connection runs. A statement that was sent ahead and has failed fails this.
-    pub(crate) async fn attend<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(crate) async fn drive<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let unanswered = std::mem::take(&mut self.unanswered);
         let earlier = async {
             for answer in unanswered {
@@ -106,30 +101,30 @@ impl Session {
             Ok(())
         };
         let mut all = pin!(try_join(earlier, work).map(|both| both.map(|((), done)| done)));
-        if let Some(line) = &mut self.line {
-            if let Either::Left((done, _)) = select(&mut all, line).await {
+        if let Some(driver) = &mut self.driver {
+            if let Either::Left((done, _)) = select(&mut all, driver).await {
                 return done;
             }
-            self.line = None;
+            self.driver = None;
         }
         all.await
     }
 
     pub(crate) async fn script(&mut self, sql: &str) -> Result<()> {
         let client = Arc::clone(&self.client);
-        self.attend(async { client.batch_execute(sql).await.map_err(failed) }).await
+        self.drive(async { client.batch_execute(sql).await.map_err(failed) }).await
     }
 
     pub(super) async fn query(&mut self, sql: &str, params: &[Param<'_>]) -> Result<RowStream> {
         let (statement, values) = self.bound(sql, params).await?;
         let client = Arc::clone(&self.client);
-        self.attend(async { client.query_raw(&statement, values).await.map_err(failed) }).await
+        self.drive(async { client.query_raw(&statement, values).await.map_err(failed) }).await
     }
 
     pub(super) async fn count_changes(&mut self, sql: &str, params: &[Param<'_>]) -> Result<u64> {
         let (statement, values) = self.bound(sql, params).await?;
         let client = Arc::clone(&self.client);
-        self.attend(async { client.execute_raw(&statement, values).await.map_err(failed) }).await
+        self.drive(async { client.execute_raw(&statement, values).await.map_err(failed) }).await
     }
 
     /// Queues a statement to travel with the next one that is waited for.
@@ -155,8 +150,7 @@ impl Session {
             return Ok((statement.clone(), values));
         }
         let client = Arc::clone(&self.client);
-        let statement =
-            self.attend(async { client.prepare_typed(sql, &key.1).await.map_err(failed) }).await?;
+        let statement = self.drive(async { client.prepare_typed(sql, &key.1).await.map_err(failed) }).await?;
         self.statements.insert(key, statement.clone());
         Ok((statement, values))
     }

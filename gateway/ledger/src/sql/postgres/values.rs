@@ -4,9 +4,8 @@ use bytes::BytesMut;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
 use crate::{
-    Error,
-    error::Result,
-    sql::{Cells, Param},
+    error::{Error, Result},
+    sql::values::{Cells, Param, without_nul},
 };
 
 pub(super) fn type_of(param: &Param, sql: &str, number: usize) -> Type {
@@ -37,7 +36,7 @@ impl From<&Param<'_>> for Encoded {
             Param::Null => None,
             Param::Int(value) => Some(value.to_be_bytes().into()),
             Param::Real(value) => Some(value.to_be_bytes().into()),
-            Param::Text(value) => Some(crate::without_nul(value).into_owned().into()),
+            Param::Text(value) => Some(without_nul(value).into_owned().into()),
             Param::Bytes(value) => Some(value.to_vec()),
         })
     }

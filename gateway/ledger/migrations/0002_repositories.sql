@@ -1,0 +1,19 @@
+-- Which forge a thread is on, and which repository of those that have had its name. '' is the forge of `[forge]`.
+
+ALTER TABLE threads ADD COLUMN forge TEXT NOT NULL DEFAULT '';
+-- The forge's id of `issue_repo`, once it is known.
+ALTER TABLE threads ADD COLUMN repo_id BIGINT;
+
+DROP INDEX threads_by_issue;
+CREATE UNIQUE INDEX threads_by_issue ON threads (forge, issue_repo, issue) WHERE issue IS NOT NULL;
+-- With `issue IS NOT NULL`, SQLite would prefer the index above, and read all of a repository's threads at each claim.
+CREATE INDEX threads_without_repo_id ON threads (forge, issue_repo) WHERE coalesce(issue, 0) > 0 AND repo_id IS NULL;
+
+-- The repository that has each name now. `generation` counts how often the name has passed to another.
+CREATE TABLE forge_repos (
+    forge       TEXT NOT NULL,
+    path        TEXT NOT NULL,
+    repo_id     BIGINT NOT NULL,
+    generation  BIGINT NOT NULL,
+    PRIMARY KEY (forge, path)
+) {clustered};
