@@ -46,12 +46,7 @@ pub fn reset_hops(tx: &mut Tx, thread: &str, said_at: Option<i64>) -> Result<()>
 
 fn hops_since(tx: &Tx, thread: &Thread, time: Option<i64>) -> Result<u32> {
     let Some(time) = time.filter(|_| thread.hops > 0) else { return Ok(0) };
-    Ok(tx
-        .audit_entries(&thread.id)?
-        .iter()
-        .filter(|entry| entry.at >= time)
-        .map(hops_in)
-        .fold(0, u32::saturating_add))
+    Ok(tx.audit_entries_since(&thread.id, time)?.iter().map(hops_in).fold(0, u32::saturating_add))
 }
 
 /// How many hops an entry stands for.

@@ -31,6 +31,8 @@ mod rules;
 mod settings;
 mod settling;
 mod states;
+#[cfg(test)]
+mod tests;
 pub mod text;
 pub mod threads;
 

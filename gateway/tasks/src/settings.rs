@@ -56,6 +56,13 @@ pub struct Skill {
     pub read_only: bool,
 }
 
+impl Skill {
+    /// A skill with every field given.
+    pub fn new(name: impl Into<String>, instruction: impl Into<String>, read_only: bool) -> Self {
+        Self { name: name.into(), instruction: instruction.into(), read_only }
+    }
+}
+
 /// US dollars per million tokens.
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
@@ -66,4 +73,11 @@ pub struct Prices {
     pub cached: Option<f64>,
     /// Output.
     pub output: f64,
+}
+
+impl Prices {
+    /// Prices with every field given.
+    pub const fn new(input: f64, cached: Option<f64>, output: f64) -> Self {
+        Self { input, cached, output }
+    }
 }

@@ -95,7 +95,7 @@ pub fn wait(rules: &Rules, tx: &mut Tx, task: &mut Task, outcome: Outcome, note:
     notify(rules, tx, task, Change::Waiting)
 }
 
-/// Continues a task that waited. A turn that is still there picks `resume_prompt` up; otherwise the next one does.
+/// Continues a task that waited. `resume_prompt` goes to its running turn, or else to its next one.
 pub fn resume(rules: &Rules, tx: &mut Tx, task: &mut Task, resume_prompt: String) -> Result<()> {
     task.next.news = (task.next.stage == Stage::Turn).then_some(resume_prompt);
     if !task.live {
