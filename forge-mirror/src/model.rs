@@ -6,6 +6,7 @@
 //! [`ForgeEvent`] and all that it holds are stored, so a new field needs a default.
 
 use chrono::{DateTime, TimeDelta, Utc};
+pub use hopgate_refs::Checks;
 use hopgate_refs::{CommitId, ItemRef, RepoId, RepoRef};
 use serde::{Deserialize, Serialize};
 
@@ -492,17 +493,4 @@ pub struct Capabilities {
     pub time_step: TimeDelta,
     /// How long after its time a change may first show in a list. Polls must overlap by this much.
     pub listing_lag: TimeDelta,
-}
-
-/// All commit statuses of one commit, taken together.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Checks {
-    /// There are none.
-    Absent,
-    /// These have failed.
-    Failing(Vec<String>),
-    /// None has failed, and these still run.
-    Pending(Vec<String>),
-    /// All have passed.
-    Passing,
 }

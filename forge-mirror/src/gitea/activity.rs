@@ -113,11 +113,7 @@ pub(super) async fn reviews(gitea: &Gitea, item: &ItemRef) -> Result<Vec<Review>
     Ok(all)
 }
 
-pub(super) async fn lines_of(
-    gitea: &Gitea,
-    item: &ItemRef,
-    review: &types::Review,
-) -> Result<Vec<ReviewComment>> {
+async fn lines_of(gitea: &Gitea, item: &ItemRef, review: &types::Review) -> Result<Vec<ReviewComment>> {
     if review.comments_count == 0 {
         return Ok(Vec::new());
     }

@@ -12,7 +12,7 @@ use url::Url;
 use super::{
     activity,
     client::{Gitea, MergeOrder},
-    convert, merge,
+    convert, merge, review,
     types::Hook,
     webhook,
 };
@@ -281,14 +281,7 @@ impl Forge for GiteaForge {
         body: &str,
         lines: &[NewLineComment],
     ) -> Result<Review> {
-        let (item, head) = (&pull.item, pull.head.sha.as_str());
-        // Gitea lets the author of a pull request only comment on it.
-        let verdict = if self.whoami().await? == pull.user { Verdict::Comment } else { verdict };
-        let lines: Vec<_> =
-            lines.iter().map(|line| (line.path.clone(), line.line, line.body.clone())).collect();
-        let sent = self.0.review(item.repo.path(), item.number, head, verdict, body, &lines).await?;
-        let lines = self.0.review_comments(item.repo.path(), item.number, sent.id).await.unwrap_or_default();
-        Ok(convert::review(sent, lines.into_iter().map(convert::review_comment).collect()))
+        review::send(&self.0, pull, verdict, body, lines).await
     }
 
     async fn checks(&self, repo: &RepoRef, commit: &CommitId) -> Result<Checks> {

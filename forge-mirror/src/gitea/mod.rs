@@ -5,6 +5,7 @@ pub(crate) mod client;
 mod convert;
 mod forge;
 mod merge;
+mod review;
 pub(crate) mod types;
 pub mod webhook;
 

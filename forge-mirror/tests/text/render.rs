@@ -21,6 +21,7 @@ fn reply_to(answer: &str) -> Reply<'_> {
 
 /// The images and HTML that a renderer finds.
 fn live_parts(body: &str) -> Vec<String> {
+    #[expect(clippy::wildcard_enum_match_arm, reason = "no other event is an image or HTML")]
     let live = |event| match event {
         Event::Start(Tag::Image { dest_url, .. }) => Some(dest_url.to_string()),
         Event::Html(html) | Event::InlineHtml(html) => Some(html.trim().to_owned()),

@@ -1,7 +1,11 @@
 //! Deliveries recorded from Gitea 1.25.5, signed with `example-secret`.
 
 use hmac::{Hmac, KeyInit, Mac};
-use hopgate_forge_mirror::webhook::{Change, Delivery, WebhookError, read};
+use hopgate_forge_mirror::{
+    Forge, GiteaForge, ItemKind, RepoRef,
+    model::{ForgeEvent, ItemChange},
+    webhook::{Change, Delivery, WebhookError, read},
+};
 
 const SECRET: &[u8] = b"example-secret";
 
@@ -16,7 +20,7 @@ fn sample(name: &str) -> (String, String, Vec<u8>) {
 fn delivered(name: &str) -> Option<Delivery> {
     let (event, signature, body) = sample(name);
     let delivery = read(SECRET, &event, &signature, &body).unwrap()?;
-    // Deliveries are stored as JSON before they are worked off.
+    // Deliveries are stored as JSON before they are handled.
     Some(serde_json::from_str(&serde_json::to_string(&delivery).unwrap()).unwrap())
 }
 
@@ -80,4 +84,22 @@ fn odd_bodies_are_told_apart() {
     assert!(matches!(signed(SECRET, "issues", "payload=%7B%7D"), Err(WebhookError::NotJson)));
     assert!(matches!(signed(SECRET, "issues", "{\"action\":7}"), Err(WebhookError::Shape(_))));
     assert!(matches!(signed(SECRET, "push", "{}"), Ok(None)));
+}
+
+#[test]
+fn a_delivery_is_an_event_that_can_be_stored() {
+    let forge = GiteaForge::new(&"http://localhost".parse().unwrap(), "token".into()).unwrap();
+    let (event, signature, body) = sample("pr-comment-with-mention");
+    let stored =
+        serde_json::to_string(&forge.read_webhook(SECRET, &event, &signature, &body).unwrap()).unwrap();
+
+    let [ForgeEvent::Item(event)] = serde_json::from_str::<[ForgeEvent; 1]>(&stored).unwrap() else {
+        panic!("{stored}")
+    };
+    assert_eq!(
+        (&event.issue.item.repo, event.issue.item.kind),
+        (&RepoRef::stored("acme/widgets"), ItemKind::Pull)
+    );
+    assert_eq!(event.issue.repo_id, Some(event.repo.id));
+    assert!(matches!(event.change, ItemChange::Commented(_)));
 }

@@ -68,8 +68,11 @@ impl Gitea {
 
     /// The reviews that have been sent, oldest first.
     pub async fn reviews(&self, repo: &str, number: u64) -> Result<Vec<Review>> {
-        let reviews = self.list::<Review>(self.in_repo(repo, &format!("pulls/{number}/reviews"))?).await?;
-        Ok(reviews.into_iter().filter(Review::is_submitted).collect())
+        Ok(self.reviews_and_drafts(repo, number).await?.into_iter().filter(Review::is_submitted).collect())
+    }
+
+    pub(crate) async fn reviews_and_drafts(&self, repo: &str, number: u64) -> Result<Vec<Review>> {
+        self.list(self.in_repo(repo, &format!("pulls/{number}/reviews"))?).await
     }
 
     /// A review's line comments and the answers to them, oldest first.

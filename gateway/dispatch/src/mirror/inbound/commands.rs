@@ -1,37 +1,27 @@
 //! Does what a person's `/hopgate` command says, within the thread where it stands.
 
 use hopgate_forge_mirror::{Command, render::code};
-use hopgate_ledger::Tx;
-
-use super::hear::origin;
-use crate::{
-    Answer, Door, Error, Scope, State, Task,
-    admission::admit,
-    approvals, changes, control,
-    core::{Core, load_thread, not_found},
-    error::Result,
-    forge::{configured, outbound::state_of, roster::Speaker},
-    rights,
+use hopgate_ledger::{Answer, Door, Scope, State, Task, Tx};
+use hopgate_tasks::{
+    Error, Result, Rules, approvals, control, rights,
+    rows::{load_thread, not_found},
 };
+
+use super::{requester::Requester, update::request_update};
+use crate::mirror::outgoing::{notice, state_of};
 
 const MOST_LISTED: usize = 30;
 
-pub(super) fn obey(
-    core: &Core,
-    tx: &mut Tx,
-    thread: &str,
-    person: &Speaker,
-    command: &Command,
-) -> Result<()> {
-    let (forge, by) = (configured(core)?, person.name().unwrap_or_default());
+pub(super) fn run_command(person: &Requester<'_>, tx: &mut Tx, command: &Command) -> Result<()> {
+    let (rules, thread, by) = (person.rules, person.thread, person.name());
     let nothing = |what: &str| Err(Error::WrongState(format!("this thread has no task {what}")));
     match command {
-        Command::Continue if control::release(core, tx, thread, by)?.is_empty() => {
-            forge.notice(tx, thread, "The hop count is reset. This thread has no task that is held.")
+        Command::Continue if control::release(rules, tx, thread, by)?.is_empty() => {
+            notice(tx, thread, "The hop count is reset. This thread has no task that is held.")
         }
         Command::Continue => Ok(()),
         Command::Cancel(named) => {
-            rights::require(&forge.settings().caller, Scope::Write)?;
+            rights::require(person.caller, Scope::Write)?;
             let tasks = match named {
                 Some(id) => vec![task_in(tx, thread, id)?],
                 None => tx.open_thread_tasks(thread)?,
@@ -39,7 +29,7 @@ pub(super) fn obey(
             if tasks.is_empty() {
                 return nothing("to cancel");
             }
-            tasks.iter().try_for_each(|task| control::cancel(core, tx, &task.id, by).map(drop))
+            tasks.iter().try_for_each(|task| control::cancel(rules, tx, &task.id, by).map(drop))
         }
         Command::Retry(named) => {
             let task = match named {
@@ -49,28 +39,28 @@ pub(super) fn obey(
             let Some(task) = task else {
                 return nothing("that ended unfinished; to run another again, add its id");
             };
-            let origin = origin(core, tx, thread, person)?;
-            control::retry(core, tx, &task, Door::Forge, origin).map(drop)
+            let origin = person.origin(tx)?;
+            control::retry(rules, tx, &task, Door::Forge, origin).map(drop)
         }
-        Command::Update(words) => {
-            let mut origin = origin(core, tx, thread, person)?;
-            origin.step.update = true;
-            let request = changes::update::request(core, tx, &origin.thread, &origin.caller, words)?;
-            admit(core, tx, request.checked(&core.masker)?, origin).map(drop)
-        }
-        Command::Approve(id) => answer(core, tx, thread, id, Answer::Approved, by),
-        Command::Deny(id) => answer(core, tx, thread, id, Answer::Denied, by),
+        Command::Update(words) => request_update(person, tx, words),
+        Command::Approve(id) => answer(rules, tx, thread, id, Answer::Approved, by),
+        Command::Deny(id) => answer(rules, tx, thread, id, Answer::Denied, by),
         Command::Status => {
-            let overview = overview(core, tx, thread)?;
-            forge.notice(tx, thread, &overview)
+            let overview = overview(rules, tx, thread)?;
+            notice(tx, thread, &overview)
         }
-        unknown => {
-            let line = if let Command::Unknown(line) = unknown { line } else { "That" };
-            let help = "These are: `/hopgate continue`, `/hopgate cancel [TASK]`, `/hopgate retry [TASK]`, \
-                        `/hopgate approve ID`, `/hopgate deny ID`, `/hopgate update` and `/hopgate status`.";
-            forge.notice(tx, thread, &format!("{} is not a command. {help}", code(line)))
-        }
+        Command::Unknown(line) => notice(tx, thread, &help(line)),
+        // Only a command that is newer than this crate.
+        _ => notice(tx, thread, &help("That")),
     }
+}
+
+fn help(line: &str) -> String {
+    format!(
+        "{} is not a command. These are: `/hopgate continue`, `/hopgate cancel [TASK]`, `/hopgate retry [TASK]`, \
+         `/hopgate approve ID`, `/hopgate deny ID`, `/hopgate update` and `/hopgate status`.",
+        code(line)
+    )
 }
 
 fn task_in(tx: &Tx, thread: &str, id: &str) -> Result<Task> {
@@ -89,10 +79,10 @@ fn last_unfinished(tasks: Vec<Task>) -> Option<Task> {
     })
 }
 
-fn answer(core: &Core, tx: &mut Tx, thread: &str, id: &str, said: Answer, by: &str) -> Result<()> {
+fn answer(rules: &Rules, tx: &mut Tx, thread: &str, id: &str, said: Answer, by: &str) -> Result<()> {
     match tx.approval(&id.to_lowercase())? {
         Some(approval) if approval.thread == thread || is_pull_of(tx, thread, &approval.thread)? => {
-            approvals::answer(core, tx, &approval.id, said, by).map(drop)
+            approvals::answer(rules, tx, &approval.id, said, by).map(drop)
         }
         _ => Err(not_found("in this thread, approval", id)),
     }
@@ -104,10 +94,10 @@ fn is_pull_of(tx: &Tx, thread: &str, origin: &str) -> Result<bool> {
     Ok(here.is_pull && here.repo == load_thread(tx, origin)?.repo && here.issue == tx.pull_of(origin)?)
 }
 
-fn overview(core: &Core, tx: &Tx, thread: &str) -> Result<String> {
+fn overview(rules: &Rules, tx: &Tx, thread: &str) -> Result<String> {
     let tasks = tx.thread_tasks(thread)?;
     let hops = load_thread(tx, thread)?.hops;
-    let mut out = format!("Hops since a person last spoke: {hops} of {}.", core.limits.hop_cap);
+    let mut out = format!("Hops since a person last spoke: {hops} of {}.", rules.limits.hop_cap);
     if tx.paused()? {
         out += " The gateway is paused.";
     }

@@ -1,91 +1,89 @@
 //! Finds the issues on which something happened, whether or not a webhook said so.
 //!
-//! Invariant: a repository's mark moves only in the transaction that stores a letter for each such issue.
+//! Invariant: a repository's mark moves only in the transaction that stores an entry for each such issue.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::time::Duration;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{SubsecRound, TimeDelta};
+use hopgate_forge_mirror::model::User;
 use hopgate_ledger::{forge::Watch, now};
+use hopgate_tasks::Result;
 
-use super::{Incoming, lane, on_forge_clock};
-use crate::{
-    core::Core,
-    error::Result,
-    forge::{Forge, ForgeSettings, fault::Fallible},
+use super::{
+    claim::claim,
+    clock::on_forge_clock,
+    entry::{Incoming, lane},
+    old_entries,
 };
-
-/// Gitea stamps a row before its transaction commits, so each poll reads this far into the last one.
-const OVERLAP_MILLIS: i64 = 20_000;
-/// Gitea tells its time in whole seconds, and the answer takes a while.
-const SKEW_TOLERANCE: TimeDelta = TimeDelta::seconds(2);
+use crate::{forge::Fallible, mirror::service::Mirror, settings::ForgeSettings, store::Store};
 
 /// Notes from when each newly configured repository counts, and forgets those that are gone.
-pub(in crate::forge) async fn watch(core: &Arc<Core>, settings: &ForgeSettings) -> Result<()> {
+pub(crate) async fn watch(store: &Store, settings: &ForgeSettings) -> Result<()> {
     let names: Vec<_> = settings.watched().cloned().collect();
-    // Gitea keeps whole seconds. Starting on one puts all that came before us on one side, and the rest on the other.
+    // A forge may keep only whole seconds. Starting on one puts all that came before us on one side, and the rest on the other.
     let since = (now() / 1000 + 1) * 1000;
-    if core.write(move |_, tx| Ok(tx.watch_only(&names, since)?)).await? {
+    if store.write(move |_, tx| Ok(tx.watch_only(&names, since)?)).await? {
         tokio::time::sleep(Duration::from_millis(u64::try_from(since - now()).unwrap_or(0))).await;
     }
     Ok(())
 }
 
-pub(in crate::forge) async fn keep_polling(core: Arc<Core>) {
-    let Some(forge) = &core.forge else { return };
-    let mut last_complaints = Vec::new();
+/// Polls whichever forge is configured, at its interval and after each reload.
+pub(crate) async fn keep_polling(store: Store) {
+    let (mut reloads, mut last_problems) = (store.reloads(), Vec::new());
     loop {
-        let interval = forge.settings().poll_interval;
-        if interval.is_zero() {
-            forge.reloaded.notified().await;
+        let Some(mirror) = Mirror::current(&store).filter(|mirror| !mirror.forge.poll_interval().is_zero())
+        else {
+            // It cannot fail, as `store` holds the sender.
+            drop(reloads.changed().await);
             continue;
+        };
+        let problems = poll_all(&mirror).await.unwrap_or_else(|fault| vec![fault.to_string()]);
+        for problem in problems.iter().filter(|new| !last_problems.contains(*new)) {
+            tracing::warn!("the forge cannot be polled: {problem}");
         }
-        let complaints = poll_all(&core, forge).await.unwrap_or_else(|fault| vec![fault.to_string()]);
-        for complaint in complaints.iter().filter(|new| !last_complaints.contains(*new)) {
-            tracing::warn!("the forge cannot be polled: {complaint}");
-        }
-        last_complaints = complaints;
-        drop(tokio::time::timeout(interval, forge.reloaded.notified()).await);
+        last_problems = problems;
+        drop(tokio::time::timeout(mirror.forge.poll_interval(), reloads.changed()).await);
     }
 }
 
 /// Returns what went wrong with single repositories, none of which holds up another.
-async fn poll_all(core: &Arc<Core>, forge: &Forge) -> Fallible<Vec<String>> {
-    // Known in good time, it lets a mention through even if the forge's API is out of reach by then.
-    forge.roster().await?;
-    let skew = skew(forge).await?;
-    let mut complaints = Vec::new();
-    for watch in core.read(|tx| Ok(tx.watches()?)).await? {
-        if let Err(fault) = poll(core, forge, &watch, skew).await {
-            complaints.push(format!("{}: {fault}", watch.name));
+async fn poll_all(mirror: &Mirror) -> Fallible<Vec<String>> {
+    // With the roster cached, a mention gets through even if the forge's API is out of reach by then.
+    mirror.forge.roster().await?;
+    let skew = mirror.forge.client().clock_skew().await?;
+    let mut problems = Vec::new();
+    for watch in mirror.store.read(|tx| Ok(tx.watches()?)).await? {
+        if let Err(fault) = poll(mirror, &watch, skew).await {
+            problems.push(format!("{}: {fault}", watch.name));
         }
     }
-    Ok(complaints)
+    Ok(problems)
 }
 
-async fn poll(core: &Arc<Core>, forge: &Forge, watch: &Watch, skew: TimeDelta) -> Fallible<()> {
-    let began = now();
-    let since = on_forge_clock(watch.since.max(watch.polled - OVERLAP_MILLIS), skew);
-    let roster = forge.roster().await?;
-    let mut letters = Vec::new();
-    for (name, repo) in forge.covered_by(&watch.name).await? {
-        let name = forge.ledger_name(core, repo.id, &watch.name, name).await?;
-        let mut changed: BTreeSet<u64> =
-            forge.gitea().issues_since(&name, since).await?.iter().map(|issue| issue.number).collect();
-        // Editing a comment does not move its issue's time.
-        let comments = forge.gitea().comments_since(&name, since).await?;
-        let spoken =
-            comments.iter().filter(|comment| roster.speaker(&comment.user, &comment.body).name().is_some());
-        changed.extend(spoken.filter_map(|comment| comment.issue_number()));
-        letters.extend(changed.into_iter().map(|issue| {
-            (lane(repo.id, issue), Incoming::Changed { repo: name.clone(), issue, since: since.timestamp() })
-        }));
+async fn poll(mirror: &Mirror, watch: &Watch, skew: TimeDelta) -> Fallible<()> {
+    let (client, began) = (mirror.forge.client(), now());
+    let overlap = client.capabilities().listing_lag.num_milliseconds();
+    // The forge's times are rounded down, so a fraction of a second here would hide what followed in that second.
+    let since = on_forge_clock(watch.since.max(watch.polled - overlap), skew).trunc_subsecs(0);
+    let roster = mirror.forge.roster().await?;
+    let may_summon = |user: &User, text: &str| roster.speaker(user, text).name().is_some();
+    let mut entries = Vec::new();
+    for (name, repo) in mirror.forge.covered_by(&watch.name).await? {
+        let name = mirror.ledger_name(repo.id, &watch.name, name).await?;
+        // Also a quiet repository gets its id recorded, so that a successor is told from it.
+        claim(mirror, &name, repo.id, None).await?;
+        let changed = client.changed_since(&name, since, &may_summon).await?;
+        entries.extend(
+            changed.into_iter().map(|item| (lane(repo.id, &item), Incoming::CatchUp { item, since })),
+        );
     }
     let name = watch.name.clone();
-    let stored = core.write(move |_, tx| {
-        for (lane, letter) in &letters {
-            // A letter that has not been begun looks further back than this one would.
-            if tx.waiting_outbox_bodies(lane)?.iter().skip(1).all(|body| !is_catch_up(body)) {
-                tx.enqueue(lane, letter)?;
+    let stored = mirror.store.write(move |_, tx| {
+        for (lane, entry) in &entries {
+            // A catch-up that has not been begun looks further back than this one would.
+            if !tx.waiting_outbox_bodies(lane)?.iter().skip(1).any(|body| is_catch_up(body)) {
+                tx.enqueue(lane, entry)?;
             }
         }
         Ok(tx.set_polled(&name, began)?)
@@ -93,27 +91,6 @@ async fn poll(core: &Arc<Core>, forge: &Forge, watch: &Watch, skew: TimeDelta) -
     Ok(stored.await?)
 }
 
-fn is_catch_up(letter: &str) -> bool {
-    matches!(serde_json::from_str(letter), Ok(Incoming::Changed { .. }))
-}
-
-/// When an entry of the config was first seen, on Gitea's clock.
-pub(super) async fn watched_since(core: &Core, forge: &Forge, name: &str) -> Fallible<DateTime<Utc>> {
-    let watches = core.read(|tx| Ok(tx.watches()?)).await?;
-    let since = watches.iter().find(|watch| watch.name == name).map_or_else(now, |watch| watch.since);
-    Ok(on_forge_clock(since, skew(forge).await?))
-}
-
-/// How far Gitea's clock is ahead of ours.
-async fn skew(forge: &Forge) -> Fallible<TimeDelta> {
-    let asked = Utc::now();
-    let theirs = forge.gitea().now().await?;
-    let answered = Utc::now();
-    Ok(if theirs < asked - SKEW_TOLERANCE {
-        theirs - asked
-    } else if theirs > answered + SKEW_TOLERANCE {
-        theirs - answered
-    } else {
-        TimeDelta::zero()
-    })
+fn is_catch_up(body: &str) -> bool {
+    matches!(old_entries::read(body), Ok(Incoming::CatchUp { .. }))
 }

@@ -1,0 +1,52 @@
+//! The door for the forge's webhooks.
+
+use std::sync::Arc;
+
+use hopgate_forge_mirror::{
+    WebhookError,
+    model::{ForgeEvent, Repo},
+};
+use hopgate_tasks::{Error, Result};
+use secrecy::ExposeSecret;
+
+use crate::{
+    dispatcher::Dispatcher,
+    environment::ahead,
+    mirror::{Mirror, inbound},
+};
+
+impl Dispatcher {
+    /// Checks a webhook delivery from the forge, and returns once it is stored.
+    ///
+    /// A wrong signature is [`Error::Forbidden`]. An event of an unknown kind or shape is skipped.
+    pub async fn webhook(&self, event: &str, signature: &str, body: &[u8]) -> Result<()> {
+        let mirror = Mirror::required(&self.store)?;
+        let secret = mirror.forge.settings().webhook_secret.as_ref().map_or("", ExposeSecret::expose_secret);
+        let events = match mirror.forge.client().read_webhook(secret.as_bytes(), event, signature, body) {
+            Ok(events) => events,
+            Err(error @ WebhookError::Signature) => return Err(Error::Forbidden(error.to_string())),
+            Err(error @ WebhookError::NotJson) => return Err(Error::Invalid(error.to_string())),
+            Err(error) => {
+                tracing::warn!(%error, "a webhook was skipped");
+                return Ok(());
+            }
+        };
+        for event in events {
+            match event {
+                ForgeEvent::Item(event) => inbound::receive(&mirror, event).await?,
+                ForgeEvent::DefaultBranchPushed(repo) => self.prepare_ahead(&mirror, repo),
+            }
+        }
+        Ok(())
+    }
+
+    /// Nothing is stored: if this is lost, the next poll or task prepares the snapshot.
+    fn prepare_ahead(&self, mirror: &Mirror, repo: Repo) {
+        let (forge, environments) = (Arc::clone(&mirror.forge), Arc::clone(&self.environments));
+        self.store.shutdown().spawn(async move {
+            if let Ok(Some((_, name))) = forge.watch_of(&repo).await {
+                ahead::pushed(&environments, name);
+            }
+        });
+    }
+}

@@ -1,0 +1,29 @@
+//! Handles one inbound outbox entry, and decides whether a failed one is tried again.
+
+use hopgate_forge_mirror::{ForgeError, model::ForgeEvent};
+use hopgate_ledger::OutboxEntry;
+
+use super::{entry::Incoming, fetcher::catch_up, old_entries, webhook::handle_webhook};
+use crate::{forge::Fault, mirror::service::Mirror, undelivered::Undelivered};
+
+pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), Undelivered> {
+    let incoming = old_entries::read(&entry.body).map_err(|error| Undelivered::Never(error.to_string()))?;
+    let (place, done) = match incoming {
+        Incoming::Event(ForgeEvent::Item(event)) => {
+            (event.issue.item.to_string(), handle_webhook(mirror, *event, entry.at).await)
+        }
+        // A push is acted on when it arrives, and never stored.
+        Incoming::Event(ForgeEvent::DefaultBranchPushed(_)) => return Ok(()),
+        Incoming::CatchUp { item, since } => (item.to_string(), catch_up(mirror, &item, since).await),
+    };
+    match done {
+        Err(Fault::Forge(ForgeError::NotFound)) => {
+            tracing::warn!(
+                place,
+                "an event was skipped, as its issue is deleted or hidden from the system account"
+            );
+            Ok(())
+        }
+        done => done.map_err(|fault| fault.undelivered(&place, entry)),
+    }
+}

@@ -1,0 +1,21 @@
+//! The outbox entries that come in from the forge. Each issue has its own lane.
+
+use chrono::{DateTime, Utc};
+use hopgate_forge_mirror::model::ForgeEvent;
+use hopgate_ledger::{ItemRef, RepoId};
+use serde::{Deserialize, Serialize};
+
+pub(crate) const LANE: &str = "inbox:";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Incoming {
+    /// A webhook reported this.
+    Event(ForgeEvent),
+    /// The poller saw that something happened on this item at or after `since`, on the forge's clock.
+    CatchUp { item: ItemRef, since: DateTime<Utc> },
+}
+
+pub(super) fn lane(RepoId(repo): RepoId, item: &ItemRef) -> String {
+    format!("{LANE}{repo}#{}", item.number)
+}

@@ -1,0 +1,47 @@
+//! What was done on an issue, with each account resolved to a speaker, whether a webhook or a poll found it.
+
+use super::clock::Written;
+use crate::{
+    forge::Speaker,
+    mirror::{comment_record::CommentAction, said::Said},
+};
+
+pub(super) enum IssueEvent {
+    Said(Said, Written),
+    /// A text that is, or may be, no longer as it was written. Only a webhook knows what it was `before`.
+    Edited {
+        now: Said,
+        before: Option<String>,
+    },
+    /// A person has changed the issue's own text.
+    Revised,
+    Assigned(Assigned),
+    /// Somebody edited or deleted a comment.
+    Touched {
+        comment: u64,
+        how: CommentAction,
+        by: String,
+    },
+}
+
+/// The issue was assigned to an agent's account.
+pub(super) struct Assigned {
+    pub(super) source: String,
+    pub(super) by: Speaker,
+    pub(super) agent: String,
+    pub(super) written: Written,
+    /// Whether the issue's text may have changed since.
+    pub(super) is_edited: bool,
+}
+
+impl IssueEvent {
+    /// Whether it resets the hops that are older than a time on the forge's clock.
+    pub(super) fn needs_forge_clock(&self) -> bool {
+        match self {
+            Self::Said(Said { speaker: by, .. }, written) | Self::Assigned(Assigned { by, written, .. }) => {
+                by.is_person() && matches!(written, Written::At(_))
+            }
+            Self::Edited { .. } | Self::Revised | Self::Touched { .. } => false,
+        }
+    }
+}

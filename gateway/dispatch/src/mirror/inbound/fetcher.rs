@@ -1,0 +1,131 @@
+//! Asks the forge what a webhook left out, or what no webhook delivered.
+//!
+//! Invariant: a text that we fetch summons only if it is known to be as its author wrote it. Any writer
+//! can edit anyone's text, and the author's name stays on it.
+
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use hopgate_forge_mirror::model::{Activity, Assignment, Edited, Issue, ItemEvent, Review, User};
+use hopgate_ledger::ItemRef;
+
+use super::{
+    apply::Batch,
+    claim::claim,
+    clock::Written,
+    event::{Assigned, IssueEvent},
+};
+use crate::{
+    forge::{Fallible, Roster},
+    mirror::{
+        outbound::duplicates,
+        said::{Kind, Part, Said, source},
+        service::Mirror,
+    },
+};
+
+/// Handles everything on an item from `since` on that has not been processed.
+pub(super) async fn catch_up(mirror: &Mirror, item: &ItemRef, since: DateTime<Utc>) -> Fallible<()> {
+    let (client, roster) = (mirror.forge.client(), mirror.forge.roster().await?);
+    let issue = client.issue(item).await?;
+    let repo_id = match issue.repo_id {
+        Some(id) => id,
+        None => mirror.forge.repo_now(&item.repo).await?.id,
+    };
+    let Some(generation) = claim(mirror, &item.repo, repo_id, None).await? else { return Ok(()) };
+    let may_summon = |user: &User, text: &str| roster.speaker(user, text).name().is_some();
+    let history = client.activity(&issue, since, &may_summon).await?;
+    let events = ActivityFetcher { mirror, roster: &roster, issue: &issue, generation }
+        .events(history.activity)
+        .await?;
+    let batch =
+        Batch { roster: Arc::clone(&roster), repo_id, issue: issue.clone(), received_at: None, events };
+    batch.apply(mirror).await?;
+    duplicates::remove(mirror, &roster, &issue, &history.comments).await
+}
+
+/// Turns the activity on one issue into events.
+pub(super) struct ActivityFetcher<'a> {
+    pub(super) mirror: &'a Mirror,
+    pub(super) roster: &'a Roster,
+    pub(super) issue: &'a Issue,
+    /// Of the repository's name.
+    pub(super) generation: u32,
+}
+
+impl ActivityFetcher<'_> {
+    /// The assignments or reviews that a webhook only hints at, none older than `since`.
+    pub(super) async fn behind(&self, event: &ItemEvent, since: DateTime<Utc>) -> Fallible<Vec<IssueEvent>> {
+        self.events(self.mirror.forge.client().activity_behind(event, since).await?).await
+    }
+
+    async fn events(&self, activity: Vec<Activity>) -> Fallible<Vec<IssueEvent>> {
+        let Self { roster, issue, generation, .. } = *self;
+        let mut events = Vec::new();
+        for activity in activity {
+            match activity {
+                Activity::Opened(edited) => {
+                    let said = Said::opening(roster.speaker(&issue.user, &issue.body), issue, generation);
+                    events.push(text(said, Written::AtOpening, edited));
+                }
+                Activity::Commented(comment, edited) => {
+                    let said = Said::comment(roster.speaker(&comment.user, &comment.body), &comment);
+                    events.push(text(said, Written::At(comment.created_at), edited));
+                }
+                Activity::CommentedOnLine(line, edited) => {
+                    let said =
+                        Said::of(Kind::Comment, roster.speaker(&line.user, &line.body), (&line).into());
+                    events.push(text(said, Written::At(line.created_at), edited));
+                }
+                Activity::Assigned(assignment) => events.extend(self.assignment(&assignment).await?),
+                Activity::Reviewed(review, sent_at) => events.extend(self.review(&review, sent_at)),
+            }
+        }
+        Ok(events)
+    }
+
+    /// `None` unless an agent was assigned by somebody else.
+    async fn assignment(&self, assignment: &Assignment) -> Fallible<Option<IssueEvent>> {
+        let by = self.roster.speaker(&assignment.by, "");
+        let Some(agent) =
+            self.roster.agent_of(&assignment.assignee).filter(|agent| by.agent() != Some(agent))
+        else {
+            return Ok(None);
+        };
+        // The task is made from the ledger's copy of the issue, if there is one, and only a person's edit changes that.
+        let is_edited = assignment.edited != Edited::No && !self.has_copy().await?;
+        let written = if assignment.at_opening { Written::AtOpening } else { Written::At(assignment.at) };
+        let source = source("assignment", assignment.id, assignment.at);
+        Ok(Some(IssueEvent::Assigned(Assigned { source, by, agent: agent.to_owned(), written, is_edited })))
+    }
+
+    async fn has_copy(&self) -> Fallible<bool> {
+        let item = self.issue.item.clone();
+        let copy = self.mirror.store.read(move |tx| match tx.thread_by_item(&item)? {
+            Some(thread) => Ok(tx.opening(&thread.id)?),
+            None => Ok(None),
+        });
+        Ok(copy.await?.is_some())
+    }
+
+    /// Each line comment follows the review once more, alone. That counts only for one that was written in the
+    /// review's last second, after the review had been processed.
+    fn review(&self, review: &Review, sent_at: DateTime<Utc>) -> Vec<IssueEvent> {
+        let mut whole = Said::review(self.roster.speaker(&review.user, &review.body), review);
+        whole.parts.extend(review.lines.iter().map(Part::from));
+        let alone = review
+            .lines
+            .iter()
+            .map(|line| Said::of(Kind::Comment, self.roster.speaker(&line.user, &line.body), line.into()));
+        [whole].into_iter().chain(alone).map(|said| IssueEvent::Said(said, Written::At(sent_at))).collect()
+    }
+}
+
+/// An edit matters only for a speaker who may summon.
+fn text(said: Said, written: Written, edited: Edited) -> IssueEvent {
+    if edited == Edited::No || said.speaker.name().is_none() {
+        IssueEvent::Said(said, written)
+    } else {
+        IssueEvent::Edited { now: said, before: None }
+    }
+}

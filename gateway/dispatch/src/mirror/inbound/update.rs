@@ -1,0 +1,43 @@
+//! `/hopgate update`: picks the agent that is asked to merge the base into the thread's branch.
+
+use hopgate_ledger::{Door, Thread, Tx};
+use hopgate_tasks::{Error, Request, Result, admission::admit, rights, rows::load_thread};
+
+use super::requester::Requester;
+use crate::settings::Agent;
+
+/// Starts the sentence in which a task's report says that it pushed.
+pub(crate) const PUSHED: &str = "Pushed ";
+const REQUEST: &str = "Merge the base into this thread's branch, and resolve any conflicts.";
+
+/// Asks the agent that last worked on the branch. `words` are the person's own.
+pub(super) fn request_update(person: &Requester<'_>, tx: &mut Tx, words: &str) -> Result<()> {
+    let Requester { rules, config, caller, .. } = *person;
+    let mut origin = person.origin(tx)?;
+    origin.step.update = true;
+    let thread = load_thread(tx, person.thread)?;
+    if thread.repository().is_none() {
+        return Err(Error::WrongState("this thread has no repository, and so no branch to update".into()));
+    }
+    let opened_by =
+        thread.item().filter(|item| item.is_pull()).map(|pull| tx.thread_of_pull(&pull)).transpose()?;
+    let mut tasks =
+        opened_by.flatten().map(|origin| tx.thread_tasks(&origin.id)).transpose()?.unwrap_or_default();
+    tasks.extend(tx.thread_tasks(&thread.id)?);
+    // Whoever has pushed comes before whoever has only reviewed or answered.
+    tasks.sort_by_key(|task| task.next.report.contains(PUSHED));
+    let workers = tasks.iter().rev().filter_map(|task| config.agent(&task.worker).ok());
+    let mut agents = Vec::from_iter(workers.chain(config.agents.iter().cloned()));
+    agents.retain(|agent| agent.listed && !agent.is_workflow && rights::may_use_agent(caller, &agent.name));
+    let agent = agents.iter().find(|agent| can_resolve(agent, &thread)).or(agents.first());
+    let agent =
+        agent.ok_or_else(|| Error::Forbidden("there is no agent that may be asked for an update".into()))?;
+    let mut request = Request::new(&agent.name, format!("{REQUEST}\n\n{words}").trim());
+    request.door = Door::Forge;
+    admit(rules, tx, request.checked(&rules.masker)?, origin).map(drop)
+}
+
+fn can_resolve(agent: &Agent, thread: &Thread) -> bool {
+    let needs = agent.runner.needs();
+    thread.repository().is_some() && needs.folders && !needs.remote && !agent.read_only
+}

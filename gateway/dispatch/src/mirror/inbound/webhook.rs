@@ -1,0 +1,113 @@
+//! Turns a stored webhook into events on its issue.
+//!
+//! Invariant: with the roster cached, a mention in a known repository works while the forge's API is out of reach.
+
+use hopgate_forge_mirror::model::{Comment, Issue, ItemChange, ItemEvent};
+
+use super::{
+    apply::Batch,
+    claim::claim,
+    clock::{Written, watched_since},
+    event::IssueEvent,
+    fetcher::ActivityFetcher,
+};
+use crate::{
+    forge::{Fallible, Speaker, answer_probe, is_probe, promptly},
+    mirror::{
+        comment_record::CommentAction,
+        said::{Part, Said},
+        service::Mirror,
+    },
+};
+
+/// `received_at` is when the webhook was stored.
+pub(super) async fn handle_webhook(mirror: &Mirror, mut event: ItemEvent, received_at: i64) -> Fallible<()> {
+    let (forge, repo_id) = (&mirror.forge, event.repo.id);
+    let roster = forge.roster().await?;
+    // Also from a repository that `init` has just added, and that this gateway does not know yet.
+    if roster.is_system(&event.sender) && is_probe(&event.issue) {
+        return Ok(answer_probe(forge.client(), &event.issue).await?);
+    }
+    let Some((watch, name)) = forge.watch_of(&event.repo).await? else {
+        let repo = event.repo.name.to_string();
+        tracing::info!(repo, "a webhook was skipped, as its repository is not in `forge.repos`");
+        return Ok(());
+    };
+    event.issue.item.repo = mirror.ledger_name(repo_id, &watch, name).await?;
+    let is_opening = matches!(event.change, ItemChange::Opened) && !roster.is_system(&event.sender);
+    let opened = is_opening.then_some(&event.issue);
+    let Some(generation) = claim(mirror, &event.issue.item.repo, repo_id, opened).await? else {
+        let repo = event.repo.name.to_string();
+        tracing::info!(
+            repo,
+            "a webhook was skipped, as its repository has been replaced by another of that name"
+        );
+        return Ok(());
+    };
+    forge.client().complete_issue(&mut event.issue).await?;
+    let fetcher = ActivityFetcher { mirror, roster: &roster, issue: &event.issue, generation };
+    let events = events_of(&fetcher, &event, &watch).await?;
+    Ok(Batch { roster, repo_id, issue: event.issue, received_at: Some(received_at), events }
+        .apply(mirror)
+        .await?)
+}
+
+/// `watch` is the entry of the config that covers the repository.
+async fn events_of(
+    fetcher: &ActivityFetcher<'_>,
+    event: &ItemEvent,
+    watch: &str,
+) -> Fallible<Vec<IssueEvent>> {
+    let ActivityFetcher { mirror, roster, issue, generation } = *fetcher;
+    let (sender, actor) = (&event.sender, roster.speaker(&event.sender, ""));
+    let touched =
+        |comment: &Comment, how| IssueEvent::Touched { comment: comment.id, how, by: sender.login.clone() };
+    Ok(match &event.change {
+        ItemChange::Opened => {
+            let said = Said::opening(roster.speaker(sender, &issue.body), issue, generation);
+            vec![IssueEvent::Said(said, Written::AtOpening)]
+        }
+        ItemChange::Commented(comment) => {
+            let mut said = Said::comment(roster.speaker(sender, &comment.body), comment);
+            if let (Some(part), true) = (said.parts.first_mut(), issue.is_pull() && actor.name().is_some()) {
+                part.lead = lead_of(mirror, issue, comment).await;
+            }
+            vec![IssueEvent::Said(said, Written::At(comment.created_at))]
+        }
+        ItemChange::Assigned if actor.name().is_some() => {
+            let mut events = fetcher.behind(event, watched_since(mirror, watch).await?).await?;
+            // The webhook's copy of the issue is what the assigner saw.
+            if !events.is_empty() {
+                events.insert(0, IssueEvent::Revised);
+            }
+            events
+        }
+        ItemChange::Reviewed if actor.name().is_some() => {
+            fetcher.behind(event, watched_since(mirror, watch).await?).await?
+        }
+        ItemChange::Edited { from } if roster.speaker(sender, &issue.body).is_person() => {
+            let now = Said::opening(actor, issue, generation);
+            vec![IssueEvent::Revised, IssueEvent::Edited { now, before: Some(from.clone()) }]
+        }
+        ItemChange::CommentEdited { comment, from } if comment.body != *from => {
+            let is_kept = roster.speaker(&comment.user, from) != Speaker::Stranger;
+            let edited = actor.is_person().then(|| IssueEvent::Edited {
+                now: Said::comment(actor, comment),
+                before: Some(from.clone()),
+            });
+            is_kept.then(|| touched(comment, CommentAction::Edited)).into_iter().chain(edited).collect()
+        }
+        ItemChange::CommentDeleted(comment) => vec![touched(comment, CommentAction::Deleted)],
+        ItemChange::Assigned
+        | ItemChange::Reviewed
+        | ItemChange::Edited { .. }
+        | ItemChange::CommentEdited { .. } => Vec::new(),
+    })
+}
+
+/// The file and line of a comment that answers a line comment. Its words count even if that cannot be had.
+async fn lead_of(mirror: &Mirror, pull: &Issue, comment: &Comment) -> String {
+    let line =
+        promptly(async { Ok(mirror.forge.client().line_comment(&pull.item, comment.id).await?) }).await;
+    line.ok().flatten().map(|line| Part::from(&line).lead).unwrap_or_default()
+}
