@@ -6,15 +6,17 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use chrono::TimeDelta;
-use hopgate_forge_mirror::{Attachment, ForgeError, Issue, User, linked_attachments};
+use hopgate_forge_mirror::{
+    ForgeError, linked_attachments,
+    model::{Attachment, Text, User},
+    render::code,
+};
+use hopgate_ledger::{File, ItemRef};
+use hopgate_tasks::text;
 use tokio::time::{Instant, timeout_at};
 
-use super::{
-    Forge,
-    fault::{Fallible, promptly},
-    roster::Roster,
-};
-use crate::{File, text};
+use super::{service::Mirror, threads};
+use crate::forge::{Fallible, Fault, Roster, promptly};
 
 const MOST_FILES: usize = 64;
 /// For all downloads of one turn.
@@ -50,35 +52,36 @@ struct Listing<'a> {
 }
 
 impl Listing<'_> {
-    fn is_person(&self, user: &User, text: &str) -> bool {
-        self.roster.speaker(user, text).is_person()
+    fn is_by_person(&self, text: &Text) -> bool {
+        self.roster.speaker(&text.user, &text.body).is_person()
     }
 
-    fn add(&mut self, user: &User, text: &str, files: Vec<Attachment>) {
-        if self.is_person(user, text) {
-            self.links.extend(linked_attachments(text, &self.pages));
-            self.files.extend(files.into_iter().map(|file| (file.id, (file, user.login.clone()))));
+    fn add(&mut self, text: &Text) {
+        if self.is_by_person(text) {
+            self.links.extend(linked_attachments(&text.body, &self.pages));
+            self.files
+                .extend(text.assets.iter().map(|file| (file.id, (file.clone(), text.user.login.clone()))));
         }
     }
 
     /// Takes those of a text's files that are linked to, if they are a person's.
-    fn resolve(&mut self, user: &User, text: &str, files: &[Attachment]) {
-        for file in files {
-            if self.links.contains(&file.uuid) && self.is_person(user, text) {
-                self.files.insert(file.id, (file.clone(), user.login.clone()));
+    fn resolve(&mut self, text: &Text) {
+        for file in &text.assets {
+            if self.links.contains(&file.uuid) && self.is_by_person(text) {
+                self.files.insert(file.id, (file.clone(), text.user.login.clone()));
             }
             self.links.retain(|link| *link != file.uuid);
         }
     }
 }
 
-impl Forge {
+impl Mirror {
     /// The newest files that fit in `room` bytes. If the forge does not answer, the turn goes on without them.
-    pub(crate) async fn attachments(&self, repo: &str, number: u64, mut room: usize) -> Attachments {
+    pub(crate) async fn attachments(&self, item: &ItemRef, mut room: usize) -> Attachments {
         let mut found = Attachments::default();
         let listed = promptly(async {
-            let roster = self.roster().await?;
-            let Listing { files, links, .. } = self.list(&roster, repo, number).await?;
+            let roster = self.forge.roster().await?;
+            let Listing { files, links, .. } = self.list_attachments(&roster, item).await?;
             Ok((files, links))
         });
         let (files, links) = match listed.await {
@@ -98,10 +101,10 @@ impl Forge {
         if files.len() > MOST_FILES {
             found.left_out.push(format!("Only the newest {MOST_FILES} attachments are given to the agent."));
         }
-        let (gitea, deadline) = (self.gitea(), Instant::now() + DOWNLOAD_TIME);
+        let (client, deadline) = (self.forge.client(), Instant::now() + DOWNLOAD_TIME);
         for (Attachment { name, uuid, size, .. }, by) in files.into_values().rev().take(MOST_FILES) {
             let content = match size <= room as u64 {
-                true => timeout_at(deadline, gitea.download(&uuid, room)).await,
+                true => timeout_at(deadline, client.download(&uuid, room)).await,
                 false => Ok(Err(ForgeError::TooLarge(room))),
             };
             let why = match content {
@@ -119,63 +122,39 @@ impl Forge {
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "the forge did not send it in time".to_owned(),
             };
-            let name = hopgate_forge_mirror::render::code(&text::line(&name, 120));
+            let name = code(&text::line(&name, 120));
             found.left_out.push(format!("The attachment {name} is not given to the agent: {why}."));
         }
         found
     }
 
-    async fn list<'a>(&self, roster: &'a Roster, repo: &str, number: u64) -> Fallible<Listing<'a>> {
-        let gitea = self.gitea();
-        let (issue, comments) = futures::try_join!(gitea.issue(repo, number), gitea.comments(repo, number))?;
-        // People may reach the forge by another address than we do.
-        let pages = issue.html_url.parse().into_iter().chain([self.url()]).collect();
-        let mut listing = Listing { roster, pages, files: BTreeMap::new(), links: Vec::new() };
-        listing.add(&issue.user, &issue.body, issue.assets.clone());
-        for comment in &comments {
-            listing.add(&comment.user, &comment.body, comment.assets.clone());
+    async fn list_attachments<'a>(&self, roster: &'a Roster, item: &ItemRef) -> Fallible<Listing<'a>> {
+        let (client, wanted) = (self.forge.client(), item.clone());
+        let (issue, comments) = futures::try_join!(client.issue(item), client.comments(item))?;
+        let thread = self.store.read(move |tx| Ok(tx.thread_by_item(&wanted)?)).await?;
+        if thread.is_none_or(|thread| threads::is_in_another_repo(&thread, &issue)) {
+            return Err(Fault::RepoReplaced);
         }
+        // People may reach the forge by another address than we do.
+        let pages = issue.url.parse().into_iter().chain([self.forge.url().clone()]).collect();
+        let mut listing = Listing { roster, pages, files: BTreeMap::new(), links: Vec::new() };
+        let mut texts = vec![Text::from(issue.clone())];
+        texts.extend(comments.into_iter().map(Text::from));
+        texts.iter().for_each(|text| listing.add(text));
         if issue.is_pull() {
-            self.add_reviews(&mut listing, repo, &issue).await?;
+            let is_person = |user: &User, body: &str| roster.speaker(user, body).is_person();
+            client.review_texts(&issue, &is_person).await?.iter().for_each(|text| listing.add(text));
         }
         listing.links.sort();
         listing.links.dedup();
         listing.links.retain(|link| listing.files.values().all(|(file, _)| file.uuid != *link));
-        let mut texts = (vec![issue.clone()], comments);
         for page in 1.. {
-            texts.0.iter().for_each(|issue| listing.resolve(&issue.user, &issue.body, &issue.assets));
-            texts.1.iter().for_each(|comment| listing.resolve(&comment.user, &comment.body, &comment.assets));
-            if listing.links.is_empty() || page > SEARCHED_PAGES || (texts.0.is_empty() && texts.1.is_empty())
-            {
+            texts.iter().for_each(|text| listing.resolve(text));
+            if listing.links.is_empty() || page > SEARCHED_PAGES || texts.is_empty() {
                 break;
             }
-            texts = gitea.texts_since(repo, issue.created_at - SEARCHED_TIME, page).await?;
+            texts = client.texts_since(&item.repo, issue.created_at - SEARCHED_TIME, page).await?;
         }
         Ok(listing)
-    }
-
-    /// Gitea lists no files with reviews and line comments, so each has to be asked for.
-    async fn add_reviews(&self, listing: &mut Listing<'_>, repo: &str, pull: &Issue) -> Fallible<()> {
-        let gitea = self.gitea();
-        let reviews = gitea.reviews(repo, pull.number).await?;
-        if reviews.is_empty() {
-            return Ok(());
-        }
-        let timeline = gitea.timeline(repo, pull.number, pull.created_at).await?;
-        for review in reviews {
-            let sent = timeline.iter().rfind(|event| event.kind == "review" && event.review_id == review.id);
-            let mut texts = Vec::from_iter(sent.map(|sent| (sent.id, review.user, review.body)));
-            if review.comments_count > 0 {
-                let lines = gitea.review_comments(repo, pull.number, review.id).await?.into_iter();
-                let linking = lines.filter(|line| !linked_attachments(&line.body, &listing.pages).is_empty());
-                texts.extend(linking.map(|line| (line.id, line.user, line.body)));
-            }
-            for (id, user, text) in texts {
-                if listing.is_person(&user, &text) {
-                    listing.add(&user, &text, gitea.attachments(repo, id).await?);
-                }
-            }
-        }
-        Ok(())
     }
 }

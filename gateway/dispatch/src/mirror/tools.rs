@@ -2,39 +2,50 @@
 //!
 //! Invariant: a tool reaches only its own thread's repository, and nothing that it writes summons.
 
-use hopgate_forge_mirror::{ForgeError, Marker, Pull, Verdict, render};
+use std::time::Duration;
+
+use hopgate_forge_mirror::{
+    Marker,
+    model::{NewLineComment, Pull},
+    render,
+};
 use hopgate_launchers::{Tool, ToolReply};
-use hopgate_ledger::{AuditEntry, AuditKind, forge::Opening};
+use hopgate_ledger::{AuditEntry, AuditKind, Door, Outcome, Place, Thread, forge::Opening};
+use hopgate_tasks::{
+    Error, Request,
+    admission::{Origin, admit},
+    lifecycle::{GATEWAY, LONGEST_SAID},
+    rights,
+    rows::{load_thread, new_id},
+    text, threads,
+};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Forge, briefing,
-    fault::{Fallible, Fault},
-    inbound::said::Said,
-    outbound::{Outgoing, lane},
-    roster::{Speaker, lacks_access},
+    briefing,
+    outgoing::{Outgoing, lane},
+    review::{Conclusion, QueuedReview, ReviewOutcome},
+    service::Mirror,
 };
 use crate::{
-    Door, Error, Outcome, Request, Thread,
-    admission::{Origin, admit},
-    core::{Core, load_thread, new_id},
-    lifecycle::LONGEST_SAID,
-    request::is_local,
-    rights, text, threads,
-    tools::tool,
-    turn::TurnHost,
+    config::Config,
+    forge::{Fallible, Fault, Speaker},
+    live_turn::LiveTurn,
+    tool_schema::tool,
 };
 
 /// How many comments and reviews one task may write, and how many child issues it may have open.
 const MOST_WRITES: usize = 20;
 const MOST_LINE_COMMENTS: usize = 50;
 const LONGEST_DIFF: usize = 256 << 10;
+/// How long the `review` tool waits for the delivery before it says that the review is on its way.
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(15);
 
-pub(crate) fn tools(core: &Core, thread: &Thread) -> Vec<Tool> {
+pub(crate) fn tools(config: &Config, thread: &Thread) -> Vec<Tool> {
     let string = json!({ "type": "string" });
     let mut tools = Vec::new();
-    if core.forge.is_some() {
+    if config.forge.is_some() {
         tools.push(tool(
             "comment",
             "Posts a comment in this thread at once. It summons nobody. Your final answer is posted anyway.",
@@ -48,7 +59,7 @@ pub(crate) fn tools(core: &Core, thread: &Thread) -> Vec<Tool> {
             json!({ "title": string, "agent": string, "text": string }),
         ));
     }
-    if core.forge.is_some() && thread.repo.as_ref().is_some_and(|repo| !is_local(repo)) {
+    if config.forge.is_some() && thread.forge_repo().is_some() {
         tools.push(tool(
             "read_pull_request",
             "Gives a pull request's text, comments, reviews and diff: this thread's, or the one with this number.",
@@ -73,35 +84,36 @@ pub(crate) fn tools(core: &Core, thread: &Thread) -> Vec<Tool> {
 }
 
 /// `None` if the tool is not one of these.
-pub(crate) async fn call(host: &TurnHost, name: &str, arguments: Map<String, Value>) -> Option<ToolReply> {
-    let forge = host.run.core.forge.as_ref()?;
+pub(crate) async fn call(turn: &LiveTurn, name: &str, arguments: Map<String, Value>) -> Option<ToolReply> {
+    let mirror = &Mirror::current(&turn.store)?;
     let done = match name {
-        "comment" => comment(host, arguments).await,
-        "open_issue" => open_issue(host, arguments).await,
-        "read_pull_request" => read_pull_request(host, forge, arguments).await,
-        "review" => review(host, forge, arguments).await,
+        "comment" => comment(turn, arguments).await,
+        "open_issue" => open_issue(turn, arguments).await,
+        "read_pull_request" => read_pull_request(turn, mirror, arguments).await,
+        "review" => review(turn, mirror, arguments).await,
         _ => return None,
     };
-    Some(done.map(|answer| host.run.core.masker.mask(&answer)).map_err(|fault| fault.to_string()))
+    Some(done.map(|answer| turn.store.mask(&answer)).map_err(|fault| fault.to_string()))
 }
 
 /// The arguments, with secrets masked.
-fn read<T: DeserializeOwned>(host: &TurnHost, arguments: Map<String, Value>) -> Fallible<T> {
+fn read<T: DeserializeOwned>(turn: &LiveTurn, arguments: Map<String, Value>) -> Fallible<T> {
     let mut arguments = Value::Object(arguments);
-    host.run.core.masker.mask_json(&mut arguments);
+    turn.store.config().rules.masker.mask_json(&mut arguments);
     serde_json::from_value(arguments).map_err(|error| invalid(format!("the arguments are wrong: {error}")))
 }
 
 fn invalid(message: impl Into<String>) -> Fault {
-    Fault::Core(Error::Invalid(message.into()))
+    Fault::Local(Error::Invalid(message.into()))
 }
 
-/// Puts an agent's words into its thread's record, unless it has written too often.
-async fn record(host: &TurnHost, did: &'static str, words: String, letter: Option<Outgoing>) -> Fallible<()> {
-    let recorded = host.write(move |_, tx, task| {
+/// Puts an agent's words into its thread's record and into the outbox together, unless it has written too often.
+async fn record(turn: &LiveTurn, did: &'static str, words: String, outgoing: Outgoing) -> Fallible<()> {
+    let recorded = turn.write(move |_, tx, task| {
         let mut written = 0;
         tx.each_said(&task.thread, 0, |entry| {
-            written += usize::from(entry.is(AuditKind::Comment) && entry.task.as_ref() == Some(&task.id));
+            let is_own = entry.task.as_ref() == Some(&task.id) && entry.actor != GATEWAY;
+            written += usize::from(is_own && entry.is(AuditKind::Comment));
             entry.at >= task.created_at
         })?;
         if written >= MOST_WRITES {
@@ -111,45 +123,44 @@ async fn record(host: &TurnHost, did: &'static str, words: String, letter: Optio
         }
         let entry = AuditEntry::new(&task.thread, AuditKind::Comment, &task.worker, &json!({ "did": did }));
         tx.audit(entry.about(&task.id).saying(Some(text::cut(&words, LONGEST_SAID))))?;
-        Ok(letter.iter().try_for_each(|letter| tx.enqueue(&lane(&task.thread), letter))?)
+        Ok(tx.enqueue(&lane(&task.thread), &outgoing)?)
     });
     Ok(recorded.await?)
 }
 
-async fn comment(host: &TurnHost, arguments: Map<String, Value>) -> Fallible<String> {
+async fn comment(turn: &LiveTurn, arguments: Map<String, Value>) -> Fallible<String> {
     #[derive(Deserialize)]
     struct Arguments {
         text: String,
     }
-    let Arguments { text } = read(host, arguments)?;
+    let Arguments { text } = read(turn, arguments)?;
     if text.trim().is_empty() {
         return Err(invalid("`text` is empty"));
     }
-    let letter = Outgoing::Comment { id: new_id(), agent: host.task.worker.clone(), text: text.clone() };
-    record(host, "commented", text, Some(letter)).await?;
+    let outgoing = Outgoing::Comment { id: new_id(), agent: turn.task.worker.clone(), text: text.clone() };
+    record(turn, "commented", text, outgoing).await?;
     Ok("The comment is on its way.".into())
 }
 
-async fn open_issue(host: &TurnHost, arguments: Map<String, Value>) -> Fallible<String> {
+async fn open_issue(turn: &LiveTurn, arguments: Map<String, Value>) -> Fallible<String> {
     #[derive(Deserialize)]
     struct Arguments {
         title: String,
         agent: String,
         text: String,
     }
-    let Arguments { title, agent, text } = read(host, arguments)?;
-    let opened = host.write(move |core, tx, parent| {
+    let Arguments { title, agent, text } = read(turn, arguments)?;
+    let opened = turn.write(move |rules, tx, parent| {
         if tx.open_children(&parent.id)?.len() >= MOST_WRITES {
             return Err(Error::Forbidden(format!(
                 "a task may have {MOST_WRITES} open tasks of its own at once"
             )));
         }
         // Refused here, a request leaves no issue behind.
-        rights::skill_for(&parent.terms.caller, &*core.agent(&agent)?, None)?;
+        rights::skill_for(&parent.terms.caller, rules.agent(&agent)?, None)?;
         let home = load_thread(tx, &parent.thread)?;
-        let mut place = Thread::default();
-        (place.repo, place.git_ref) = (home.repo.clone(), home.git_ref.clone());
-        place.untrusted = home.untrusted || parent.terms.untrusted;
+        let place =
+            Place { issue: None, untrusted: home.untrusted || parent.terms.untrusted, ..home.place() };
         let child = threads::create(tx, place, None)?;
         tx.add_member(&child.id, &parent.terms.caller.id)?;
         let from = home.issue.map_or_else(|| format!("task `{}`", parent.id), |number| format!("#{number}"));
@@ -157,7 +168,7 @@ async fn open_issue(host: &TurnHost, arguments: Map<String, Value>) -> Fallible<
         tx.save_opening(&child.id, &Opening::new(&parent.worker, render::title(&title), body, true))?;
         let mut request = Request::new(agent, text);
         request.door = Door::Tool;
-        admit(core, tx, request.checked(&core.masker)?, Origin::hop(parent, child))
+        admit(rules, tx, request.checked(&rules.masker)?, Origin::hop(parent, child))
     });
     let task = opened.await?;
     Ok(match task.outcome {
@@ -169,61 +180,58 @@ async fn open_issue(host: &TurnHost, arguments: Map<String, Value>) -> Fallible<
     })
 }
 
-/// The turn's thread and its repository, with the thread's own pull request unless `number` names another.
-async fn find_pull(host: &TurnHost, forge: &Forge, number: Option<u64>) -> Fallible<(Thread, String, Pull)> {
-    let id = host.task.thread.clone();
-    let thread = host.run.core.read(move |tx| load_thread(tx, &id)).await?;
-    let repo = thread.repo.clone().filter(|repo| !is_local(repo));
-    let pull = match (&repo, number) {
-        (Some(repo), Some(number)) => Some(forge.gitea().pull(repo, number).await?),
-        _ => forge.pull_of(&host.run.core, &thread).await?,
+/// The pull request with this number in the thread's repository, or else the thread's own.
+async fn find_pull(turn: &LiveTurn, mirror: &Mirror, number: Option<u64>) -> Fallible<Pull> {
+    let id = turn.task.thread.clone();
+    let thread = mirror.store.read(move |tx| load_thread(tx, &id)).await?;
+    let pull = match number {
+        Some(number) => mirror.pull_in(&thread, number).await?,
+        None => mirror.pull_of(&thread).await?,
     };
-    let none = "this thread has no pull request; one is opened after a turn that changed files";
-    repo.zip(pull).map(|(repo, pull)| (thread, repo, pull)).ok_or_else(|| invalid(none))
+    pull.ok_or_else(|| {
+        invalid("this thread has no pull request; one is opened after a turn that changed files")
+    })
 }
 
 async fn read_pull_request(
-    host: &TurnHost,
-    forge: &Forge,
+    turn: &LiveTurn,
+    mirror: &Mirror,
     arguments: Map<String, Value>,
 ) -> Fallible<String> {
     #[derive(Deserialize)]
     struct Arguments {
         number: Option<u64>,
     }
-    let core = &host.run.core;
-    let (_, repo, pull) = find_pull(host, forge, read::<Arguments>(host, arguments)?.number).await?;
-    let (roster, number) = (forge.roster().await?, pull.number);
-    let name = repo.clone();
-    let known = core.read(move |tx| match tx.thread_by_issue(&name, number)? {
+    let pull = find_pull(turn, mirror, read::<Arguments>(turn, arguments)?.number).await?;
+    let (roster, item) = (mirror.forge.roster().await?, pull.item.clone());
+    let known = mirror.store.read(move |tx| match tx.thread_by_item(&item)? {
         Some(thread) => Ok((thread.untrusted, tx.opening(&thread.id)?)),
         None => Ok((false, None)),
     });
     let (untrusted, copy) = known.await?;
     let untrusted = untrusted || roster.speaker(&pull.user, &pull.body) == Speaker::Stranger;
-    if untrusted && !host.task.terms.untrusted {
+    if untrusted && !turn.task.terms.untrusted {
         return Err(invalid("a stranger's text is behind that pull request; a person can summon you there"));
     }
     let opening = copy.unwrap_or_else(|| {
         Opening::new(&pull.user.login, pull.title.clone(), Marker::strip(&pull.body).to_owned(), false)
     });
-    let state = if pull.merged { "merged" } else { &pull.state };
     let name = format!(
-        "Pull request #{number} ({state}; {} at {} into {})",
-        pull.head.name, pull.head.sha, pull.base.name
+        "Pull request #{} ({}; {} at {} into {})",
+        pull.item.number, pull.state, pull.head.name, pull.head.sha, pull.base.name
     );
-    let issue = forge.gitea().issue(&repo, number).await?;
-    let remarks = briefing::remarks(core, forge, &roster, &repo, &issue).await?;
-    let budget = core.limits.briefing_size;
+    let issue = mirror.forge.client().issue(&pull.item).await?;
+    let remarks = briefing::remarks(mirror, &roster, &issue).await?;
+    let budget = mirror.store.config().rules.limits.briefing_size;
     let parts = [
         briefing::introduce(&name, &opening, untrusted, budget),
         briefing::listed("Comments and reviews", &remarks.iter().collect::<Vec<_>>(), budget),
-        briefing::diff(forge, &repo, number, LONGEST_DIFF).await?,
+        briefing::diff(&mirror.forge, &pull.item, LONGEST_DIFF).await?,
     ];
     Ok(parts.join("\n"))
 }
 
-async fn review(host: &TurnHost, forge: &Forge, arguments: Map<String, Value>) -> Fallible<String> {
+async fn review(turn: &LiveTurn, mirror: &Mirror, arguments: Map<String, Value>) -> Fallible<String> {
     #[derive(Deserialize)]
     struct Arguments {
         verdict: String,
@@ -237,14 +245,9 @@ async fn review(host: &TurnHost, forge: &Forge, arguments: Map<String, Value>) -
         line: std::num::NonZeroU32,
         text: String,
     }
-    let Arguments { verdict, text: words, comments } = read(host, arguments)?;
-    let (verdict, concludes) = match verdict.to_lowercase().replace(['-', ' '], "_").as_str() {
-        // A real approval would count towards a branch rule that is there to involve a person.
-        "approve" | "approved" => (Verdict::Comment, "approves"),
-        "request_changes" => (Verdict::RequestChanges, "requests changes"),
-        "comment" => (Verdict::Comment, "comments"),
-        _ => return Err(invalid("`verdict` must be approve, request_changes or comment")),
-    };
+    let Arguments { verdict, text: words, comments } = read(turn, arguments)?;
+    let conclusion = Conclusion::parse(&verdict)
+        .ok_or_else(|| invalid("`verdict` must be approve, request_changes or comment"))?;
     if comments.len() > MOST_LINE_COMMENTS
         || comments.iter().map(|line| &line.text).chain([&words]).any(|text| text.len() > LONGEST_SAID)
     {
@@ -252,43 +255,42 @@ async fn review(host: &TurnHost, forge: &Forge, arguments: Map<String, Value>) -
             "a review may have {MOST_LINE_COMMENTS} line comments, and {LONGEST_SAID} bytes in each text"
         )));
     }
-    let (thread, repo, pull) = find_pull(host, forge, None).await?;
-    let (agent, roster) = (&host.task.worker, forge.roster().await?);
-    let on_lines = comments.iter().map(|line| format!("\n\nOn {}:{}: {}", line.path, line.line, line.text));
-    record(host, "reviewed", format!("{agent} {concludes}. {words}{}", on_lines.collect::<String>()), None)
-        .await?;
+    let pull = find_pull(turn, mirror, None).await?;
+    let lines =
+        comments.into_iter().map(|line| NewLineComment::new(line.path, line.line.get().into(), line.text));
+    let review = QueuedReview {
+        id: new_id(),
+        task: turn.task.id.clone(),
+        agent: turn.task.worker.clone(),
+        pull: pull.item,
+        head: pull.head.sha,
+        conclusion,
+        text: words,
+        lines: lines.collect(),
+    };
+    record(turn, "reviewed", review.transcript(), Outgoing::Review(review.clone())).await?;
 
-    let marker = Marker::new("review", &new_id());
-    let body = marker.stamp(&format!("**{agent} {concludes}.**\n\n{}", render::tame(&words, true)));
-    let lines: Vec<_> = comments
-        .iter()
-        .map(|line| {
-            (line.path.clone(), u64::from(line.line.get()), marker.stamp(&render::tame(&line.text, true)))
-        })
-        .collect();
-    let own = forge.account_of(&roster, agent);
-    let send = async |account: &hopgate_forge_mirror::Gitea| {
-        // Gitea lets the author of a pull request only comment on it.
-        let verdict = if account.whoami().await? == pull.user { Verdict::Comment } else { verdict };
-        account.review(&repo, pull.number, &pull.head.sha, verdict, &body, &lines).await
-    };
-    let sent: Result<_, ForgeError> = match send(own.as_ref().unwrap_or(&forge.gitea())).await {
-        Err(error) if own.is_some() && lacks_access(&error) => send(&forge.gitea()).await,
-        sent => sent,
-    };
-    let sent = sent?;
-    if thread.is_pull {
-        // The thread's own record has it, so a briefing need not fetch it too.
-        let posted = forge.gitea().review_comments(&repo, pull.number, sent.id).await.unwrap_or_default();
-        let mut said = Said::review(Speaker::Gateway, &sent);
-        said.parts.extend(posted.iter().map(Into::into));
-        let marked = host.run.core.write(move |_, tx| {
-            Ok(said
-                .parts
-                .iter()
-                .try_for_each(|part| tx.mark_processed(&part.source, Marker::strip(&part.text)).map(drop))?)
-        });
-        marked.await?;
+    let (number, head) = (review.pull.number, &review.head);
+    match tokio::time::timeout(REVIEW_TIMEOUT, delivery_of(turn, &review)).await {
+        Ok(ReviewOutcome::Posted) => {
+            Ok(format!("The review is on pull request #{number}, for the commit {head}."))
+        }
+        Ok(ReviewOutcome::Refused(reason)) => Err(invalid(format!("the review was not posted: {reason}"))),
+        Err(_) => Ok(format!(
+            "The review for the commit {head} is on its way to pull request #{number}, and is sent until the forge \
+             takes it. Do not send it again."
+        )),
     }
-    Ok(format!("The review is on pull request #{}, for the commit {}.", pull.number, pull.head.sha))
+}
+
+/// Waits until the outbox is done with a review. Another node may be the one that delivers it.
+async fn delivery_of(turn: &LiveTurn, review: &QueuedReview) -> ReviewOutcome {
+    loop {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        let (review, thread) = (review.clone(), turn.task.thread.clone());
+        // The review is queued whatever this read says, so its failure must not make the agent send another.
+        if let Ok(Some(outcome)) = turn.store.read(move |tx| review.outcome(tx, &thread)).await {
+            return outcome;
+        }
+    }
 }

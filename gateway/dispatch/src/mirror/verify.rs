@@ -1,33 +1,25 @@
-//! Holds a thread's comments against its audit, so that each vouches for the other.
+//! Checks a thread's comments against its audit, so that a change to either one shows.
 //!
 //! The audit has a digest of every comment that was read or written, which shows an edit on the forge.
 //! Status comments carry the chain's head, which shows a chain that was rewritten whole.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use hopgate_forge_mirror::{ForgeError, Marker, render::Status};
-use hopgate_ledger::AuditKind;
-use serde::Deserialize;
+use hopgate_ledger::{AuditEntry, AuditKind, ItemRef, Thread};
+use hopgate_tasks::text;
 
 use super::{
-    Forge,
-    fault::{Fallible, Fault},
-    outbound::lane,
+    comment_record::{CommentAction, CommentRecord},
+    outgoing::lane,
+    service::Mirror,
 };
-use crate::{AuditEntry, Thread, core::Core, text};
+use crate::{
+    forge::{Fallible, Fault},
+    store::Store,
+};
 
-/// The detail of an audit entry about one comment.
-#[derive(Deserialize)]
-struct Detail {
-    did: String,
-    comment: u64,
-    issue: Option<u64>,
-    marker: Option<String>,
-    digest: Option<String>,
-}
+const REPO_DELETED: &str = "the issue was deleted with its repository";
 
 /// What the audit says of one comment.
 #[derive(Default)]
@@ -44,16 +36,17 @@ struct Known {
 }
 
 /// What is wrong with a thread's comments, against its audit.
-pub(crate) async fn verify(core: &Arc<Core>, thread: &Thread, entries: &[AuditEntry]) -> Vec<String> {
-    let (Some(forge), Some(repo), Some(number)) = (&core.forge, &thread.issue_repo, thread.issue) else {
-        return Vec::new();
-    };
+pub(crate) async fn verify(store: &Store, thread: &Thread, entries: &[AuditEntry]) -> Vec<String> {
+    let Some(mirror) = Mirror::current(store) else { return Vec::new() };
     // People edit their comments all day, and where no agent was ever asked that is no finding.
     if !entries.iter().any(|entry| entry.is(AuditKind::Admission)) {
         return Vec::new();
     }
+    let Some(item) = thread.item() else {
+        return Vec::from_iter(thread.is_parted().then(|| REPO_DELETED.into()));
+    };
     let seen = entries.last().map_or(0, |last| last.seq);
-    match compare(core, forge, thread, repo, number, seen).await {
+    match compare(&mirror, thread, &item, seen).await {
         Ok(problems) => problems,
         Err(Fault::Forge(ForgeError::NotFound)) => {
             vec!["the issue was deleted, or is hidden from the system account".into()]
@@ -62,23 +55,19 @@ pub(crate) async fn verify(core: &Arc<Core>, thread: &Thread, entries: &[AuditEn
     }
 }
 
-async fn compare(
-    core: &Core,
-    forge: &Forge,
-    thread: &Thread,
-    repo: &str,
-    number: u64,
-    seen: u64,
-) -> Fallible<Vec<String>> {
+async fn compare(mirror: &Mirror, thread: &Thread, item: &ItemRef, seen: u64) -> Fallible<Vec<String>> {
+    let Mirror { store, forge } = mirror;
     let roster = forge.roster().await?;
-    let comments = forge.gitea().comments(repo, number).await?;
+    if let Some(own) = thread.repo_id
+        && forge.repo_now(&item.repo).await?.id != own
+    {
+        return Ok(vec![REPO_DELETED.into()]);
+    }
+    let comments = forge.client().comments(item).await?;
     let mut bodies: HashMap<u64, String> =
         comments.iter().map(|comment| (comment.id, comment.body.clone())).collect();
-    let reviews = if thread.is_pull { forge.gitea().reviews(repo, number).await? } else { Vec::new() };
-    for review in reviews.iter().filter(|review| review.comments_count > 0) {
-        let lines = forge.gitea().review_comments(repo, number, review.id).await?;
-        bodies.extend(lines.into_iter().map(|line| (line.id, line.body)));
-    }
+    let lines = forge.client().reviews(item).await?.into_iter().flat_map(|review| review.lines);
+    bodies.extend(lines.map(|line| (line.id, line.body)));
     let ours: Vec<(u64, Marker)> = comments
         .iter()
         .filter_map(|comment| Some((comment.id, roster.marker(&comment.user, &comment.body)?)))
@@ -86,7 +75,7 @@ async fn compare(
 
     // Read after the forge, so that the ledger knows of every write that the forge has shown.
     let (id, markers) = (thread.id.clone(), ours.clone());
-    let read = core.read(move |tx| {
+    let read = store.read(move |tx| {
         let mut on_its_way = HashMap::new();
         if tx.next_outbox_entry(&lane(&id))?.is_some() {
             for (comment, marker) in &markers {
@@ -98,7 +87,7 @@ async fn compare(
     let (entries, on_its_way) = read.await?;
     let known = known_comments(&entries, seen);
 
-    let former = |comment: &Known| comment.issue.filter(|issue| *issue != number);
+    let former = |comment: &Known| comment.issue.filter(|issue| *issue != item.number);
     let lost: BTreeSet<_> = known
         .iter()
         .filter(|(id, _)| !bodies.contains_key(id))
@@ -119,8 +108,7 @@ async fn compare(
             problems.extend(comment.was_there.then(|| format!("{name} was deleted{by}")));
             continue;
         };
-        let digest =
-            text::digest([if comment.marker.is_some() { body.clone() } else { core.masker.mask(body) }]);
+        let digest = text::digest([if comment.marker.is_some() { body.clone() } else { store.mask(body) }]);
         if !comment.digests.contains(&digest) && on_its_way.get(id) != Some(&digest) {
             problems.push(format!("{name} was edited{by}"));
         }
@@ -146,7 +134,7 @@ async fn compare(
 fn known_comments(entries: &[AuditEntry], seen: u64) -> BTreeMap<u64, Known> {
     let mut known: BTreeMap<u64, Known> = BTreeMap::new();
     for entry in entries.iter().filter(|entry| entry.is(AuditKind::Comment)) {
-        let Ok(detail) = serde_json::from_str::<Detail>(&entry.detail) else { continue };
+        let Ok(detail) = serde_json::from_str::<CommentRecord>(&entry.detail) else { continue };
         match detail.digest {
             Some(digest) => {
                 let comment = known.entry(detail.comment).or_default();
@@ -157,7 +145,7 @@ fn known_comments(entries: &[AuditEntry], seen: u64) -> BTreeMap<u64, Known> {
                 comment.issue = detail.issue;
                 (comment.author, comment.marker) = (entry.actor.clone(), detail.marker);
             }
-            None if matches!(detail.did.as_str(), "edited" | "deleted") => {
+            None if matches!(detail.did, CommentAction::Edited | CommentAction::Deleted) => {
                 known
                     .entry(detail.comment)
                     .and_modify(|comment| comment.touched_by = Some(entry.actor.clone()));

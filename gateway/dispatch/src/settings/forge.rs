@@ -2,20 +2,20 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use hopgate_ledger::{Caller, CallerKind, RepoRef, Scope};
+use hopgate_tasks::{StartError, text};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
-
-use crate::{Caller, CallerKind, Scope, StartError, text};
 
 /// Where tasks are mirrored, and who may summon there. Start from [`ForgeSettings::new`] and set the rest.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ForgeSettings {
-    /// Gitea's address.
+    /// The forge's address.
     pub url: Url,
     /// The system account's token.
     pub token: SecretString,
-    /// Signs the webhooks. Without one, every delivery is refused and only the poller hears the forge.
+    /// Signs the webhooks. Without one, every delivery is refused and only the poller reads the forge.
     pub webhook_secret: Option<SecretString>,
     /// `owner/name`: where threads without a repository get their issues.
     pub audit_repo: String,
@@ -38,9 +38,9 @@ pub struct ForgeSettings {
 impl ForgeSettings {
     /// A forge that mirrors every task and takes no mentions yet.
     pub fn new(url: Url, token: SecretString, audit_repo: impl Into<String>) -> Self {
-        let mut caller = Caller::default();
-        (caller.id, caller.client, caller.kind) = ("forge".into(), "forge".into(), CallerKind::Service);
-        (caller.scopes, caller.repos) = (vec![Scope::Read, Scope::Execute, Scope::Write], vec!["*/*".into()]);
+        let scopes = vec![Scope::Read, Scope::Execute, Scope::Write];
+        let mut caller = Caller::new("forge", "forge", CallerKind::Service, scopes);
+        caller.repos = vec!["*/*".into()];
         Self {
             url,
             token,
@@ -94,13 +94,18 @@ impl ForgeSettings {
         Ok(self)
     }
 
+    /// The audit repository.
+    pub(crate) fn audit(&self) -> RepoRef {
+        RepoRef::stored(&self.audit_repo)
+    }
+
     /// The audit repository, then every entry of `repos`.
-    pub(super) fn watched(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn watched(&self) -> impl Iterator<Item = &String> {
         [&self.audit_repo].into_iter().chain(self.repos.iter().filter(|repo| **repo != self.audit_repo))
     }
 
     /// The teams among `people`, as organisation and team.
-    pub(super) fn teams(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn teams(&self) -> impl Iterator<Item = (&str, &str)> {
         self.people.iter().filter_map(|name| name.split_once('/'))
     }
 }

@@ -4,28 +4,22 @@ use hopgate_forge_mirror::{
     Marker,
     render::{Reply, ReplyFile, Status, ToolUse},
 };
-use hopgate_ledger::Tx;
-
-use super::{Outgoing, files::Output, lane, post::Outlet};
-use crate::{
-    Asked, Event, Outcome, Spent, State, Task, ToolCall, ToolState,
-    core::{load_task, load_thread},
-    error::Result,
-    forge::fault::Fallible,
+use hopgate_ledger::{Asked, Event, Outcome, Spent, State, ToolCall, ToolState, Tx};
+use hopgate_tasks::{
+    Result,
+    rows::{load_task, load_thread},
 };
 
-/// The state, with the outcome where that says more.
-pub(in crate::forge) fn state_of(task: &Task) -> String {
-    match task.outcome {
-        None | Some(Outcome::Ok | Outcome::Canceled) => task.state.to_string(),
-        Some(outcome) => format!("{} ({outcome})", task.state),
-    }
-}
+use super::{files::Output, poster::Poster};
+use crate::{
+    forge::Fallible,
+    mirror::outgoing::{Outgoing, lane, state_of},
+};
 
-pub(super) async fn status(outlet: &Outlet<'_>, task: &str) -> Fallible<()> {
+pub(super) async fn status(poster: &Poster<'_>, task: &str) -> Fallible<()> {
     let (id, marker) = (task.to_owned(), Marker::new("status", task));
     let stamp = marker.clone();
-    let rendered = outlet.core.read(move |tx| {
+    let rendered = poster.mirror.store.read(move |tx| {
         let task = load_task(tx, &id)?;
         let thread = load_thread(tx, &task.thread)?;
         let request = dialogue(&tx.requests(&id)?);
@@ -52,14 +46,17 @@ pub(super) async fn status(outlet: &Outlet<'_>, task: &str) -> Fallible<()> {
         Ok((status.render(&stamp), task))
     });
     let (rendered, shown) = rendered.await?;
-    outlet.keep(&marker, &rendered).await?;
+    poster.upsert_comment(&marker, &rendered).await?;
     // A node that was frozen in between has just put an old state over a newer one.
     let id = shown.id.clone();
-    let state = outlet.core.read(move |tx| load_task(tx, &id)).await?.state;
+    let state = poster.mirror.store.read(move |tx| load_task(tx, &id)).await?.state;
     if state != shown.state && (state.is_settled() || state.is_waiting()) {
-        outlet
-            .core
-            .write(move |_, tx| Ok(tx.enqueue_once(&lane(&shown.thread), &Outgoing::Status { task: shown.id })?))
+        poster
+            .mirror
+            .store
+            .write(move |_, tx| {
+                Ok(tx.enqueue_once(&lane(&shown.thread), &Outgoing::Status { task: shown.id })?)
+            })
             .await?;
     }
     Ok(())
@@ -81,7 +78,7 @@ fn dialogue(requests: &[Asked]) -> String {
 }
 
 pub(super) async fn reply(
-    outlet: &Outlet<'_>,
+    poster: &Poster<'_>,
     task: &str,
     after: u64,
     through: u64,
@@ -90,29 +87,30 @@ pub(super) async fn reply(
     // A task that asks questions replies more than once.
     let marker = Marker::new("reply", &if after == 0 { task.to_owned() } else { format!("{task}:{after}") });
     let id = task.to_owned();
-    let turn = outlet.core.read(move |tx| Spoken::read(tx, &id, after, through)).await?;
+    let turn = poster.mirror.store.read(move |tx| TurnRecord::read(tx, &id, after, through)).await?;
     let render = |on_behalf_of: Option<&str>, answer: &str, files: &[ReplyFile]| {
         let mut reply = Reply::default();
-        (reply.on_behalf_of, reply.on_pull_request) = (on_behalf_of, outlet.thread.is_pull);
+        (reply.on_behalf_of, reply.on_pull_request) = (on_behalf_of, poster.item.is_pull());
         (reply.answer, reply.files, reply.failure) = (answer, files, turn.failure.as_deref());
         (reply.tools, reply.refusals, reply.usage) = (&turn.tools, &turn.refusals, turn.usage.as_deref());
         reply.render(&marker)
     };
     let (agent, without_files) = (Some(&*turn.agent), |by: Option<&str>| render(by, &turn.answer, &[]));
     // A workflow's files are its own records, and its steps have replies of their own.
-    if turn.output.is_empty() || outlet.core.agent(&turn.agent).is_ok_and(|agent| agent.is_workflow) {
-        return outlet.post(&marker, agent, without_files).await;
+    if turn.output.is_empty()
+        || poster.mirror.store.config().rules.agent(&turn.agent).is_ok_and(|agent| agent.is_workflow)
+    {
+        return poster.post(&marker, agent, without_files).await;
     }
     // A file has an address only once it is attached, and that takes a comment.
-    let Some(posted) = outlet.post_text(&marker, agent, without_files).await? else { return Ok(()) };
-    let files = turn.output.attach(outlet.repo, &posted, attempts).await?;
+    let Some(posted) = poster.post_text(&marker, agent, without_files).await? else { return Ok(()) };
+    let files = turn.output.attach(&poster.item, &posted, attempts).await?;
     let whole = render(agent.filter(|_| !posted.is_own), &turn.output.relink(&turn.answer, &files), &files);
-    outlet.complete(&marker, &posted, &whole).await
+    poster.complete(&marker, &posted, &whole).await
 }
 
 /// What an agent said and did between two events.
-#[derive(Default)]
-struct Spoken {
+struct TurnRecord {
     agent: String,
     answer: String,
     failure: Option<String>,
@@ -122,45 +120,46 @@ struct Spoken {
     output: Output,
 }
 
-impl Spoken {
+impl TurnRecord {
     fn read(tx: &Tx, task: &str, after: u64, through: u64) -> Result<Self> {
-        let mut spoken = Self {
-            agent: load_task(tx, task)?.worker,
-            answer: tx.reply(task, after, through)?,
-            output: Output::read(tx, task, after, through)?,
-            ..Self::default()
-        };
-        let mut calls: Vec<ToolCall> = Vec::new();
-        for deed in tx.tool_events(task, after, through)? {
-            match deed {
-                Event::Tool(call) => match calls.iter_mut().rfind(|begun| begun.id == call.id) {
-                    Some(begun) if call.state != ToolState::Started => begun.state = call.state,
-                    _ => calls.push(call),
-                },
-                Event::Refused(what) => spoken.refusals.push(what),
-                _ => {}
-            }
-        }
-        let used = |call: ToolCall| ToolUse::new(call.name, call.input, call.state == ToolState::Failed);
-        spoken.tools = calls.into_iter().map(used).collect();
+        let (tools, refusals) = tool_calls(tx.tool_events(task, after, through)?);
+        let (mut answer, mut failure, mut used) = (tx.reply(task, after, through)?, None, None);
         if let Some(Event::Status(ending)) =
             tx.events(task, through.saturating_sub(1), 1)?.pop().map(|last| last.event)
         {
-            spoken.usage = usage(&ending.spent);
+            used = usage(&ending.spent);
             match ending.outcome {
                 None | Some(Outcome::Ok | Outcome::Approval) => {}
                 Some(Outcome::Question) => {
                     let question = format!("**Question:** {}\n\n*Answer in a new comment.*", ending.note);
-                    spoken.answer = format!("{}\n\n{question}", spoken.answer).trim_start().to_owned();
+                    answer = format!("{answer}\n\n{question}").trim_start().to_owned();
                 }
                 Some(Outcome::Canceled) if ending.note.is_empty() => {
-                    spoken.failure = Some("It was canceled.".into())
+                    failure = Some("It was canceled.".into())
                 }
-                Some(_) => spoken.failure = Some(ending.note),
+                Some(_) => failure = Some(ending.note),
             }
         }
-        Ok(spoken)
+        let (agent, output) = (load_task(tx, task)?.worker, Output::read(tx, task, after, through)?);
+        Ok(Self { agent, answer, failure, tools, refusals, usage: used, output })
     }
+}
+
+/// Each tool call once, with how it ended, and what the agent was refused.
+fn tool_calls(events: Vec<Event>) -> (Vec<ToolUse>, Vec<String>) {
+    let (mut calls, mut refusals) = (Vec::<ToolCall>::new(), Vec::new());
+    for event in events {
+        if let Event::Tool(call) = event {
+            match calls.iter_mut().rfind(|begun| begun.id == call.id) {
+                Some(begun) if call.state != ToolState::Started => begun.state = call.state,
+                Some(_) | None => calls.push(call),
+            }
+        } else if let Event::Refused(what) = event {
+            refusals.push(what);
+        }
+    }
+    let used = |call: ToolCall| ToolUse::new(call.name, call.input, call.state == ToolState::Failed);
+    (calls.into_iter().map(used).collect(), refusals)
 }
 
 fn usage(spent: &Spent) -> Option<String> {

@@ -5,11 +5,12 @@
 
 use std::collections::HashSet;
 
-use hopgate_forge_mirror::{Attachment, ForgeError, render::ReplyFile};
-use hopgate_ledger::Tx;
+use hopgate_forge_mirror::{ForgeError, model::Attachment, render::ReplyFile};
+use hopgate_ledger::{Event, File, ItemRef, Tx};
+use hopgate_tasks::Result;
 
-use super::post::Posted;
-use crate::{Event, File, error::Result, forge::fault::Fallible};
+use super::poster::Posted;
+use crate::forge::Fallible;
 
 /// The attachments that a long reply has of itself.
 const RESERVED: [&str; 3] = ["reply.md", "refused.txt", "tool-calls.txt"];
@@ -19,7 +20,6 @@ const LONGEST_NAME: usize = 100;
 const MOST_ATTEMPTS: u32 = 20;
 
 /// What a turn left in `/output`.
-#[derive(Default)]
 pub(super) struct Output {
     files: Vec<File>,
     /// The notes on those that were not kept.
@@ -28,15 +28,17 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn read(tx: &Tx, task: &str, after: u64, through: u64) -> Result<Self> {
-        let mut output = Self::default();
+        let (mut files, mut left_out) = (Vec::new(), Vec::new());
         for event in tx.files_and_notes(task, after, through)? {
-            match event {
-                Event::Artifact(file) if file.name != "patch" => output.files.push(file),
-                Event::Note(note) if note.starts_with("The output `") => output.left_out.push(note),
-                _ => {}
+            if let Event::Artifact(file) = event {
+                files.extend((file.name != "patch").then_some(file));
+            } else if let Event::Note(note) = event
+                && note.starts_with("The output `")
+            {
+                left_out.push(note);
             }
         }
-        Ok(output)
+        Ok(Self { files, left_out })
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -46,7 +48,7 @@ impl Output {
     /// Harmless to repeat. Returns what became of each file, those that were kept first and in order.
     pub(super) async fn attach(
         &self,
-        repo: &str,
+        item: &ItemRef,
         posted: &Posted,
         attempts: u32,
     ) -> Fallible<Vec<ReplyFile>> {
@@ -59,7 +61,7 @@ impl Output {
         for (file, name) in self.files.iter().zip(&names) {
             let sent = match find(&comment.assets, name) {
                 Some(_) => Ok(()),
-                None => account.attach(repo, comment.id, name, &file.content).await,
+                None => account.attach(item, comment.id, name, &file.content).await,
             };
             refusals.push(match sent {
                 Ok(()) => "it was removed".to_owned(),
@@ -69,26 +71,24 @@ impl Output {
                 Err(error) => return Err(error.into()),
             });
         }
-        let there = match account.attachments(repo, comment.id).await {
+        let there = match account.attachments(item, comment.id).await {
             Err(ForgeError::NotFound) => Vec::new(),
             listed => listed?,
         };
-        let fates = self.files.iter().zip(names).zip(refusals).map(|((file, name), reason)| {
+        let outcomes = self.files.iter().zip(names).zip(refusals).map(|((file, name), reason)| {
             match find(&there, &name) {
                 Some(attached) => ReplyFile::Attached { name, uuid: attached.uuid },
                 None => ReplyFile::Refused { name: file.name.clone(), reason },
             }
         });
-        Ok(fates.chain(self.left_out.iter().cloned().map(ReplyFile::LeftOut)).collect())
+        Ok(outcomes.chain(self.left_out.iter().cloned().map(ReplyFile::LeftOut)).collect())
     }
 
     /// Points an answer's links into `/output` at the attachments.
-    pub(super) fn relink(&self, answer: &str, fates: &[ReplyFile]) -> String {
-        self.files.iter().zip(fates).fold(answer.to_owned(), |answer, (file, fate)| match fate {
-            ReplyFile::Attached { uuid, .. } => {
-                answer.replace(&format!("](/output/{})", file.name), &format!("](/attachments/{uuid})"))
-            }
-            _ => answer,
+    pub(super) fn relink(&self, answer: &str, outcomes: &[ReplyFile]) -> String {
+        self.files.iter().zip(outcomes).fold(answer.to_owned(), |answer, (file, outcome)| {
+            let ReplyFile::Attached { uuid, .. } = outcome else { return answer };
+            answer.replace(&format!("](/output/{})", file.name), &format!("](/attachments/{uuid})"))
         })
     }
 }

@@ -1,49 +1,42 @@
 //! Opens a thread's issue, once.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use chrono::{DateTime, TimeDelta};
-use hopgate_forge_mirror::{Issue, Marker, render};
-use hopgate_ledger::{AuditEntry, AuditKind, Notice, Tx, forge::Opening};
-use serde_json::json;
+use chrono::DateTime;
+use hopgate_forge_mirror::{Marker, model::User, render};
+use hopgate_ledger::{RepoRef, Thread};
+use hopgate_tasks::rows::load_thread;
 
 use super::{
+    attempt::{attempt, wait_for_landing},
     duplicates,
-    post::{attempt, settle_after},
 };
 use crate::{
-    Thread,
-    core::{Core, load_thread},
-    error::Result,
-    forge::{Forge, configured, fault::Fallible, roster::Roster},
-    lifecycle::{self, GATEWAY},
-    request::is_local,
+    forge::{Connection, Fallible, Roster},
+    mirror::{outgoing::ISSUE_MARKER, service::Mirror, threads},
 };
 
-pub(in crate::forge) const ISSUE_MARKER: &str = "thread";
-/// How far Gitea's clock may be behind ours when an issue is looked for.
-const CLOCK_SLACK: TimeDelta = TimeDelta::hours(1);
 /// Longer than for a comment, because a second issue is harder to take back.
-const SETTLING_TIME: Duration = Duration::from_secs(10);
+const LANDING_TIME: Duration = Duration::from_secs(10);
 const LONGEST_BODY: usize = 8_000;
 
 /// Where a thread's issue is, or is to be.
-pub(super) fn repo_of(forge: &Forge, thread: &Thread) -> String {
-    let own = thread.repo.as_ref().filter(|repo| !is_local(repo));
-    thread.issue_repo.as_ref().or(own).unwrap_or(&forge.settings().audit_repo).clone()
+pub(super) fn repo_of(forge: &Connection, thread: &Thread) -> RepoRef {
+    thread.issue_repository().or_else(|| thread.forge_repo()).unwrap_or_else(|| forge.settings().audit())
 }
 
+/// Returns the thread with its issue.
 pub(super) async fn open(
-    core: &Arc<Core>,
-    forge: &Forge,
+    mirror: &Mirror,
     roster: &Roster,
     thread: &Thread,
-    repo: &str,
+    repo: &RepoRef,
 ) -> Fallible<Thread> {
-    let marker = Marker::new(ISSUE_MARKER, &thread.id);
+    let (client, marker) = (mirror.forge.client(), Marker::new(ISSUE_MARKER, &thread.id));
     let (id, key) = (thread.id.clone(), marker.key().to_owned());
-    let read =
-        core.read(move |tx| Ok((load_thread(tx, &id)?, opening_of(tx, &id)?, tx.forge_post(&id, &key)?)));
+    let read = mirror.store.read(move |tx| {
+        Ok((load_thread(tx, &id)?, threads::opening_of(tx, &id)?, tx.forge_post(&id, &key)?))
+    });
     let (thread, opening, earlier) = read.await?;
     if thread.issue.is_some() {
         return Ok(thread);
@@ -51,12 +44,10 @@ pub(super) async fn open(
 
     let mut landed = None;
     if let Some(earlier) = &earlier {
-        settle_after(earlier, SETTLING_TIME).await;
-        let since = DateTime::from_timestamp_millis(earlier.at).unwrap_or_default() - CLOCK_SLACK;
-        let issues = forge.gitea().issues_since(repo, since).await?;
-        landed = issues
-            .into_iter()
-            .find(|issue| roster.marker(&issue.user, &issue.body).as_ref() == Some(&marker));
+        wait_for_landing(&mirror.store, earlier, LANDING_TIME).await;
+        let sent_at = DateTime::from_timestamp_millis(earlier.at).unwrap_or_default();
+        let is_ours = |user: &User, body: &str| roster.marker(user, body).as_ref() == Some(&marker);
+        landed = client.find_issue(repo, sent_at, &is_ours).await?;
     }
     let issue = match landed {
         Some(issue) => issue,
@@ -67,81 +58,18 @@ pub(super) async fn open(
                 render::tame(render::cut(&opening.body, LONGEST_BODY), true),
                 render::code(&thread.context)
             ));
-            attempt(
-                core,
-                (&thread.id, &marker),
-                earlier,
-                &body,
-                forge.gitea().open_issue(repo, &opening.title, &body),
-            )
-            .await?
+            let sending = client.open_issue(repo, &opening.title, &body);
+            attempt(&mirror.store, (&thread.id, &marker), earlier, &body, sending).await?
         }
     };
-    let (id, name, number) = (thread.id.clone(), repo.to_owned(), issue.number);
-    let thread = core.write(move |core, tx| bind(core, tx, &id, &name, &issue)).await?;
-    if let Some(kept) = thread.issue.filter(|kept| *kept != number) {
-        duplicates::remove_issue(&forge.gitea(), repo, number, kept).await?;
-    }
-    Ok(thread)
-}
-
-/// What a child issue was given, or else a title from the thread's first request.
-fn opening_of(tx: &Tx, thread: &str) -> Result<Opening> {
-    if let Some(opening) = tx.opening(thread)? {
-        return Ok(opening);
-    }
-    let first = tx.thread_tasks(thread)?.into_iter().next().unwrap_or_default();
-    let asked = tx.requests(&first.id)?.into_iter().next().unwrap_or_default();
-    Ok(Opening::new(GATEWAY, format!("{}: {}", first.agent, render::title(&asked.text)), String::new(), true))
-}
-
-/// Gives a thread the issue that was opened for it.
-pub(in crate::forge) fn bind(
-    core: &Core,
-    tx: &mut Tx,
-    thread: &str,
-    repo: &str,
-    issue: &Issue,
-) -> Result<Thread> {
-    let mut thread = load_thread(tx, thread)?;
-    if thread.issue.is_some() {
-        return Ok(thread);
-    }
-    // A client may have joined the issue by its number while the forge's answer was lost.
-    if let Some(mut joined) = tx.thread_by_issue(repo, issue.number)? {
-        (joined.issue, joined.issue_url) = (None, None);
-        tx.save_thread(&joined)?;
-    }
-    (thread.issue_repo, thread.issue) = (Some(repo.to_owned()), Some(issue.number));
-    thread.issue_url = Some(issue.html_url.clone());
-    tx.save_thread(&thread)?;
-    tx.save_opening(&thread.id, &opening_of(tx, &thread.id)?)?;
-    // A node that has not seen this yet finds the row changed, and opens no second issue.
-    tx.save_forge_post(&thread.id, Marker::new(ISSUE_MARKER, &thread.id).key(), Some(issue.number), "")?;
-    let detail = json!({ "did": "opened", "repo": repo, "issue": issue.number });
-    tx.audit(AuditEntry::new(&thread.id, AuditKind::Comment, GATEWAY, &detail))?;
-    if configured(core)?.settings().require_mirror {
-        for task in tx.open_thread_tasks(&thread.id)?.into_iter().filter(lifecycle::is_queued) {
-            tx.notify(Notice::Queued(Box::new(task)));
-        }
-    }
-    Ok(thread)
-}
-
-/// Parts a thread from its deleted issue.
-pub(super) async fn unbind(core: &Arc<Core>, thread: &Thread) -> Result<Thread> {
-    let id = thread.id.clone();
-    let unbound = core.write(move |_, tx| {
-        let mut thread = load_thread(tx, &id)?;
-        (thread.issue, thread.issue_url, thread.is_pull) = (None, None, false);
-        tx.save_thread(&thread)?;
-        tx.forget_forge_post(&id, Marker::new(ISSUE_MARKER, &id).key())?;
-        // The deleted words are not published again.
-        tx.save_opening(
-            &id,
-            &Opening::new(GATEWAY, "A thread whose issue was deleted".into(), String::new(), true),
-        )?;
-        Ok(thread)
+    let (id, opened) = (thread.id.clone(), issue.item.clone());
+    let bound = mirror.store.write(move |rules, tx| {
+        threads::claim(tx, &issue)?;
+        threads::bind(rules, tx, &id, &issue)
     });
-    unbound.await
+    let thread = bound.await?;
+    if let Some(kept) = thread.issue.filter(|kept| *kept != opened.number) {
+        duplicates::remove_issue(client, &opened, kept).await?;
+    }
+    Ok(thread)
 }

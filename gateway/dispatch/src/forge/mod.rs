@@ -1,0 +1,21 @@
+//! The connection to the configured forge: its client, who is who there, and which repositories are watched.
+//!
+//! Nothing here reads or writes the ledger. What is said and posted on the forge is in [`crate::mirror`].
+
+mod connection;
+mod doctor;
+mod fault;
+mod probe;
+mod repo_cache;
+mod roster;
+mod roster_cache;
+mod watches;
+
+pub use self::doctor::{ForgeCheck, check_forge};
+pub(crate) use self::{
+    connection::Connection,
+    fault::{Fallible, Fault, ISSUE_DELETED, lacks_access, promptly},
+    probe::{answer_probe, is_probe},
+    roster::{Roster, Speaker},
+    watches::is_pattern,
+};

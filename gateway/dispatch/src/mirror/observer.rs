@@ -1,0 +1,66 @@
+//! Turns each change to a task into outbox entries, in the transaction that stores the change.
+
+use hopgate_forge_mirror::render::fenced;
+use hopgate_ledger::{Outcome, Task, Tx};
+use hopgate_tasks::{Change, Result, TaskObserver};
+
+use super::outgoing::{Outgoing, lane, notice};
+
+/// Is among the rules' observers only while a forge is configured.
+pub(crate) struct Observer;
+
+impl TaskObserver for Observer {
+    fn changed(&self, tx: &mut Tx, task: &Task, change: Change) -> Result<()> {
+        match change {
+            Change::State { .. } => Ok(()),
+            Change::Admitted
+            | Change::Progress
+            | Change::Held { first: false }
+            | Change::Resumed
+            | Change::Settled => update_status(tx, task),
+            Change::Held { first: true } => {
+                update_status(tx, task)?;
+                let text = format!(
+                    "**hop cap reached.** The agents have handed work on as often as they may without a person, so \
+                     the task for **{}** is held.\n\nWrite `/hopgate continue` to let it run, or `/hopgate cancel`.",
+                    task.agent
+                );
+                notice(tx, &task.thread, &text)?;
+                update_label(tx, task)
+            }
+            Change::Released => update_label(tx, task),
+            Change::Waiting => {
+                update_status(tx, task)?;
+                ask_for_approval(tx, task)
+            }
+            Change::Reply { after, through } => Ok(
+                tx.enqueue(&lane(&task.thread), &Outgoing::Reply { task: task.id.clone(), after, through })?
+            ),
+        }
+    }
+
+    fn notice(&self, tx: &mut Tx, thread: &str, markdown: &str) -> Result<()> {
+        notice(tx, thread, markdown)
+    }
+}
+
+fn update_status(tx: &mut Tx, task: &Task) -> Result<()> {
+    Ok(tx.enqueue_once(&lane(&task.thread), &Outgoing::Status { task: task.id.clone() })?)
+}
+
+fn update_label(tx: &mut Tx, task: &Task) -> Result<()> {
+    Ok(tx.enqueue_once(&lane(&task.thread), &Outgoing::Label)?)
+}
+
+/// Does nothing for a task that waits for an answer, whose question is in its reply.
+fn ask_for_approval(tx: &mut Tx, task: &Task) -> Result<()> {
+    let id = task.approval.as_deref().filter(|_| task.outcome == Some(Outcome::Approval));
+    let Some(approval) = id.map(|id| tx.approval(id)).transpose()?.flatten() else { return Ok(()) };
+    let (id, what) = (&approval.id, fenced("text", &approval.summary));
+    let text = format!(
+        "**Approval {id} is needed** for {}'s {}. {}\n\n{what}\nA person can answer with \
+         `/hopgate approve {id}` or `/hopgate deny {id}`.",
+        task.worker, approval.action, approval.reason
+    );
+    notice(tx, &task.thread, &text)
+}

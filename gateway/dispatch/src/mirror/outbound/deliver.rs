@@ -1,0 +1,105 @@
+//! Delivers one entry of a thread's lane.
+//!
+//! Invariant: nothing is written by number before the forge has said that the repository is still the thread's own.
+//! A thread whose issue is gone gets a new one only when an operator asks, as whoever deleted it may have meant it.
+
+use hopgate_forge_mirror::{
+    ForgeError, Marker,
+    model::Label,
+    render::{Rendered, Reply, code},
+};
+use hopgate_ledger::{OutboxEntry, Outcome, Thread};
+use hopgate_tasks::rows::load_thread;
+
+use super::{comments, issue, poster::Poster, review};
+use crate::{
+    forge::{Connection, Fallible, Fault, ISSUE_DELETED},
+    mirror::{
+        outgoing::{LANE, Outgoing},
+        service::Mirror,
+        threads,
+    },
+    undelivered::Undelivered,
+};
+
+pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), Undelivered> {
+    let outgoing =
+        serde_json::from_str(&entry.body).map_err(|error| Undelivered::Never(error.to_string()))?;
+    let id = entry.lane.trim_start_matches(LANE).to_owned();
+    let mut thread = mirror.store.read(move |tx| load_thread(tx, &id)).await?;
+    let repo = issue::repo_of(&mirror.forge, &thread);
+    let place = thread.item().map_or_else(|| repo.to_string(), |item| item.to_string());
+    let sent = async {
+        // An entry with this error was given up, so an operator has retried it.
+        let is_retried = entry.error.as_ref().is_some_and(|error| error.contains(ISSUE_DELETED));
+        let is_replaced = mirror.is_repo_replaced(&thread).await?;
+        if is_retried && (is_replaced || is_deleted(&mirror.forge, &thread).await?) {
+            let id = thread.id.clone();
+            thread = mirror.store.write(move |_, tx| threads::unbind(tx, &id)).await?;
+        } else if is_replaced {
+            return Err(Fault::RepoReplaced);
+        }
+        let poster = Poster::open(mirror, thread, &repo).await?;
+        match send(&poster, &outgoing, entry.attempts).await {
+            Err(Fault::Forge(ForgeError::NotFound) | Fault::Extra { .. })
+                if is_deleted(&mirror.forge, &poster.thread).await? =>
+            {
+                Err(Fault::IssueDeleted)
+            }
+            sent => sent,
+        }
+    };
+    sent.await.map_err(|fault| fault.undelivered(&place, entry))
+}
+
+/// Whether the thread's issue is gone. A repository that we may no longer see hides its issues too, and is an error.
+async fn is_deleted(forge: &Connection, thread: &Thread) -> Fallible<bool> {
+    let Some(item) = thread.item() else { return Ok(false) };
+    match forge.client().issue(&item).await {
+        Err(ForgeError::NotFound) => Ok(forge.repo_now(&item.repo).await?.has_issues),
+        found => Ok(found.map(|_| false)?),
+    }
+}
+
+async fn send(poster: &Poster<'_>, outgoing: &Outgoing, attempts: u32) -> Fallible<()> {
+    match outgoing {
+        Outgoing::Status { task } => comments::status(poster, task).await,
+        Outgoing::Reply { task, after, through } => {
+            comments::reply(poster, task, *after, *through, attempts).await
+        }
+        Outgoing::Notice { id, text } => {
+            let marker = Marker::new("notice", id);
+            poster.post(&marker, None, |_| Rendered::notice(&marker, text)).await
+        }
+        Outgoing::Comment { id, agent, text } => {
+            let marker = Marker::new("comment", id);
+            let render = |on_behalf_of: Option<&str>| {
+                let mut comment = Reply::default();
+                (comment.answer, comment.on_behalf_of) = (text, on_behalf_of);
+                comment.on_pull_request = poster.item.is_pull();
+                comment.render(&marker)
+            };
+            poster.post(&marker, Some(agent), render).await
+        }
+        Outgoing::Review(queued) => review::deliver(poster, queued, attempts).await,
+        Outgoing::Label => update_label(poster).await.map_err(|fault| fault.of_extra("the label")),
+        Outgoing::Pull { task, branch, base } => {
+            let opened = poster.mirror.open_pull(&poster.thread, task, branch, base).await;
+            let opened = opened.map_err(|fault| fault.of_extra("the pull request"));
+            if let Err(refusal @ Fault::Extra { .. }) = &opened {
+                let marker = Marker::new("unopened", task);
+                let notice = format!("The change is on the branch {}, but {refusal}", code(branch));
+                poster.post(&marker, None, |_| Rendered::notice(&marker, &notice)).await?;
+            }
+            opened
+        }
+    }
+}
+
+/// Keeps the label `needs-human` on the issue for as long as a task is held there.
+async fn update_label(poster: &Poster<'_>) -> Fallible<()> {
+    let thread = poster.thread.id.clone();
+    let open = poster.mirror.store.read(move |tx| Ok(tx.open_thread_tasks(&thread)?)).await?;
+    let is_held = open.iter().any(|task| task.outcome == Some(Outcome::HopCap));
+    Ok(poster.mirror.forge.client().set_label(&poster.item, Label::HELD, is_held).await?)
+}

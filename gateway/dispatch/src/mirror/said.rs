@@ -1,0 +1,92 @@
+//! One thing that somebody said on the forge, whichever way it reached us.
+
+use chrono::{DateTime, Utc};
+use hopgate_forge_mirror::model::{Comment, Issue, Review, ReviewComment};
+use hopgate_tasks::text;
+
+use crate::forge::Speaker;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// An issue's or a pull request's own body.
+    Opening,
+    Comment,
+    Review,
+}
+
+pub(super) struct Said {
+    pub(super) kind: Kind,
+    pub(super) speaker: Speaker,
+    /// One source makes one task per agent.
+    pub(super) source: String,
+    /// A review has its body, then its line comments. All else has one part.
+    pub(super) parts: Vec<Part>,
+}
+
+pub(super) struct Part {
+    pub(super) source: String,
+    /// Its id, if it is a comment.
+    pub(super) comment: Option<u64>,
+    /// What goes before it, and before a task in it: the file and line.
+    pub(super) lead: String,
+    pub(super) text: String,
+}
+
+/// Names what was said. Ids start again on a reinstalled forge, so the time is part of the name.
+pub(super) fn source(kind: &str, id: impl std::fmt::Display, created: DateTime<Utc>) -> String {
+    format!("{kind}:{id}@{}", created.timestamp())
+}
+
+impl Said {
+    /// `generation` tells apart the issues of one number in repositories that have had the same name.
+    pub(super) fn opening(speaker: Speaker, issue: &Issue, generation: u32) -> Self {
+        // A pull request and its issue may differ by a second in when they were made.
+        let source = match generation {
+            0 => format!("issue:{}", issue.item),
+            _ => format!("issue:{}/{generation}", issue.item),
+        };
+        Self::of(
+            Kind::Opening,
+            speaker,
+            Part { source, comment: None, lead: String::new(), text: issue.body.clone() },
+        )
+    }
+
+    pub(super) fn comment(speaker: Speaker, comment: &Comment) -> Self {
+        let source = source("comment", comment.id, comment.created_at);
+        let part =
+            Part { source, comment: Some(comment.id), lead: String::new(), text: comment.body.clone() };
+        Self::of(Kind::Comment, speaker, part)
+    }
+
+    /// The review's body alone. Push its line comments onto [`Said::parts`].
+    pub(super) fn review(speaker: Speaker, review: &Review) -> Self {
+        let source = source("review", review.id, review.created_at);
+        Self::of(
+            Kind::Review,
+            speaker,
+            Part { source, comment: None, lead: String::new(), text: review.body.clone() },
+        )
+    }
+
+    pub(super) fn of(kind: Kind, speaker: Speaker, part: Part) -> Self {
+        Self { kind, speaker, source: part.source.clone(), parts: vec![part] }
+    }
+
+    /// All of it, as a briefing gives it.
+    pub(super) fn text(&self) -> String {
+        let spoken = self.parts.iter().filter(|part| !part.text.trim().is_empty());
+        spoken.map(|part| format!("{}{}", part.lead, part.text.trim())).collect::<Vec<_>>().join("\n\n")
+    }
+}
+
+impl From<&ReviewComment> for Part {
+    fn from(line: &ReviewComment) -> Self {
+        Self {
+            source: source("comment", line.id, line.created_at),
+            comment: Some(line.id),
+            lead: format!("On {}: ", text::line(&line.place(), 500)),
+            text: line.body.clone(),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Ties issues to threads, inside a transaction.
+//!
+//! Invariant: an issue's number means something only in the repository that has the name now. A repository that
+//! is deleted and made again starts its numbers again, so its id is [claimed](claim) before a number is looked up.
+
+use hopgate_forge_mirror::{Marker, model::Issue, render};
+use hopgate_ledger::{
+    AuditEntry, AuditKind, Notice, Place, PlacedIssue, Repository, Thread, Tx, forge::Opening,
+};
+use hopgate_tasks::{
+    MirrorMode, Result, Rules,
+    lifecycle::{self, GATEWAY},
+    rows::load_thread,
+    text, threads,
+};
+use serde_json::json;
+
+use super::outgoing::{ISSUE_MARKER, PULL_MARKER};
+use crate::{
+    forge::{Roster, Speaker},
+    settings::ForgeSettings,
+};
+
+/// Records which repository has the issue's name now. `issue` must be what the forge has just answered.
+pub(super) fn claim(tx: &mut Tx, issue: &Issue) -> Result<()> {
+    if let Some(id) = issue.repo_id {
+        tx.claim_repo(&issue.item.repo, id)?;
+    }
+    Ok(())
+}
+
+/// Whether `issue` has only the name and number of the thread's own, in a repository that was made again.
+pub(super) fn is_in_another_repo(thread: &Thread, issue: &Issue) -> bool {
+    thread.repo_id.zip(issue.repo_id).is_some_and(|(own, other)| own != other)
+}
+
+/// Where a new thread for this issue would be.
+pub(super) fn place_of(settings: &ForgeSettings, roster: &Roster, issue: &Issue) -> Place {
+    let repo = &issue.item.repo;
+    Place {
+        repository: (*repo != settings.audit()).then(|| Repository::Forge(repo.clone())),
+        git_ref: None,
+        issue: Some(PlacedIssue { item: issue.item.clone(), repo_id: issue.repo_id, url: issue.url.clone() }),
+        untrusted: roster.speaker(&issue.user, &issue.body) == Speaker::Stranger,
+    }
+}
+
+/// The thread of an issue, which is made if there is none, with a copy of the issue's text.
+///
+/// The caller has claimed the issue's repository.
+pub(super) fn enter(
+    rules: &Rules,
+    tx: &mut Tx,
+    settings: &ForgeSettings,
+    roster: &Roster,
+    issue: &Issue,
+) -> Result<Thread> {
+    let marker = roster.marker(&issue.user, &issue.body);
+    let marked =
+        |kind| marker.as_ref().and_then(|marker| marker.id_of(kind)).map(|id| tx.thread(id)).transpose();
+    let (opened_for, pulled_for) = (marked(ISSUE_MARKER)?.flatten(), marked(PULL_MARKER)?.flatten());
+    let thread = match (tx.thread_by_item(&issue.item)?, opened_for) {
+        (Some(known), _) => known,
+        // We opened it, and the forge's answer has not reached us.
+        (None, Some(waiting)) if waiting.issue.is_none() => bind(rules, tx, &waiting.id, issue)?,
+        (None, _) => {
+            let place = place_of(settings, roster, issue);
+            let untrusted = place.untrusted || pulled_for.is_some_and(|origin| origin.untrusted);
+            threads::create(tx, Place { untrusted, ..place }, None)?
+        }
+    };
+    if tx.opening(&thread.id)?.is_none() {
+        keep_opening(rules, tx, &thread, issue, false)?;
+    }
+    Ok(thread)
+}
+
+/// Stores the issue's present title and body as the thread's opening.
+pub(super) fn keep_opening(
+    rules: &Rules,
+    tx: &mut Tx,
+    thread: &Thread,
+    issue: &Issue,
+    ours: bool,
+) -> Result<()> {
+    let (title, body) = (rules.masker.mask(&issue.title), rules.masker.mask(Marker::strip(&issue.body)));
+    let detail =
+        json!({ "did": "read", "issue": issue.item.number, "digest": text::digest([&title, &body]) });
+    tx.audit(AuditEntry::new(&thread.id, AuditKind::Comment, &issue.user.login, &detail))?;
+    Ok(tx.save_opening(&thread.id, &Opening::new(&issue.user.login, title, body, ours))?)
+}
+
+/// What a child issue was given, or else a title from the thread's first request.
+pub(super) fn opening_of(tx: &Tx, thread: &str) -> Result<Opening> {
+    if let Some(opening) = tx.opening(thread)? {
+        return Ok(opening);
+    }
+    let (agent, request) = match tx.thread_tasks(thread)?.into_iter().next() {
+        Some(first) => (first.agent, tx.requests(&first.id)?.into_iter().next().map(|asked| asked.text)),
+        None => (String::new(), None),
+    };
+    let title = format!("{agent}: {}", render::title(&request.unwrap_or_default()));
+    Ok(Opening::new(GATEWAY, title, String::new(), true))
+}
+
+/// Gives a thread the issue that was opened for it, unless it has one. The caller has claimed the issue's repository.
+pub(super) fn bind(rules: &Rules, tx: &mut Tx, thread: &str, issue: &Issue) -> Result<Thread> {
+    let (mut thread, item) = (load_thread(tx, thread)?, &issue.item);
+    if thread.issue.is_some() {
+        return Ok(thread);
+    }
+    // A client may have joined the issue by its number while the forge's answer was lost.
+    if let Some(mut joined) = tx.thread_by_item(item)? {
+        joined.clear_issue();
+        tx.save_thread(&joined)?;
+    }
+    thread.set_issue(item, issue.repo_id, &issue.url);
+    tx.save_thread(&thread)?;
+    tx.save_opening(&thread.id, &opening_of(tx, &thread.id)?)?;
+    // A node that has not seen this yet finds the row changed, and opens no second issue.
+    tx.save_forge_post(&thread.id, Marker::new(ISSUE_MARKER, &thread.id).key(), Some(item.number), "")?;
+    let detail = json!({ "did": "opened", "repo": item.repo, "issue": item.number });
+    tx.audit(AuditEntry::new(&thread.id, AuditKind::Comment, GATEWAY, &detail))?;
+    if matches!(rules.mirror, MirrorMode::Required) {
+        for task in tx.open_thread_tasks(&thread.id)?.into_iter().filter(lifecycle::is_queued) {
+            tx.notify(Notice::Queued(Box::new(task)));
+        }
+    }
+    Ok(thread)
+}
+
+/// Parts a thread from its deleted issue, so that a new one is opened for it.
+pub(super) fn unbind(tx: &mut Tx, id: &str) -> Result<Thread> {
+    let mut thread = load_thread(tx, id)?;
+    thread.clear_issue();
+    tx.save_thread(&thread)?;
+    tx.forget_forge_post(id, Marker::new(ISSUE_MARKER, id).key())?;
+    // The deleted words are not published again.
+    tx.save_opening(
+        id,
+        &Opening::new(GATEWAY, "A thread whose issue was deleted".into(), String::new(), true),
+    )?;
+    Ok(thread)
+}
