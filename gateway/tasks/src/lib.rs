@@ -5,27 +5,43 @@
 //!
 //! The files that change a task import in one direction, lowest first: `states`, `ending`, `gate`, `offer`, `answers`,
 //! [`admission`], `settling`. [`lifecycle`] and [`approvals`] gather their public parts.
+//!
+//! Only what `hopgate-dispatch` exports of this crate is public API. The rest is hidden here, and may change.
 
+#[doc(hidden)]
 pub mod admission;
 mod answers;
+#[doc(hidden)]
 pub mod approvals;
+#[doc(hidden)]
 pub mod audit;
+#[doc(hidden)]
 pub mod budget;
+#[doc(hidden)]
 pub mod control;
 mod ending;
 mod error;
 mod gate;
 mod hop_counts;
+#[doc(hidden)]
 pub mod hops;
+#[doc(hidden)]
 pub mod lifecycle;
+#[doc(hidden)]
 pub mod mask;
 mod observer;
 mod offer;
+#[doc(hidden)]
 pub mod policy;
+#[doc(hidden)]
 pub mod push;
+#[doc(hidden)]
 pub mod recovery;
+#[doc(hidden)]
 pub mod request;
+#[doc(hidden)]
 pub mod rights;
+#[doc(hidden)]
 pub mod rows;
 mod rules;
 mod settings;
@@ -33,12 +49,16 @@ mod settling;
 mod states;
 #[cfg(test)]
 mod tests;
+#[doc(hidden)]
 pub mod text;
+#[doc(hidden)]
 pub mod threads;
 
 pub use error::{Error, Result, StartError};
+#[doc(hidden)]
 pub use observer::{Change, TaskObserver};
 pub use policy::Policy;
 pub use request::Request;
+#[doc(hidden)]
 pub use rules::{AgentRules, MirrorMode, QueueLength, Rules, SummonsReader};
 pub use settings::{Limits, Prices, Skill};
