@@ -20,12 +20,17 @@ use crate::{
 
 type Result<T, E = ForgeError> = std::result::Result<T, E>;
 
+pub(crate) mod sealed {
+    /// Keeps the implementations in this crate.
+    pub trait Sealed {}
+}
+
 /// Picks texts by their author and body, to spare the calls that the others would cost.
 pub type TextFilter<'a> = &'a (dyn Fn(&User, &str) -> bool + Sync);
 
-/// A forge, and the account that we act as. Methods will be added, so it is not for other crates to implement.
+/// A forge, and the account that we act as. Methods will be added, so other crates cannot implement it.
 #[async_trait]
-pub trait Forge: Debug + Send + Sync {
+pub trait Forge: sealed::Sealed + Debug + Send + Sync {
     /// What a caller has to allow for on this forge.
     fn capabilities(&self) -> Capabilities;
 
@@ -187,7 +192,7 @@ pub trait Forge: Debug + Send + Sync {
 
 /// What a check of the set-up needs beyond [`Forge`].
 #[async_trait]
-pub trait ForgeAdmin: Send + Sync {
+pub trait ForgeAdmin: sealed::Sealed + Send + Sync {
     /// The closed issues that `login` opened.
     async fn closed_issues_by(&self, repo: &RepoRef, login: &str) -> Result<Vec<Issue>>;
 

@@ -368,6 +368,7 @@ pub enum Line {
 
 /// What came of asking for a merge.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum MergeOutcome {
     /// That head is merged, by this call or an earlier one.
     Merged,
@@ -392,6 +393,7 @@ pub enum Edited {
 
 /// One thing that was done on an issue, as found by asking the forge.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub enum Activity {
     /// The issue was opened.
     Opened(Edited),
@@ -436,6 +438,7 @@ pub struct History {
 /// What a webhook reports.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ForgeEvent {
     /// Something happened on an issue or a pull request.
     Item(Box<ItemEvent>),
@@ -460,6 +463,7 @@ pub struct ItemEvent {
 /// The changes to an issue that matter to a mirror.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ItemChange {
     /// The issue is new.
     Opened,

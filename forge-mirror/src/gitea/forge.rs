@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     error::{ForgeError, WebhookError},
-    forge::{Forge, ForgeAdmin, TextFilter},
+    forge::{Forge, ForgeAdmin, TextFilter, sealed::Sealed},
     model::{
         Activity, Attachment, Capabilities, Checks, Comment, ForgeEvent, History, Issue, ItemEvent, Label,
         MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review, ReviewComment, Text, User,
@@ -46,6 +46,8 @@ impl GiteaForge {
         Gitea::new(url, token).map(Self)
     }
 }
+
+impl Sealed for GiteaForge {}
 
 #[async_trait]
 impl Forge for GiteaForge {

@@ -77,7 +77,32 @@ pub struct Status<'a> {
     pub audit_head: Option<(u64, &'a str)>,
 }
 
-impl Status<'_> {
+impl<'a> Status<'a> {
+    /// The status of a task, with no progress, note or audit head.
+    pub fn new(
+        task: &'a str,
+        agent: &'a str,
+        caller: &'a str,
+        door: &'a str,
+        hop: u32,
+        request: &'a str,
+        state: &'a str,
+    ) -> Self {
+        Self { task, agent, caller, door, hop, request, state, progress: None, note: "", audit_head: None }
+    }
+
+    /// With the latest progress, and more about the state.
+    #[must_use]
+    pub fn with_details(self, progress: Option<&'a str>, note: &'a str) -> Self {
+        Self { progress, note, ..self }
+    }
+
+    /// With the newest entry of the thread's audit chain.
+    #[must_use]
+    pub fn with_audit_head(self, id: u64, hash: &'a str) -> Self {
+        Self { audit_head: Some((id, hash)), ..self }
+    }
+
     /// The comment.
     pub fn render(&self, marker: &Marker) -> Rendered {
         let Self { task, agent, caller, door, hop, request, state, .. } = self;
@@ -154,7 +179,30 @@ pub struct Reply<'a> {
     pub on_pull_request: bool,
 }
 
-impl Reply<'_> {
+impl<'a> Reply<'a> {
+    /// A reply that is only an answer.
+    pub fn new(answer: &'a str, on_behalf_of: Option<&'a str>, on_pull_request: bool) -> Self {
+        Self { answer, on_behalf_of, on_pull_request, ..Self::default() }
+    }
+
+    /// With the reason why the turn did not complete, if there is one.
+    #[must_use]
+    pub fn with_failure(self, failure: Option<&'a str>) -> Self {
+        Self { failure, ..self }
+    }
+
+    /// With the files that the agent left.
+    #[must_use]
+    pub fn with_files(self, files: &'a [ReplyFile]) -> Self {
+        Self { files, ..self }
+    }
+
+    /// With what the turn did, was refused and cost.
+    #[must_use]
+    pub fn with_work(self, tools: &'a [ToolUse], refusals: &'a [String], usage: Option<&'a str>) -> Self {
+        Self { tools, refusals, usage, ..self }
+    }
+
     /// The comment.
     pub fn render(&self, marker: &Marker) -> Rendered {
         let mut head = self.on_behalf_of.map(|agent| format!("**{agent}** says:\n\n")).unwrap_or_default();

@@ -35,6 +35,7 @@ impl Dispatcher {
             match event {
                 ForgeEvent::Item(event) => inbound::receive(&mirror, event).await?,
                 ForgeEvent::DefaultBranchPushed(repo) => self.prepare_ahead(&mirror, repo),
+                _ => {}
             }
         }
         Ok(())

@@ -13,7 +13,7 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
             (event.issue.item.to_string(), handle_webhook(mirror, *event, entry.at).await)
         }
         // A push is acted on when it arrives, and never stored.
-        Incoming::Event(ForgeEvent::DefaultBranchPushed(_)) => return Ok(()),
+        Incoming::Event(ForgeEvent::DefaultBranchPushed(_) | _) => return Ok(()),
         Incoming::CatchUp { item, since } => (item.to_string(), catch_up(mirror, &item, since).await),
     };
     match done {

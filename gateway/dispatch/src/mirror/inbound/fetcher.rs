@@ -79,6 +79,7 @@ impl ActivityFetcher<'_> {
                 }
                 Activity::Assigned(assignment) => events.extend(self.assignment(&assignment).await?),
                 Activity::Reviewed(review, sent_at) => events.extend(self.review(&review, sent_at)),
+                _ => {}
             }
         }
         Ok(events)

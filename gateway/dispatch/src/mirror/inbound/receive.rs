@@ -21,7 +21,7 @@ pub(crate) async fn receive(mirror: &Mirror, mut event: Box<ItemEvent>) -> Resul
         ItemChange::Commented(comment) | ItemChange::CommentDeleted(comment) => mask(&mut comment.body),
         ItemChange::CommentEdited { comment, from } => [&mut comment.body, from].into_iter().for_each(mask),
         ItemChange::Edited { from } => mask(from),
-        ItemChange::Opened | ItemChange::Assigned | ItemChange::Reviewed => {}
+        ItemChange::Opened | ItemChange::Assigned | ItemChange::Reviewed | _ => {}
     }
     let lane = lane(event.repo.id, &event.issue.item);
     mirror.store.write(move |_, tx| Ok(tx.enqueue(&lane, &Incoming::Event(ForgeEvent::Item(event)))?)).await
@@ -40,6 +40,7 @@ fn is_own_comment(roster: &Roster, event: &ItemEvent) -> bool {
         | ItemChange::Edited { .. }
         | ItemChange::Assigned
         | ItemChange::CommentDeleted(_)
-        | ItemChange::Reviewed => false,
+        | ItemChange::Reviewed
+        | _ => false,
     }
 }

@@ -101,7 +101,8 @@ async fn events_of(
         ItemChange::Assigned
         | ItemChange::Reviewed
         | ItemChange::Edited { .. }
-        | ItemChange::CommentEdited { .. } => Vec::new(),
+        | ItemChange::CommentEdited { .. }
+        | _ => Vec::new(),
     })
 }
 
