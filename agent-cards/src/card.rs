@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{EXTENSION_URI, Signer, SigningError, Version};
 
-/// What a card says. Start from [`Card::default`] and set the fields.
+/// What a card says. Start from [`Card::new`] and set the other fields.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Card {
@@ -28,6 +28,13 @@ pub struct Card {
     pub required_scopes: Vec<String>,
     /// The parameters of the task extension.
     pub extension: Map<String, Value>,
+}
+
+impl Card {
+    /// A card with no skills, no security and no extension parameters yet.
+    pub fn new(name: String, description: String, version: String, url: String) -> Self {
+        Self { name, description, version, url, ..Self::default() }
+    }
 }
 
 /// One thing that an agent can do.

@@ -3,10 +3,9 @@
 use hopgate_launchers::Failure;
 use hopgate_ledger::{Caller, Scope};
 use hopgate_tasks::{Error, Result, request::repo_name, rights};
-use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::overview::View;
+use super::views::{Content, View};
 use crate::{
     dispatcher::Dispatcher,
     environment::{self, EnvironmentRecord},
@@ -21,7 +20,8 @@ impl Dispatcher {
 
     /// The same, for the dashboard.
     pub async fn environments_view(&self, caller: &Caller) -> Result<View> {
-        Ok(View(json!({ "environments": self.environments(caller).await?, "now": hopgate_ledger::now() })))
+        let environments = self.environments(caller).await?;
+        Ok(View(Content::Environments { environments, now: hopgate_ledger::now() }))
     }
 
     /// Returns the snapshot of a repository's default branch, and runs set-up first if there is none.
