@@ -6,7 +6,7 @@ use hopgate_forge_mirror::ForgeError;
 use hopgate_ledger::OutboxEntry;
 use hopgate_tasks::{Error, rows::millis};
 
-use crate::undelivered::Undelivered;
+use crate::undelivered::{Undelivered, may_pass};
 
 /// How long an outbox entry keeps its place while an operator fixes a token, a right or an archived repository.
 const RETRY_WINDOW: Duration = Duration::from_hours(24);
@@ -45,8 +45,9 @@ impl Fault {
     pub(crate) fn is_temporary(&self) -> bool {
         match self {
             Self::Forge(error) => error.is_temporary(),
-            Self::Slow | Self::Local(Error::Ledger(_) | Error::Unavailable(_)) => true,
-            Self::IssueDeleted | Self::RepoReplaced | Self::Extra { .. } | Self::Local(_) => false,
+            Self::Local(error) => may_pass(error),
+            Self::Slow => true,
+            Self::IssueDeleted | Self::RepoReplaced | Self::Extra { .. } => false,
         }
     }
 

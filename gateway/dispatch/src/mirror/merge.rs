@@ -71,7 +71,7 @@ impl Mirror {
                 MergeReport::Queued(format!("Pull request #{number} is in the forge's merge queue."))
             }
             Ok(MergeOutcome::Refused(why)) => MergeReport::Refused(format!("The merge was refused: {why}.")),
-            Ok(MergeOutcome::Unknown) => MergeReport::Unknown(format!(
+            Ok(MergeOutcome::Unknown | _) => MergeReport::Unknown(format!(
                 "The forge's answer to the merge of pull request #{number} was lost."
             )),
             // An earlier request may still be running inside the forge.

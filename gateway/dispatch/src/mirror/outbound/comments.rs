@@ -37,12 +37,9 @@ pub(super) async fn status(poster: &Poster<'_>, task: &str) -> Fallible<()> {
         // A turn's failure and its question are in the reply, and an approval has its notice.
         let is_said_elsewhere = matches!(task.outcome, Some(Outcome::Question | Outcome::Approval))
             || (task.state == State::Failed && task.spent.turns > 0);
-        let mut status = Status::default();
-        (status.task, status.agent, status.caller, status.door) = (&id, &agent, &task.author, &door);
-        (status.hop, status.request, status.state) = (task.hop, &request, &state);
-        (status.progress, status.note) =
-            (progress.as_deref(), if is_said_elsewhere { "" } else { &task.note });
-        status.audit_head = Some((thread.audit_seq, &thread.audit_head));
+        let status = Status::new(&id, &agent, &task.author, &door, task.hop, &request, &state)
+            .with_details(progress.as_deref(), if is_said_elsewhere { "" } else { &task.note })
+            .with_audit_head(thread.audit_seq, &thread.audit_head);
         Ok((status.render(&stamp), task))
     });
     let (rendered, shown) = rendered.await?;
@@ -89,11 +86,11 @@ pub(super) async fn reply(
     let id = task.to_owned();
     let turn = poster.mirror.store.read(move |tx| TurnRecord::read(tx, &id, after, through)).await?;
     let render = |on_behalf_of: Option<&str>, answer: &str, files: &[ReplyFile]| {
-        let mut reply = Reply::default();
-        (reply.on_behalf_of, reply.on_pull_request) = (on_behalf_of, poster.item.is_pull());
-        (reply.answer, reply.files, reply.failure) = (answer, files, turn.failure.as_deref());
-        (reply.tools, reply.refusals, reply.usage) = (&turn.tools, &turn.refusals, turn.usage.as_deref());
-        reply.render(&marker)
+        Reply::new(answer, on_behalf_of, poster.item.is_pull())
+            .with_failure(turn.failure.as_deref())
+            .with_files(files)
+            .with_work(&turn.tools, &turn.refusals, turn.usage.as_deref())
+            .render(&marker)
     };
     let (agent, without_files) = (Some(&*turn.agent), |by: Option<&str>| render(by, &turn.answer, &[]));
     // A workflow's files are its own records, and its steps have replies of their own.

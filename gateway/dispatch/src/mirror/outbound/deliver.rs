@@ -74,10 +74,7 @@ async fn send(poster: &Poster<'_>, outgoing: &Outgoing, attempts: u32) -> Fallib
         Outgoing::Comment { id, agent, text } => {
             let marker = Marker::new("comment", id);
             let render = |on_behalf_of: Option<&str>| {
-                let mut comment = Reply::default();
-                (comment.answer, comment.on_behalf_of) = (text, on_behalf_of);
-                comment.on_pull_request = poster.item.is_pull();
-                comment.render(&marker)
+                Reply::new(text, on_behalf_of, poster.item.is_pull()).render(&marker)
             };
             poster.post(&marker, Some(agent), render).await
         }
