@@ -1,75 +1,57 @@
 //! Whose names the gateway's commits carry, and who signs them.
 
 use std::{
-    sync::Mutex,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
-use hopgate_launchers::workspace::{Author, Commit, SigningKey};
+use hopgate_launchers::workspace::{Author, Commit};
+use hopgate_ledger::Thread;
+use hopgate_tasks::lifecycle::GATEWAY;
 
-use crate::{
-    Thread,
-    core::{Core, lock},
-    lifecycle::GATEWAY,
-    request::is_local,
-};
+use super::service::{Changes, Signer};
 
-const MEMORY: Duration = Duration::from_mins(10);
-const PATIENCE: Duration = Duration::from_secs(5);
+const ACCOUNT_LIFETIME: Duration = Duration::from_mins(10);
+const ACCOUNT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The signing key, and the forge account that is to hold its public half.
-pub(super) struct Signer {
-    key: SigningKey,
-    account: Mutex<Option<(Author, Instant)>>,
-}
-
-impl Signer {
-    pub(super) fn new(key: SigningKey) -> Self {
-        Self { key, account: Mutex::default() }
+/// The forge's system account. While the forge does not answer, the one that it named last.
+async fn system_account(changes: &Changes) -> Option<Author> {
+    let mirror = changes.mirror()?;
+    let connection = Arc::downgrade(&mirror.forge);
+    let is_fresh = |known: Arc<Signer>| {
+        known.connection.ptr_eq(&connection) && known.fetched_at.elapsed() <= ACCOUNT_LIFETIME
+    };
+    if !changes.signer.load_full().is_some_and(is_fresh)
+        && let Ok(Ok((login, email))) =
+            tokio::time::timeout(ACCOUNT_TIMEOUT, mirror.forge.client().own_address()).await
+    {
+        let signer = Signer { account: Author::new(login, email), connection, fetched_at: Instant::now() };
+        changes.signer.store(Some(Arc::new(signer)));
     }
-
-    /// The system account as the forge knows it, or as it last did while the forge does not say.
-    async fn account(&self, core: &Core) -> Option<Author> {
-        let known = lock(&self.account).clone();
-        if known.as_ref().is_none_or(|(_, at)| at.elapsed() > MEMORY)
-            && let Ok(Ok((login, email))) =
-                tokio::time::timeout(PATIENCE, core.forge.as_ref()?.gitea().own_address()).await
-        {
-            *lock(&self.account) = Some((Author::new(login, email), Instant::now()));
-        }
-        lock(&self.account).clone().map(|(account, _)| account)
-    }
+    changes.signer.load_full().map(|known| known.account.clone())
 }
 
 /// An agent, or the gateway, as the author of a thread's commits.
-pub(crate) async fn author(core: &Core, thread: &Thread, name: &str) -> Author {
-    let author = named(core, thread, name);
-    let Some(signer) = &core.changes.signer else { return author };
-    author.signed(
-        signer.account(core).await.unwrap_or_else(|| named(core, thread, GATEWAY)),
-        signer.key.clone(),
-    )
+pub(crate) async fn author(changes: &Changes, thread: &Thread, name: &str) -> Author {
+    let author = named(changes, thread, name);
+    let Some(key) = changes.store.config().signing_key.clone() else { return author };
+    author.signed(system_account(changes).await.unwrap_or_else(|| named(changes, thread, GATEWAY)), key)
 }
 
 /// Gitea links `NAME@noreply.HOST` to the account of that name.
-pub(super) fn named(core: &Core, thread: &Thread, name: &str) -> Author {
-    let forge = core.forge.as_ref().filter(|_| !thread.repo.as_deref().is_none_or(is_local));
-    let url = forge.map(|forge| forge.url());
-    Author::new(
-        name,
-        format!("{name}@noreply.{}", url.as_ref().and_then(|url| url.host_str()).unwrap_or("localhost")),
-    )
+pub(super) fn named(changes: &Changes, thread: &Thread, name: &str) -> Author {
+    let mirror = changes.mirror().filter(|_| thread.forge_repo().is_some());
+    let url = mirror.as_ref().map(|mirror| mirror.forge.url());
+    Author::new(name, format!("{name}@noreply.{}", url.and_then(|url| url.host_str()).unwrap_or("localhost")))
 }
 
 /// How many of these commits were written or amended by anyone but an agent or the gateway.
-pub(super) async fn count_foreign(core: &Core, thread: &Thread, commits: &[Commit]) -> usize {
-    let agents = core.agents();
-    let names = agents.iter().map(|agent| agent.name.as_str()).chain([GATEWAY]);
-    let ours = Vec::from_iter(names.map(|name| named(core, thread, name).email));
-    let signer = match &core.changes.signer {
-        Some(signer) if !commits.is_empty() => signer.account(core).await.map(|account| account.email),
-        _ => None,
-    };
+pub(super) async fn count_foreign(changes: &Changes, thread: &Thread, commits: &[Commit]) -> usize {
+    let config = changes.store.config();
+    let names = config.agents.iter().map(|agent| agent.name.as_str()).chain([GATEWAY]);
+    let ours = Vec::from_iter(names.map(|name| named(changes, thread, name).email));
+    let is_signed = config.signing_key.is_some() && !commits.is_empty();
+    let signer = if is_signed { system_account(changes).await.map(|account| account.email) } else { None };
     let is_ours = |commit: &&Commit| {
         ours.contains(&commit.author_email)
             && (ours.contains(&commit.committer_email) || signer.as_ref() == Some(&commit.committer_email))

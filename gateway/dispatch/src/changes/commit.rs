@@ -7,11 +7,19 @@ use hopgate_launchers::{
     Failure,
     workspace::{Branch, Change, GitError, Landed, SubmoduleEdit},
 };
-use hopgate_ledger::Stage;
-use serde_json::json;
+use hopgate_ledger::{CommitId, Event, File, Stage, Task, Thread};
+use hopgate_tasks::{Result, lifecycle};
 
-use super::{Follow, advance, author, checkout, listed, publish::Push, refresh, remote, report, with_branch};
-use crate::{Event, File, Task, Thread, core::Core, error::Result, lifecycle, scheduler::Run, turn};
+use super::{
+    author::author,
+    push::Push,
+    refresh::{Follow, refresh},
+    remote,
+    service::{Changes, branch, checkout, workspace},
+    share::with_branch,
+    stage::{advance, listed, report},
+};
+use crate::{failure, runtime::Run};
 
 /// What a stage has made of a change.
 #[derive(Default)]
@@ -21,40 +29,51 @@ pub(super) struct Committed {
     push: Option<Push>,
 }
 
-pub(super) async fn commit(run: &Run, task: &Task, thread: &Thread) -> Result<()> {
+pub(super) async fn commit(changes: &Arc<Changes>, run: &Run, task: &Task, thread: &Thread) -> Result<()> {
     let id = task.id.clone();
-    let words =
-        run.core.read_retrying(move |tx| Ok((tx.requests(&id)?.into_iter().next(), tx.reply(&id, 0, u64::MAX)?)));
+    let words = changes
+        .store
+        .read_retrying(move |tx| Ok((tx.requests(&id)?.into_iter().next(), tx.reply(&id, 0, u64::MAX)?)));
     let (request, reply) = words.await?;
     let subject = subject(&request.unwrap_or_default().text, &reply);
     // Whatever a cancel cuts short here is made again or withdrawn before the next turn.
-    let committed = run.cancel.run_until_cancelled(Box::pin(land(&run.core, task, thread, &subject))).await;
-    conclude(run, committed).await
+    let committed = run.cancel.run_until_cancelled(Box::pin(land(changes, task, thread, &subject))).await;
+    conclude(changes, run, committed).await
 }
 
 /// Records a stage's result, and goes on to the push. `None` is a stage that was cut short.
-pub(super) async fn conclude(run: &Run, committed: Option<Result<Committed, Failure>>) -> Result<()> {
-    advance(run, move |core, tx, task| {
+pub(super) async fn conclude(
+    changes: &Arc<Changes>,
+    run: &Run,
+    committed: Option<Result<Committed, Failure>>,
+) -> Result<()> {
+    advance(changes, run, move |rules, tx, task| {
         let Committed { notes, patches, push } = match &committed {
             Some(Ok(committed)) => committed,
-            Some(Err(failure)) => return lifecycle::fail(core, tx, task, failure),
-            None => return lifecycle::abandon(core, tx, task),
+            Some(Err(cause)) => return failure::settle(rules, tx, task, cause),
+            None => return lifecycle::abandon(rules, tx, task),
         };
-        notes.iter().try_for_each(|note| report(core, tx, task, note))?;
+        notes.iter().try_for_each(|note| report(rules, tx, task, note))?;
         for patch in patches {
             tx.append(&task.id, Event::Artifact(patch.clone()))?;
         }
-        (task.next.stage, task.next.push) = (Stage::Push, push.as_ref().map(|push| json!(push)));
-        Ok(())
+        task.next.stage = Stage::Push;
+        Push::store(push.as_ref(), task)
     })
     .await
 }
 
-async fn land(core: &Arc<Core>, task: &Task, thread: &Thread, subject: &str) -> Result<Committed, Failure> {
+async fn land(
+    changes: &Arc<Changes>,
+    task: &Task,
+    thread: &Thread,
+    subject: &str,
+) -> Result<Committed, Failure> {
     let mut done = Committed::default();
-    let (branch, checkout) = (super::branch(core, &thread.id), checkout(core, &turn::workspace(core, task)));
+    let (branch, checkout) = (branch(changes, &thread.id), checkout(changes, &workspace(changes, task)));
     // It has landed already if a crash came just after.
-    let (mut landed, mut is_untouched) = (with_branch(core, thread, branch.landed(&task.id)).await?, false);
+    let (mut landed, mut is_untouched) =
+        (with_branch(changes, thread, branch.landed(&task.id)).await?, false);
     if landed.is_none() {
         let work = Box::pin(checkout.work(&branch)).await?;
         is_untouched = work.is_untouched;
@@ -69,13 +88,13 @@ async fn land(core: &Arc<Core>, task: &Task, thread: &Thread, subject: &str) -> 
                 render::code(&why)
             ));
         }
-        work.submodule_edits.into_iter().for_each(|edit| done.report_edit(core, edit));
+        work.submodule_edits.into_iter().for_each(|edit| done.report_edit(changes, edit));
         if let Some(change) = work.change {
-            landed = done.land(core, task, thread, change, subject).await?;
+            landed = done.land(changes, task, thread, change, subject).await?;
         }
     }
     if let Some(landed) = &landed {
-        done.announce(core, task, thread, landed).await?;
+        done.announce(changes, task, thread, landed).await?;
     }
     if task.terms.update && !has_base(&branch).await? {
         done.notes.push("The base is not merged in.".into());
@@ -95,26 +114,29 @@ async fn has_base(branch: &Branch) -> Result<bool, GitError> {
 }
 
 impl Committed {
+    pub(super) fn with_notes(notes: Vec<String>) -> Self {
+        Self { notes, ..Self::default() }
+    }
+
     async fn land(
         &mut self,
-        core: &Arc<Core>,
+        changes: &Arc<Changes>,
         task: &Task,
         thread: &Thread,
         change: Change,
         subject: &str,
     ) -> Result<Option<Landed>, Failure> {
-        let refreshed = refresh(core, thread, Follow::of(task)).await?;
+        let refreshed = refresh(changes, thread, Follow::of(task)).await?;
         self.notes.extend(refreshed.notes.into_iter().chain(refreshed.problem));
-        let (branch, author) = (refreshed.branch, author(core, thread, &task.worker).await);
-        let subject =
-            if task.terms.update { &super::update::subject(&branch.base().await?) } else { subject };
+        let (branch, author) = (refreshed.branch, author(changes, thread, &task.worker).await);
+        let subject = if task.terms.update { &update_subject(&branch.base().await?) } else { subject };
         let clean = |message: &str| match message.trim() {
             "" => subject.to_owned(),
-            _ => defuse_closing_words(&core.masker.mask(message)),
+            _ => defuse_closing_words(&changes.store.mask(message)),
         };
         let message = message(subject, task);
         let landing =
-            with_branch(core, thread, branch.land_commits(&task.id, change, &author, &message, &clean))
+            with_branch(changes, thread, branch.land_commits(&task.id, change, &author, &message, &clean))
                 .await?;
         if landing.is_squashed {
             self.notes.push(
@@ -130,14 +152,15 @@ impl Committed {
     /// Makes the patch of a change that has landed, and plans its push.
     pub(super) async fn announce(
         &mut self,
-        core: &Arc<Core>,
+        changes: &Arc<Changes>,
         task: &Task,
         thread: &Thread,
         landed: &Landed,
     ) -> Result<(), Failure> {
-        let branch = super::branch(core, &thread.id);
-        match branch.patch_within(&landed.before, &landed.commit, core.limits.artifact_size).await {
-            Ok(patch) => self.attach(core, "patch", patch),
+        let branch = branch(changes, &thread.id);
+        let limit = changes.store.config().rules.limits.artifact_size;
+        match branch.patch_within(&landed.before, &landed.commit, limit).await {
+            Ok(patch) => self.attach(changes, "patch", patch),
             Err(GitError::TooLarge(_)) => self.notes.push(
                 "The patch is larger than `limits.artifact_size`, so only the branch has the change.".into(),
             ),
@@ -158,7 +181,7 @@ impl Committed {
             && !remote::follows_origin(thread)
             && !only_follows(&branch, thread, landed).await?
         {
-            let push = Push::plan(core, task, &landed.commit, landed.aside).await?;
+            let push = Push::plan(changes, task, CommitId::stored(&landed.commit), landed.aside).await?;
             if push.holds_secret() && !self.notes.iter().any(|note| note == MASKED) {
                 self.notes.push(
                     "One of the commits holds what looks like a secret, and commits are not masked.".into(),
@@ -169,25 +192,27 @@ impl Committed {
         Ok(())
     }
 
-    fn report_edit(&mut self, core: &Core, edit: SubmoduleEdit) {
+    fn report_edit(&mut self, changes: &Changes, edit: SubmoduleEdit) {
         let name = format!("submodules/{}.patch", edit.path);
         let mut note = format!(
             "The submodule {} was edited. That is another repository, so the edit is not pushed. It stays in the checkout",
             render::code(&edit.path)
         );
-        if let Some(patch) = edit.patch.filter(|patch| patch.len() <= core.limits.artifact_size) {
+        if let Some(patch) =
+            edit.patch.filter(|patch| patch.len() <= changes.store.config().rules.limits.artifact_size)
+        {
             note += &format!(", and the artifact {} has it", render::code(&name));
-            self.attach(core, &name, patch);
+            self.attach(changes, &name, patch);
         }
         self.notes.push(note + ".");
     }
 
-    fn attach(&mut self, core: &Core, name: &str, patch: Vec<u8>) {
+    fn attach(&mut self, changes: &Changes, name: &str, patch: Vec<u8>) {
         if patch.is_empty() {
             return;
         }
         let mut masked = File::new(name, "text/x-diff", patch.clone());
-        core.masker.mask_file(&mut masked);
+        changes.store.config().rules.masker.mask_file(&mut masked);
         if masked.content != patch {
             self.notes.push(MASKED.into());
         }
@@ -214,6 +239,10 @@ async fn only_follows(branch: &Branch, thread: &Thread, landed: &Landed) -> Resu
 
 pub(super) fn message(subject: &str, task: &Task) -> String {
     format!("{subject}\n\nHopgate-Task: {}\n", task.id)
+}
+
+pub(super) fn update_subject(base: &str) -> String {
+    render::title(&format!("Merge branch '{base}'"))
 }
 
 /// One line that closes no issue: the agent's suggestion, or else the start of the request.

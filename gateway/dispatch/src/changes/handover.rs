@@ -9,12 +9,17 @@ use hopgate_launchers::{
     Failure,
     workspace::{Branch, Checkout},
 };
+use hopgate_ledger::{Task, Thread};
 
 use super::{
-    Follow, Revision, author::named, branch, checkout, refresh, remote::Source, submodules::Submodules,
-    with_branch,
+    author::named,
+    refresh::{Follow, refresh},
+    remote::Source,
+    revision::Revision,
+    service::{Changes, branch, checkout, repository_of},
+    share::with_branch,
+    submodules::Submodules,
 };
-use crate::{Task, Thread, core::Core, request::is_local};
 
 /// A checkout that a turn can start in.
 pub(crate) struct Ready {
@@ -31,21 +36,21 @@ pub(crate) struct Ready {
 
 /// Brings a seat's checkout to the branch's tip. `hidden` is what the agent's sandbox hides of it.
 pub(crate) async fn prepare(
-    core: &Arc<Core>,
+    changes: &Arc<Changes>,
     task: &Task,
     thread: &Thread,
     workspace: &Path,
     hidden: &[String],
 ) -> Result<Ready, Failure> {
-    let refreshed = refresh(core, thread, Follow::of(task)).await?;
+    let refreshed = refresh(changes, thread, Follow::of(task)).await?;
     let (branch, mut notes) = (refreshed.branch, refreshed.notes);
     notes.extend(refreshed.problem);
     if refreshed.place.is_none() {
         // A turn can do without the remote, but not without its files: a pointer would stay in the checkout.
-        let source = Source::of(core, thread).await?;
+        let source = Source::of(changes, thread).await?;
         branch.fetch_lfs(&source.mirror, &source.remote, &branch.head().await?).await?;
     }
-    let checkout = checkout(core, workspace);
+    let checkout = checkout(changes, workspace);
     let before = checkout.commit().ok();
     if !Box::pin(checkout.update(&branch)).await? {
         notes.push(
@@ -53,14 +58,14 @@ pub(crate) async fn prepare(
         );
     }
     let is_due = refreshed.place.is_some() && before != Some(checkout.commit()?);
-    let mut ready = Box::pin(complete(core, task, thread, &checkout, is_due)).await?;
+    let mut ready = Box::pin(complete(changes, task, thread, &checkout, is_due)).await?;
     ready.notes.splice(..0, notes);
     if checkout.is_unfinished() {
         let note = "An earlier turn left a merge or a rebase under way. Nothing is pushed until it is finished or aborted.";
         ready.notes.push(note.into());
     }
     if task.terms.update {
-        checkout.start_merge(&branch.base().await?, &named(core, thread, &task.worker)).await?;
+        checkout.start_merge(&branch.base().await?, &named(changes, thread, &task.worker)).await?;
     }
     checkout.hide(hidden).await?;
     Ok(ready)
@@ -68,49 +73,49 @@ pub(crate) async fn prepare(
 
 /// Makes a folder exactly the branch's tip, with no fetch, for a check to run in.
 pub(crate) async fn prepare_check(
-    core: &Arc<Core>,
+    changes: &Arc<Changes>,
     task: &Task,
     thread: &Thread,
     workspace: &Path,
 ) -> Result<Ready, Failure> {
-    let checkout = checkout(core, workspace);
-    with_branch(core, thread, checkout.reset(&branch(core, &thread.id))).await?;
-    Box::pin(complete(core, task, thread, &checkout, false)).await
+    let checkout = checkout(changes, workspace);
+    with_branch(changes, thread, checkout.reset(&branch(changes, &thread.id))).await?;
+    Box::pin(complete(changes, task, thread, &checkout, false)).await
 }
 
 /// Adds the submodules to a checkout. If `is_due`, their repositories are fetched even where the commit is known.
 async fn complete(
-    core: &Arc<Core>,
+    changes: &Arc<Changes>,
     task: &Task,
     thread: &Thread,
     checkout: &Checkout,
     is_due: bool,
 ) -> Result<Ready, Failure> {
-    let (branch, repo) = (branch(core, &thread.id), thread.repo.as_deref().unwrap_or_default());
-    let base = base_of(core, thread, &branch).await?;
-    let mut head = Revision::new(repo, branch.as_mirror(), checkout.commit()?);
+    let (branch, repo) = (branch(changes, &thread.id), &repository_of(thread)?);
+    let base = base_of(changes, thread, &branch).await?;
+    let mut head = Revision::new(repo, branch.as_mirror(), &checkout.commit()?);
     if task.terms.untrusted || thread.untrusted {
         // With no default branch to go by, a commit that does not exist vouches for nothing.
-        let nothing = || Revision::new(repo, branch.as_mirror(), "0".repeat(40));
+        let nothing = || Revision::new(repo, branch.as_mirror(), &"0".repeat(40));
         head.trusted = Some(Arc::new(base.clone().unwrap_or_else(nothing)));
     }
     let mut ready = Ready { notes: Vec::new(), base, head, read_paths: vec![branch.path().into()] };
     if checkout.may_have_submodules() {
-        let mut submodules = Submodules::fetch(core, &ready.head, &task.terms.caller, is_due).await?;
+        let mut submodules = Submodules::fetch(changes, &ready.head, &task.terms.caller, is_due).await?;
         ready.read_paths.extend(submodules.check_out(checkout).await?);
         ready.notes = submodules.notes;
     }
     Ok(ready)
 }
 
-async fn base_of(core: &Core, thread: &Thread, branch: &Branch) -> Result<Option<Revision>, Failure> {
-    let repo = thread.repo.as_deref().unwrap_or_default();
-    if is_local(repo) {
+async fn base_of(changes: &Changes, thread: &Thread, branch: &Branch) -> Result<Option<Revision>, Failure> {
+    let repo = &repository_of(thread)?;
+    if repo.is_local() {
         let name = branch.base().await?;
         let is_pinned = thread.git_ref.as_ref().is_some_and(|named| *named != name);
         let tip = branch.remote_tip(&name).await?.filter(|_| !is_pinned);
-        return Ok(Some(Revision::new(repo, branch.as_mirror(), tip.unwrap_or(branch.first().await?))));
+        return Ok(Some(Revision::new(repo, branch.as_mirror(), &tip.unwrap_or(branch.first().await?))));
     }
-    let mirror = Source::of_repo(core, repo)?.mirror;
-    Ok(mirror.last_default().await?.map(|(_, commit)| Revision::new(repo, mirror, commit)))
+    let mirror = Source::of_repo(changes, repo)?.mirror;
+    Ok(mirror.last_default().await?.map(|(_, commit)| Revision::new(repo, mirror, &commit)))
 }

@@ -2,90 +2,92 @@
 //!
 //! What is approved is one head commit, one base and one style. If the head or the base has changed by then,
 //! nothing is merged.
-
-use std::sync::Arc;
+//!
+//! Invariant: once a merge is permitted, `Next::merge` stays set until its result is in the audit. A task that
+//! settles before then, by a cancel or after a crash, is recorded by `lifecycle::settle` as a merge of unknown result.
 
 use hopgate_forge_mirror::MergeStyle;
-use hopgate_ledger::{AuditKind, Stage};
+use hopgate_ledger::{AuditKind, CommitId, Outcome, Repository, Stage, Task, Thread, Tx};
+use hopgate_tasks::{Error, Result, Rules, lifecycle, policy::Proposal, rows::load_task};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{advance, permitted, report};
+use super::{
+    merge_retry::until_known,
+    service::Changes,
+    stage::{advance, complete, permitted, report},
+};
 use crate::{
-    Error, Outcome, RepoSettings, Task, Thread, core::Core, error::Result, forge::Forge, lifecycle,
-    policy::Proposal, scheduler::Run,
+    mirror::{MergeReport, Mirror},
+    runtime::Run,
+    settings::RepoSettings,
 };
 
+/// A merge as it is shown for approval, stored in `Next::merge`, and audited.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Merge {
     pub(crate) pull: u64,
-    pub(crate) head: String,
+    pub(crate) head: CommitId,
     pub(crate) base: String,
     /// `None` in a merge that was planned when every merge was a squash.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) style: Option<MergeStyle>,
 }
 
-pub(super) async fn merge(run: &Run, task: &Task, thread: &Thread) -> Result<()> {
-    let Some(forge) = run.core.forge.as_ref().filter(|_| task.next.wants_merge) else {
-        return super::complete(run).await;
-    };
-    let Some(planned) = task.next.merge.clone() else {
-        let merge = match plan(&run.core, forge, thread).await {
-            Ok(Some(merge)) => merge,
-            Ok(None) => {
-                return refuse(run, Outcome::Error, "The thread has no open pull request".into()).await;
-            }
-            Err(error @ Error::Ledger(_)) => return Err(error),
-            Err(error) => return refuse(run, Outcome::Error, error.to_string()).await,
-        };
-        return advance(run, move |_, _, task| {
-            task.next.merge = Some(json!(merge));
-            Ok(())
-        })
-        .await;
-    };
-    let merge: Merge = serde_json::from_value(planned).map_err(hopgate_ledger::Error::from)?;
-    if task.next.stage == Stage::Merge {
-        let repo = thread.repo.clone().unwrap_or_default();
-        return advance(run, move |core, tx, task| {
-            if permitted(core, tx, task, &merge.proposal(&repo))? {
-                task.next.stage = Stage::Merging;
-            }
-            Ok(())
-        })
-        .await;
-    }
-    let news =
-        match forge.merge(&run.core, thread, &merge.head, &merge.base, merge.style.unwrap_or_default()).await
-        {
-            Ok(news) => news,
-            Err(why) => return refuse(run, Outcome::Denied, why).await,
-        };
-    // A cancel comes too late now, and the record must not hide the merge.
-    let id = task.id.clone();
-    let merged = run.core.write_retrying(move |core, tx| {
-        let mut task = crate::core::load_task(tx, &id)?;
-        lifecycle::audit(tx, &task, AuditKind::Merge, lifecycle::GATEWAY, &json!(merge))?;
-        report(core, tx, &mut task, &news)?;
-        let note = task.next.report.clone();
-        lifecycle::settle(core, tx, &mut task, Outcome::Ok, note)
-    });
-    merged.await
-}
-
-async fn plan(core: &Arc<Core>, forge: &Forge, thread: &Thread) -> Result<Option<Merge>> {
-    let Some(pull) = forge.pull_head(core, thread).await?.filter(|pull| pull.open) else { return Ok(None) };
-    let repo = thread.repo.as_deref().unwrap_or_default();
-    let style = forge.merge_style(repo, configured_style(core, repo)).await?;
-    Ok(Some(Merge { pull: pull.number, head: pull.sha, base: pull.base, style: Some(style) }))
-}
-
-pub(crate) fn configured_style(core: &Core, repo: &str) -> Option<MergeStyle> {
-    RepoSettings::find(&core.repos(), repo, |settings| settings.merge_style)
+/// The audit's record of a merge. One that was made has neither `outcome` nor `reason`.
+#[derive(Serialize)]
+struct Audited<'a> {
+    #[serde(flatten)]
+    merge: &'a Merge,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outcome: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
 }
 
 impl Merge {
+    pub(crate) fn load(task: &Task) -> Result<Option<Self>> {
+        Ok(task
+            .next
+            .merge
+            .as_ref()
+            .map(Self::deserialize)
+            .transpose()
+            .map_err(hopgate_ledger::Error::from)?)
+    }
+
+    pub(crate) fn store(&self, task: &mut Task) {
+        task.next.merge = Some(json!(self));
+    }
+
+    /// Audits the result of a merge that may have been made, and takes the merge off the task.
+    pub(crate) fn record(
+        &self,
+        rules: &Rules,
+        tx: &mut Tx,
+        task: &mut Task,
+        result: &MergeReport,
+    ) -> Result<()> {
+        task.next.merge = None;
+        let (outcome, reason) = match result {
+            MergeReport::Refused(_) => return Ok(()),
+            MergeReport::Merged(_) => (None, None),
+            MergeReport::Queued(_) => (Some("queued"), None),
+            MergeReport::Unknown(why) => (Some("unknown"), Some(rules.masker.mask(why))),
+        };
+        let detail = json!(Audited { merge: self, outcome, reason });
+        lifecycle::audit(tx, task, AuditKind::Merge, lifecycle::GATEWAY, &detail)
+    }
+
+    /// What people are told when the forge has not said how the merge came out.
+    pub(crate) fn unknown_note(&self, why: &str) -> String {
+        format!(
+            "Whether pull request #{} was merged is not known. {}. Look at the pull request.",
+            self.pull,
+            why.trim_end_matches('.')
+        )
+    }
+
     pub(crate) fn proposal(&self, repo: &str) -> Proposal {
         let Self { pull, head, base, style } = self;
         let (verb, how) = match style.unwrap_or_default() {
@@ -93,14 +95,82 @@ impl Merge {
             MergeStyle::Rebase => ("Rebase-merge", ""),
             MergeStyle::RebaseMerge => ("Rebase-merge", ", with a merge commit"),
             MergeStyle::FastForwardOnly => ("Merge", ", as a fast-forward"),
-            _ => ("Merge", ", with a merge commit"),
+            MergeStyle::Merge | _ => ("Merge", ", with a merge commit"),
         };
         let summary = format!("{verb} pull request {repo}#{pull} into {base}, at commit {head}{how}.");
         Proposal::new("merge", json!(self), summary)
     }
 }
 
-async fn refuse(run: &Run, outcome: Outcome, why: String) -> Result<()> {
-    let note = format!("{}. Nothing was merged; ask again when that is mended.", why.trim_end_matches('.'));
-    advance(run, move |core, tx, task| lifecycle::settle(core, tx, task, outcome, note.clone())).await
+/// The merge stages of a task. Each call takes one step: the plan, the permission or the merge.
+pub(super) async fn merge(changes: &Changes, run: &Run, task: &Task, thread: &Thread) -> Result<()> {
+    let Some(mirror) = changes.mirror().filter(|_| task.next.wants_merge) else {
+        return complete(changes, run).await;
+    };
+    let Some(merge) = Merge::load(task)? else {
+        let planned = match plan(&mirror, thread).await {
+            Ok(Some(merge)) => Ok(merge),
+            Ok(None) => Err("The thread has no open pull request".to_owned()),
+            Err(error @ Error::Ledger(_)) => return Err(error),
+            Err(error) => Err(error.to_string()),
+        };
+        return advance(changes, run, move |rules, tx, task| {
+            match &planned {
+                Ok(merge) => merge.store(task),
+                Err(why) => lifecycle::settle(rules, tx, task, Outcome::Error, not_merged(why))?,
+            }
+            Ok(())
+        })
+        .await;
+    };
+    if task.next.stage == Stage::Merge {
+        let repo = thread.repository().map(|repo| repo.to_string()).unwrap_or_default();
+        return advance(changes, run, move |rules, tx, task| {
+            if permitted(rules, tx, task, &merge.proposal(&repo))? {
+                task.next.stage = Stage::Merging;
+            }
+            Ok(())
+        })
+        .await;
+    }
+    let send = || mirror.merge(thread, merge.pull, &merge.head, &merge.base, merge.style.unwrap_or_default());
+    let result = until_known(&run.cancel, send).await;
+    if matches!(result, MergeReport::Unknown(_)) && run.cancel.is_cancelled() {
+        // A canceled task settles as a merge of unknown result. After a shutdown the merge is asked for again.
+        return advance(changes, run, lifecycle::abandon).await;
+    }
+    let id = task.id.clone();
+    changes.store.write_retrying(move |rules, tx| conclude(rules, tx, &id, &merge, &result)).await
+}
+
+/// Settles the task by the merge's result. A cancel wins only over a refusal, as it must not hide a merge.
+fn conclude(rules: &Rules, tx: &mut Tx, task: &str, merge: &Merge, result: &MergeReport) -> Result<()> {
+    let mut task = load_task(tx, task)?;
+    merge.record(rules, tx, &mut task, result)?;
+    let (outcome, note) = match result {
+        MergeReport::Merged(note) | MergeReport::Queued(note) => {
+            report(rules, tx, &mut task, note)?;
+            (Outcome::Ok, task.next.report.clone())
+        }
+        MergeReport::Refused(_) if task.canceling => return lifecycle::abandon(rules, tx, &mut task),
+        MergeReport::Refused(why) => (Outcome::Denied, not_merged(why)),
+        MergeReport::Unknown(why) => (Outcome::Error, merge.unknown_note(why)),
+    };
+    lifecycle::settle(rules, tx, &mut task, outcome, note)
+}
+
+async fn plan(mirror: &Mirror, thread: &Thread) -> Result<Option<Merge>> {
+    let Some(repo) = thread.forge_repo() else { return Ok(None) };
+    let Some(pull) = mirror.pull_head(thread).await?.filter(|pull| pull.open) else { return Ok(None) };
+    let configured = configured_style(&mirror.store.config().repos, &repo.clone().into());
+    let style = mirror.merge_style(&repo, configured).await?;
+    Ok(Some(Merge { pull: pull.number, head: pull.sha, base: pull.base, style: Some(style) }))
+}
+
+pub(crate) fn configured_style(repos: &[RepoSettings], repo: &Repository) -> Option<MergeStyle> {
+    RepoSettings::find(repos, repo, |settings| settings.merge_style)
+}
+
+fn not_merged(why: &str) -> String {
+    format!("{}. Nothing was merged; ask again when that is fixed.", why.trim_end_matches('.'))
 }

@@ -1,12 +1,11 @@
 //! Where the review loop's branch goes: the forge's repository, or whatever a local checkout calls `origin`.
 
-use std::path::Path;
-
 use hopgate_launchers::workspace::{GitError, Remote, Upstream};
+use hopgate_ledger::{RepoRef, Repository};
+use hopgate_tasks::text;
 use url::Url;
 
-use super::remote::present_remote;
-use crate::{core::Core, request::is_local, text};
+use super::service::Changes;
 
 pub(crate) struct Origin {
     pub(crate) remote: Remote,
@@ -16,42 +15,53 @@ pub(crate) struct Origin {
 }
 
 /// Who keeps the pull requests.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Host {
-    /// The configured forge, where the name is `owner/name`.
-    Forge,
+    /// A repository of the configured forge.
+    Forge(RepoRef),
     /// GitHub, where the name is `HOST/owner/name`.
     GitHub,
     Other,
 }
 
 impl Origin {
-    pub(crate) async fn of(core: &Core, repo: &str) -> Result<Self, GitError> {
-        if !is_local(repo) {
-            return Ok(Self {
-                remote: present_remote(core, repo).await?,
-                host: Host::Forge,
-                name: repo.into(),
-            });
-        }
+    pub(crate) async fn of(changes: &Changes, repo: &Repository) -> Result<Self, GitError> {
+        let folder = match repo {
+            Repository::Local(folder) => folder,
+            Repository::Forge(repo) => {
+                let remote = present_remote(changes, repo).await?;
+                return Ok(Self { remote, host: Host::Forge(repo.clone()), name: repo.to_string() });
+            }
+        };
         let missing =
             || GitError::Unreachable("it has no remote named `origin` (see `git remote add`)".into());
-        let upstream = Upstream::of(Path::new(repo)).await?.ok_or_else(missing)?;
+        let upstream = Upstream::of(folder).await?.ok_or_else(missing)?;
         let (forge, enterprise) =
-            (core.forge.as_ref().map(|forge| forge.url()), std::env::var("GH_HOST").ok());
+            (changes.mirror().map(|mirror| mirror.forge.url().clone()), std::env::var("GH_HOST").ok());
         let (host, name) = match recognize(&upstream.written, forge.as_ref(), enterprise.as_deref()) {
             (Host::Other, _) => recognize(&upstream.remote.url, forge.as_ref(), enterprise.as_deref()),
             known => known,
         };
-        let remote = if host == Host::Forge { present_remote(core, &name).await? } else { upstream.remote };
+        let remote = match &host {
+            Host::Forge(repo) => present_remote(changes, repo).await?,
+            Host::GitHub | Host::Other => upstream.remote,
+        };
         Ok(Self { remote, host, name })
     }
 }
 
-/// The `owner/name` of an address on the configured forge.
-pub(super) fn on_forge(core: &Core, address: &str) -> Option<String> {
-    let (host, name) = recognize(address, Some(&core.forge.as_ref()?.url()), None);
-    (host == Host::Forge).then_some(name)
+/// The remote of a forge repository, under the name that it has now.
+pub(super) async fn present_remote(changes: &Changes, repo: &RepoRef) -> Result<Remote, GitError> {
+    let (url, token) = changes.required_mirror()?.git_remote_now(repo).await;
+    Ok(Remote::new(url, Some(token)))
+}
+
+/// The repository at an address on the configured forge.
+pub(super) fn on_forge(changes: &Changes, address: &str) -> Option<RepoRef> {
+    match recognize(address, Some(changes.mirror()?.forge.url()), None).0 {
+        Host::Forge(repo) => Some(repo),
+        Host::GitHub | Host::Other => None,
+    }
 }
 
 fn recognize(address: &str, forge: Option<&Url>, enterprise: Option<&str>) -> (Host, String) {
@@ -76,7 +86,7 @@ fn recognize(address: &str, forge: Option<&Url>, enterprise: Option<&str>) -> (H
     let host = if matches!(&*host, "ssh.github.com" | "www.github.com") { "github.com" } else { &host };
     let is_github = host == "github.com" || enterprise.is_some_and(|own| own.eq_ignore_ascii_case(host));
     match on_forge.map(|path| path.trim_start_matches('/')).filter(is_repo) {
-        Some(repo) => (Host::Forge, repo.into()),
+        Some(repo) => (Host::Forge(RepoRef::stored(repo)), repo.into()),
         None if is_github && is_repo(&path) => (Host::GitHub, format!("{host}/{path}")),
         None => (Host::Other, text::line(&format!("{host}/{path}"), 200)),
     }
@@ -94,10 +104,11 @@ mod tests {
     #[test]
     fn an_origin_is_known_in_each_form_and_shown_without_its_password() {
         let forge = Url::parse("https://git.example/gitea/").unwrap();
+        let widgets = || Host::Forge(RepoRef::stored("acme/widgets"));
         for (address, host, name) in [
-            ("https://me:secret@Git.Example/gitea/Acme/Widgets.git/", Host::Forge, "acme/widgets"),
-            ("git@git.example:acme/widgets.git", Host::Forge, "acme/widgets"),
-            ("ssh://git@git.example:2222/acme/widgets", Host::Forge, "acme/widgets"),
+            ("https://me:secret@Git.Example/gitea/Acme/Widgets.git/", widgets(), "acme/widgets"),
+            ("git@git.example:acme/widgets.git", widgets(), "acme/widgets"),
+            ("ssh://git@git.example:2222/acme/widgets", widgets(), "acme/widgets"),
             ("https://git.example:8443/gitea/acme/widgets", Host::Other, "git.example/gitea/acme/widgets"),
             ("git@github.com:acme/widgets.git", Host::GitHub, "github.com/acme/widgets"),
             ("ssh://git@ssh.github.com:443/acme/widgets", Host::GitHub, "github.com/acme/widgets"),

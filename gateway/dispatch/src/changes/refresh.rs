@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use hopgate_forge_mirror::{Pull, render::code};
+use hopgate_forge_mirror::{model::Pull, render::code};
 use hopgate_launchers::{
     Failure,
     workspace::{Branch, Followed, Following, GitError},
 };
+use hopgate_ledger::{Task, Thread};
+use hopgate_tasks::{lifecycle::GATEWAY, rows::load_thread};
 
 use super::{
-    author, branch, cancel, listed,
+    author::author,
+    cancel,
     remote::{self, Place, Source},
-    with_branch,
-};
-use crate::{
-    Task, Thread,
-    core::{Core, load_thread},
-    lifecycle::GATEWAY,
+    service::{Changes, branch, failed},
+    share::with_branch,
+    stage::listed,
 };
 
 const DROPPED: &str = "History was replaced, and this thread's unpushed commits do not fit on it. They are dropped; \
@@ -50,9 +50,13 @@ pub(crate) struct Refreshed {
 
 /// Starts the thread's branch if it is new, and takes up what has happened on the remote.
 /// An unreachable remote stops only a new branch.
-pub(crate) async fn refresh(core: &Arc<Core>, thread: &Thread, follow: Follow) -> Result<Refreshed, Failure> {
-    let branch = branch(core, &thread.id);
-    match with_branch(core, thread, catch_up(core, &thread.id, follow)).await {
+pub(crate) async fn refresh(
+    changes: &Arc<Changes>,
+    thread: &Thread,
+    follow: Follow,
+) -> Result<Refreshed, Failure> {
+    let branch = branch(changes, &thread.id);
+    match with_branch(changes, thread, catch_up(changes, &thread.id, follow)).await {
         Ok((refreshed, _)) => Ok(refreshed),
         Err(error @ GitError::Unreachable(_)) if branch.exists().await? => {
             let problem = Some(format!("The branch may be out of date, as {error}"));
@@ -64,22 +68,22 @@ pub(crate) async fn refresh(core: &Arc<Core>, thread: &Thread, follow: Follow) -
 
 /// [`refresh`] for whoever has the branch already. Where nothing has moved, it costs one request to git's server.
 pub(super) async fn catch_up(
-    core: &Arc<Core>,
+    changes: &Arc<Changes>,
     id: &str,
     follow: Follow,
 ) -> Result<(Refreshed, Source), GitError> {
     // Another seat may have renamed the branch since this one's task was launched.
-    let (branch, id) = (branch(core, id), id.to_owned());
-    let mut thread = core.read_retrying(move |tx| load_thread(tx, &id)).await.map_err(failed)?;
+    let (branch, id) = (branch(changes, id), id.to_owned());
+    let mut thread = changes.store.read_retrying(move |tx| load_thread(tx, &id)).await.map_err(failed)?;
     let mut notes = Vec::new();
-    if branch.exists().await? && !cancel::withdraw(core, &thread, &branch).await? {
+    if branch.exists().await? && !cancel::withdraw(changes, &thread, &branch).await? {
         notes.push(DROPPED.to_owned());
     }
 
-    let mut source = Source::of(core, &thread).await?;
-    let also = thread.issue.filter(|_| remote::is_on_pull(&thread)).map(remote::pull_ref);
+    let mut source = Source::of(changes, &thread).await?;
+    let also = remote::own_pull(&thread).map(remote::pull_ref);
     let ((), pull) =
-        tokio::try_join!(source.fetch_with(core, also.as_deref()), remote::pull_of(core, &thread))?;
+        tokio::try_join!(source.fetch_with(changes, also.as_deref()), remote::pull_of(changes, &thread))?;
     let mut place = Place::of(&source.mirror, &thread, pull.clone()).await?;
     if !branch.exists().await? {
         let (commit, base) = source.start(&thread, &place).await?;
@@ -92,17 +96,17 @@ pub(super) async fn catch_up(
             || place
                 .target
                 .as_ref()
-                .is_some_and(|(_, name)| [&pull.head.name, &pull.head.label].contains(&name))
+                .is_some_and(|target| [&pull.head.name, &pull.head.label].contains(&&target.branch))
     };
-    let merged = pull.filter(|pull| follow == Follow::Base && pull.merged && is_ours(pull));
+    let merged = pull.filter(|pull| follow == Follow::Base && pull.is_merged() && is_ours(pull));
     let mut following = Following::default();
     if let Some(pull) = &merged {
         // The merge may be newer than the fetch that ran beside the question.
-        source.fetch_with(core, also.as_deref()).await?;
+        source.fetch_with(changes, also.as_deref()).await?;
         if source.mirror.tip(&pull.base.name).await?.is_some() {
             branch.set_base(&pull.base.name).await?;
         }
-        following.merged = Some(pull.head.sha.clone());
+        following.merged = Some(pull.head.sha.to_string());
     } else if let Some(pull) = &place.pull {
         branch.set_base(&pull.base.name).await?;
     }
@@ -115,12 +119,17 @@ pub(super) async fn catch_up(
     let is_pinned = thread.git_ref.as_ref().is_some_and(|name| *name != base);
     following.base = follow == Follow::Base && !is_pinned && place.pull.is_none();
     following.tracked.clone_from(&place.tracked);
-    let followed = branch.catch_up(&source.mirror, &following, &author(core, &thread, GATEWAY).await).await?;
+    let followed =
+        branch.catch_up(&source.mirror, &following, &author(changes, &thread, GATEWAY).await).await?;
 
     if let Some(pull) = &merged {
-        thread = rename(core, &source, thread).await?;
+        thread = rename(changes, &source, thread).await?;
         place = Place::of(&source.mirror, &thread, None).await?;
-        notes.push(format!("Pull request #{} is merged, so this starts from {}.", pull.number, code(&base)));
+        notes.push(format!(
+            "Pull request #{} is merged, so this starts from {}.",
+            pull.item.number,
+            code(&base)
+        ));
     } else if followed == Followed::Restarted {
         notes.push(format!("The thread's branch was deleted, so this starts from {}.", code(&base)));
     }
@@ -141,7 +150,7 @@ pub(super) async fn catch_up(
 }
 
 /// Gives a thread whose pull request is merged a branch name that is free, for its next one.
-async fn rename(core: &Arc<Core>, source: &Source, thread: Thread) -> Result<Thread, GitError> {
+async fn rename(changes: &Arc<Changes>, source: &Source, thread: Thread) -> Result<Thread, GitError> {
     let short = remote::short_name(&thread).unwrap_or_default();
     let last = thread.branch.as_ref().and_then(|name| name.rsplit_once(&format!("{short}-"))?.1.parse().ok());
     let mut number: u32 = last.unwrap_or(1);
@@ -152,15 +161,11 @@ async fn rename(core: &Arc<Core>, source: &Source, thread: Thread) -> Result<Thr
             break name;
         }
     };
-    let renamed = core.write_retrying(move |_, tx| {
+    let renamed = changes.store.write_retrying(move |_, tx| {
         let mut thread = load_thread(tx, &thread.id)?;
         (thread.branch, thread.git_ref) = (Some(name.clone()), None);
         tx.save_thread(&thread)?;
         Ok(thread)
     });
     renamed.await.map_err(failed)
-}
-
-pub(super) fn failed(error: crate::Error) -> GitError {
-    GitError::Unreachable(error.to_string())
 }

@@ -1,66 +1,70 @@
 //! Where a thread's branch comes from, and where it goes.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use hopgate_forge_mirror::Pull;
+use hopgate_forge_mirror::model::{HeadRepo, Pull};
 use hopgate_launchers::workspace::{GitError, Mirror, Remote};
+use hopgate_ledger::{ItemKind, RepoRef, Repository, Thread};
+use hopgate_tasks::text;
+use serde::{Deserialize, Serialize};
 
-use super::origin::Origin;
-use crate::{Thread, core::Core, request::is_local, text};
+use super::{
+    origin::{Origin, present_remote},
+    service::{Changes, failed, repository_of},
+};
 
 /// The folder of branches that are the gateway's own, and what stands for it where a branch has that very name.
 const PREFIX: &str = "hopgate/";
 const FLAT_PREFIX: &str = "hopgate-";
-const PULL_PATIENCE: Duration = Duration::from_secs(30);
+const PULL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A repository and its mirror.
 pub(crate) struct Source {
     pub(crate) mirror: Mirror,
     pub(crate) remote: Remote,
     /// Its name, if it is on the forge.
-    name: Option<String>,
+    name: Option<RepoRef>,
 }
 
 impl Source {
-    pub(crate) async fn of(core: &Arc<Core>, thread: &Thread) -> Result<Self, GitError> {
-        let repo = thread.repo.as_deref().unwrap_or_default();
+    pub(crate) async fn of(changes: &Arc<Changes>, thread: &Thread) -> Result<Self, GitError> {
+        let repo = &repository_of(thread)?;
         if !follows_origin(thread) {
-            return Self::of_repo(core, repo);
+            return Self::of_repo(changes, repo);
         }
-        let remote = Origin::of(core, repo).await?.remote;
-        Ok(Self { mirror: mirror_of(core, &remote), remote, name: None })
+        let remote = Origin::of(changes, repo).await?.remote;
+        Ok(Self { mirror: mirror_of(changes, &remote), remote, name: None })
     }
 
-    pub(super) fn of_repo(core: &Core, repo: &str) -> Result<Self, GitError> {
-        let remote = match (is_local(repo), &core.forge) {
-            (true, _) => Remote::local(Path::new(repo)),
-            (false, Some(forge)) => {
-                let (url, token) = forge.git_remote(repo);
+    pub(super) fn of_repo(changes: &Changes, repo: &Repository) -> Result<Self, GitError> {
+        let remote = match repo {
+            Repository::Local(folder) => Remote::local(folder),
+            Repository::Forge(repo) => {
+                let (url, token) = changes.required_mirror()?.git_remote(repo);
                 Remote::new(url, Some(token))
             }
-            (false, None) => return Err(GitError::Unreachable("no forge is configured".into())),
         };
-        Ok(Self { mirror: mirror_of(core, &remote), remote, name: (!is_local(repo)).then(|| repo.into()) })
+        Ok(Self { mirror: mirror_of(changes, &remote), remote, name: repo.on_forge().cloned() })
     }
 
     /// Like [`Source::of_repo`], for work that does not begin with a fetch.
-    pub(super) async fn present(core: &Core, repo: &str) -> Result<Self, GitError> {
-        let mut source = Self::of_repo(core, repo)?;
-        if source.name.is_some() {
-            source.remote = present_remote(core, repo).await?;
+    pub(super) async fn present(changes: &Changes, repo: &Repository) -> Result<Self, GitError> {
+        let mut source = Self::of_repo(changes, repo)?;
+        if let Some(repo) = repo.on_forge() {
+            source.remote = present_remote(changes, repo).await?;
         }
         Ok(source)
     }
 
-    pub(crate) async fn fetch(&mut self, core: &Core) -> Result<(), GitError> {
-        self.fetch_with(core, None).await
+    pub(crate) async fn fetch(&mut self, changes: &Changes) -> Result<(), GitError> {
+        self.fetch_with(changes, None).await
     }
 
     /// Git must follow no redirect, so after one the forge is asked for the repository's present name.
-    pub(super) async fn fetch_with(&mut self, core: &Core, also: Option<&str>) -> Result<(), GitError> {
+    pub(super) async fn fetch_with(&mut self, changes: &Changes, also: Option<&str>) -> Result<(), GitError> {
         match (self.mirror.fetch(&self.remote, also).await, &self.name) {
             (Err(error), Some(name)) if is_redirect(&error) => {
-                self.remote = present_remote(core, name).await?;
+                self.remote = present_remote(changes, name).await?;
                 self.mirror.fetch(&self.remote, also).await
             }
             (fetched, _) => fetched,
@@ -71,7 +75,7 @@ impl Source {
     pub(super) async fn start(&self, thread: &Thread, place: &Place) -> Result<(String, String), GitError> {
         let (name, base) = match (&place.pull, &thread.git_ref) {
             (Some(pull), _) => {
-                (place.tracked.clone().unwrap_or_else(|| pull.head.sha.clone()), pull.base.name.clone())
+                (place.tracked.clone().unwrap_or_else(|| pull.head.sha.to_string()), pull.base.name.clone())
             }
             (None, Some(name)) if self.mirror.tip(name).await?.is_some() => {
                 (format!("refs/heads/{name}"), name.clone())
@@ -85,41 +89,67 @@ impl Source {
     }
 }
 
+/// A branch that is pushed to. It is stored as a pair.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(from = "(String, String)", into = "(String, String)")]
+pub(super) struct Destination {
+    pub(super) repo: Repository,
+    pub(super) branch: String,
+}
+
+impl From<(String, String)> for Destination {
+    fn from((repo, branch): (String, String)) -> Self {
+        Self { repo: Repository::stored(&repo), branch }
+    }
+}
+
+impl From<Destination> for (String, String) {
+    fn from(Destination { repo, branch }: Destination) -> Self {
+        (repo.to_string(), branch)
+    }
+}
+
 /// Where a thread's branch lives on the remote.
 pub(super) struct Place {
     /// The pull request that the thread is on.
     pub(super) pull: Option<Pull>,
     /// The mirror's ref that holds the branch as the remote has it, where that is known.
     pub(super) tracked: Option<String>,
-    /// The repository and branch that pushes go to. `None` until the thread has its issue.
-    pub(super) target: Option<(String, String)>,
+    /// Where pushes go. `None` until the thread has its issue.
+    pub(super) target: Option<Destination>,
 }
 
 impl Place {
     /// `pull` is the thread's [`pull_of`], and the mirror has been fetched with its [`pull_ref`].
     pub(super) async fn of(mirror: &Mirror, thread: &Thread, pull: Option<Pull>) -> Result<Self, GitError> {
-        let repo = thread.repo.clone().unwrap_or_default();
+        let repo = repository_of(thread)?;
         let name = pushed_name(mirror, thread).await?;
         let mut place = Self {
             pull: pull.filter(|_| is_on_pull(thread)),
             tracked: name.as_ref().map(|name| format!("refs/heads/{name}")),
-            target: name.clone().map(|name| (repo.clone(), name)),
+            target: name.clone().map(|branch| Destination { repo: repo.clone(), branch }),
         };
         let Some(pull) = &place.pull else { return Ok(place) };
-        let head = pull_ref(pull.number);
-        if pull.state != "open" {
+        let head = pull_ref(pull.item.number);
+        if !pull.is_open() {
             if mirror.tip(&name.unwrap_or_default()).await?.is_none() {
                 place.tracked = Some(head);
             }
         } else if pull.is_from_fork() {
-            let fork = pull.head.repo.as_ref().map(|fork| fork.full_name.to_lowercase()).unwrap_or_default();
+            let fork = match &pull.head_repo {
+                HeadRepo::Fork(fork) => fork.clone(),
+                // No repository has the empty name, so a push to a deleted fork fails.
+                HeadRepo::Same | HeadRepo::DeletedFork => RepoRef::stored(""),
+            };
             // Gitea moves this ref a moment after a push to the fork. Until then it would look like a force-push.
-            let is_current = mirror.resolve(&head).await?.as_ref() == Some(&pull.head.sha);
-            (place.tracked, place.target) =
-                (is_current.then_some(head), Some((fork, pull.head.name.clone())));
+            let is_current = mirror.resolve(&head).await?.as_deref() == Some(pull.head.sha.as_str());
+            (place.tracked, place.target) = (
+                is_current.then_some(head),
+                Some(Destination { repo: Repository::Forge(fork), branch: pull.head.name.clone() }),
+            );
         } else {
             place.tracked = Some(format!("refs/heads/{}", pull.head.name));
-            place.target = Some((repo, pull.head.name.clone()));
+            place.target = Some(Destination { repo, branch: pull.head.name.clone() });
         }
         Ok(place)
     }
@@ -127,7 +157,12 @@ impl Place {
 
 /// Whether a thread works on its pull request's branch. Once that is merged, it has a branch of its own.
 pub(crate) fn is_on_pull(thread: &Thread) -> bool {
-    thread.is_pull && thread.branch.is_none()
+    own_pull(thread).is_some()
+}
+
+/// The number of the pull request whose branch the thread works on.
+pub(super) fn own_pull(thread: &Thread) -> Option<u64> {
+    thread.item().filter(|item| item.is_pull() && thread.branch.is_none()).map(|item| item.number)
 }
 
 pub(super) fn pull_ref(number: u64) -> String {
@@ -135,23 +170,21 @@ pub(super) fn pull_ref(number: u64) -> String {
 }
 
 /// The pull request that the thread is on, or else the last that was opened for it.
-pub(super) async fn pull_of(core: &Core, thread: &Thread) -> Result<Option<Pull>, GitError> {
-    let unreachable = |error: &dyn std::error::Error| GitError::Unreachable(error.to_string());
-    let (Some(forge), Some(repo)) = (&core.forge, thread.repo.as_deref().filter(|repo| !is_local(repo)))
-    else {
-        return Ok(None);
-    };
+pub(super) async fn pull_of(changes: &Changes, thread: &Thread) -> Result<Option<Pull>, GitError> {
+    let (Some(mirror), Some(repo)) = (changes.mirror(), thread.forge_repo()) else { return Ok(None) };
     let id = thread.id.clone();
-    let number = match is_on_pull(thread) {
-        true => thread.issue,
-        false => core.read_retrying(move |tx| Ok(tx.pull_of(&id)?)).await.map_err(|error| unreachable(&error))?,
+    let number = match own_pull(thread) {
+        Some(number) => Some(number),
+        None => changes.store.read_retrying(move |tx| Ok(tx.pull_of(&id)?)).await.map_err(failed)?,
     };
     let Some(number) = number else { return Ok(None) };
-    match tokio::time::timeout(PULL_PATIENCE, forge.gitea().pull(repo, number)).await {
+    match tokio::time::timeout(PULL_TIMEOUT, mirror.forge.client().pull(&repo.item(ItemKind::Pull, number)))
+        .await
+    {
         Ok(Ok(pull)) => Ok(Some(pull)),
         // It was deleted, and the next push opens another.
         Ok(Err(hopgate_forge_mirror::ForgeError::NotFound)) if !is_on_pull(thread) => Ok(None),
-        Ok(Err(error)) => Err(unreachable(&error)),
+        Ok(Err(error)) => Err(GitError::Unreachable(error.to_string())),
         Err(_) => Err(GitError::Unreachable("the forge does not answer".into())),
     }
 }
@@ -159,22 +192,30 @@ pub(super) async fn pull_of(core: &Core, thread: &Thread) -> Result<Option<Pull>
 /// Whether a local repository only stands for its origin, as it does once the review loop has named the branch.
 /// Nothing but the loop pushes there.
 pub(crate) fn follows_origin(thread: &Thread) -> bool {
-    thread.branch.is_some() && thread.repo.as_deref().is_some_and(is_local)
+    thread.branch.is_some() && is_local(thread)
 }
 
-/// A repository of the forge, under the name that it has now.
-pub(super) async fn present_remote(core: &Core, repo: &str) -> Result<Remote, GitError> {
-    let forge = core.forge.as_ref().ok_or_else(|| GitError::Unreachable("no forge is configured".into()))?;
-    let (url, token) = forge.git_remote_now(repo).await;
-    Ok(Remote::new(url, Some(token)))
+/// Whether a thread works on a folder of this machine.
+pub(crate) fn is_local(thread: &Thread) -> bool {
+    thread.repository().is_some_and(|repo| repo.is_local())
+}
+
+/// Refuses a push for a thread whose repository was deleted, as its name now belongs to another.
+pub(crate) fn require_same_repo(thread: &Thread) -> Result<(), GitError> {
+    if thread.is_parted() && thread.issue_repository() == thread.forge_repo() {
+        return Err(GitError::Refused(
+            "the thread's repository was deleted, and another has its name".into(),
+        ));
+    }
+    Ok(())
 }
 
 pub(super) fn is_redirect(error: &GitError) -> bool {
     ["301", "302", "307", "308"].iter().any(|status| error.to_string().contains(&format!("error: {status}")))
 }
 
-fn mirror_of(core: &Core, remote: &Remote) -> Mirror {
-    Mirror::at(core.data_dir.join("mirrors").join(text::digest([&remote.url])))
+fn mirror_of(changes: &Changes, remote: &Remote) -> Mirror {
+    Mirror::at(changes.data_dir.join("mirrors").join(text::digest([&remote.url])))
 }
 
 /// Whether a branch's name says that it is the gateway's own.
@@ -193,11 +234,11 @@ pub(crate) async fn pushed_name(mirror: &Mirror, thread: &Thread) -> Result<Opti
 
 /// The name of the gateway's own branch for a thread, without its prefix.
 pub(super) fn short_name(thread: &Thread) -> Option<String> {
-    if thread.repo.as_deref().is_some_and(is_local) {
+    if is_local(thread) {
         // The end of an id is its random part.
         return Some(format!("thread-{}", thread.id.rsplit('-').next().unwrap_or_default()));
     }
-    Some(format!("issue-{}", thread.issue?))
+    Some(format!("issue-{}", thread.item()?.number))
 }
 
 /// Git cannot have both a branch `hopgate` and one below `hopgate/`.

@@ -10,18 +10,19 @@ use std::{
 };
 
 use hopgate_forge_mirror::render::code;
-use hopgate_launchers::workspace::{Checkout, GitError, Remote, Submodule};
+use hopgate_launchers::{
+    Failure,
+    workspace::{Checkout, GitError, Remote, Submodule},
+};
+use hopgate_ledger::{Caller, Repository};
+use hopgate_tasks::{request::repo_name, rights};
 
 use super::{
-    Revision, listed,
     origin::{self, Host, Origin},
     remote::Source,
-};
-use crate::{
-    Caller,
-    core::Core,
-    request::{is_local, repo_name},
-    rights,
+    revision::Revision,
+    service::{Changes, checkout},
+    stage::listed,
 };
 
 const MOST: usize = 100;
@@ -39,7 +40,7 @@ pub(super) struct Submodules {
 impl Submodules {
     /// Unless `is_due`, a repository is fetched only if its mirror lacks the commit.
     pub(super) async fn fetch(
-        core: &Arc<Core>,
+        changes: &Arc<Changes>,
         root: &Revision,
         caller: &Caller,
         is_due: bool,
@@ -47,7 +48,7 @@ impl Submodules {
         let (mut all, mut seen) = (Self::default(), 0);
         let mut waiting = VecDeque::from([(String::new(), root.clone(), 1, root.trusted.as_deref())]);
         while let Some((prefix, outer, depth, trusted)) = waiting.pop_front() {
-            for submodule in outer.store.submodules(&outer.commit).await? {
+            for submodule in outer.store.submodules(outer.commit.as_str()).await? {
                 let path = format!("{prefix}{}", submodule.path);
                 seen += 1;
                 if seen > MOST || depth > DEEPEST {
@@ -55,12 +56,12 @@ impl Submodules {
                     return Ok(all);
                 }
                 let fetched = async {
-                    let repo = locate(core, &outer.repo, &submodule)
+                    let repo = locate(changes, &outer.repo, &submodule)
                         .await
                         .ok_or("it is not on the configured forge")?;
-                    let vouched = pins_on(core, trusted, &repo).await;
-                    permit(core, &repo, caller, trusted.is_some() && vouched.is_empty()).await?;
-                    let fetched = fetch_one(core, repo, &submodule.commit, is_due).await?;
+                    let vouched = pins_on(changes, trusted, &repo).await;
+                    permit(changes, &repo, caller, trusted.is_some() && vouched.is_empty()).await?;
+                    let fetched = fetch_one(changes, repo, &submodule.commit, is_due).await?;
                     Ok::<_, String>((fetched, vouched.contains(&submodule.commit)))
                 };
                 match fetched.await {
@@ -87,13 +88,13 @@ impl Submodules {
     pub(super) async fn check_out(&mut self, checkout: &Checkout) -> Result<Vec<PathBuf>, GitError> {
         checkout.keep_submodules(&Vec::from_iter(self.fetched.iter().map(|(path, ..)| path.clone()))).await?;
         for (path, Revision { store, commit, .. }, remote) in &self.fetched {
-            let absent = store.fetch_lfs(remote, commit).await?;
+            let absent = store.fetch_lfs(remote, commit.as_str()).await?;
             if !absent.is_empty() {
                 let note =
                     format!("These LFS files of {} could not be fetched: {}.", code(path), listed(&absent));
                 self.notes.push(note);
             }
-            if !checkout.update_submodule(path, store, commit).await? {
+            if !checkout.update_submodule(path, store, commit.as_str()).await? {
                 self.notes.push(format!(
                     "The submodule {} keeps an earlier turn's changes, and is not updated.",
                     code(path)
@@ -104,23 +105,60 @@ impl Submodules {
     }
 }
 
-/// The repository that a submodule of `outer` stands for.
-async fn locate(core: &Core, outer: &str, submodule: &Submodule) -> Option<String> {
-    let url = submodule.url.trim();
-    let mut outer = outer.to_owned();
-    if is_local(&outer) {
-        // The person's own copy has commits that are pushed nowhere yet.
-        let root = PathBuf::from(Remote::local(Path::new(&outer)).url).canonicalize().ok()?;
-        let own = root.join(&submodule.path);
-        if own.canonicalize().is_ok_and(|real| real == own) && own.join(".git").exists() {
-            return own.to_str().map(Into::into);
-        }
-        let origin = Origin::of(core, &outer).await.ok().filter(|origin| origin.host == Host::Forge);
-        outer = origin.map(|origin| origin.name).unwrap_or_default();
+impl Revision {
+    /// The path and commit of each submodule that this caller gets.
+    pub(crate) async fn submodules(
+        &self,
+        changes: &Arc<Changes>,
+        caller: &Caller,
+    ) -> Result<Vec<String>, Failure> {
+        Ok(Submodules::fetch(changes, self, caller, false).await?.pins())
     }
-    let is_relative = url.starts_with("../") || url.starts_with("./");
-    let name = if is_relative { resolve(&outer, url)? } else { origin::on_forge(core, url)? };
-    repo_name(&name).ok().filter(|name| !is_local(name))
+
+    /// Checks it out with its LFS files and the submodules that this caller gets, and makes `FOLDER.gateway` too.
+    /// Returns the folders that a sandbox must see for git to work there.
+    pub(crate) async fn check_out(
+        &self,
+        changes: &Arc<Changes>,
+        caller: &Caller,
+        folder: &Path,
+    ) -> Result<Vec<PathBuf>, Failure> {
+        self.store
+            .fetch_lfs(&Source::present(changes, &self.repo).await?.remote, self.commit.as_str())
+            .await?;
+        let checkout = checkout(changes, folder);
+        checkout.reset_to(&self.store, self.commit.as_str()).await?;
+        let mut submodules = Submodules::fetch(changes, self, caller, false).await?;
+        let mut paths = submodules.check_out(&checkout).await?;
+        paths.push(self.store.path().into());
+        Ok(paths)
+    }
+}
+
+/// The repository that a submodule of `outer` stands for.
+async fn locate(changes: &Changes, outer: &Repository, submodule: &Submodule) -> Option<Repository> {
+    let url = submodule.url.trim();
+    let outer = match outer {
+        Repository::Forge(repo) => Some(repo.clone()),
+        Repository::Local(folder) => {
+            // The person's own copy has commits that are pushed nowhere yet.
+            let root = PathBuf::from(Remote::local(folder).url).canonicalize().ok()?;
+            let own = root.join(&submodule.path);
+            if own.canonicalize().is_ok_and(|real| real == own) && own.join(".git").exists() {
+                return own.to_str().is_some().then_some(Repository::Local(own));
+            }
+            match Origin::of(changes, outer).await.map(|origin| origin.host) {
+                Ok(Host::Forge(repo)) => Some(repo),
+                Ok(Host::GitHub | Host::Other) | Err(_) => None,
+            }
+        }
+    };
+    let name = if url.starts_with("../") || url.starts_with("./") {
+        resolve(outer.as_ref().map_or("", |repo| repo.path()), url)?
+    } else {
+        origin::on_forge(changes, url)?.to_string()
+    };
+    repo_name(&name).ok().filter(|repo| !repo.is_local())
 }
 
 /// A relative address, from `owner/name`.
@@ -137,24 +175,29 @@ fn resolve(outer: &str, url: &str) -> Option<String> {
 }
 
 /// The commits at which a trusted revision has this repository as a submodule.
-async fn pins_on(core: &Core, trusted: Option<&Revision>, repo: &str) -> Vec<String> {
+async fn pins_on(changes: &Changes, trusted: Option<&Revision>, repo: &Repository) -> Vec<String> {
     let (Some(trusted), mut pins) = (trusted, Vec::new()) else { return Vec::new() };
-    for known in trusted.store.submodules(&trusted.commit).await.unwrap_or_default() {
-        if locate(core, &trusted.repo, &known).await.as_deref() == Some(repo) {
+    for known in trusted.store.submodules(trusted.commit.as_str()).await.unwrap_or_default() {
+        if locate(changes, &trusted.repo, &known).await.as_ref() == Some(repo) {
             pins.push(known.commit);
         }
     }
     pins
 }
 
-async fn permit(core: &Core, repo: &str, caller: &Caller, must_be_public: bool) -> Result<(), String> {
+async fn permit(
+    changes: &Changes,
+    repo: &Repository,
+    caller: &Caller,
+    must_be_public: bool,
+) -> Result<(), String> {
     rights::require_repo(caller, repo).map_err(|refusal| refusal.to_string())?;
-    let Some(forge) = core.forge.as_ref().filter(|_| !is_local(repo)) else { return Ok(()) };
-    forge.locate(core, repo, None).await.map_err(|refusal| refusal.to_string())?;
+    let (Some(mirror), Some(repo)) = (changes.mirror(), repo.on_forge()) else { return Ok(()) };
+    mirror.locate(repo, None).await.map_err(|refusal| refusal.to_string())?;
     if !must_be_public {
         return Ok(());
     }
-    match forge.gitea().repo(repo).await {
+    match mirror.forge.client().repo(repo).await {
         Ok(found) if !found.private => Ok(()),
         _ => {
             Err("a stranger's work gets a private repository only if the default branch names it too".into())
@@ -163,16 +206,16 @@ async fn permit(core: &Core, repo: &str, caller: &Caller, must_be_public: bool) 
 }
 
 async fn fetch_one(
-    core: &Core,
-    repo: String,
+    changes: &Changes,
+    repo: Repository,
     commit: &str,
     is_due: bool,
 ) -> Result<(Revision, Remote), String> {
     let fetched = async {
-        let mut source = Source::of_repo(core, &repo)?;
+        let mut source = Source::of_repo(changes, &repo)?;
         let has_commit = source.mirror.path().exists() && source.mirror.resolve(commit).await?.is_some();
         if is_due || !has_commit {
-            source.fetch(core).await.or_else(|error| if has_commit { Ok(()) } else { Err(error) })?;
+            source.fetch(changes).await.or_else(|error| if has_commit { Ok(()) } else { Err(error) })?;
         }
         if !has_commit && !source.mirror.fetch_commit(&source.remote, commit).await? {
             return Err(GitError::UnknownRef(commit.into()));
@@ -181,7 +224,7 @@ async fn fetch_one(
         Ok(source)
     };
     let Source { mirror, remote, .. } = fetched.await.map_err(|error: GitError| error.to_string())?;
-    Ok((Revision::new(&repo, mirror, commit.into()), remote))
+    Ok((Revision::new(&repo, mirror, commit), remote))
 }
 
 #[cfg(test)]

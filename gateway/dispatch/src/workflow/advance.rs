@@ -5,26 +5,25 @@
 
 use std::collections::VecDeque;
 
-use hopgate_ledger::Tx;
-use hopgate_workflows::{Answer, Ask, Command, Event as Happened};
+use hopgate_ledger::{Door, Event, File, Outcome, Task, Tx};
+use hopgate_tasks::{
+    Change, Error, Request, Result, Rules,
+    admission::{Origin, admit},
+    hops::Asker,
+    lifecycle,
+    rows::{load_task, load_thread},
+    text,
+};
+use hopgate_workflows::{Answer, Ask, Command, Event as Happened, Summary};
+use serde::Serialize;
 use serde_json::json;
 
 use super::{
-    UNKNOWN_STEP,
     journal::Entries,
-    open::after_resume,
     record::{Halt, Record, Step},
 };
-use crate::{
-    Door, Error, Event, File, Outcome, Request, Task,
-    admission::{Origin, admit},
-    core::{Core, load_task, load_thread},
-    error::Result,
-    forge::Change,
-    hops::Asker,
-    lifecycle, text,
-};
 
+pub(super) const UNKNOWN_STEP: &str = "The workflow asks for a step that this gateway cannot take.";
 const LONGEST_CHUNK: usize = 256 << 10;
 const LONGEST_NOTE: usize = 8 << 10;
 /// In the status of a step that completed, though its change is not where later steps see it.
@@ -32,7 +31,7 @@ const SIDE_BRANCH: &str = "side branch";
 const LONGEST_SEAT: usize = 120;
 
 pub(super) struct Advance<'a, 't> {
-    core: &'a Core,
+    rules: &'a Rules,
     tx: &'a mut Tx<'t>,
     task: Task,
     pub(super) record: Record,
@@ -48,9 +47,17 @@ pub(super) struct Advanced {
     pub(super) seen: Vec<(String, u64)>,
 }
 
+/// The artifact `loop.json`.
+#[derive(Serialize)]
+struct LoopFile<'a> {
+    #[serde(flatten)]
+    summary: Summary,
+    id: &'a str,
+}
+
 impl<'a, 't> Advance<'a, 't> {
-    pub(super) fn new(core: &'a Core, tx: &'a mut Tx<'t>, task: Task, record: Record) -> Self {
-        Self { core, tx, task, record, entries: Entries::default() }
+    pub(super) fn new(rules: &'a Rules, tx: &'a mut Tx<'t>, task: Task, record: Record) -> Self {
+        Self { rules, tx, task, record, entries: Entries::default() }
     }
 
     pub(super) fn feed(&mut self, event: Happened) -> Result<()> {
@@ -111,8 +118,8 @@ impl<'a, 't> Advance<'a, 't> {
             }
         }
         let requests = self.tx.requests(&self.task.id)?;
-        if let Some(said) = requests.last().filter(|_| requests.len() > self.record.heard) {
-            self.record.heard = requests.len();
+        if let Some(said) = requests.last().filter(|_| requests.len() > self.record.processed) {
+            self.record.processed = requests.len();
             if let Some((_, step)) = asking.take() {
                 let mut request = Request::new(&step.agent, &said.text);
                 (request.task, request.files) = (Some(step.id), said.files.clone());
@@ -128,10 +135,10 @@ impl<'a, 't> Advance<'a, 't> {
         match (asking, self.task.outcome) {
             (Some((step, task)), None) => {
                 let question = format!("{} asks, in the step `{}`:\n\n{}", task.worker, step.name, task.note);
-                lifecycle::wait(self.core, self.tx, &mut self.task, Outcome::Question, &question)
+                lifecycle::wait(self.rules, self.tx, &mut self.task, Outcome::Question, &question)
             }
             (None, Some(Outcome::Question)) => {
-                lifecycle::resume(self.core, self.tx, &mut self.task, String::new())
+                lifecycle::resume(self.rules, self.tx, &mut self.task, String::new())
             }
             _ => Ok(()),
         }
@@ -146,7 +153,7 @@ impl<'a, 't> Advance<'a, 't> {
 
     fn submit(&mut self, mut request: Request, origin: Origin) -> Result<Task> {
         request.door = Door::Step;
-        admit(self.core, self.tx, request.checked(&self.core.masker)?, origin)
+        admit(self.rules, self.tx, request.checked(&self.rules.masker)?, origin)
     }
 
     fn admit(&mut self, ask: &Ask) -> Result<()> {
@@ -170,7 +177,7 @@ impl<'a, 't> Advance<'a, 't> {
 
     fn relay(&mut self, step: &str, verb: &str, text: &str) -> Result<()> {
         if self.record.options.verbose && !text.is_empty() {
-            let note = self.core.masker.mask(&format!("`{step}` {verb}:\n{text}"));
+            let note = self.rules.masker.mask(&format!("`{step}` {verb}:\n{text}"));
             self.tx.append(&self.task.id, Event::Note(text::cut(&note, LONGEST_CHUNK)))?;
         }
         Ok(())
@@ -178,7 +185,7 @@ impl<'a, 't> Advance<'a, 't> {
 
     /// Tells the task's readers and the live log.
     pub(super) fn note(&mut self, line: &str) -> Result<String> {
-        let line = text::cut(&self.core.masker.mask(line), LONGEST_NOTE);
+        let line = text::cut(&self.rules.masker.mask(line), LONGEST_NOTE);
         self.tx.append(&self.task.id, Event::Note(line.clone()))?;
         let time = chrono::DateTime::from_timestamp_millis(self.tx.now()).unwrap_or_default();
         let dated = format!("{} {line}", time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true));
@@ -197,7 +204,7 @@ impl<'a, 't> Advance<'a, 't> {
 
     pub(super) fn attach(&mut self, name: &str, text: &str) -> Result<()> {
         let media_type = mime_guess::from_path(name).first_or_text_plain().to_string();
-        let text = text::cut(&self.core.masker.mask(text), self.core.limits.artifact_size);
+        let text = text::cut(&self.rules.masker.mask(text), self.rules.limits.artifact_size);
         let file = File::new(name, media_type, text.into_bytes());
         self.tx.append(&self.task.id, Event::Artifact(file.clone()))?;
         self.entries.files.push(file);
@@ -205,7 +212,7 @@ impl<'a, 't> Advance<'a, 't> {
     }
 
     fn reply(&mut self, reply: &str) -> Result<()> {
-        let reply = self.core.masker.mask(reply);
+        let reply = self.rules.masker.mask(reply);
         let mut rest = reply.as_str();
         while !rest.is_empty() {
             let (chunk, later) = rest.split_at(rest.floor_char_boundary(LONGEST_CHUNK));
@@ -218,17 +225,16 @@ impl<'a, 't> Advance<'a, 't> {
     pub(super) fn store(mut self) -> Result<Advanced> {
         if !self.entries.lines.is_empty() {
             if let Some(run) = self.record.review_loop() {
-                let mut summary = json!(run.summary());
-                summary.as_object_mut().map(|fields| fields.insert("id".into(), self.record.id().into()));
+                let summary = json!(LoopFile { summary: run.summary(), id: self.record.id() });
                 self.attach("loop.json", &format!("{summary:#}\n"))?;
                 self.attach(
                     "decisions.md",
                     &format!("# Decisions\n\n- {}\n", self.record.decisions.join("\n- ")),
                 )?;
             }
-            lifecycle::mirror(self.core, self.tx, &self.task, Change::Progress)?;
+            lifecycle::notify(self.rules, self.tx, &self.task, Change::Progress)?;
         }
-        // News would earn the task another turn, and the messages that it stands for are read already.
+        // A pending prompt would give the task another turn, though its messages are processed already.
         if self.task.next.news.take().is_some() {
             self.tx.update_task(&self.task)?;
         }
@@ -237,6 +243,12 @@ impl<'a, 't> Advance<'a, 't> {
         let seen = watched.map(|id| Ok((id.clone(), self.tx.last_event(id)?))).collect::<Result<_>>()?;
         Ok(Advanced { task: self.task, record: self.record, entries: self.entries, seen })
     }
+}
+
+/// What follows the word of a message that says `resume` alone, or `resume:` and more.
+pub(super) fn after_resume(message: &str) -> Option<&str> {
+    let (word, note) = message.split_once([':', '\n']).unwrap_or((message, ""));
+    word.trim().trim_end_matches(['.', '!']).eq_ignore_ascii_case("resume").then(|| note.trim())
 }
 
 fn answer_of(tx: &Tx, step: &Task) -> Result<Answer> {

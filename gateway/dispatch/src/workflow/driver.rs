@@ -1,29 +1,28 @@
-//! A workflow's turn: wait for the steps, carry out the effects, and end where the state machine halts.
+//! A launched workflow run: its transactions, and the wait for its steps.
 
 use std::{collections::HashMap, sync::Arc};
 
 use futures::{StreamExt, future::join_all, stream::select_all};
-use hopgate_launchers::{Ending, Failure, FailureKind};
+use hopgate_ledger::{Event, Outcome, Task, Thread, ToolState};
+use hopgate_tasks::{
+    Error, Result, control,
+    lifecycle::GATEWAY,
+    rows::{load_task, load_thread},
+    text,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Workflow,
     advance::{Advance, Advanced},
-    journal::{Journal, LIVE_LOG},
+    journal::Journal,
     open::open,
-    record::{Halt, Record, Step},
-    review,
+    record::{Record, Step},
+    service::Workflows,
 };
-use crate::{
-    Error, Event, Outcome, Task, ToolState, control,
-    core::{load_task, load_thread},
-    error::Result,
-    lifecycle::GATEWAY,
-    scheduler::Run,
-    streams, text,
-};
+use crate::{live_turn::LiveTurn, runtime::Run, settings::Workflow, snapshot};
 
 pub(super) struct Driver {
+    pub(super) services: Arc<Workflows>,
     pub(super) run: Run,
     pub(super) workflow: Arc<Workflow>,
     /// Fires when the turn is over.
@@ -31,90 +30,44 @@ pub(super) struct Driver {
     /// The task and the record as the last transaction left them.
     pub(super) task: Task,
     pub(super) record: Record,
-    journal: Journal,
+    pub(super) journal: Journal,
     /// For the task and each step, the last event that the last transaction saw.
     seen: HashMap<String, u64>,
     /// For each step, the last event that is in the live log.
     logged: HashMap<String, u64>,
 }
 
-pub(super) async fn drive(run: Run, workflow: Arc<Workflow>, over: &CancellationToken) -> Ending {
-    let driven = async {
-        let (mut driver, is_left_over) = Driver::launch(run, workflow, over.clone()).await?;
-        if is_left_over { driver.wind_down().await } else { driver.go_on().await }
-    };
-    driven.await.unwrap_or_else(|error| failed(format!("The workflow cannot go on: {error}."), String::new()))
-}
-
-fn failed(reason: String, remedy: String) -> Ending {
-    Ending::Failed(Failure::new(FailureKind::Error, reason, remedy))
-}
-
 impl Driver {
     /// Also says whether the task was left by a gateway that lived only for it.
-    async fn launch(run: Run, workflow: Arc<Workflow>, over: CancellationToken) -> Result<(Self, bool)> {
+    pub(super) async fn launch(
+        services: Arc<Workflows>,
+        run: Run,
+        workflow: Arc<Workflow>,
+        over: CancellationToken,
+    ) -> Result<(Self, bool)> {
         let (id, shared) = (run.task.clone(), Arc::clone(&workflow));
-        let launched = run.core.write_retrying(move |core, tx| {
+        let launched = services.store.write_retrying(move |rules, tx| {
             let task = load_task(tx, &id)?;
             let (advance, is_left_over) = match tx.workflow_run::<Record>(&id)? {
-                None => (open(core, tx, task, &shared)?, false),
+                None => (open(rules, tx, task, &shared)?, false),
                 Some(record) => {
-                    let is_unasked = record.halt.is_none() && tx.requests(&id)?.len() <= record.heard;
+                    let is_unasked = record.halt.is_none() && tx.requests(&id)?.len() <= record.processed;
                     let is_left_over = record.options.foreground && is_unasked;
-                    (Advance::new(core, tx, task, record), is_left_over)
+                    (Advance::new(rules, tx, task, record), is_left_over)
                 }
             };
             let mut advanced = advance.store()?;
             // A crash may have come between a commit and its files.
-            advanced.entries.files = crate::snapshot::artifacts(tx, &id)?;
+            advanced.entries.files = snapshot::artifacts(tx, &id)?;
             Ok((advanced, is_left_over))
         });
         let (Advanced { task, record, entries, seen }, is_left_over) = launched.await?;
-        let (journal, seen) = (Journal::of(&run.core, &record), HashMap::from_iter(seen));
+        let (journal, seen) = (Journal::of(&services.changes.data_dir, &record), HashMap::from_iter(seen));
         journal.write(&entries).await;
-        Ok((Self { run, workflow, over, task, record, journal, logged: seen.clone(), seen }, is_left_over))
-    }
-
-    async fn go_on(&mut self) -> Result<Ending> {
-        loop {
-            self.advance(|advance| advance.catch_up()).await?;
-            match (self.record.steps.is_empty(), self.record.effect.clone(), self.record.halt.clone()) {
-                (false, ..) => self.await_news().await?,
-                (true, Some(effect), _) => {
-                    let event = review::perform(self, effect).await?;
-                    self.advance(move |advance| advance.feed(event.clone())).await?;
-                }
-                (true, None, halt) => return self.end(halt).await,
-            }
-        }
-    }
-
-    /// Starts nothing, but lets a step that has had its turn be committed, so that the resume finds its answer.
-    async fn wind_down(&mut self) -> Result<Ending> {
-        for Step { task, .. } in &self.record.steps {
-            let id = task.clone();
-            if !self.run.core.read_retrying(move |tx| load_task(tx, &id)).await?.state.is_waiting() {
-                self.run.aside(None, streams::settled(&self.run.core, task)).await;
-            }
-        }
-        self.end(Some(Halt::Failed("The `hopgate loop` command that ran this task has ended.".into()))).await
-    }
-
-    async fn end(&mut self, halt: Option<Halt>) -> Result<Ending> {
-        if let Some(log) = self.journal.end_of_log().await {
-            self.advance(move |advance| advance.attach(LIVE_LOG, &log)).await?;
-        }
-        let remedy = match (self.record.review_loop(), self.workflow.listed) {
-            (None, _) => "Each step is a task of its own, with its whole answer.".into(),
-            (Some(_), true) => format!("To resume, say `resume` to `{}` in this thread.", self.workflow.name),
-            (Some(_), false) => format!("To resume: `hopgate loop --resume {}`.", self.record.id()),
-        };
-        Ok(match halt {
-            Some(Halt::Done) => Ending::Done,
-            Some(Halt::Question(question)) => Ending::Question(question),
-            Some(Halt::Failed(reason)) => failed(reason, remedy),
-            None => failed("The workflow has nothing to wait for and no result.".into(), remedy),
-        })
+        Ok((
+            Self { services, run, workflow, over, task, record, journal, logged: seen.clone(), seen },
+            is_left_over,
+        ))
     }
 
     /// One transaction on the run.
@@ -123,9 +76,9 @@ impl Driver {
         work: impl Fn(&mut Advance) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
         let id = self.task.id.clone();
-        let advanced = self.run.core.write_retrying(move |core, tx| {
+        let advanced = self.services.store.write_retrying(move |rules, tx| {
             let (task, record) = (load_task(tx, &id)?, Record::load(tx, &id)?);
-            let mut advance = Advance::new(core, tx, task, record);
+            let mut advance = Advance::new(rules, tx, task, record);
             work(&mut advance)?;
             advance.store()
         });
@@ -144,7 +97,8 @@ impl Driver {
     async fn log_rest(&self, step: &Step, after: u64) -> Result<()> {
         if self.record.review_loop().is_some() {
             let id = step.task.clone();
-            let rest = self.run.core.read_retrying(move |tx| Ok(tx.events(&id, after, u32::MAX)?)).await?;
+            let rest =
+                self.services.store.read_retrying(move |tx| Ok(tx.events(&id, after, u32::MAX)?)).await?;
             self.journal
                 .append(&rest.iter().map(|update| logged_as(&update.event)).collect::<String>())
                 .await;
@@ -152,33 +106,40 @@ impl Driver {
         Ok(())
     }
 
-    pub(super) async fn thread(&self) -> Result<crate::Thread> {
-        let id = self.task.thread.clone();
-        self.run.core.read_retrying(move |tx| load_thread(tx, &id)).await
+    /// The turn, to ask the policy in its name.
+    pub(super) fn live_turn(&self) -> LiveTurn {
+        let Workflows { store, streams, .. } = &*self.services;
+        LiveTurn::new(store.clone(), streams.clone(), &self.run, &self.task, self.over.clone())
     }
 
-    /// Waits, without a place in the scheduler, until a step or the task itself changes its state.
-    async fn await_news(&mut self) -> Result<()> {
+    pub(super) async fn thread(&self) -> Result<Thread> {
+        let id = self.task.thread.clone();
+        self.services.store.read_retrying(move |tx| load_thread(tx, &id)).await
+    }
+
+    /// Waits, without a slot in the scheduler, until a step or the task itself changes its state.
+    pub(super) async fn await_change(&mut self) -> Result<()> {
         let (run, steps, woken) = (self.run.clone(), self.record.steps.clone(), CancellationToken::new());
-        let asides = steps.iter().map(async |step| {
-            if run.aside(Some(step.lane.clone()), woken.cancelled()).await.is_none() {
+        let store = self.services.store.clone();
+        let waits = steps.iter().map(async |step| {
+            if run.without_slot(Some(step.lane.clone()), woken.cancelled()).await.is_none() {
                 // The step has asked this workflow for something, and each would wait for the other.
                 let id = step.task.clone();
-                let _ = run.core.write(move |core, tx| control::cancel(core, tx, &id, GATEWAY)).await;
+                let _ = store.write(move |rules, tx| control::cancel(rules, tx, &id, GATEWAY)).await;
             }
         });
         let watch = async {
             let _wakes = woken.drop_guard_ref();
             self.watch().await
         };
-        futures::join!(join_all(asides), watch).1
+        futures::join!(join_all(waits), watch).1
     }
 
     async fn watch(&mut self) -> Result<()> {
         let follow = |(id, seen): (&String, &u64)| {
             let (id, is_step) = (id.clone(), *id != self.task.id);
             let from = if is_step { self.logged.get(&id).copied().unwrap_or(0) } else { *seen };
-            streams::follow(&self.run.core, &id, from).map(move |update| (id.clone(), update))
+            self.services.streams.follow(&id, from).map(move |update| (id.clone(), update))
         };
         let mut updates = select_all(self.seen.iter().map(follow));
         while let Some((id, update)) = updates.next().await {
@@ -191,11 +152,17 @@ impl Driver {
                         Some(status.note.as_str())
                     }
                     Event::Text(_) => None,
-                    _ => Some(line.trim()).filter(|line| self.record.options.verbose && !line.is_empty()),
+                    Event::Asked(_)
+                    | Event::Status(_)
+                    | Event::Tool(_)
+                    | Event::Note(_)
+                    | Event::Refused(_)
+                    | Event::Artifact(_)
+                    | _ => Some(line.trim()).filter(|line| self.record.options.verbose && !line.is_empty()),
                 };
                 if let Some(note) = note.map(|note| Event::Note(format!("`{name}`: {note}"))) {
                     let own = self.task.id.clone();
-                    self.run.core.write(move |_, tx| Ok(tx.append(&own, note)?)).await?;
+                    self.services.store.write(move |_, tx| Ok(tx.append(&own, note)?)).await?;
                 }
             }
             if matches!(update.event, Event::Status(_))
@@ -220,6 +187,6 @@ fn logged_as(event: &Event) -> String {
         }
         Event::Note(note) => format!("\n· {note}\n"),
         Event::Refused(what) => format!("\n· refused: {what}\n"),
-        _ => String::new(),
+        Event::Asked(_) | Event::Status(_) | Event::Tool(_) | Event::Artifact(_) | _ => String::new(),
     }
 }

@@ -4,16 +4,16 @@
 
 use std::{
     io::{self, SeekFrom},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
+use hopgate_ledger::File;
 use tokio::{
     fs,
     io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt},
 };
 
 use super::record::Record;
-use crate::{File, core::Core};
 
 pub(super) const LIVE_LOG: &str = "live.log";
 /// How much of the live log's end is its artifact.
@@ -30,8 +30,8 @@ pub(super) struct Entries {
 pub(super) struct Journal(Option<PathBuf>);
 
 impl Journal {
-    pub(super) fn of(core: &Core, record: &Record) -> Self {
-        Self(record.review_loop().map(|_| core.data_dir.join("loops").join(record.id())))
+    pub(super) fn of(data_dir: &Path, record: &Record) -> Self {
+        Self(record.review_loop().map(|_| data_dir.join("loops").join(record.id())))
     }
 
     pub(super) async fn write(&self, entries: &Entries) {
@@ -45,7 +45,7 @@ impl Journal {
             }
             Ok(())
         };
-        complain(written.await);
+        warn_on_error(written.await);
         self.append(&entries.lines.iter().map(|line| format!("\n{line}\n")).collect::<String>()).await;
     }
 
@@ -58,7 +58,7 @@ impl Journal {
             log.write_all(text.as_bytes()).await?;
             log.flush().await
         };
-        complain(appended.await);
+        warn_on_error(appended.await);
     }
 
     pub(super) async fn end_of_log(&self) -> Option<String> {
@@ -70,7 +70,7 @@ impl Journal {
     }
 }
 
-fn complain(written: io::Result<()>) {
+fn warn_on_error(written: io::Result<()>) {
     if let Err(error) = written {
         tracing::warn!(%error, "a loop's files could not be written; its task has them as artifacts");
     }

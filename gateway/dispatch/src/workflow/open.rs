@@ -1,19 +1,22 @@
 //! Finds the run that a launched task drives: its own, a new one, or the loop that it resumes.
 
-use hopgate_ledger::Tx;
+use hopgate_ledger::{CallerKind, Task, Tx};
+use hopgate_tasks::{Error, Result, Rules, control, lifecycle::GATEWAY, rights, rows::load_thread};
 use hopgate_workflows::{Event, Invalid, LoopSettings, State};
 use serde_json::Value;
 
 use super::{
-    Workflow, WorkflowKind,
-    advance::Advance,
+    advance::{Advance, after_resume},
     record::{Halt, Options, Record},
 };
-use crate::{CallerKind, Error, Task, control, core::load_thread, error::Result, lifecycle::GATEWAY, rights};
+use crate::{
+    settings::{Workflow, WorkflowKind},
+    snapshot,
+};
 
 /// Sets up a task's run on its first launch.
 pub(super) fn open<'a, 't>(
-    core: &'a crate::core::Core,
+    rules: &'a Rules,
     tx: &'a mut Tx<'t>,
     task: Task,
     workflow: &Workflow,
@@ -26,15 +29,15 @@ pub(super) fn open<'a, 't>(
         WorkflowKind::Graph(graph) => {
             (Record::new(&task, State::graph(graph.clone(), &request)), Event::Start)
         }
-        WorkflowKind::ReviewLoop(preset) => review_loop(core, tx, &task, workflow, preset, &request)?,
+        WorkflowKind::ReviewLoop(preset) => review_loop(rules, tx, &task, workflow, preset, &request)?,
     };
-    let mut advance = Advance::new(core, tx, task, record);
+    let mut advance = Advance::new(rules, tx, task, record);
     advance.feed(event)?;
     Ok(advance)
 }
 
 fn review_loop(
-    core: &crate::core::Core,
+    rules: &Rules,
     tx: &mut Tx,
     task: &Task,
     workflow: &Workflow,
@@ -43,7 +46,7 @@ fn review_loop(
 ) -> Result<(Record, Event)> {
     let mut options = read_options(task.terms.options.clone())?;
     let caller = &task.terms.caller;
-    if load_thread(tx, &task.thread)?.repo.is_none() {
+    if load_thread(tx, &task.thread)?.repository().is_none() {
         return Err(Error::Invalid(
             "the review loop needs a repository; name one as `metadata.hopgate.repo`".into(),
         ));
@@ -86,7 +89,7 @@ fn review_loop(
     if let Some(open) =
         last_task.map(|id| tx.task(id)).transpose()?.flatten().filter(|it| !it.state.is_settled())
     {
-        control::cancel(core, tx, &open.id, GATEWAY)?;
+        control::cancel(rules, tx, &open.id, GATEWAY)?;
     }
 
     let Some(mut record) = earlier.filter(|_| resumes) else {
@@ -97,12 +100,10 @@ fn review_loop(
             Event::Start,
         ));
     };
-    for file in
-        record.tasks.last().map(|id| crate::snapshot::artifacts(tx, id)).transpose()?.unwrap_or_default()
-    {
+    for file in record.tasks.last().map(|id| snapshot::artifacts(tx, id)).transpose()?.unwrap_or_default() {
         // Whoever keeps a file in step with the plan must not get the old one back.
         if file.name != "plan.md" || given.plan.is_none() {
-            tx.append(&task.id, crate::Event::Artifact(file))?;
+            tx.append(&task.id, hopgate_ledger::Event::Artifact(file))?;
         }
     }
     let note = note.unwrap_or(if is_retry { "" } else { request }).to_owned();
@@ -110,19 +111,13 @@ fn review_loop(
     record.tasks.push(task.id.clone());
     record.merge_by = merge_by.or(record.merge_by.filter(|by| may_merge && *by == caller.id));
     options.settings.plan = None;
-    (record.options, record.heard) = (options, 1);
+    (record.options, record.processed) = (options, 1);
     Ok((record, event))
 }
 
 fn weakens_review(given: &LoopSettings) -> bool {
     [&given.planner, &given.implementer, &given.reviewer, &given.check].iter().any(|it| it.is_some())
         || given.skip_plan_review == Some(true)
-}
-
-/// What follows the word of a message that says `resume` alone, or `resume:` and more.
-pub(super) fn after_resume(message: &str) -> Option<&str> {
-    let (word, note) = message.split_once([':', '\n']).unwrap_or((message, ""));
-    word.trim().trim_end_matches(['.', '!']).eq_ignore_ascii_case("resume").then(|| note.trim())
 }
 
 fn read_options(options: Option<Value>) -> Result<Options> {

@@ -1,10 +1,11 @@
 //! What the ledger keeps of one run of a workflow.
 
-use hopgate_ledger::Tx;
+use hopgate_ledger::{Task, Tx};
+use hopgate_tasks::{Result, rows::not_found};
 use hopgate_workflows::{Effect, Loop, LoopSettings, State};
 use serde::{Deserialize, Serialize};
 
-use crate::{Task, core::not_found, error::Result, queue::Lane};
+use crate::runtime::Lane;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -17,7 +18,8 @@ pub(super) struct Record {
     pub(super) effect: Option<Effect>,
     pub(super) halt: Option<Halt>,
     /// How many of the task's messages have been acted on.
-    pub(super) heard: usize,
+    #[serde(rename = "heard")]
+    pub(super) processed: usize,
     /// The decision log, with a time on each line.
     pub(super) decisions: Vec<String>,
     pub(super) options: Options,
@@ -64,7 +66,7 @@ impl Record {
             steps: Vec::new(),
             effect: None,
             halt: None,
-            heard: 1,
+            processed: 1,
             decisions: Vec::new(),
             options: Options::default(),
             merge_by: None,
@@ -87,7 +89,7 @@ impl Record {
     pub(super) fn review_loop(&self) -> Option<&Loop> {
         match &self.state {
             State::Loop(run) => Some(run),
-            _ => None,
+            State::Graph(_) | _ => None,
         }
     }
 }

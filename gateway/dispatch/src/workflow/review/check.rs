@@ -6,16 +6,18 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use hopgate_launchers::{self as launchers, Ending, FailureKind, Sandbox, Turn};
+use hopgate_tasks::policy::Proposal;
 use hopgate_workflows::{Event, Evidence, Role};
 use serde_json::json;
 
-use super::{Attempt, Setback, Work, stop};
+use super::{
+    setback::{Attempt, Setback, stop},
+    work::Work,
+};
 use crate::{
     changes,
     environment::{self, Source},
-    policy::Proposal,
     shell,
-    turn::TurnHost,
 };
 
 /// How much of the output's start, and how much of its end, is kept.
@@ -23,37 +25,44 @@ const KEPT_OUTPUT: usize = 256 << 10;
 
 impl Work<'_> {
     pub(super) async fn check(&self, command: &str, head: &str) -> Attempt<Event> {
-        let (driver, core) = (&*self.driver, &self.driver.run.core);
+        let driver = &*self.driver;
         let summary = format!("Run this check:\n{command}");
         self.permit(Proposal::new("command", json!({ "command": command }), summary), None).await?;
 
         // No seat has this name, as an agent's starts with a letter or digit.
-        let folder = core.data_dir.join("threads").join(&self.thread.id).join("_check");
+        let folder = self.changes().data_dir.join("threads").join(&self.thread.id).join("_check");
         let mut turn = Turn::default();
         (turn.home, turn.workspace) = (folder.join("home"), folder.join("workspace"));
         (turn.task, turn.request, turn.cancel) =
             (driver.task.id.clone(), command.into(), driver.over.child_token());
-        turn.registries = core.registries(self.thread.repo.as_deref());
+        turn.registries = self.store().config().registries(self.thread.repository().as_ref());
         for path in [&turn.home, &turn.workspace] {
             tokio::fs::create_dir_all(path).await.map_err(launchers::workspace::GitError::from)?;
         }
-        let ready = changes::prepare_check(core, &driver.task, &self.thread, &turn.workspace).await?;
+        let ready =
+            changes::prepare_check(self.changes(), &driver.task, &self.thread, &turn.workspace).await?;
         turn.read_paths.clone_from(&ready.read_paths);
-        if ready.head.commit != head {
+        if ready.head.commit.as_str() != head {
             return stop("The branch moved before the check could run. Resume to review it anew.");
         }
 
         let runner =
             self.shell().map_err(|error| Setback::Stop(format!("The check cannot run: {error}.")))?;
         let _entered = match Source::of(&ready, &driver.task) {
-            Some(sources) => {
-                Some(environment::enter(&driver.run, sources, runner.needs().environment, &mut turn).await?)
-            }
+            Some(sources) => Some(
+                environment::enter(
+                    &driver.services.environments,
+                    &driver.run,
+                    sources,
+                    runner.needs().environment,
+                    &mut turn,
+                )
+                .await?,
+            ),
             None => None,
         };
-        changes::checkout(core, &turn.workspace).exclude().await?;
-        let mut events =
-            runner.run(turn, Arc::new(TurnHost::new(&driver.run, &driver.task, driver.over.clone())));
+        changes::checkout(self.changes(), &turn.workspace).exclude().await?;
+        let mut events = runner.run(turn, Arc::new(driver.live_turn()));
         let (mut start, mut end, mut left_out) = (String::new(), String::new(), 0);
         let ending = loop {
             let text = match events.next().await {
@@ -81,14 +90,16 @@ impl Work<'_> {
                 output += &format!("\n[{}]\n", failure.reason.replace("the CLI", "the check"));
                 false
             }
-            _ => return stop("The check was cut short."),
+            Ending::Question(_) | Ending::Canceled | Ending::SessionGone | _ => {
+                return stop("The check was cut short.");
+            }
         };
-        Ok(Event::Checked(Evidence::new(passed, core.masker.mask(&output))))
+        Ok(Event::Checked(Evidence::new(passed, self.store().mask(&output))))
     }
 
     fn shell(&self) -> Result<Arc<dyn launchers::Runner>, Box<dyn std::error::Error>> {
         let mut shell = shell::spec("check", false)?;
-        shell.sandbox = if self.driver.run.core.sandbox_off { Sandbox::Off } else { Sandbox::On };
+        shell.sandbox = if self.store().config().sandbox_off { Sandbox::Off } else { Sandbox::On };
         if let Some(own) = self.driver.workflow.spec(self.state.settings().agent(Role::Implementer)).cloned()
         {
             (shell.read_paths, shell.hidden, shell.env) = (own.read_paths, own.hidden, own.env);

@@ -4,14 +4,13 @@
 
 use std::{process::Stdio, time::Duration};
 
-use hopgate_forge_mirror::MergeStyle;
-use hopgate_forge_mirror::NewPull;
+use hopgate_forge_mirror::{MergeStyle, NewPull};
+use hopgate_tasks::text;
 use hopgate_workflows::{Checks, Pull, Standing};
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::{Attempt, Setback, stop};
-use crate::text;
+use super::setback::{Attempt, Setback, stop};
 
 const TIME_LIMIT: Duration = Duration::from_mins(2);
 /// GitHub takes 65,536 characters.
@@ -31,6 +30,14 @@ struct PullView {
     base_ref_name: String,
     status_check_rollup: Option<Vec<Check>>,
     comments: Vec<Comment>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RepoView {
+    squash_merge_allowed: bool,
+    merge_commit_allowed: bool,
+    rebase_merge_allowed: bool,
 }
 
 /// A check run has `name`, `status` and `conclusion`; a commit status has `context` and `state`.
@@ -85,8 +92,7 @@ impl GitHub<'_> {
     }
 
     pub(super) async fn standing(&self, number: u64) -> Attempt<(Standing, String)> {
-        let fields = "state,headRefOid,baseRefName,statusCheckRollup";
-        let view: PullView = self.read(&["view", &number.to_string(), "--json", fields]).await?;
+        let view = self.view(number).await?;
         if view.state == "CLOSED" {
             return stop("The merge is refused: the pull request is closed. Reopen it, then resume.");
         }
@@ -96,18 +102,23 @@ impl GitHub<'_> {
 
     /// The first that the repository allows. If `gh` does not say, a squash is tried.
     pub(super) async fn merge_style(&self) -> MergeStyle {
+        let fields = "squashMergeAllowed,mergeCommitAllowed,rebaseMergeAllowed";
+        let view = run(&["repo", "view", self.0, "--json", fields], "").await.unwrap_or_default();
+        let view: RepoView = serde_json::from_str(&view).unwrap_or_default();
         let styles = [
-            ("squashMergeAllowed", MergeStyle::Squash),
-            ("mergeCommitAllowed", MergeStyle::Merge),
-            ("rebaseMergeAllowed", MergeStyle::Rebase),
+            (view.squash_merge_allowed, MergeStyle::Squash),
+            (view.merge_commit_allowed, MergeStyle::Merge),
+            (view.rebase_merge_allowed, MergeStyle::Rebase),
         ];
-        let fields = styles.map(|(field, _)| field).join(",");
-        let view = run(&["repo", "view", self.0, "--json", &fields], "").await.unwrap_or_default();
-        let view: serde_json::Value = serde_json::from_str(&view).unwrap_or_default();
-        let allowed = styles.into_iter().find(|(field, _)| view.get(field) == Some(&true.into()));
-        allowed.map(|(_, style)| style).unwrap_or_default()
+        styles.into_iter().find_map(|(is_allowed, style)| is_allowed.then_some(style)).unwrap_or_default()
     }
 
+    pub(super) async fn is_merged(&self, number: u64, head: &str) -> Attempt<bool> {
+        let view = self.view(number).await?;
+        Ok(view.state == "MERGED" && view.head_ref_oid == head)
+    }
+
+    /// Asks for the merge. With a merge queue, `gh` succeeds once the pull request is in line.
     pub(super) async fn merge(&self, number: u64, head: &str, style: MergeStyle, title: &str) -> Attempt<()> {
         let (pull, flag) = (number.to_string(), format!("--{}", style.name()));
         let mut merge = vec!["merge", &pull, &flag, "--match-head-commit", head];
@@ -115,12 +126,12 @@ impl GitHub<'_> {
         if style != MergeStyle::Rebase {
             merge.extend(["--subject", title]);
         }
-        self.pr(&merge, "").await?;
-        // With a merge queue, `gh` succeeds once the pull request is in line.
-        match self.standing(number).await?.0.merged {
-            true => Ok(()),
-            false => stop("GitHub has taken the merge but not made it yet. Resume to see whether it has."),
-        }
+        self.pr(&merge, "").await.map(drop)
+    }
+
+    async fn view(&self, number: u64) -> Attempt<PullView> {
+        let fields = "state,headRefOid,baseRefName,statusCheckRollup";
+        self.read(&["view", &number.to_string(), "--json", fields]).await
     }
 
     async fn pr(&self, args: &[&str], input: &str) -> Attempt<String> {

@@ -2,16 +2,26 @@
 //!
 //! Invariant: the head and its checks are read again after any wait for a person, and the merge itself
 //! names the head, so the forge refuses it if that moves in between.
+//!
+//! While a merge is being sent, the task holds it in `Next::merge`. So a task that is cut short just then says
+//! that the result is unknown.
 
 use std::time::Duration;
 
-use hopgate_ledger::AuditKind;
+use hopgate_ledger::CommitId;
+use hopgate_tasks::{policy::Proposal, rows::load_task};
 use hopgate_workflows::Event;
-use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{Attempt, Work, pulls::Pulls, stop};
-use crate::{changes::merge::Merge, policy::Proposal};
+use super::{
+    pulls::Pulls,
+    setback::{Attempt, stop},
+    work::Work,
+};
+use crate::{
+    changes::{merge::Merge, merge_retry::until_known},
+    mirror::MergeReport,
+};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
@@ -25,22 +35,57 @@ impl Work<'_> {
         let Some(pulls) = Pulls::of(self, &origin) else {
             return stop("The merge is refused: the checkout's origin is no longer the pull request's.");
         };
-        let mut merge = Merge { pull, head: head.into(), base: base.clone(), style: None };
+        let mut merge = Merge { pull, head: CommitId::stored(head), base: base.clone(), style: None };
         let mut by = self.driver.record.merge_by.clone();
+        if let Some(sent) = Merge::load(&self.driver.task)? {
+            // The gateway stopped while it was sending the merge.
+            let found = until_known(&self.driver.over, || pulls.find_result(&sent)).await;
+            self.record(&sent, found.clone()).await?;
+            match found {
+                MergeReport::Merged(_) => return Ok(merged(by)),
+                MergeReport::Unknown(why) => return unknown(&sent, &why),
+                MergeReport::Queued(_) | MergeReport::Refused(_) => {}
+            }
+        }
+        let mut result = MergeReport::Merged(String::new());
         if self.is_ready(&pulls, pull, head, &base, wait).await? {
-            let style = pulls.merge_style().await?;
-            merge.style = Some(style);
+            merge.style = Some(pulls.merge_style().await?);
             let must_ask = Some("The review loop merges only on a person's word.");
             by = self.permit(Proposal { must_ask, ..merge.proposal(&origin.name) }, by).await?;
             if self.is_ready(&pulls, pull, head, &base, Duration::ZERO).await? {
-                pulls.merge(pull, head, style, title).await?;
+                self.mark_sent(&merge).await?;
+                result = until_known(&self.driver.over, || pulls.merge(&merge, title)).await;
             }
         }
-        self.audit(AuditKind::Merge, json!(merge)).await?;
-        Ok(Event::Merged(by.unwrap_or_else(|| "whoever merged it".into())))
+        self.record(&merge, result.clone()).await?;
+        match result {
+            MergeReport::Merged(_) => Ok(merged(by)),
+            MergeReport::Queued(why) | MergeReport::Refused(why) => stop(why),
+            MergeReport::Unknown(why) => unknown(&merge, &why),
+        }
     }
 
-    /// False if that very head is merged already, as it is after a crash just then.
+    async fn mark_sent(&self, merge: &Merge) -> Attempt<()> {
+        let (id, merge) = (self.driver.task.id.clone(), merge.clone());
+        let marked = self.store().write_retrying(move |_, tx| {
+            let mut task = load_task(tx, &id)?;
+            merge.store(&mut task);
+            Ok(tx.update_task(&task)?)
+        });
+        Ok(marked.await?)
+    }
+
+    async fn record(&self, merge: &Merge, result: MergeReport) -> Attempt<()> {
+        let (id, merge) = (self.driver.task.id.clone(), merge.clone());
+        let recorded = self.store().write_retrying(move |rules, tx| {
+            let mut task = load_task(tx, &id)?;
+            merge.record(rules, tx, &mut task, &result)?;
+            Ok(tx.update_task(&task)?)
+        });
+        Ok(recorded.await?)
+    }
+
+    /// False if that very head is merged already.
     async fn is_ready(
         &self,
         pulls: &Pulls<'_>,
@@ -63,8 +108,16 @@ impl Work<'_> {
                 Some(_) if standing.may_improve(head) && Instant::now() < deadline => {}
                 Some(refusal) => return stop(refusal),
             }
-            self.driver.run.aside(None, sleep(pause.min(deadline - Instant::now()))).await;
+            self.driver.run.without_slot(None, sleep(pause.min(deadline - Instant::now()))).await;
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
     }
+}
+
+fn merged(by: Option<String>) -> Event {
+    Event::Merged(by.unwrap_or_else(|| "whoever merged it".into()))
+}
+
+fn unknown(merge: &Merge, why: &str) -> Attempt<Event> {
+    stop(format!("{} A resume finds out, and does not merge twice.", merge.unknown_note(why)))
 }

@@ -1,26 +1,24 @@
 //! Gets a loop's branch ready: from the freshly fetched base, or as it stands if it exists. None is ever reset.
 
-use std::path::Path;
-
 use hopgate_launchers::workspace::Branch;
+use hopgate_ledger::{Repository, Thread};
+use hopgate_tasks::{lifecycle::GATEWAY, rows::load_thread};
 use hopgate_workflows::{Event, Phase, branch_name};
 
-use super::{Attempt, Work, github::GitHub, stop};
-use crate::{
-    Thread,
-    changes::{
-        self, Follow,
-        origin::{Host, Origin},
-        remote::{self, Source},
-    },
-    core::load_thread,
-    lifecycle::GATEWAY,
-    request::is_local,
+use super::{
+    github::GitHub,
+    setback::{Attempt, stop},
+    work::Work,
+};
+use crate::changes::{
+    self, Follow,
+    origin::{Host, Origin},
+    remote::{self, Source},
 };
 
 impl Work<'_> {
     pub(super) async fn prepare(&mut self) -> Attempt<Event> {
-        let (core, summary) = (self.driver.run.core.clone(), self.state.summary());
+        let summary = self.state.summary();
         for line in
             self.driver.workflow.describe_roles(self.state.settings(), &self.driver.record.options.settings)
         {
@@ -32,9 +30,9 @@ impl Work<'_> {
         }
         let (branch, name) = match summary.branch {
             Some(name) => {
-                let refreshed = changes::refresh(&core, &self.thread, Follow::Pushes).await?;
+                let refreshed = changes::refresh(self.changes(), &self.thread, Follow::Pushes).await?;
                 if let Some(problem) = refreshed.problem {
-                    return stop(format!("{problem} Mend that, then resume."));
+                    return stop(format!("{problem} Fix that, then resume."));
                 }
                 (refreshed.branch, name)
             }
@@ -45,16 +43,18 @@ impl Work<'_> {
 
     async fn check_origin(&mut self) -> Attempt<Origin> {
         let origin = self.origin().await?;
-        let way = match (origin.host, &self.driver.run.core.forge) {
-            (Host::Forge, Some(forge)) => {
-                forge.locate(&self.driver.run.core, &origin.name, None).await?;
+        let way = match (&origin.host, self.changes().mirror()) {
+            (Host::Forge(repo), Some(mirror)) => {
+                mirror.locate(repo, None).await?;
                 "pull requests open on the forge"
             }
             (Host::GitHub, _) => {
                 GitHub(&origin.name).check_login().await?;
                 "pull requests open through `gh`"
             }
-            _ => "hopgate opens no pull requests there, so the loop ends at the pushed branch",
+            (Host::Forge(_), None) | (Host::Other, _) => {
+                "hopgate opens no pull requests there, so the loop ends at the pushed branch"
+            }
         };
         self.log(format!("The origin is {}: {way}.", origin.name)).await?;
         Ok(origin)
@@ -62,11 +62,11 @@ impl Work<'_> {
 
     /// No turn has run yet, so this can be done again from its beginning.
     async fn start(&mut self, origin: &Origin) -> Attempt<(Branch, String)> {
-        let core = self.driver.run.core.clone();
-        let (branch, settings) = (changes::branch(&core, &self.thread.id), self.state.settings().clone());
-        let repo = self.thread.repo.clone().unwrap_or_default();
+        let (branch, settings) =
+            (changes::branch(self.changes(), &self.thread.id), self.state.settings().clone());
+
         if let Some(name) = self.name_to_keep(&branch).await? {
-            let branch = changes::refresh(&core, &self.thread, Follow::Pushes).await?.branch;
+            let branch = changes::refresh(self.changes(), &self.thread, Follow::Pushes).await?.branch;
             let base = branch.base().await?;
             if settings.branch.is_some_and(|named| named != name)
                 || settings.base.is_some_and(|named| named != base)
@@ -81,8 +81,8 @@ impl Work<'_> {
         // With any branch named, a checkout stands for its origin.
         let mut probe = self.thread.clone();
         probe.branch = Some(String::new());
-        let mut source = Source::of(&core, &probe).await?;
-        source.fetch(&core).await?;
+        let mut source = Source::of(self.changes(), &probe).await?;
+        source.fetch(self.changes()).await?;
         let tip = async |name: &str| source.mirror.resolve(&format!("refs/heads/{name}")).await;
         let default = source.mirror.default_branch(&source.remote).await;
         let base = match (settings.base.or(self.thread.git_ref.clone()), &default) {
@@ -119,18 +119,22 @@ impl Work<'_> {
         let commit = shared.as_ref().unwrap_or(&base_tip);
         let started = async {
             branch.start(&source.mirror, commit, &base).await?;
-            branch.follow(&source.mirror, None, &changes::author(&core, &self.thread, GATEWAY).await).await?;
+            branch
+                .follow(&source.mirror, None, &changes::author(self.changes(), &self.thread, GATEWAY).await)
+                .await?;
             branch.restart(commit, &base).await?;
-            match settings.branch.is_some() && is_local(&repo) {
-                true => branch.take_up(Path::new(&repo), &name, shared.is_some()).await,
-                false => Ok(true),
+            match self.thread.repository() {
+                Some(Repository::Local(folder)) if settings.branch.is_some() => {
+                    branch.take_up(&folder, &name, shared.is_some()).await
+                }
+                Some(Repository::Local(_) | Repository::Forge(_)) | None => Ok(true),
             }
         };
-        if !changes::with_branch(&core, &probe, started).await? {
+        if !changes::with_branch(self.changes(), &probe, started).await? {
             return stop(format!("Your `{name}` and the origin's have diverged. Pull or push, then resume."));
         }
         let (id, named) = (self.thread.id.clone(), name.clone());
-        let saved = core.write_retrying(move |_, tx| {
+        let saved = self.store().write_retrying(move |_, tx| {
             let mut thread: Thread = load_thread(tx, &id)?;
             (thread.branch, thread.git_ref) = (Some(named.clone()), Some(base.clone()));
             Ok(tx.save_thread(&thread)?)
@@ -142,29 +146,31 @@ impl Work<'_> {
     /// Whether another thread's loop has this name, though it may have pushed nothing yet.
     async fn is_taken(&self, name: &str) -> Attempt<bool> {
         let (thread, name) = (self.thread.clone(), name.to_owned());
-        Ok(self.driver.run.core.read_retrying(move |tx| Ok(tx.is_branch_taken(&thread, &name)?)).await?)
+        Ok(self.store().read_retrying(move |tx| Ok(tx.is_branch_taken(&thread, &name)?)).await?)
     }
 
     /// A thread has one branch, so on a pull request, or where agents have made commits, the loop goes on with that.
     async fn name_to_keep(&self, branch: &Branch) -> Attempt<Option<String>> {
-        let (core, thread) = (&self.driver.run.core, &self.thread);
-        if let Some(forge) = core.forge.as_ref().filter(|_| remote::is_on_pull(thread)) {
-            return match forge.pull_head(core, thread).await? {
-                Some(pull) if pull.open && Some(&pull.repo) == thread.repo.as_ref() => Ok(Some(pull.branch)),
+        let thread = &self.thread;
+        if let Some(mirror) = self.changes().mirror().filter(|_| remote::is_on_pull(thread)) {
+            return match mirror.pull_head(thread).await? {
+                Some(pull) if pull.open && pull.repo == thread.forge_repo() => Ok(Some(pull.branch)),
                 _ => stop("This pull request is closed or comes from a fork. Ask for the loop in an issue."),
             };
         }
         let has_commits =
             async { Ok(branch.exists().await? && branch.head().await? != branch.first().await?) };
-        if self.driver.record.follows_merge || !changes::with_branch(core, thread, has_commits).await? {
+        if self.driver.record.follows_merge
+            || !changes::with_branch(self.changes(), thread, has_commits).await?
+        {
             return Ok(None);
         }
-        match (&thread.branch, thread.repo.as_deref().is_some_and(is_local)) {
+        match (&thread.branch, remote::is_local(thread)) {
             (None, true) if self.state.settings().branch.is_some() => Ok(None),
             (None, true) => {
                 stop("This thread has commits that do not come from the origin. Start a new thread.")
             }
-            _ => Ok(remote::pushed_name(&Source::of(core, thread).await?.mirror, thread).await?),
+            _ => Ok(remote::pushed_name(&Source::of(self.changes(), thread).await?.mirror, thread).await?),
         }
     }
 }

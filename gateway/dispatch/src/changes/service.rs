@@ -1,0 +1,107 @@
+//! What the work on all threads' branches shares, and where branches and checkouts are on disk.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Weak},
+    time::Instant,
+};
+
+use arc_swap::ArcSwapOption;
+use hopgate_launchers::{
+    Sandbox,
+    workspace::{Author, Branch, Checkout, GitError},
+};
+use hopgate_ledger::{Repository, Task, Thread};
+use hopgate_tasks::{
+    Error, Result,
+    rows::{load_task, load_thread},
+};
+
+use super::locks::BranchLocks;
+use crate::{forge::Connection, mirror::Mirror, node::Node, runtime::Outbox, settings::Agent, store::Store};
+
+pub(crate) struct Changes {
+    pub(crate) store: Store,
+    pub(crate) data_dir: PathBuf,
+    pub(crate) node: Arc<Node>,
+    pub(crate) outbox: Arc<Outbox>,
+    pub(super) locks: BranchLocks,
+    pub(super) signer: ArcSwapOption<Signer>,
+}
+
+/// The forge account that is to hold the signing key's public half, as it was last fetched.
+pub(super) struct Signer {
+    pub(super) account: Author,
+    /// A reload makes a new connection, whose token may be another account's.
+    pub(super) connection: Weak<Connection>,
+    pub(super) fetched_at: Instant,
+}
+
+impl Changes {
+    pub(crate) fn new(store: Store, outbox: Arc<Outbox>, node: Arc<Node>, data_dir: &Path) -> Self {
+        Self {
+            store,
+            data_dir: data_dir.into(),
+            node,
+            outbox,
+            locks: BranchLocks::default(),
+            signer: ArcSwapOption::empty(),
+        }
+    }
+
+    /// The mirror of the forge that is configured now.
+    pub(crate) fn mirror(&self) -> Option<Mirror> {
+        Mirror::current(&self.store)
+    }
+
+    pub(super) fn required_mirror(&self) -> Result<Mirror, GitError> {
+        self.mirror().ok_or_else(|| GitError::Unreachable("no forge is configured".into()))
+    }
+
+    /// A task and its thread, as they are now.
+    pub(super) async fn load(&self, task: &str) -> Result<(Task, Thread)> {
+        let id = task.to_owned();
+        let loaded = self.store.read_retrying(move |tx| {
+            let task = load_task(tx, &id)?;
+            let thread = load_thread(tx, &task.thread)?;
+            Ok((task, thread))
+        });
+        loaded.await
+    }
+}
+
+/// Whether an agent's turns in a thread work on a checkout.
+pub(crate) fn has_checkout(agent: &Agent, thread: &Thread) -> bool {
+    let needs = agent.runner.needs();
+    thread.repository().is_some() && needs.folders && !needs.remote
+}
+
+/// The repository of a thread that has a branch.
+pub(crate) fn repository_of(thread: &Thread) -> Result<Repository, GitError> {
+    thread.repository().ok_or_else(|| GitError::Unsupported("the thread has no repository".into()))
+}
+
+pub(crate) fn branch(changes: &Changes, thread: &str) -> Branch {
+    // No seat has this name, as an agent's starts with a letter or digit.
+    Branch::at(changes.data_dir.join("threads").join(thread).join("_branch.git"))
+}
+
+/// The folder of a seat's home and workspace.
+pub(crate) fn seat(changes: &Changes, task: &Task) -> PathBuf {
+    changes.data_dir.join("threads").join(&task.thread).join(task.seat())
+}
+
+pub(crate) fn workspace(changes: &Changes, task: &Task) -> PathBuf {
+    seat(changes, task).join("workspace")
+}
+
+pub(crate) fn checkout(changes: &Changes, path: &Path) -> Checkout {
+    let sandbox = if changes.store.config().sandbox_off { Sandbox::Off } else { Sandbox::On };
+    // An environment lists there what its set-up left in the workspace.
+    Checkout::at(path, sandbox).excluding(path.with_file_name("view").join("exclude"))
+}
+
+/// Reports a ledger failure during git work as one that a later try may not meet.
+pub(super) fn failed(error: Error) -> GitError {
+    GitError::Unreachable(error.to_string())
+}

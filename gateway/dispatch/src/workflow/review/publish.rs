@@ -1,0 +1,71 @@
+//! Reads the loop's change, pushes it, and opens and comments on its pull request.
+
+use hopgate_launchers::workspace::GitError;
+use hopgate_ledger::{AuditKind, CommitId};
+use hopgate_workflows::{Change, Event};
+use serde_json::json;
+
+use super::{
+    pulls::Pulls,
+    setback::{Attempt, stop},
+    work::Work,
+};
+use crate::changes::{self, push::Push, remote};
+
+impl Work<'_> {
+    pub(super) async fn inspect(&self) -> Attempt<Event> {
+        let branch = changes::branch(self.changes(), &self.thread.id);
+        let compared = async {
+            let head = branch.head().await?;
+            Ok((branch.against_base(&head).await?, head))
+        };
+        let ((start, diff), head) = changes::with_branch(self.changes(), &self.thread, compared).await?;
+        Ok(Event::Inspected(Change::new(head, start, self.store().mask(&diff))))
+    }
+
+    pub(super) async fn publish(&mut self, head: &str, title: &str, body: &str) -> Attempt<Event> {
+        remote::require_same_repo(&self.thread)?;
+        let (origin, summary) = (self.origin().await?, self.state.summary());
+        let (name, base) = (summary.branch.unwrap_or_default(), summary.base.unwrap_or_default());
+        let branch = changes::branch(self.changes(), &self.thread.id);
+        // A rewrite may go back to a commit that was pushed before.
+        let is_pushed = async {
+            let goes_back = branch.head().await? == head && branch.published().await? != head;
+            Ok(!goes_back && branch.is_published(head).await?)
+        };
+        if !changes::with_branch(self.changes(), &self.thread, is_pushed).await? {
+            let push = Push::plan(self.changes(), &self.driver.task, CommitId::stored(head), false).await?;
+            self.permit(push.proposal_onto(&origin.name, &name), None).await?;
+            let target = push.lease_onto(&name);
+            match changes::with_branch(
+                self.changes(),
+                &self.thread,
+                branch.publish_to(&origin.remote, head, &target),
+            )
+            .await
+            {
+                Err(GitError::Moved) => {
+                    return stop(format!(
+                        "Someone else has pushed to `{name}`. Resume to take that up and review it."
+                    ));
+                }
+                pushed => pushed?,
+            }
+            self.audit(AuditKind::Push, json!({ "commit": head, "repo": origin.name, "branch": name }))
+                .await?;
+        }
+        let pull = match Pulls::of(self, &origin) {
+            Some(pulls) => Some(pulls.publish(&name, &base, head, title, body).await?),
+            None => None,
+        };
+        Ok(Event::Published(pull))
+    }
+
+    pub(super) async fn comment(&self, pull: u64, id: u32, agent: &str, text: &str) -> Attempt<Event> {
+        let origin = self.origin().await?;
+        if let Some(pulls) = Pulls::of(self, &origin) {
+            pulls.comment(pull, &format!("review-{id}"), agent, text).await?;
+        }
+        Ok(Event::Commented)
+    }
+}
