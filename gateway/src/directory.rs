@@ -162,9 +162,8 @@ impl Published {
 }
 
 fn describe(agent: &AgentConfig, url: &str, security: &[Security]) -> Card {
-    let mut card = Card::default();
-    (card.name, card.description) = (agent.name.clone(), agent.description.clone());
-    (card.version, card.url) = (env!("CARGO_PKG_VERSION").into(), format!("{url}/agents/{}", agent.name));
+    let (version, url) = (env!("CARGO_PKG_VERSION").into(), format!("{url}/agents/{}", agent.name));
+    let mut card = Card::new(agent.name.clone(), agent.description.clone(), version, url);
     card.skills = agent.skills.clone();
     if card.skills.is_empty() {
         card.skills.push(Skill::new(

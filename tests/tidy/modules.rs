@@ -79,7 +79,7 @@ impl Crate {
         })
     }
 
-    /// The module that defines what `path` means in the module `scope`. `None` for a module or another crate's name.
+    /// The module that defines what `path` means in `scope`. `None` for a module, or a name of another crate.
     ///
     /// `trail` holds the imports that led here, as two modules may import each other's names with `*`.
     fn definer(&self, scope: &[String], path: &[String], trail: &[(&[String], &str)]) -> Option<&Module> {

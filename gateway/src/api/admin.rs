@@ -4,17 +4,15 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    body::Body,
     extract::{Path, Query, State},
-    http::{StatusCode, header},
-    response::{IntoResponse, Response},
+    http::StatusCode,
+    response::Response,
     routing::{get, post},
 };
-use futures::{StreamExt, TryStreamExt};
-use hopgate_dispatch::{Approval, AuditEntry, AuditReport, Error, Hops, OutboxEntry};
+use hopgate_dispatch::{Approval, AuditReport, Error, Hops, OutboxEntry};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
+use super::export;
 use crate::{auth::Identity, error::ApiError, state::Gateway};
 
 type Shared = State<Arc<Gateway>>;
@@ -159,24 +157,14 @@ async fn verify_audit(State(gateway): Shared, who: Identity) -> Answer<AuditRepo
     respond(&gateway, gateway.dispatcher.verify_audit(&who.caller).await)
 }
 
-/// JSON Lines, a page at a time. A failure on the way breaks the response off, so it cannot pass for complete.
 async fn export_audit(State(gateway): Shared, who: Identity) -> Result<Response, ApiError> {
     let first =
         gateway.dispatcher.export_audit(&who.caller, "").await.map_err(|error| gateway.refusal(error))?;
-    let last_thread = |page: &[AuditEntry]| page.last().map(|entry| entry.thread.clone());
-    let later = futures::stream::try_unfold(last_thread(&first), move |after| {
+    let fetch = move |after: String| {
         let (gateway, caller) = (Arc::clone(&gateway), Arc::clone(&who.caller));
-        async move {
-            let Some(after) = after else { return Ok::<_, Error>(None) };
-            let page = gateway.dispatcher.export_audit(&caller, &after).await?;
-            let next = last_thread(&page);
-            Ok(Some((page, next)))
-        }
-    });
-    let pages = futures::stream::iter([Ok(first)]).chain(later);
-    let lines =
-        pages.map_ok(|page| page.iter().map(|entry| json!(entry).to_string() + "\n").collect::<String>());
-    Ok(([(header::CONTENT_TYPE, "application/jsonl")], Body::from_stream(lines)).into_response())
+        async move { gateway.dispatcher.export_audit(&caller, &after).await }
+    };
+    Ok(export::respond(first, |entry| entry.thread.clone(), fetch))
 }
 
 async fn outbox(State(gateway): Shared, who: Identity) -> Answer<OutboxList> {

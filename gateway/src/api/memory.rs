@@ -4,17 +4,15 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    body::Body,
     extract::{Path, Query, Request, State},
-    http::{StatusCode, header},
-    response::{IntoResponse, Response},
+    http::StatusCode,
+    response::Response,
     routing::{get, post},
 };
-use futures::{StreamExt, TryStreamExt};
-use hopgate_dispatch::{Error, IndexProgress, MemoryAnswer, MemoryEntry, MemoryScope};
+use hopgate_dispatch::{Error, IndexProgress, MemoryAnswer, MemoryScope};
 use serde::Deserialize;
-use serde_json::json;
 
+use super::export;
 use crate::{auth::Identity, body, error::ApiError, state::Gateway};
 
 type Shared = State<Arc<Gateway>>;
@@ -76,7 +74,6 @@ async fn index(
     progress.map(Json).map_err(|error| refusal(&gateway, error))
 }
 
-/// JSON Lines, a page at a time. A failure on the way breaks the response off, so it cannot pass for complete.
 async fn export(
     State(gateway): Shared,
     who: Identity,
@@ -84,18 +81,9 @@ async fn export(
 ) -> Result<Response, ApiError> {
     let first = gateway.dispatcher.export_memory(&who.caller, &scope, None).await;
     let first = first.map_err(|error| refusal(&gateway, error))?;
-    let last_id = |page: &[MemoryEntry]| page.last().map(|entry| entry.id.clone());
-    let later = futures::stream::try_unfold(last_id(&first), move |after| {
+    let fetch = move |after: String| {
         let (gateway, caller, scope) = (Arc::clone(&gateway), Arc::clone(&who.caller), scope.clone());
-        async move {
-            let Some(after) = after else { return Ok::<_, Error>(None) };
-            let page = gateway.dispatcher.export_memory(&caller, &scope, Some(&after)).await?;
-            let next = last_id(&page);
-            Ok(Some((page, next)))
-        }
-    });
-    let pages = futures::stream::iter([Ok(first)]).chain(later);
-    let lines =
-        pages.map_ok(|page| page.iter().map(|entry| json!(entry).to_string() + "\n").collect::<String>());
-    Ok(([(header::CONTENT_TYPE, "application/jsonl")], Body::from_stream(lines)).into_response())
+        async move { gateway.dispatcher.export_memory(&caller, &scope, Some(&after)).await }
+    };
+    Ok(export::respond(first, |entry| entry.id.clone(), fetch))
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod admin;
 pub(crate) mod environments;
+mod export;
 mod health;
 mod memory;
 mod oauth;

@@ -66,9 +66,9 @@ pub(crate) async fn serve(read: impl Fn() -> anyhow::Result<ConfigFile>) -> anyh
     }
     loop {
         tokio::select! {
-        _ = terminate.recv() => break,
-        _ = interrupt.recv() => break,
-        _ = hangup.recv() => {}
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hangup.recv() => {}
         }
         match async { running.reload(read()?).await }.await {
             Ok(()) => tracing::info!("reloaded the config"),

@@ -1,4 +1,4 @@
-//! The built-in issuer, for teams that have no identity provider: the gateway's own key, and the tokens that it signs.
+//! The built-in issuer, for teams with no identity provider: the gateway's key, and the tokens that it signs.
 
 use std::time::Duration;
 

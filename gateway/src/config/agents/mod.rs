@@ -111,21 +111,16 @@ impl Resolver<'_> {
         agent.pictures = table.pictures.unwrap_or(agent.pictures);
         agent.wait_for_quota = table.wait_for_quota.map_or(agent.wait_for_quota, |time| time.0);
         agent.fallback = table.fallback.map(|fallback| self.known("agent", &fallback, agents)).transpose()?;
-        agent.prices = table.prices.map(|table| {
-            let mut prices = Prices::default();
-            (prices.input, prices.cached, prices.output) =
-                (table.input.0, table.cached.map(|price| price.0), table.output.0);
-            prices
-        });
+        agent.prices = table
+            .prices
+            .map(|table| Prices::new(table.input.0, table.cached.map(|price| price.0), table.output.0));
         for (name, table) in self.named(table.skills)? {
             let name = name.into_inner();
             let description =
                 table.description.filter(|text| !text.trim().is_empty()).unwrap_or_else(|| name.clone());
             let tags = if table.tags.0.is_empty() { vec![name.clone()] } else { table.tags.0 };
             config.skills.push(hopgate_agent_cards::Skill::new(name.clone(), description, tags));
-            let mut skill = Skill::default();
-            (skill.name, skill.instruction, skill.read_only) = (name, table.instruction, table.read_only);
-            agent.skills.push(skill);
+            agent.skills.push(Skill::new(name, table.instruction, table.read_only));
         }
         for (name, table) in self.named(table.mcp_servers)? {
             agent.mcp_servers.insert(name.get_ref().clone(), self.mcp_server(&name, table)?);

@@ -9,7 +9,7 @@ use hopgate_dispatch::ForgeSettings;
 use hopgate_forge_mirror::{ForgeError, Gitea, HELD_LABEL};
 use secrecy::SecretString;
 
-use self::setup::{Member, Setup, explained, explaining, or_none};
+use self::setup::{LONGEST_LOGIN, Member, Setup, explained, explaining, or_none};
 use super::{draft::Draft, flags::Init, steps::Steps};
 
 pub(super) async fn set_up(
