@@ -95,6 +95,18 @@ pub struct Turn {
     pub cancel: CancellationToken,
 }
 
+impl Turn {
+    /// A cold turn with no folders and nothing optional set.
+    pub fn new(task: impl Into<String>, request: impl Into<String>, cancel: CancellationToken) -> Self {
+        Self { task: task.into(), request: request.into(), cancel, ..Self::default() }
+    }
+
+    /// The same turn in these folders.
+    pub fn in_folders(self, home: PathBuf, workspace: PathBuf) -> Self {
+        Self { home, workspace, ..self }
+    }
+}
+
 /// Something said earlier in the thread.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]

@@ -18,7 +18,7 @@ pub(super) struct ForgeTable {
     url: Address,
     /// The system account's.
     token: Secret,
-    /// Without it, only the poller hears the forge.
+    /// Without it, only the poller finds mentions.
     webhook_secret: Option<Secret>,
     /// Where threads without a repository get their issues.
     audit_repo: String,

@@ -160,16 +160,17 @@ pub fn growth(booked: &mut Spent, usage: &Usage, prices: Option<Prices>) -> Spen
         prices.map(|prices| price(prices, usage.input_tokens, usage.cached_tokens, usage.output_tokens));
     // A CLI that does not know its model's price reports zero.
     let cost = usage.cost_usd.filter(|cost| cost.is_finite() && *cost > 0.0).or(priced);
-    let mut more = Spent::default();
-    for (more, booked, reported) in [
-        (&mut more.input_tokens, &mut booked.input_tokens, usage.input_tokens),
-        (&mut more.cached_tokens, &mut booked.cached_tokens, usage.cached_tokens),
-        (&mut more.output_tokens, &mut booked.output_tokens, usage.output_tokens),
-    ] {
-        *more = reported.saturating_sub(*booked);
-        *booked += *more;
-    }
-    more.cost_usd = cost.map(|cost| cost - booked.cost_usd.unwrap_or(0.0));
+    let grow = |booked: &mut u64, reported: u64| {
+        let more = reported.saturating_sub(*booked);
+        *booked += more;
+        more
+    };
+    let more = Spent::tokens(
+        grow(&mut booked.input_tokens, usage.input_tokens),
+        grow(&mut booked.cached_tokens, usage.cached_tokens),
+        grow(&mut booked.output_tokens, usage.output_tokens),
+        cost.map(|cost| cost - booked.cost_usd.unwrap_or(0.0)),
+    );
     booked.cost_usd = cost.or(booked.cost_usd);
     more
 }

@@ -27,6 +27,6 @@ pub(crate) use self::{
     handover::{Ready, prepare, prepare_check},
     refresh::{Follow, refresh},
     revision::Revision,
-    service::{Changes, branch, checkout, has_checkout, repository_of, seat, workspace},
+    service::{Changes, branch, checkout, repository_of, seat, workspace},
     share::with_branch,
 };

@@ -18,7 +18,7 @@ use hopgate_tasks::{
 };
 
 use super::locks::BranchLocks;
-use crate::{forge::Connection, mirror::Mirror, node::Node, runtime::Outbox, settings::Agent, store::Store};
+use crate::{forge::Connection, mirror::Mirror, node::Node, runtime::Outbox, store::Store};
 
 pub(crate) struct Changes {
     pub(crate) store: Store,
@@ -68,12 +68,6 @@ impl Changes {
         });
         loaded.await
     }
-}
-
-/// Whether an agent's turns in a thread work on a checkout.
-pub(crate) fn has_checkout(agent: &Agent, thread: &Thread) -> bool {
-    let needs = agent.runner.needs();
-    thread.repository().is_some() && needs.folders && !needs.remote
 }
 
 /// The repository of a thread that has a branch.

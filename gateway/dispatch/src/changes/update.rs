@@ -14,15 +14,11 @@ use super::{
     author::author,
     commit::{self, Committed, update_subject},
     refresh::{Follow, refresh},
-    service::{Changes, has_checkout},
+    service::Changes,
     share::with_branch,
     stage::{advance, listed},
 };
-use crate::{runtime::Run, settings::Agent};
-
-fn can_resolve(agent: &Agent, thread: &Thread) -> bool {
-    has_checkout(agent, thread) && !agent.read_only
-}
+use crate::runtime::Run;
 
 enum Updated {
     Done(Box<Committed>),
@@ -40,7 +36,7 @@ pub(super) async fn update(changes: &Arc<Changes>, run: &Run, task: &Task, threa
     };
     let conflict = format!("{} conflicts with the branch in {paths}.", code(&base));
     if task.terms.read_only
-        || !changes.store.config().agent(&task.worker).is_ok_and(|agent| can_resolve(&agent, thread))
+        || !changes.store.config().agent(&task.worker).is_ok_and(|agent| agent.can_edit(thread))
     {
         let remedy = "No agent here can edit files, so merge it by hand.";
         return commit::conclude(changes, run, Some(Err(Failure::new(FailureKind::Error, conflict, remedy))))

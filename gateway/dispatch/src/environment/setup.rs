@@ -71,12 +71,12 @@ async fn fill(
     log: &Log,
     cancel: &CancellationToken,
 ) -> Result<u64, Failure> {
-    let mut turn = Turn::default();
-    (turn.home, turn.workspace) = (hold.folder.join(HOME), hold.folder.join(WORKSPACE));
+    let script = plan.definition.setup.as_deref().filter(|script| !script.trim().is_empty());
+    let mut turn = Turn::new("", script.unwrap_or_default(), cancel.child_token())
+        .in_folders(hold.folder.join(HOME), hold.folder.join(WORKSPACE));
     let own = Arc::clone(hold);
     let folders = [WORKSPACE, HOME, "env/bin"];
     blocking(move || folders.iter().try_for_each(|name| fs::create_dir_all(own.folder.join(name)))).await?;
-    let script = plan.definition.setup.as_deref().filter(|script| !script.trim().is_empty());
     if script.is_some() {
         let checked_out =
             cancel.run_until_cancelled(plan.source.check_out(&environments.changes, &turn.workspace)).await;
@@ -84,11 +84,10 @@ async fn fill(
     }
     let own = Arc::clone(hold);
     let original = blocking(move || Original::list(&own.folder)).await?;
-    if let Some(script) = script {
+    if script.is_some() {
         let mut environment = plan.environment(environments, hold.folder.join(ENV));
         environment.services.clear();
-        (turn.request, turn.environment) = (script.into(), Some(environment));
-        (turn.writable_git, turn.cancel) = (true, cancel.child_token());
+        (turn.environment, turn.writable_git) = (Some(environment), true);
         turn.registries = environments.config().registries(Some(&plan.source.repo));
         run(environments, turn, log).await?;
     }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use hopgate_launchers::Runner;
-use hopgate_ledger::Budget;
+use hopgate_ledger::{Budget, Thread};
 use hopgate_tasks::{AgentRules, Prices, Skill};
 use secrecy::SecretString;
 
@@ -57,6 +57,17 @@ impl Agent {
             is_workflow: false,
             listed: true,
         }
+    }
+
+    /// Whether its turns in a thread work on a checkout.
+    pub(crate) fn has_checkout(&self, thread: &Thread) -> bool {
+        let needs = self.runner.needs();
+        thread.repository().is_some() && needs.folders && !needs.remote
+    }
+
+    /// Whether its turns in a thread may change that checkout.
+    pub(crate) fn can_edit(&self, thread: &Thread) -> bool {
+        self.has_checkout(thread) && !self.read_only
     }
 
     pub(crate) fn rules(&self) -> AgentRules {

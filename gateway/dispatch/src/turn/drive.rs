@@ -102,8 +102,7 @@ async fn work(turns: &Arc<Turns>, run: &Run, mut launch: Launch) -> Result<()> {
     }
     let agent = &turns.store.config().agent(&launch.task.worker)?;
     let (ending, last) = take_turns(turns, run, agent, &mut launch).await?;
-    let commits =
-        changes::has_checkout(agent, &launch.thread) && !agent.read_only && !launch.task.terms.read_only;
+    let commits = agent.can_edit(&launch.thread) && !launch.task.terms.read_only;
     let (id, resume_prompt) = (run.task.clone(), launch.resume_prompt.clone());
     let own = Arc::clone(turns);
     let concluded = turns.store.write_retrying(move |rules, tx| {

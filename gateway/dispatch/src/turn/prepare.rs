@@ -32,13 +32,11 @@ impl Prepared {
         launch: &Launch,
     ) -> Result<Self, Failure> {
         let (task, needs) = (&launch.task, agent.runner.needs());
-        let mut turn = Turn::default();
-        turn.task.clone_from(&task.id);
+        let asked = launch.requests.last();
+        let mut turn = Turn::new(&task.id, asked.map_or("", |asked| &asked.text), run.cancel.child_token());
+        turn.message_id = asked.and_then(|asked| asked.message_id.clone());
         turn.traceparent.clone_from(&task.terms.traceparent);
         tracing::Span::current().record("traceparent", turn.traceparent.as_deref());
-        if let Some(asked) = launch.requests.last() {
-            (turn.request, turn.message_id) = (asked.text.clone(), asked.message_id.clone());
-        }
         turn.session = launch.session.as_ref().map(|(session, _)| session.clone());
         // A fallback agent has other models.
         if task.worker == task.agent {
@@ -47,7 +45,6 @@ impl Prepared {
         turn.read_only = agent.read_only || task.terms.read_only;
         turn.hop = task.hop.max(launch.chain_hops);
         turn.registries = turns.store.config().registries(launch.thread.repository().as_ref());
-        turn.cancel = run.cancel.child_token();
 
         let (mut scratch, mut files) = (None, String::new());
         if needs.folders {
@@ -61,7 +58,7 @@ impl Prepared {
             scratch = Some(made.map_err(|error| broken("The turn's folders could not be made", &error))?);
         }
         let mut entered = Entered::default();
-        if changes::has_checkout(agent, &launch.thread) {
+        if agent.has_checkout(&launch.thread) {
             let hidden = agent.runner.hidden();
             let ready =
                 changes::prepare(&turns.changes, task, &launch.thread, &turn.workspace, hidden).await?;

@@ -1,10 +1,9 @@
 //! `/hopgate update`: picks the agent that is asked to merge the base into the thread's branch.
 
-use hopgate_ledger::{Door, Thread, Tx};
+use hopgate_ledger::{Door, Tx};
 use hopgate_tasks::{Error, Request, Result, admission::admit, rights, rows::load_thread};
 
 use super::requester::Requester;
-use crate::settings::Agent;
 
 /// Starts the sentence in which a task's report says that it pushed.
 pub(crate) const PUSHED: &str = "Pushed ";
@@ -29,15 +28,10 @@ pub(super) fn request_update(person: &Requester<'_>, tx: &mut Tx, words: &str) -
     let workers = tasks.iter().rev().filter_map(|task| config.agent(&task.worker).ok());
     let mut agents = Vec::from_iter(workers.chain(config.agents.iter().cloned()));
     agents.retain(|agent| agent.listed && !agent.is_workflow && rights::may_use_agent(caller, &agent.name));
-    let agent = agents.iter().find(|agent| can_resolve(agent, &thread)).or(agents.first());
+    let agent = agents.iter().find(|agent| agent.can_edit(&thread)).or(agents.first());
     let agent =
         agent.ok_or_else(|| Error::Forbidden("there is no agent that may be asked for an update".into()))?;
     let mut request = Request::new(&agent.name, format!("{REQUEST}\n\n{words}").trim());
     request.door = Door::Forge;
     admit(rules, tx, request.checked(&rules.masker)?, origin).map(drop)
-}
-
-fn can_resolve(agent: &Agent, thread: &Thread) -> bool {
-    let needs = agent.runner.needs();
-    thread.repository().is_some() && needs.folders && !needs.remote && !agent.read_only
 }

@@ -31,10 +31,8 @@ impl Work<'_> {
 
         // No seat has this name, as an agent's starts with a letter or digit.
         let folder = self.changes().data_dir.join("threads").join(&self.thread.id).join("_check");
-        let mut turn = Turn::default();
-        (turn.home, turn.workspace) = (folder.join("home"), folder.join("workspace"));
-        (turn.task, turn.request, turn.cancel) =
-            (driver.task.id.clone(), command.into(), driver.over.child_token());
+        let mut turn = Turn::new(&driver.task.id, command, driver.over.child_token())
+            .in_folders(folder.join("home"), folder.join("workspace"));
         turn.registries = self.store().config().registries(self.thread.repository().as_ref());
         for path in [&turn.home, &turn.workspace] {
             tokio::fs::create_dir_all(path).await.map_err(launchers::workspace::GitError::from)?;

@@ -9,7 +9,6 @@ use super::{
     setback::{Attempt, stop},
     work::Work,
 };
-use crate::changes::has_checkout;
 
 impl Work<'_> {
     /// Reports every agent that cannot work, not only the first.
@@ -60,7 +59,7 @@ impl Work<'_> {
         if let Some(refusal) = refusal.or_else(|| request.checked(&config.rules.masker).err()) {
             return Some(format!("For the {role}: {refusal}."));
         }
-        let edits = has_checkout(&agent, &self.thread) && !agent.read_only;
+        let edits = agent.can_edit(&self.thread);
         if agent.is_workflow {
             unfit("is a workflow. Leave the role to its default")
         } else if role == Role::Implementer && !edits {
