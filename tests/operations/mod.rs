@@ -1,10 +1,13 @@
 //! Backups, the move to PostgreSQL, shutdown, clean-up, and how nodes share threads.
 
+mod connections;
+mod doctor;
 mod formats;
 mod lifecycle;
 mod nodes;
 mod released;
 mod storage;
+mod unfinished_backup;
 
 use crate::support::*;
 
@@ -39,4 +42,9 @@ pub async fn on_sqlite(config: &str) -> Gateway {
 
 async fn is_ready(gateway: &Gateway) -> bool {
     http().get(format!("{}/readyz", gateway.url)).send().await.unwrap().status().is_success()
+}
+
+/// What `/readyz` says.
+async fn unreadiness(gateway: &Gateway) -> String {
+    http().get(format!("{}/readyz", gateway.url)).send().await.unwrap().text().await.unwrap()
 }

@@ -30,7 +30,7 @@ pub use gateway::{Gateway, Output};
 pub use images::{ARCHITECTURE, ImageRegistry};
 pub use issue::{Comment, Issue};
 pub use model::{MODEL_KEY, Model, ModelRequest, PICTURES};
-pub use postgres::Postgres;
+pub use postgres::{Postgres, Replicated};
 pub use server::Server;
 pub use stream::Stream;
 pub use task::Task;

@@ -22,10 +22,43 @@ echo ready
 read -r _
 "#;
 
+/// A primary on port `$1` and its standby on `$2`. The one's certificate is from a private authority, and the
+/// other's is self-signed as in PostgreSQL's manual.
+const SERVE_PAIR: &str = r#"
+set -e
+cd /data
+start() {
+    "$0/pg_ctl" start --silent --timeout=180 --pgdata=$1 --log=log --options="-p $2 -h 127.0.0.1 \
+        -c unix_socket_directories= -c ssl=on -c fsync=off" >&2 || { cat log >&2; exit 1; }
+}
+certify() {
+    name=$1 && shift
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj "/CN=${name%/*}" \
+        -keyout $name.key -out $name.crt "$@" 2>/dev/null
+}
+"$0/initdb" --pgdata=primary --username=hopgate --auth=trust --encoding=UTF8 --no-locale --no-sync >/dev/null
+certify authority
+certify primary/server -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE \
+    -CA authority.crt -CAkey authority.key
+start primary $1
+"$0/pg_basebackup" -h 127.0.0.1 -p $1 -U hopgate --pgdata=standby --write-recovery-conf --checkpoint=fast --no-sync
+certify standby/server -addext subjectAltName=IP:127.0.0.1
+cat authority.crt standby/server.crt >roots.crt
+start standby $2
+echo ready
+read -r _
+"#;
+
+static SERVER: LazyLock<(u16, PathBuf, Child)> = LazyLock::new(|| {
+    let port = free_port();
+    let (data, server) = serve(SERVE, &[port]);
+    (port, data, server)
+});
+
 /// PostgreSQL refuses root, and another user may be unable to reach this checkout. So it runs in a sandbox
 /// that holds only its install and its data, and whose end takes all its processes along.
-static SERVER: LazyLock<(u16, PathBuf, Child)> = LazyLock::new(|| {
-    let (install, data, port) = (tools::installed("postgres"), tools::scratch("postgres"), free_port());
+fn serve(script: &str, ports: &[u16]) -> (PathBuf, Child) {
+    let (install, data) = (tools::installed("postgres"), tools::scratch("postgres"));
     let mut command = Command::new(tools::installed("bin/bwrap"));
     command.env_clear().env("PATH", "/usr/bin:/bin");
     command.args(["--unshare-all", "--share-net", "--unshare-user", "--uid", "65534", "--gid", "65534"]);
@@ -34,13 +67,31 @@ static SERVER: LazyLock<(u16, PathBuf, Child)> = LazyLock::new(|| {
         command.args(["--ro-bind-try", folder, folder]);
     }
     command.arg("--bind").arg(&data).arg("/data");
-    command.args(["sh", "-c", SERVE]).arg(install.join("bin")).arg(port.to_string());
+    command.args(["sh", "-c", script]).arg(install.join("bin")).args(ports.iter().map(u16::to_string));
     let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut line = String::new();
     BufReader::new(server.stdout.take().unwrap()).read_line(&mut line).unwrap();
     assert_eq!(line, "ready\n", "PostgreSQL did not start");
-    (port, data, server)
-});
+    (data, server)
+}
+
+/// Two servers of one test's own, which stop when this is dropped.
+pub struct Replicated {
+    pub primary: Postgres,
+    pub standby: Postgres,
+    /// A PEM file that vouches for both, under the name 127.0.0.1.
+    pub roots: PathBuf,
+    _servers: Child,
+}
+
+impl Replicated {
+    pub fn start() -> Self {
+        let ports = [free_port(), free_port()];
+        let (data, servers) = serve(SERVE_PAIR, &ports);
+        let [primary, standby] = ports.map(|port| Postgres { port, name: "postgres".into() });
+        Self { primary, standby, roots: data.join("roots.crt"), _servers: servers }
+    }
+}
 
 /// A database whose user may do everything, `CREATE EXTENSION vector` included.
 #[derive(Clone)]

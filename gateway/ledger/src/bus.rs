@@ -65,7 +65,10 @@ pub(crate) async fn listen(
         Some(())
     };
     while !notices.is_closed() {
-        relay().await;
+        tokio::select! {
+            _ = relay() => {}
+            () = server.failover() => {}
+        }
         tokio::time::sleep(RETRY_PAUSE).await;
     }
 }

@@ -17,8 +17,8 @@ const NODE_TABLES: [&str; 3] = ["nodes", "holds", "rates"];
 /// Writes the ledger of a data folder, or the one at `database_url`, as a SQLite ledger in the folder `to`.
 /// Gateways may be running. The copy is paused, because what it has queued may have run since.
 pub async fn back_up(folder: &Path, database_url: Option<&str>, to: &Path) -> Result<()> {
-    let from =
-        database_url.map_or_else(|| existing(folder), |url| Ok(Location::Server(Server::new(url)?)))?;
+    let from = database_url
+        .map_or_else(|| existing(folder), |url| Ok(Location::Server(Server::new(url)?.or_read_only())))?;
     let (path, to) = (to.join(FILE), to.to_owned());
     blocking(move || {
         let source = from.connect(TIMEOUT)?;

@@ -53,6 +53,9 @@ pub enum Error {
     /// The database refused a statement, and would refuse it again.
     #[error("the ledger refused a statement: {0}")]
     Statement(String),
+    /// An option in `database_url` cannot be used.
+    #[error("`database_url` cannot be used: {0}")]
+    AddressOption(String),
 }
 
 impl Error {

@@ -12,7 +12,19 @@ pub(super) fn failed(error: tokio_postgres::Error) -> Error {
         Some(refusal) => refusal.message().to_owned(),
         None => error.source().map_or_else(|| error.to_string(), ToString::to_string),
     };
-    Error::Database(format!("{cause}; check PostgreSQL and `database_url`"))
+    let remedy = match is_about_certificate(&error) {
+        true => {
+            "name the file of the server's authority with `sslrootcert` in `database_url`, and use \
+             `sslmode=verify-ca` if the certificate has another name than the host"
+        }
+        false => "check PostgreSQL and `database_url`",
+    };
+    Error::Database(format!("{cause}; {remedy}"))
+}
+
+fn is_about_certificate(error: &tokio_postgres::Error) -> bool {
+    let inner = error.source().and_then(|source| source.downcast_ref::<std::io::Error>()?.get_ref());
+    matches!(inner.and_then(|inner| inner.downcast_ref()), Some(rustls::Error::InvalidCertificate(_)))
 }
 
 /// Whether a SQLSTATE blames the statement or its values. An unknown one may pass: waiting loses no work.

@@ -3,11 +3,17 @@
 //! Every write transaction of every node takes one lock, so that they run one after another as on SQLite. To hold it
 //! briefly, a statement whose result nobody needs is sent ahead, and its failure shows at the next one that waits.
 
+mod address;
 mod failure;
 mod session;
+mod tls;
 mod values;
 
-use std::{cell::RefCell, pin::pin, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    pin::pin,
+    time::Duration,
+};
 
 use futures::TryStreamExt;
 use tokio::runtime::{Builder, Runtime};
@@ -31,6 +37,8 @@ pub(crate) struct Postgres {
     server: Server,
     time_limit: Duration,
     session: RefCell<Option<Session>>,
+    /// Set from when the server is found read-only until one takes writes.
+    seeks_primary: Cell<bool>,
     /// Runs on the calling thread, so that an answer wakes no other. It is taken only when this is dropped.
     runtime: Option<Runtime>,
 }
@@ -39,10 +47,12 @@ impl Postgres {
     pub(super) fn new(server: Server, time_limit: Duration) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| Error::Database(error.to_string()))?;
-        Ok(Self { server, time_limit, session: RefCell::new(None), runtime: Some(runtime) })
+        let (session, seeks_primary) = Default::default();
+        Ok(Self { server, time_limit, session, seeks_primary, runtime: Some(runtime) })
     }
 
     pub(crate) fn begin(&self, sql: &str) -> Result<()> {
+        self.session.borrow_mut().take_if(|session| session.is_outdated());
         // A connection that has been idle may turn out to be dead.
         if self.session.borrow().is_some() && self.script(sql).is_ok() {
             return Ok(());
@@ -53,6 +63,26 @@ impl Postgres {
     }
 
     pub(super) fn begin_write(&self) -> Result<i64> {
+        let mut ahead = self.lock()?;
+        if ahead.is_none() {
+            self.seeks_primary.set(true);
+            self.session.take();
+            ahead = self.lock()?;
+        }
+        let read_only = || Error::Database("PostgreSQL is read-only; check it and `database_url`".into());
+        let ahead = ahead.ok_or_else(read_only)?;
+        // Only now, so that reads go on for as long as no server takes writes.
+        if self.seeks_primary.take() {
+            tracing::info!(
+                "the database had become read-only, and this node has found one that takes writes"
+            );
+            self.server.announce_failover();
+        }
+        Ok(ahead)
+    }
+
+    /// Begins a write, and gives how far the server's clock is ahead. `None` if the server is read-only.
+    fn lock(&self) -> Result<Option<i64>> {
         // A frozen node must not keep the lock for as long as the others' leases last.
         self.begin(&format!(
             "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = on; \
@@ -61,11 +91,12 @@ impl Postgres {
             self.time_limit.as_millis(),
         ))?;
         let sql = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT) \
-                   FROM pg_advisory_xact_lock(hashtext('hopgate.' || current_schema()))";
-        let mut ahead = 0;
+                   FROM pg_advisory_xact_lock(hashtext('hopgate.' || current_schema())) \
+                   WHERE current_setting('transaction_read_only') = 'off'";
+        let mut ahead = None;
         self.each(sql, &[], &mut |row| {
             if let Param::Int(theirs) = row.cell(0)? {
-                ahead = theirs - clock::now();
+                ahead = Some(theirs - clock::now());
             }
             Ok(true)
         })?;

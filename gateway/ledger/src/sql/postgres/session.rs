@@ -1,65 +1,73 @@
 //! One connection to PostgreSQL. It has no task of its own: whoever waits for an answer does the sending and reading.
 
-use std::{collections::HashMap, pin::pin, sync::Arc};
+use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use futures::{
     FutureExt, StreamExt,
     future::{BoxFuture, Either, maybe_done, select, try_join},
 };
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{mpsc::UnboundedSender, watch};
 use tokio_postgres::{
-    AsyncMessage, Client, Config, RowStream, Statement,
-    config::{Host, SslMode},
-    types::Type,
+    AsyncMessage, Client, Config, RowStream, Statement, config::TargetSessionAttrs, types::Type,
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{
+    address,
     failure::failed,
     values::{Encoded, type_of},
 };
-use crate::{
-    error::{Error, Result},
-    sql::values::Param,
-};
+use crate::{error::Result, sql::values::Param};
 
-/// How to reach a database.
+/// How long one of several hosts gets to take a connection, so that a dead one leaves time for the next.
+const HOST_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// How to reach a database. Of several hosts or addresses, it is the first that takes writes.
 #[derive(Clone)]
 pub(crate) struct Server {
     config: Arc<Config>,
     tls: MakeRustlsConnect,
+    /// Whether one that takes no writes will do, if there is no other.
+    may_be_read_only: bool,
+    /// Told when another server has become the primary.
+    failovers: watch::Sender<()>,
 }
 
 impl Server {
     pub(crate) fn new(url: &str) -> Result<Self> {
-        // The parser's own message may quote the password.
-        let mut config: Config = url.trim().parse().map_err(|_| Error::Address)?;
-        let is_local = |host: &Host| match host {
-            Host::Tcp(name) => {
-                name == "localhost" || name.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-            }
-            Host::Unix(_) => true,
-        };
-        // A local server often offers a certificate that nobody could verify.
-        if config.get_ssl_mode() == SslMode::Prefer && config.get_hosts().iter().all(is_local) {
-            config.ssl_mode(SslMode::Disable);
+        let (mut config, trust) = address::parse(url)?;
+        config.application_name("hopgate").target_session_attrs(TargetSessionAttrs::ReadWrite);
+        if config.get_hosts().len() > 1 && config.get_connect_timeout().is_none() {
+            config.connect_timeout(HOST_TIMEOUT);
         }
-        let mut roots = rustls::RootCertStore::empty();
-        if config.get_ssl_mode() != SslMode::Disable {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        }
-        let tls =
-            rustls::ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
-        let tls =
-            tls.with_safe_default_protocol_versions().map_err(|error| Error::Database(error.to_string()))?;
-        let tls = tls.with_root_certificates(roots).with_no_client_auth();
-        config.application_name("hopgate");
-        Ok(Self { config: Arc::new(config), tls: MakeRustlsConnect::new(tls) })
+        let (tls, failovers) = (MakeRustlsConnect::new(trust.client()?), watch::Sender::new(()));
+        Ok(Self { config: Arc::new(config), tls, may_be_read_only: false, failovers })
+    }
+
+    pub(crate) fn or_read_only(self) -> Self {
+        Self { may_be_read_only: true, ..self }
+    }
+
+    /// Outdates every session so far. An old primary goes on answering, with rows that fall ever further behind.
+    pub(super) fn announce_failover(&self) {
+        self.failovers.send_replace(());
+    }
+
+    /// Resolves at the next failover after this call.
+    pub(crate) fn failover(&self) -> impl Future<Output = ()> + use<> {
+        let mut failovers = self.failovers.subscribe();
+        async move { drop(failovers.changed().await) }
     }
 
     /// A new connection. What arrives through `LISTEN` goes to `listener`.
     pub(crate) async fn session(&self, listener: Option<UnboundedSender<String>>) -> Result<Session> {
-        let (client, mut connection) = self.config.connect(self.tls.clone()).await.map_err(failed)?;
+        let failovers = self.failovers.subscribe();
+        let mut connected = self.config.connect(self.tls.clone()).await;
+        if connected.is_err() && self.may_be_read_only {
+            let mut config = Config::clone(&self.config);
+            connected = config.target_session_attrs(TargetSessionAttrs::Any).connect(self.tls.clone()).await;
+        }
+        let (client, mut connection) = connected.map_err(failed)?;
         let driver = async move {
             let mut messages = futures::stream::poll_fn(move |context| connection.poll_message(context));
             while let Some(Ok(message)) = messages.next().await {
@@ -69,7 +77,7 @@ impl Server {
             }
         };
         let (client, driver) = (Arc::new(client), Some(driver.boxed()));
-        Ok(Session { client, driver, statements: HashMap::new(), unanswered: Vec::new() })
+        Ok(Session { client, driver, statements: HashMap::new(), unanswered: Vec::new(), failovers })
     }
 }
 
@@ -80,9 +88,14 @@ pub(crate) struct Session {
     statements: HashMap<(String, Vec<Type>), Statement>,
     /// Statements that were sent ahead, oldest first.
     unanswered: Vec<BoxFuture<'static, Result<()>>>,
+    failovers: watch::Receiver<()>,
 }
 
 impl Session {
+    pub(super) fn is_outdated(&self) -> bool {
+        self.failovers.has_changed().unwrap_or(true)
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.client.is_closed()
     }
