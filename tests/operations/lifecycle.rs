@@ -2,7 +2,7 @@
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 
-use super::{KEEPER, is_ready, on_database, on_sqlite};
+use super::{KEEPER, is_ready, on_database, on_sqlite, unreadiness};
 use crate::support::*;
 
 #[tokio::test]
@@ -19,6 +19,7 @@ async fn sigterm_lets_a_running_turn_finish_and_starts_no_other() {
 
     gateway.signal(Signal::TERM);
     until("the drain", async || !is_ready(&gateway).await).await;
+    assert!(unreadiness(&gateway).await.contains("the gateway is stopping\""));
     assert_eq!(slow.try_send("third").await.unwrap_err().status, 503);
     gate.open();
     let stream = stream.finish().await;
@@ -89,6 +90,7 @@ async fn a_disk_that_takes_no_writes_refuses_new_work_and_loses_none() {
     let refused = slow.try_send("new").await.unwrap_err();
     assert!(refused.status == 503 && refused.message.contains("disk"), "{refused:?}");
     assert!(!is_ready(&gateway).await);
+    assert!(unreadiness(&gateway).await.contains("disk"));
     assert_eq!(slow.get(running.id()).await.state(), "working");
 
     limit_files(None);

@@ -9,6 +9,7 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
+use hopgate_dispatch::Error;
 
 use crate::{error::ApiError, state::Gateway};
 
@@ -16,14 +17,17 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
     Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
 }
 
+/// It needs no token, so only a gateway that others cannot reach quotes its database.
 async fn ready(State(gateway): State<Arc<Gateway>>) -> Result<&'static str, ApiError> {
-    let not_ready = || {
-        ApiError::http(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "the gateway is stopping, or its ledger takes no writes",
-        )
+    let cause = match gateway.dispatcher.check_ready().await {
+        Ok(()) => return Ok("ready\n"),
+        Err(Error::Ledger(error)) if !gateway.is_local && error != hopgate_ledger::Error::NoLease => {
+            tracing::warn!(%error, "the gateway is not ready");
+            "the ledger takes no writes; the gateway's log has the cause".to_owned()
+        }
+        Err(error) => error.to_string(),
     };
-    gateway.dispatcher.is_ready().await.then_some("ready\n").ok_or_else(not_ready)
+    Err(ApiError::http(StatusCode::SERVICE_UNAVAILABLE, cause))
 }
 
 /// The figures tell what a team runs and spends, so a gateway that others can reach asks for a token.

@@ -26,9 +26,20 @@ impl Dispatcher {
 
     /// Whether the ledger takes writes and the gateway is not stopping.
     pub async fn is_ready(&self) -> bool {
+        self.check_ready().await.is_ok()
+    }
+
+    /// Like [`Self::is_ready`], with the cause if it is not.
+    pub async fn check_ready(&self) -> Result<(), Error> {
+        if self.store.shutdown().draining.is_cancelled() {
+            return Err(Error::Unavailable("the gateway is stopping".into()));
+        }
         let probe = |_: &Rules, tx: &mut Tx| Ok(tx.set_setting("probed", &tx.now().to_string())?);
-        !self.store.shutdown().draining.is_cancelled()
-            && matches!(timeout(READY_WITHIN, self.store.write(probe)).await, Ok(Ok(())))
+        timeout(READY_WITHIN, self.store.write(probe)).await.map_err(|_| {
+            Error::Unavailable(format!(
+                "the ledger took no write within {READY_WITHIN:?}; check its disk or server"
+            ))
+        })?
     }
 
     /// Whether other nodes may use the ledger too.
@@ -78,8 +89,8 @@ impl Dispatcher {
     /// Admits and launches nothing more, and lets running turns finish for up to `limits.drain_timeout`.
     /// Turns that wait for a person or for a queued task are not waited for.
     pub async fn drain(&self) {
-        let shutdown = self.store.shutdown();
-        shutdown.draining.cancel();
+        let limit = self.store.config().rules.limits.drain_timeout;
+        self.store.shutdown().drain_for(limit);
         self.scheduler.drain();
         let drained = async {
             // Without this the others would leave this node its threads for a while longer.
@@ -98,7 +109,7 @@ impl Dispatcher {
                 }
             }
         };
-        let _ = timeout(self.store.config().rules.limits.drain_timeout, drained).await;
+        let _ = timeout(limit, drained).await;
     }
 
     /// Ends running turns as `interrupted`, gives the outbox a moment, and closes the ledger.
@@ -112,7 +123,7 @@ impl Dispatcher {
         if timeout(STOP_GRACE, shutdown.turns.wait()).await.is_err() {
             tracing::warn!("some turns did not end in time; the next start records them as interrupted");
         }
-        if timeout(STOP_GRACE, self.outbox.drain()).await.is_err() {
+        if timeout(shutdown.time_left(STOP_GRACE), self.outbox.drain()).await.is_err() {
             tracing::warn!("the outbox is not empty; the next start delivers the rest");
         }
         shutdown.stopped.cancel();
