@@ -22,6 +22,7 @@ async fn backs_up_and_restores(live: Gateway, to: Option<Postgres>) {
         restored.cli(&["copy-ledger"]).await.ok();
     }
     restored.serve().await;
+    assert!(restored.log().contains("starts paused"));
     let (keeper, shell) = (restored.agent("keeper"), restored.agent("shell"));
     assert_eq!(
         keeper.send(Message::new("echo kept > file").with("messageId", "first")).await.id(),

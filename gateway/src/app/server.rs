@@ -57,6 +57,11 @@ pub(crate) async fn serve(read: impl Fn() -> anyhow::Result<ConfigFile>) -> anyh
     let token_path = config.data_folder.admin_token_path();
     let running = start(config).await?;
     tracing::info!("the admin token, which also opens the dashboard at /ui, is in {}", token_path.display());
+    if running.is_paused() {
+        tracing::warn!(
+            "the gateway starts paused, after a `pause` or a restore: tasks wait for `hopgate resume`"
+        );
+    }
     let ready = format!("hopgate is listening on http://{}", running.address);
     // Scripts wait for this line, so no log level hides it.
     if tracing::enabled!(tracing::Level::INFO) {

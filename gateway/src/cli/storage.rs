@@ -27,7 +27,11 @@ impl Storage {
                 let folder = expand_home(&folder);
                 let made = hopgate_dispatch::back_up(&data_dir, url.as_ref(), &folder).await;
                 made.map(|()| {
-                    format!("The backup is in {}. A gateway that starts on it is paused.", folder.display())
+                    format!(
+                        "The backup is in {}. A gateway that starts on it is paused.\n\
+                         It leaves out the config, its secrets and its policy, the CLIs' logins, the forge, and caches.",
+                        folder.display()
+                    )
                 })
             }
             (Self::CopyLedger, Some(url)) => {
