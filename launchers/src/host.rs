@@ -74,4 +74,14 @@ impl Tool {
     pub fn new(name: String, description: String, schema: Map<String, Value>) -> Self {
         Self { name, description, schema }
     }
+
+    /// Makes a tool from its arguments. `properties` is an object with each one's JSON Schema.
+    pub fn with_arguments(name: &str, description: &str, required: &[&str], properties: Value) -> Self {
+        let schema = [("type", "object".into()), ("properties", properties), ("required", required.into())];
+        Self::new(
+            name.into(),
+            description.into(),
+            Map::from_iter(schema.map(|(key, value)| (key.into(), value))),
+        )
+    }
 }

@@ -6,12 +6,7 @@ use serde_json::{Map, Value, json};
 
 /// `properties` is an object with each argument's JSON Schema.
 pub(crate) fn tool(name: &str, description: &str, required: &[&str], properties: Value) -> Tool {
-    let schema = [("type", json!("object")), ("properties", properties), ("required", json!(required))];
-    Tool::new(
-        name.into(),
-        description.into(),
-        schema.into_iter().map(|(key, value)| (key.into(), value)).collect(),
-    )
+    Tool::with_arguments(name, description, required, properties)
 }
 
 /// The schema of an argument that is a string.
