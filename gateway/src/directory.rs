@@ -80,11 +80,15 @@ impl Directory {
         default_agent: String,
         url: &str,
         security: &[Security],
+        advertised_scopes: &[String],
         signer: Signer,
     ) -> Result<Self, SigningError> {
         let (mut published, mut current, mut both) = (Vec::new(), Vec::new(), Vec::new());
         let publish = |agent| {
-            let card = describe(agent, url, security);
+            let mut card = describe(agent, url, security);
+            if !advertised_scopes.is_empty() {
+                card.required_scopes = advertised_scopes.to_vec();
+            }
             let rendered = (card.render(Version::V1, &signer)?, card.render(Version::V03, &signer)?);
             let document = Document::new(&rendered.0, &rendered.1);
             Ok::<_, SigningError>((

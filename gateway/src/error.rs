@@ -54,6 +54,17 @@ impl ApiError {
         Self { header: challenge.parse().ok().map(|value| (header::WWW_AUTHENTICATE, value)), ..self }
     }
 
+    /// Makes a challenge, which ends with the metadata's URL, lead to that of the resource at `path`.
+    pub(crate) fn for_resource(self, path: &str) -> Self {
+        let challenge = self.header.as_ref().filter(|(name, _)| name == header::WWW_AUTHENTICATE);
+        match challenge
+            .and_then(|(_, value)| Some(format!("{}{path}\"", value.to_str().ok()?.strip_suffix('"')?)))
+        {
+            Some(challenge) => self.challenge(&challenge),
+            None => self,
+        }
+    }
+
     /// Whether A2A or JSON-RPC defines this error. Over JSON-RPC such an error travels with status 200.
     pub(crate) fn is_protocol(&self) -> bool {
         self.code != SERVER_ERROR

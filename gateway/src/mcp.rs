@@ -52,13 +52,16 @@ pub(crate) fn routes(gateway: &Arc<Gateway>) -> Router<Arc<Gateway>> {
         Arc::new(NeverSessionManager::default()),
         config,
     );
-    let handle = async move |who: Identity, request: HttpRequest| -> Result<Response, ApiError> {
-        let (mut head, body) = request.into_parts();
-        let body = body::read(&head.headers, body, limits).await?;
-        body::json(&body)?;
-        head.extensions.insert(who);
-        Ok(service.handle(HttpRequest::from_parts(head, Body::from(body))).await.into_response())
-    };
+    let handle =
+        async move |who: Result<Identity, ApiError>, request: HttpRequest| -> Result<Response, ApiError> {
+            let (mut head, body) = request.into_parts();
+            // A client refuses metadata whose `resource` is not the URL that it called.
+            let who = who.map_err(|refusal| refusal.for_resource(head.uri.path()))?;
+            let body = body::read(&head.headers, body, limits).await?;
+            body::json(&body)?;
+            head.extensions.insert(who);
+            Ok(service.handle(HttpRequest::from_parts(head, Body::from(body))).await.into_response())
+        };
     Router::new().route("/mcp", any(handle.clone())).route("/mcp/", any(handle))
 }
 
@@ -243,6 +246,7 @@ fn summary(Snapshot { task, thread, mut reply, artifacts, .. }: Snapshot) -> Val
         "state": task.state,
         "outcome": task.outcome,
         "status": task.note,
+        "notes": Value::from_iter(task.next.notes.into_iter().map(|note| note.text)),
         "reply": reply,
         "artifacts": Value::from_iter(artifacts.into_iter().map(|file| file.name)),
         "issueUrl": thread.issue_url,
@@ -255,13 +259,11 @@ fn catalogue() -> Vec<Tool> {
         "type": "integer", "minimum": 0, "maximum": LONGEST_WAIT, "default": DEFAULT_WAIT,
         "description": "How long to wait for the task to end. It goes on either way.",
     });
-    let tool =
-        |name: &'static str, description: &'static str, read_only, properties: Value, required: &[&str]| {
-            let schema =
-                [("type", json!("object")), ("properties", properties), ("required", json!(required))];
-            let schema = serde_json::Map::from_iter(schema.map(|(key, value)| (key.to_owned(), value)));
-            Tool::new(name, description, schema).with_annotations(ToolAnnotations::new().read_only(read_only))
-        };
+    let tool = |name, description, read_only, properties, required: &[&str]| {
+        let tool = hopgate_launchers::Tool::with_arguments(name, description, required, properties);
+        Tool::new(tool.name, tool.description, tool.schema)
+            .with_annotations(ToolAnnotations::new().read_only(read_only))
+    };
     let send = json!({
         "agent": text("A name from list_agents."),
         "text": text("The request. The agent does not see this conversation, so say all that it needs."),

@@ -23,6 +23,8 @@ const TRY_AGAIN: Duration = Duration::from_secs(5);
 pub(crate) struct Gateway {
     pub(crate) dispatcher: Dispatcher,
     pub(crate) auth: Authenticator,
+    /// What clients are told to ask their issuer for. Empty for the gateway's own scopes.
+    pub(crate) advertised_scopes: Vec<String>,
     pub(crate) directory: Directory,
     pub(crate) outbound: Arc<Outbound>,
     pub(crate) limits: ConnectionLimits,

@@ -10,6 +10,7 @@ use axum::{
     routing::{get, post},
 };
 use base64::{Engine, engine::general_purpose::STANDARD as BASE64};
+use hopgate_dispatch::Scope;
 use serde_json::{Value, json};
 
 use crate::{
@@ -21,11 +22,13 @@ use crate::{
 };
 
 const FORM_SIZE: usize = 16 << 10;
+const AUTHORIZE_PATH: &str = "/oauth/authorize";
 
 /// Under a path prefix, the standards put the prefix after the well-known name, so any tail is served.
 pub(crate) fn routes() -> Router<Arc<Gateway>> {
     Router::new()
         .route(TOKEN_PATH, post(token))
+        .route(AUTHORIZE_PATH, get(authorize))
         .route(JWKS_PATH, get(jwks))
         .route("/.well-known/openid-configuration", get(metadata))
         .route("/.well-known/oauth-authorization-server", get(metadata))
@@ -38,13 +41,19 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
 async fn resource(State(gateway): State<Arc<Gateway>>, path: Option<Path<String>>) -> Json<Value> {
     let auth = &gateway.auth;
     let url = auth.built_in.url.as_str();
-
-    let door = if path.is_some_and(|path| path.rsplit('/').next() == Some("mcp")) { "/mcp" } else { "" };
+    let path = path.map(|Path(path)| format!("/{path}")).unwrap_or_default();
+    let door = ["/mcp", "/mcp/"].into_iter().find(|door| path.ends_with(door)).unwrap_or_default();
+    let mut scopes = gateway.advertised_scopes.clone();
+    if scopes.is_empty() {
+        // MCP clients ask for all that is listed, and no tool needs an admin.
+        let listed = SCOPES.iter().filter(|(scope, _)| door.is_empty() || *scope != Scope::Admin);
+        scopes.extend(listed.map(|(scope, _)| scope.to_string()));
+    }
     Json(json!({
         "resource": format!("{url}{door}"),
         "resource_name": "hopgate",
         "authorization_servers": auth.authorization_servers(),
-        "scopes_supported": SCOPES.map(|(scope, _)| scope.to_string()),
+        "scopes_supported": scopes,
         "bearer_methods_supported": ["header"],
     }))
 }
@@ -58,6 +67,7 @@ async fn metadata(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
     let url = &gateway.auth.built_in.url;
     Json(json!({
         "issuer": url,
+        "authorization_endpoint": format!("{url}{AUTHORIZE_PATH}"),
         "token_endpoint": format!("{url}{TOKEN_PATH}"),
         "jwks_uri": format!("{url}{JWKS_PATH}"),
         "grant_types_supported": ["client_credentials"],
@@ -65,6 +75,12 @@ async fn metadata(State(gateway): State<Arc<Gateway>>) -> Json<Value> {
         "token_endpoint_auth_methods_supported": ["client_secret_basic", "client_secret_post"],
         "scopes_supported": SCOPES.map(|(scope, _)| scope.to_string()),
     }))
+}
+
+/// The official MCP clients refuse an issuer that names no such endpoint, whichever grant they use.
+async fn authorize() -> Response {
+    let advice = "nobody signs in here with a browser; give the client a token, or its id and secret";
+    refuse("unsupported_response_type", advice)
 }
 
 async fn token(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<Response, ApiError> {
@@ -92,11 +108,15 @@ async fn token(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<
             .into_response());
     };
     let held = Vec::from_iter(client.scopes.iter().map(ToString::to_string));
-    let asked = field("scope").filter(|asked| !asked.trim().is_empty());
+    let asked = field("scope").unwrap_or_default();
+    // Clients ask every issuer for the advertised scopes, also for those that only an outside one knows.
+    let is_foreign = |asked: &str| {
+        gateway.advertised_scopes.iter().any(|scope| scope == asked)
+            && SCOPES.iter().all(|(scope, _)| scope.to_string() != asked)
+    };
+    let asked = Vec::from_iter(asked.split_whitespace().filter(|asked| !is_foreign(asked)));
     // A client that asks for all that a card names gets the part that it holds (RFC 6749, 3.3).
-    let granted = held
-        .iter()
-        .filter(|scope| asked.as_ref().is_none_or(|asked| asked.split_whitespace().any(|one| one == *scope)));
+    let granted = held.iter().filter(|scope| asked.is_empty() || asked.contains(&scope.as_str()));
     let granted = Vec::from_iter(granted.map(String::as_str)).join(" ");
     if granted.is_empty() {
         return Ok(refuse("invalid_scope", &format!("this client may ask for: {}", held.join(" "))));

@@ -72,8 +72,17 @@ impl Plan {
             dispatcher.is_shared().then(|| dispatcher.clone()),
             before.map(|before| &before.auth),
         )?;
+        let (security, scopes) = (auth.security(), config.advertised_scopes);
         let gateway = Arc::new(Gateway {
-            directory: Directory::new(&config.agents, config.default_agent, &url, &auth.security(), signer)?,
+            directory: Directory::new(
+                &config.agents,
+                config.default_agent,
+                &url,
+                &security,
+                &scopes,
+                signer,
+            )?,
+            advertised_scopes: scopes,
             dispatcher,
             auth,
             outbound,

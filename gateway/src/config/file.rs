@@ -1,8 +1,11 @@
 //! The config file as it was written, and the steps that resolve it.
 
-use std::path::{Path, PathBuf};
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
-use hopgate_dispatch::Settings;
+use hopgate_dispatch::{ForgeSettings, Settings};
 use hopgate_launchers::{LauncherSpec, Sandbox, address::HostList};
 use schemars::JsonSchema;
 use secrecy::SecretString;
@@ -25,7 +28,7 @@ use crate::{data_folder::DataFolder, text_file::expand_home};
 /// What `init` writes. No command reads it unasked, as the current folder may be a stranger's checkout.
 pub(crate) const USUAL_FILE: &str = "hopgate.toml";
 
-const DEFAULT_PORT: u16 = 8700;
+const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 8700);
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -50,6 +53,8 @@ pub(super) struct Root {
     sandbox: Word<Sandbox>,
     /// A command, as a list. It gets each new approval as JSON on standard input.
     approval_notifier: List<String>,
+    /// The scopes that cards and OAuth metadata tell clients to ask for. Default: the gateway's own.
+    advertised_scopes: List<String>,
     limits: limits::LimitsTable,
     agents: Named<agents::AgentTable>,
     launchers: Named<LauncherSpec>,
@@ -108,6 +113,16 @@ impl ConfigFile {
         Ok((self.data_folder.0, self.root.database_url.map(|url| url.read(&self.source)).transpose()?))
     }
 
+    /// `listen` and `[forge]`, with no secrets but the forge's.
+    pub(crate) fn forge(self) -> Result<(SocketAddr, Option<ForgeSettings>), ConfigError> {
+        let Self { source, root, .. } = self;
+        let mut resolver =
+            Resolver { source: &source, secrets: Vec::new(), hidden: Vec::new(), cautions: Vec::new() };
+        let accounts = resolver.forge_accounts(root.agents)?;
+        let listen = root.listen.map_or(DEFAULT_LISTEN, |listen| listen.0);
+        Ok((listen, resolver.forge(root.forge, None, &accounts)?))
+    }
+
     /// `listen` is the flag, which wins over the file.
     pub(crate) fn with_listen(mut self, listen: Option<Listen>) -> Self {
         self.root.listen = listen.or(self.root.listen);
@@ -154,7 +169,7 @@ impl ConfigFile {
         settings.signing_key = resolver.signing_key(root.git)?;
         settings.memory = resolver.memory(root.memory)?;
         let written = StartOnly {
-            listen: root.listen.map_or(([127, 0, 0, 1], DEFAULT_PORT).into(), |listen| listen.0),
+            listen: root.listen.map_or(DEFAULT_LISTEN, |listen| listen.0),
             data_folder,
             database_url_file: root
                 .database_url
@@ -183,7 +198,9 @@ impl ConfigFile {
         settings.repos = resolver.repos(root.repos)?;
         settings.secrets = resolver.secrets;
         settings.check().map_err(|error| source.error(0..0, error.to_string()))?;
+        let advertised_scopes = root.advertised_scopes.0.iter().flat_map(|scopes| scopes.split_whitespace());
         Ok(Config {
+            file: source.file(),
             listen,
             public_url: root.public_url.map(Spanned::into_inner),
             data_folder,
@@ -191,6 +208,7 @@ impl ConfigFile {
             default_agent,
             clients,
             issuers,
+            advertised_scopes: advertised_scopes.map(str::to_owned).collect(),
             push_hosts: root.push.allow_hosts,
             limits: root.limits.of_connections(),
             streams_per_client: root.limits.streams_per_client,

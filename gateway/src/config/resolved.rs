@@ -15,6 +15,8 @@ use crate::data_folder::DataFolder;
 
 /// A config that is fit to start a gateway.
 pub(crate) struct Config {
+    /// `None` if no config was named.
+    pub(crate) file: Option<PathBuf>,
     pub(crate) listen: SocketAddr,
     pub(crate) public_url: Option<Address>,
     pub(crate) data_folder: DataFolder,
@@ -22,6 +24,7 @@ pub(crate) struct Config {
     pub(crate) default_agent: String,
     pub(crate) clients: Vec<ClientConfig>,
     pub(crate) issuers: Vec<IssuerConfig>,
+    pub(crate) advertised_scopes: Vec<String>,
     pub(crate) push_hosts: HostList,
     pub(crate) limits: ConnectionLimits,
     pub(crate) streams_per_client: usize,

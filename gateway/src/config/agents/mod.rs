@@ -70,6 +70,19 @@ impl Resolver<'_> {
             .collect()
     }
 
+    /// The agents with only their names and their `forge_token`.
+    pub(super) fn forge_accounts(
+        &mut self,
+        tables: Named<AgentTable>,
+    ) -> Result<Vec<AgentConfig>, ConfigError> {
+        let mut agents = Vec::new();
+        for (name, table) in self.named(tables)? {
+            let forge_token = self.optional_secret(table.forge_token)?;
+            agents.push(AgentConfig { forge_token, ..AgentConfig::new(name.get_ref(), "", "") });
+        }
+        Ok(agents)
+    }
+
     fn agent(
         &mut self,
         name: &Spanned<String>,
