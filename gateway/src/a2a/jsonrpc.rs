@@ -10,9 +10,9 @@ use axum::{
 };
 use futures::StreamExt;
 use hopgate_agent_cards::{Method, Version, legacy, v1::A2AError};
-use jsonrpsee::types::{self as rpc, ErrorObject, Id, ResponsePayload};
-use serde::Serialize;
-use serde_json::{Value, json};
+use jsonrpsee::types::{ErrorObject, TwoPointZero};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
     call::Call,
@@ -25,9 +25,43 @@ use crate::{body, error::ApiError, sse::server_sent, state::Gateway};
 /// Every event of a stream repeats the id.
 const ID_LENGTH: usize = 1024;
 
+/// The library's own types take no negative `id`, which JSON-RPC allows.
+#[derive(Deserialize)]
+struct RpcRequest<'a> {
+    #[serde(rename = "jsonrpc")]
+    _version: TwoPointZero,
+    #[serde(borrow)]
+    id: &'a RawValue,
+    method: String,
+    #[serde(borrow)]
+    params: Option<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct OnlyId<'a> {
+    #[serde(borrow)]
+    id: &'a RawValue,
+}
+
+#[derive(Serialize)]
+struct RpcResponse<'a, T> {
+    jsonrpc: TwoPointZero,
+    id: &'a RawValue,
+    #[serde(flatten)]
+    outcome: Outcome<'a, T>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Outcome<'a, T> {
+    Result(T),
+    Error(ErrorObject<'a>),
+}
+
 /// What is known of the request so far, so that a refusal at any step has the right shape.
 struct Envelope {
-    id: Id<'static>,
+    /// As it was written, so that no digit of a number is lost.
+    id: Box<RawValue>,
     version: Version,
     streams: bool,
 }
@@ -38,7 +72,7 @@ pub(super) async fn handle(
     request: Request,
 ) -> Response {
     let (head, body) = request.into_parts();
-    let mut envelope = Envelope { id: Id::Null, version: Version::V1, streams: false };
+    let mut envelope = Envelope { id: RawValue::NULL.to_owned(), version: Version::V1, streams: false };
     let response = match answer(&gateway, &name, &head, body, &mut envelope).await {
         Ok(Answer::One(result)) => as_json(envelope.success(result)),
         Ok(Answer::Stream(items)) => {
@@ -84,14 +118,8 @@ impl Envelope {
         }
         let body = body::json(body)?;
         let request =
-            serde_json::from_slice::<rpc::Request>(body).map_err(|error| self.unreadable(body, &error))?;
-        if request.id.as_str().is_some_and(|id| id.len() > ID_LENGTH) {
-            return Err(A2AError::invalid_request(format!(
-                "the request's `id` is longer than {ID_LENGTH} bytes"
-            ))
-            .into());
-        }
-        self.id = request.id.clone().into_owned();
+            serde_json::from_slice::<RpcRequest>(body).map_err(|error| self.unreadable(body, &error))?;
+        self.take_id(request.id)?;
         let unknown = || A2AError::method_not_found(&format!("{:.100}", request.method));
         let (method, version) = Method::parse(&request.method).ok_or_else(unknown)?;
         (self.version, self.streams) = (version, method.streams());
@@ -102,13 +130,30 @@ impl Envelope {
         ))
     }
 
+    fn take_id(&mut self, id: &RawValue) -> Result<(), A2AError> {
+        let text = id.get();
+        if text.starts_with(['{', '[', 't', 'f']) {
+            return Err(A2AError::invalid_request("the request's `id` is neither a string nor a number"));
+        }
+        if serde_json::from_str::<String>(text).map_or(text.len(), |id| id.len()) > ID_LENGTH {
+            return Err(A2AError::invalid_request(format!(
+                "the request's `id` is longer than {ID_LENGTH} bytes"
+            )));
+        }
+        self.id = id.to_owned();
+        Ok(())
+    }
+
     fn unreadable(&mut self, body: &[u8], error: &serde_json::Error) -> A2AError {
         let json = match serde_json::from_slice::<Value>(body) {
             Ok(json) => json,
             Err(error) => return A2AError::parse_error(format!("the request is not JSON: {error}")),
         };
-        if let Ok(request) = serde_json::from_slice::<rpc::InvalidRequest>(body) {
-            self.id = request.id.into_owned();
+        if let Ok(request) = serde_json::from_slice::<OnlyId>(body)
+            && json.is_object()
+        {
+            // With an `id` that cannot be used, the answer has none.
+            let _ = self.take_id(request.id);
         }
         // A call without an id never runs, but a fault in its method or message is the more useful error.
         if let Some(name) = json
@@ -132,18 +177,24 @@ impl Envelope {
             format!("{:.200}", error.to_string())
         };
         A2AError::invalid_request(format!(
-            "the request is not a JSON-RPC 2.0 call with `jsonrpc`, `method` and an `id` (a string, or a whole number from 0): {cause}"
+            "the request is not a JSON-RPC 2.0 call with `jsonrpc`, `method` and an `id` (a string or a number): {cause}"
         ))
     }
 
-    fn success<T: Serialize + Clone>(&self, result: T) -> String {
-        json_text(&rpc::Response::new(ResponsePayload::success(result), self.id.clone()))
+    fn text(&self, outcome: Outcome<impl Serialize>) -> String {
+        // Only a map with keys that are not strings could fail, and the wire types have none.
+        serde_json::to_string(&RpcResponse { jsonrpc: TwoPointZero, id: &self.id, outcome })
+            .unwrap_or_default()
+    }
+
+    fn success(&self, result: impl Serialize) -> String {
+        self.text(Outcome::Result(result))
     }
 
     fn failure(&self, error: &ApiError) -> String {
         let details = error.details().filter(|_| self.version == Version::V1);
         let error = ErrorObject::owned(error.code, error.message.as_str(), details);
-        json_text(&rpc::Response::<()>::new(ResponsePayload::error(error), self.id.clone()))
+        self.text(Outcome::<()>::Error(error))
     }
 
     fn item(&self, item: Result<Item, ApiError>) -> String {
@@ -163,11 +214,6 @@ impl Envelope {
             Version::V03 | Version::V1 | _ => as_json(text),
         }
     }
-}
-
-fn json_text(response: &impl Serialize) -> String {
-    // Only a map with keys that are not strings could fail, and the wire types have none.
-    serde_json::to_string(response).unwrap_or_default()
 }
 
 fn as_json(text: String) -> Response {
