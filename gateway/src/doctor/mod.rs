@@ -1,10 +1,12 @@
 //! `hopgate doctor`: tries what a task would need, and names the fix for whatever fails.
 //!
-//! It runs no task and calls no model, so it costs nothing.
+//! It runs no task. Without `--live` it calls no model, and so costs nothing.
 
 mod agents;
+mod config;
 mod environments;
 mod finding;
+mod live;
 
 use std::{io::Write, process::ExitCode};
 
@@ -12,14 +14,15 @@ use self::finding::{Finding, Status};
 use crate::{config::Config, terminal::inert};
 
 /// Prints each finding as it is made, or all of them as JSON. Warnings leave the exit code at 0.
-pub(crate) async fn run(config: &Config, json: bool) -> anyhow::Result<ExitCode> {
+pub(crate) async fn run(config: &Config, live: Option<&[String]>, json: bool) -> anyhow::Result<ExitCode> {
+    let mut chosen = live::choose(config, live)?;
     let mut findings = Vec::new();
     let mut record = |more: Vec<Finding>| -> std::io::Result<()> {
         more.iter().filter(|_| !json).try_for_each(print)?;
         findings.extend(more);
         Ok(())
     };
-    record(config.warnings().into_iter().map(|warning| Finding::warning("config", warning)).collect())?;
+    record(config::examine(config))?;
     record(vec![data_folder(config), git()])?;
 
     let specs = || config.agents.iter().filter_map(|agent| agent.spec.as_ref());
@@ -33,10 +36,19 @@ pub(crate) async fn run(config: &Config, json: bool) -> anyhow::Result<ExitCode>
     }
     record(vec![Finding::ok("limits", limits())])?;
     for spec in specs() {
-        record(agents::examine(spec, has_sandbox).await)?;
+        let found = agents::examine(spec, has_sandbox).await;
+        if (spec.is_sandboxed() && !has_sandbox) || found.iter().any(|it| it.status == Status::Failed) {
+            chosen.retain(|other| other.name != spec.name);
+        }
+        record(found)?;
     }
     record(environments::examine(config).await)?;
     record(forge(config).await)?;
+    if live.is_some() && live::announce(config, &chosen)? {
+        for spec in chosen {
+            record(live::examine(spec).await?)?;
+        }
+    }
 
     let failures = findings.iter().filter(|finding| finding.status == Status::Failed).count();
     let summary = match failures {
