@@ -112,9 +112,10 @@ async fn send_takes_files_and_saves_what_comes_back_without_overwriting() {
     gateway.write("in.txt", "plums");
     let kept = gateway.write("out/loud.txt", "mine");
 
-    let script = "tr a-z A-Z </input/in.txt >/output/loud.txt";
+    let script = "tr a-z A-Z </input/in.txt >/output/loud.txt; cd /output; for d in a b; do mkdir $d; printf $d >$d/index.js; done";
     gateway.cli(&["send", "sh", script, "--file", "in.txt", "--output", "out"]).await.ok();
 
     let read = |path| std::fs::read_to_string(path).unwrap();
     assert_eq!([kept.clone(), kept.with_added_extension("1")].map(read), ["mine", "PLUMS"]);
+    assert_eq!(["a/index.js", "b/index.js"].map(|name| read(kept.with_file_name(name))), ["a", "b"]);
 }

@@ -1,5 +1,7 @@
 //! `hopgate send`: one task, on the running gateway or on one that lives for this task.
 
+mod output;
+
 use std::{
     io::Read,
     path::{Path, PathBuf},
@@ -10,7 +12,7 @@ use anyhow::Context;
 use clap::Args;
 use hopgate_agent_cards::{
     TaskOptions,
-    v1::{Message, Part, PartContent, Role, Task},
+    v1::{Message, Part, Role},
 };
 use hopgate_launchers::remote::Follower;
 
@@ -19,7 +21,7 @@ use super::{
     follow::{self, OnInterrupt},
     global::Global,
 };
-use crate::{config::ConfigError, terminal::inert, text_file::expand_home};
+use crate::{config::ConfigError, text_file::expand_home};
 
 #[derive(Args)]
 pub(super) struct Send {
@@ -71,7 +73,7 @@ impl Send {
         let follower = Follower::send(target.client(Some(agent)), message).await?;
         let task = follow::show(target, follower, OnInterrupt::Cancel).await?;
         if let Some(folder) = &self.output {
-            save(&task, folder)
+            output::save(&task, folder)
                 .with_context(|| format!("cannot save the artifacts in {}", folder.display()))?;
         }
         Ok(follow::exit_code(&task))
@@ -116,29 +118,4 @@ pub(super) fn repository(typed: &str) -> String {
 
 fn issue_number(text: &str) -> Result<u64, std::num::ParseIntError> {
     text.trim_start_matches('#').parse()
-}
-
-/// The agent chose the names, so only their last component counts, and no file is overwritten.
-fn save(task: &Task, folder: &Path) -> std::io::Result<()> {
-    std::fs::create_dir_all(folder)?;
-    for artifact in task.artifacts.iter().flatten() {
-        let name = artifact.name.as_ref().unwrap_or(&artifact.artifact_id);
-        let Some(name) = Path::new(name).file_name().filter(|name| *name != "reply") else { continue };
-        let mut free = (0..).map(|copy| match copy {
-            0 => folder.join(name),
-            copy => folder.join(name).with_added_extension(copy.to_string()),
-        });
-        let path = free.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
-        let mut file = std::fs::File::create_new(&path)?;
-        for part in &artifact.parts {
-            use std::io::Write;
-            match &part.content {
-                PartContent::Raw(bytes) => file.write_all(bytes),
-                PartContent::Text(text) | PartContent::Url(text) => file.write_all(text.as_bytes()),
-                PartContent::Data(data) => write!(file, "{data:#}"),
-            }?;
-        }
-        eprintln!("· saved {}", inert(&path.display().to_string()));
-    }
-    Ok(())
 }
