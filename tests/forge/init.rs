@@ -107,6 +107,7 @@ async fn init_replaces_lost_secrets_and_keeps_what_the_owner_wrote() {
     let said = new.init(&[]).await.ok();
     assert!(said.contains("claude, which the config leaves out"), "{said}");
     let config = new.read("hopgate.toml");
+    let own = own.replace("now\n", &format!("now\ndata_dir = {:?}\n", new.gateway.data_dir()));
     assert!(
         config.starts_with(&own.replace("127.0.0.1:1", new.gateway.url.trim_start_matches("http://"))),
         "{config}"
@@ -114,9 +115,15 @@ async fn init_replaces_lost_secrets_and_keeps_what_the_owner_wrote() {
 
     new.gateway.write("secrets/forge.token", "0123456789abcdef");
     std::fs::remove_file(new.gateway.folder.join("secrets/webhook.secret")).unwrap();
+    // A key that only the gateway's service has.
+    let config = config + "\n[clients.ci]\ntoken = { env = \"CI_TOKEN\" }\n";
+    let config = config
+        .replace("[agents.echo]   # just this one\n", "[agents.echo]\napi_key = { env = \"MODEL_KEY\" }\n");
+    new.gateway.write("hopgate.toml", &config);
     // An administrator with two-factor sign-in gives a token.
     let said = new.init_as("root-admin", new.forge.token("root-admin"), &[]).await.ok();
     assert_eq!(said.matches("a delivery arrived").count(), 2, "{said}");
+    assert!(said.contains("`MODEL_KEY` is not set"), "{said}");
     assert_eq!(new.forge.get(&format!("/repos/{}/hooks", new.forge.repo)).await.as_array().unwrap().len(), 1);
     assert_eq!(new.read("hopgate.toml"), config);
 }
@@ -180,4 +187,11 @@ async fn with_no_forge_and_no_cli_init_writes_a_config_that_runs() {
 
     assert!(gateway.cli(&["init", "--listen", "0"]).await.ok().contains("no coding CLI"));
     assert_eq!(gateway.cli(&["send", "echo", "hello"]).await.ok().trim(), "hello");
+
+    let config = std::fs::read_to_string(gateway.folder.join("hopgate.toml")).unwrap();
+    let relative = config.replace(&format!("data_dir = {:?}", gateway.data_dir()), "data_dir = \"data\"");
+    assert_ne!(relative, config, "--data-dir is not in the config");
+    let path = gateway.write("hopgate.toml", &relative);
+    gateway.cli(&["init"]).await.ok();
+    assert_eq!(std::fs::read_to_string(path).unwrap(), relative);
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     config::{Address, ConfigError, ConfigFile, Listen},
-    text_file::read_text,
+    text_file::{expand_home, read_text},
 };
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8700";
@@ -78,6 +78,34 @@ impl Draft {
         for (key, text) in given {
             text.into_iter().for_each(|text| set(self.document.as_table_mut(), key, text.into()));
         }
+    }
+
+    /// Writes `--data-dir`, unless the config names that folder in its own way.
+    pub(super) fn set_data_dir(&mut self, folder: &Path) -> anyhow::Result<()> {
+        let folder = std::path::absolute(expand_home(folder))?;
+        let written =
+            self.document.get("data_dir").and_then(Item::as_str).map(|path| expand_home(path.as_ref()));
+        if written.and_then(|path| std::path::absolute(self.path.with_file_name("").join(path)).ok()).as_ref()
+            != Some(&folder)
+        {
+            let text = folder
+                .to_str()
+                .ok_or(ConfigError("--data-dir is not UTF-8, so no config can name it".into()))?;
+            set(self.document.as_table_mut(), "data_dir", text.into());
+        }
+        Ok(())
+    }
+
+    /// Whether a secret is to come from a variable that this process lacks.
+    pub(super) fn names_unset_variable(&self) -> bool {
+        fn search(table: &dyn toml_edit::TableLike) -> bool {
+            table
+                .get("env")
+                .and_then(Item::as_str)
+                .is_some_and(|name| std::env::var_os(name.trim_start_matches('$')).is_none())
+                || table.iter().filter_map(|(_, item)| item.as_table_like()).any(search)
+        }
+        search(self.document.as_table())
     }
 
     /// Where Gitea is to send its webhooks.
@@ -225,9 +253,12 @@ fn template(found: &[Discovered]) -> String {
             Payer::Login(_) => {
                 "   # on its own login; `api_key` would keep the key out of the sandbox\n".into()
             }
-            Payer::Missing => "   # sign in with the CLI, or add: api_key = { env = \"NAME\" }\n".into(),
+            Payer::Missing => "   # `hopgate doctor` says how to pay for it\n".into(),
             Payer::Key | Payer::Environment(_) | Payer::Nobody | _ => "\n".into(),
         };
+        if let Some(model) = &spec.model {
+            text += &format!("model = {}\n", toml_edit::Value::from(model));
+        }
         if let Some(url) = &spec.base_url {
             text += &format!("base_url = {}\n", toml_edit::Value::from(url.as_str()));
         }

@@ -40,6 +40,7 @@ impl Init {
         let mut steps = Steps::new(self.dry_run, json);
         let mut draft = Draft::open(&path, &mut steps)?;
         draft.set_addresses(self.listen, self.public_url.as_ref());
+        data_dir.into_iter().try_for_each(|folder| draft.set_data_dir(folder))?;
         if let Some(admin) = &self.admin {
             let wanted = draft.set_forge(&self, admin)?;
             if Address(wanted.url.clone()).is_exposed() {
@@ -52,11 +53,20 @@ impl Init {
         if self.dry_run {
             return steps.finish(&path, Some(&draft.shown()));
         }
-        let config = ConfigFile::read(Some(&path), data_dir)?.resolve()?;
-        if let Some(forge) = config.settings.forge.as_ref().filter(|_| self.admin.is_some()) {
-            for check in check_forge(forge, config.listen, &draft.webhook_url()).await {
+        let read = || ConfigFile::read(Some(&path), data_dir);
+        if self.admin.is_some()
+            && let (listen, Some(forge)) = read()?.forge()?
+        {
+            for check in check_forge(&forge, listen, &draft.webhook_url()).await {
                 steps.checked(&format!("{}: {}", check.subject, check.found), check.remedy)?;
             }
+        }
+        match read()?.resolve() {
+            // The gateway's service may have keys that this shell has not.
+            Err(error) if draft.names_unset_variable() => {
+                steps.warn(format!("the gateway would not start from this shell: {error}"))?;
+            }
+            resolved => drop(resolved?),
         }
         steps.finish(&path, None)
     }

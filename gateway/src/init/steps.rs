@@ -9,7 +9,7 @@ use crate::terminal::{print, print_json};
 
 #[derive(Serialize)]
 struct Step {
-    /// `found`, `done`, `would`, `ok` or `failed`.
+    /// `found`, `done`, `would`, `ok`, `warn` or `failed`.
     status: &'static str,
     what: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,6 +30,10 @@ impl Steps {
     /// Notes something that is there already.
     pub(super) fn found(&mut self, what: impl Into<String>) -> anyhow::Result<()> {
         self.record("found", what.into(), None)
+    }
+
+    pub(super) fn warn(&mut self, what: String) -> anyhow::Result<()> {
+        self.record("warn", what, None)
     }
 
     /// Makes a change. In a dry run `change` is never begun, and there is no result.
