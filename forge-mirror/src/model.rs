@@ -34,6 +34,9 @@ pub struct Repo {
     pub archived: bool,
     /// Whether its issue tracker is on.
     pub has_issues: bool,
+    /// Whether it takes pull requests.
+    #[serde(default)]
+    pub has_pulls: bool,
     /// The branch that a clone starts on.
     pub default_branch: String,
     /// Those of the account that asked.

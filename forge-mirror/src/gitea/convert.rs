@@ -19,6 +19,7 @@ pub(super) fn repo(repo: types::Repo) -> Repo {
         private: repo.private,
         archived: repo.archived,
         has_issues: repo.has_issues,
+        has_pulls: repo.has_pull_requests,
         default_branch: repo.default_branch,
         permissions: repo.permissions,
     }

@@ -33,6 +33,7 @@ pub struct Repo {
     pub private: bool,
     pub archived: bool,
     pub has_issues: bool,
+    pub(crate) has_pull_requests: bool,
     pub default_branch: String,
     /// Those of the account that asked.
     #[serde(deserialize_with = "or_default")]

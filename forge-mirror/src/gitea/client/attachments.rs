@@ -17,7 +17,7 @@ impl Gitea {
     /// A comment's attachments. Gitea leaves them out of its answer to an edit.
     pub async fn attachments(&self, repo: &str, comment: u64) -> Result<Vec<Attachment>> {
         let url = self.in_repo(repo, &format!("issues/comments/{comment}/assets"))?;
-        self.get::<Option<_>>(url).await.map(Option::unwrap_or_default)
+        self.list_at_once(url, |file: &Attachment| file.id).await
     }
 
     /// Attaches a file to a comment. Gitea goes by the name's ending, and by default refuses source code.

@@ -3,7 +3,7 @@
 //! Invariant: the token goes only to the configured address. The one redirect that is followed is that of
 //! a renamed repository or owner, with the same method and body: as a `GET`, a write would seem to succeed.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use chrono::{DateTime, Utc};
 use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
@@ -150,11 +150,33 @@ impl Gitea {
 
     /// One page of a list, counted from 1.
     pub(super) async fn page<T: DeserializeOwned>(&self, url: &Url, page: usize) -> Result<T> {
-        let mut url = url.clone();
-        url.query_pairs_mut()
-            .append_pair("limit", &PAGE_SIZE.to_string())
-            .append_pair("page", &page.to_string());
-        self.get(url).await
+        self.get(with_page(url, page)).await
+    }
+
+    /// The answer, and the number of items that Gitea says the whole list has, or else 0.
+    async fn get_counted<T: DeserializeOwned>(&self, url: Url) -> Result<(T, usize)> {
+        let response = self.call(Method::GET, url, |request| request).await?;
+        let total =
+            response.headers().get("x-total-count").and_then(|total| total.to_str().ok()?.parse().ok());
+        Ok((json(response).await?, total.unwrap_or(0)))
+    }
+
+    /// How many pages so many items fill on this server.
+    async fn pages_for(&self, items: usize) -> Result<usize> {
+        #[derive(Deserialize)]
+        struct Settings {
+            max_response_items: usize,
+        }
+
+        if items == 0 {
+            return Ok(0);
+        }
+        let size = match self.get::<Settings>(self.api(&["settings", "api"])).await {
+            Ok(settings) => settings.max_response_items.clamp(1, PAGE_SIZE),
+            Err(error) if error.is_temporary() => return Err(error),
+            Err(_) => PAGE_SIZE,
+        };
+        Ok(items.div_ceil(size))
     }
 
     /// Every item of a list whose pages are arrays.
@@ -162,23 +184,79 @@ impl Gitea {
         self.list_in(url, Option::unwrap_or_default).await
     }
 
-    /// The `items` of every page. Only an empty page ends it: Gitea filters some lists after cutting the page,
-    /// and its count of the whole is then the count of the page.
+    /// The `items` of every page. Gitea filters some lists after cutting the page, so neither a short page nor
+    /// an empty one is the last while its count says that more follow.
     pub(super) async fn list_in<P: DeserializeOwned, T>(
         &self,
         url: Url,
         items: fn(P) -> Vec<T>,
     ) -> Result<Vec<T>> {
-        let mut all = Vec::new();
+        let (mut all, mut last_page) = (Vec::new(), None);
         for page in 1..=MOST_PAGES {
-            let items = items(self.page(&url, page).await?);
+            let (answer, total) = self.get_counted(with_page(&url, page)).await?;
+            let items = items(answer);
             if items.is_empty() {
+                if last_page.is_none() && total > all.len() {
+                    last_page = Some(self.pages_for(total).await?);
+                }
+                if last_page.is_none_or(|last| page >= last) {
+                    return Ok(all);
+                }
+            }
+            all.extend(items);
+        }
+        Err(ForgeError::TooLarge(LARGEST_ANSWER))
+    }
+
+    /// Every item of a list whose count covers only the page, and from whose pages about `hidden` items are
+    /// dropped. It ends after more empty pages than those can fill.
+    pub(super) async fn list_with_gaps<T: DeserializeOwned>(
+        &self,
+        url: Url,
+        hidden: usize,
+    ) -> Result<Vec<T>> {
+        let longest_gap = self.pages_for(hidden).await?.saturating_add(1);
+        let (mut all, mut last_filled) = (Vec::new(), 0);
+        for page in 1..=MOST_PAGES {
+            let items = self.page::<Option<Vec<T>>>(&url, page).await?.unwrap_or_default();
+            if !items.is_empty() {
+                last_filled = page;
+            } else if page - last_filled > longest_gap {
                 return Ok(all);
             }
             all.extend(items);
         }
         Err(ForgeError::TooLarge(LARGEST_ANSWER))
     }
+
+    /// Every item of a list that Gitea 1.25 sends whole, whichever page is asked for. It is paged only if the
+    /// count shows that it was cut.
+    pub(super) async fn list_at_once<T: DeserializeOwned>(
+        &self,
+        url: Url,
+        id: fn(&T) -> u64,
+    ) -> Result<Vec<T>> {
+        let (first, total) = self.get_counted::<Option<Vec<T>>>(url.clone()).await?;
+        let first = first.unwrap_or_default();
+        if first.len() >= total {
+            return Ok(first);
+        }
+        let (mut all, mut seen) = (Vec::new(), HashSet::new());
+        for page in 1..=self.pages_for(total).await?.min(MOST_PAGES) {
+            let items = self.page::<Option<Vec<T>>>(&url, page).await?.unwrap_or_default();
+            all.extend(items.into_iter().filter(|item| seen.insert(id(item))));
+            if all.len() >= total {
+                break;
+            }
+        }
+        Ok(all)
+    }
+}
+
+fn with_page(url: &Url, page: usize) -> Url {
+    let mut url = url.clone();
+    url.query_pairs_mut().append_pair("limit", &PAGE_SIZE.to_string()).append_pair("page", &page.to_string());
+    url
 }
 
 /// Gitea 1.25 breaks a raw character that lies across two reads of a body, but never a `\u` escape.

@@ -54,7 +54,8 @@ impl Gitea {
 
     /// All comments of an issue, oldest first. Reviews and their line comments are not among them.
     pub async fn comments(&self, repo: &str, number: u64) -> Result<Vec<Comment>> {
-        let comments = self.get(self.in_repo(repo, &format!("issues/{number}/comments"))?).await;
+        let url = self.in_repo(repo, &format!("issues/{number}/comments"))?;
+        let comments = self.list_at_once(url, |comment: &Comment| comment.id).await;
         self.unless_deleted(repo, number, comments).await
     }
 
@@ -93,10 +94,14 @@ impl Gitea {
         number: u64,
         since: DateTime<Utc>,
     ) -> Result<Vec<TimelineEvent>> {
-        // Asked for no page, Gitea sends everything. It drops line comments from a page after cutting it,
-        // so an empty page would not mean the end.
+        // Gitea drops line comments from a page after cutting it. Only the reviews tell how many there are.
+        let reviews = match self.reviews_and_drafts(repo, number).await {
+            Err(ForgeError::NotFound) => Vec::new(),
+            reviews => reviews?,
+        };
+        let lines = reviews.iter().fold(0, |sum: u64, review| sum.saturating_add(review.comments_count));
         let url = with_since(self.in_repo(repo, &format!("issues/{number}/timeline"))?, since);
-        let events = self.get::<Option<_>>(url).await.map(Option::unwrap_or_default);
+        let events = self.list_with_gaps(url, lines.try_into().unwrap_or(usize::MAX)).await;
         self.unless_deleted(repo, number, events).await
     }
 

@@ -78,7 +78,7 @@ impl Gitea {
     /// A review's line comments and the answers to them, oldest first.
     pub async fn review_comments(&self, repo: &str, number: u64, review: u64) -> Result<Vec<ReviewComment>> {
         let url = self.in_repo(repo, &format!("pulls/{number}/reviews/{review}/comments"))?;
-        let mut comments: Vec<ReviewComment> = self.get::<Option<_>>(url).await?.unwrap_or_default();
+        let mut comments = self.list_at_once(url, |comment: &ReviewComment| comment.id).await?;
         comments.sort_by_key(|comment| comment.id);
         Ok(comments)
     }
@@ -189,7 +189,7 @@ fn summarize(statuses: &[Status]) -> Checks {
     let named = |wanted: fn(&str) -> bool| -> Vec<String> {
         statuses.iter().filter(|check| wanted(&check.status)).map(|check| check.context.clone()).collect()
     };
-    let failing = named(|status| !matches!(status, "success" | "skipped" | "pending"));
+    let failing = named(|status| !matches!(status, "success" | "warning" | "skipped" | "pending"));
     let pending = named(|status| status == "pending");
     match (statuses, failing.as_slice(), pending.as_slice()) {
         ([], ..) => Checks::Absent,

@@ -62,7 +62,8 @@ impl Connection {
             return Ok(vec![(name, repo)]);
         };
         let mut covered = Vec::new();
-        for repo in self.client().repos_of(owner).await?.into_iter().filter(|repo| repo.has_issues) {
+        let repos = self.client().repos_of(owner).await?;
+        for repo in repos.into_iter().filter(|repo| repo.has_issues || repo.has_pulls) {
             if let Some((_, name)) = self.watch_of(&repo).await?.filter(|(found, _)| found == watch) {
                 covered.push((name, repo));
             }

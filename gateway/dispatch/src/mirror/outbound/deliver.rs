@@ -56,7 +56,10 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
 async fn is_deleted(forge: &Connection, thread: &Thread) -> Fallible<bool> {
     let Some(item) = thread.item() else { return Ok(false) };
     match forge.client().issue(&item).await {
-        Err(ForgeError::NotFound) => Ok(forge.repo_now(&item.repo).await?.has_issues),
+        Err(ForgeError::NotFound) => {
+            let repo = forge.repo_now(&item.repo).await?;
+            Ok(if item.is_pull() { repo.has_pulls } else { repo.has_issues })
+        }
         found => Ok(found.map(|_| false)?),
     }
 }
