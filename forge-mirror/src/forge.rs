@@ -58,6 +58,15 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
     /// The repositories of a user or an organisation that this account can see.
     async fn repos_of(&self, owner: &str) -> Result<Vec<Repo>>;
 
+    /// The first `limit` bytes of a file in a commit, and whether that is all of it.
+    async fn file(
+        &self,
+        repo: &RepoRef,
+        commit: &CommitId,
+        path: &str,
+        limit: usize,
+    ) -> Result<(Vec<u8>, bool)>;
+
     /// A repository's address for git, and the token to use there.
     fn git_remote(&self, repo: &RepoRef) -> (String, SecretString);
 

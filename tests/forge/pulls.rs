@@ -203,3 +203,22 @@ async fn a_review_that_meets_a_503_or_loses_its_answer_arrives_once() {
         assert_eq!(audit_lines_with(&gateway, "coder comments. Looks fine.").await, done + 1);
     }
 }
+
+#[tokio::test]
+async fn an_agent_is_told_of_each_line_that_its_review_makes_up() {
+    let lines = [("nope.py", 9999), ("notes.txt", 2), ("notes.txt", 3), ("../notes.txt", 1)];
+    let lines = lines.map(|(path, line)| json!({"path": path, "line": line, "text": "Here."}));
+    let review = json!({"verdict": "comment", "text": "Looks fine.", "comments": lines});
+    let World { gateway, forge } = World::start(&scripted("coder", &call_tool("review", review))).await;
+    let pull = open_pull(&forge, "alice", "").await;
+
+    pull.comment("alice", "@coder review this").await;
+    pull.hears("gateway", "the review was not posted").await;
+
+    let told = answers(&gateway, "coder").await.remove(0);
+    for place in ["nope.py:9999 (no such file)", "notes.txt:3 (the file ends at line 2)", "../notes.txt:1"] {
+        assert!(told.contains(place), "{told}");
+    }
+    assert!(!told.contains("notes.txt:2"), "{told}");
+    assert_eq!(forge.get(&format!("/repos/{}/pulls/{}/reviews", pull.repo, pull.number)).await, json!([]));
+}

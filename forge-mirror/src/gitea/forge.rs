@@ -88,6 +88,16 @@ impl Forge for GiteaForge {
         Ok(self.0.repos_of(owner).await?.into_iter().map(convert::repo).collect())
     }
 
+    async fn file(
+        &self,
+        repo: &RepoRef,
+        commit: &CommitId,
+        path: &str,
+        limit: usize,
+    ) -> Result<(Vec<u8>, bool)> {
+        self.0.file(repo.path(), commit.as_str(), path, limit).await
+    }
+
     fn git_remote(&self, repo: &RepoRef) -> (String, SecretString) {
         (self.0.clone_url(repo.path()), self.0.token.clone())
     }

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use reqwest::{Method, header};
 use serde::Deserialize;
 
-use super::http::{Gitea, Result};
+use super::http::{Gitea, Result, read_up_to};
 use crate::{
     error::ForgeError,
     gitea::types::{Hook, Repo},
@@ -39,6 +39,26 @@ impl Gitea {
     /// One repository, under its present name.
     pub async fn repo(&self, repo: &str) -> Result<Repo> {
         self.get(self.in_repo(repo, "")?).await
+    }
+
+    /// The first `limit` bytes of a file in a commit, and whether that is all of it.
+    pub(crate) async fn file(
+        &self,
+        repo: &str,
+        commit: &str,
+        path: &str,
+        limit: usize,
+    ) -> Result<(Vec<u8>, bool)> {
+        // Git has no such path, and an address would lose these parts.
+        if path.split('/').any(|part| matches!(part, "" | "." | "..")) {
+            return Err(ForgeError::NotFound);
+        }
+        let mut url = self.in_repo(repo, "raw")?;
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.extend(path.split('/'));
+        }
+        url.query_pairs_mut().append_pair("ref", commit);
+        read_up_to(self.call(Method::GET, url, |request| request).await?, limit).await
     }
 
     /// A user or an organisation, under its present name.

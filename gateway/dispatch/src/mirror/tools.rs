@@ -2,10 +2,10 @@
 //!
 //! Invariant: a tool reaches only its own thread's repository, and nothing that it writes summons.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use hopgate_forge_mirror::{
-    Marker,
+    ForgeError, Marker,
     model::{NewLineComment, Pull},
     render,
 };
@@ -39,6 +39,8 @@ use crate::{
 const MOST_WRITES: usize = 20;
 const MOST_LINE_COMMENTS: usize = 50;
 const LONGEST_DIFF: usize = 256 << 10;
+/// How much of a file is read to count its lines. In a longer one, any line is taken to exist.
+const LONGEST_COUNTED: usize = 4 << 20;
 /// How long the `review` tool waits for the delivery before it says that the review is on its way.
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -258,6 +260,8 @@ async fn review(turn: &LiveTurn, mirror: &Mirror, arguments: Map<String, Value>)
     let pull = find_pull(turn, mirror, None).await?;
     let lines =
         comments.into_iter().map(|line| NewLineComment::new(line.path, line.line.get().into(), line.text));
+    let lines = Vec::from_iter(lines);
+    require_lines(mirror, &pull, &lines).await?;
     let review = QueuedReview {
         id: new_id(),
         task: turn.task.id.clone(),
@@ -266,7 +270,7 @@ async fn review(turn: &LiveTurn, mirror: &Mirror, arguments: Map<String, Value>)
         head: pull.head.sha,
         conclusion,
         text: words,
-        lines: lines.collect(),
+        lines,
     };
     record(turn, "reviewed", review.transcript(), Outgoing::Review(review.clone())).await?;
 
@@ -281,6 +285,38 @@ async fn review(turn: &LiveTurn, mirror: &Mirror, arguments: Map<String, Value>)
              takes it. Do not send it again."
         )),
     }
+}
+
+/// A forge may take a comment on a line that does not exist, and show it beside no code.
+async fn require_lines(mirror: &Mirror, pull: &Pull, lines: &[NewLineComment]) -> Fallible<()> {
+    let mut by_path = BTreeMap::<&str, Vec<u64>>::new();
+    for comment in lines {
+        by_path.entry(&comment.path).or_default().push(comment.line);
+    }
+    let mut wrong = Vec::new();
+    for (path, numbers) in by_path {
+        let file = mirror.forge.client().file(&pull.item.repo, &pull.head.sha, path, LONGEST_COUNTED).await;
+        let (last, why) = match file {
+            Ok((_, false)) => continue,
+            Ok((content, true)) => {
+                let last = content.split_inclusive(|byte| *byte == b'\n').count() as u64;
+                (last, format!("the file ends at line {last}"))
+            }
+            Err(ForgeError::NotFound) => (0, "no such file".to_owned()),
+            Err(error) => return Err(error.into()),
+        };
+        let beyond = numbers.into_iter().filter(|line| *line > last);
+        wrong.extend(beyond.map(|line| format!("{}:{line} ({why})", text::line(path, 200))));
+    }
+    if wrong.is_empty() {
+        return Ok(());
+    }
+    Err(invalid(format!(
+        "the review was not posted, as the commit {} has no {}. Give each path from the repository's root, or \
+         move the remark into `text`, and send the review again",
+        pull.head.sha,
+        wrong.join(", ")
+    )))
 }
 
 /// Waits until the outbox is done with a review. Another node may be the one that delivers it.
