@@ -17,3 +17,17 @@ CREATE TABLE forge_repos (
     generation  BIGINT NOT NULL,
     PRIMARY KEY (forge, path)
 ) {clustered};
+
+-- The tasks that each person has asked for lately, by the forge's clock, and the notices that the limit was reached.
+CREATE TABLE forge_mentions (
+    person     TEXT NOT NULL,
+    at         BIGINT NOT NULL,
+    is_notice  BIGINT NOT NULL
+);
+CREATE INDEX forge_mentions_by_person ON forge_mentions (person, at);
+
+-- The client whose `max_queued` a task counts against. Older rows go by their author, as they did.
+ALTER TABLE tasks ADD COLUMN client TEXT;
+UPDATE tasks SET client = author WHERE settled_at IS NULL;
+-- Finds what is next in a thread, however long that is.
+CREATE INDEX tasks_open_by_thread ON tasks (thread, live, id) WHERE settled_at IS NULL;

@@ -1,5 +1,7 @@
 //! What the mirror keeps of the forge: how far it has read, what it has processed, and what it has written.
 
+use std::ops::RangeInclusive;
+
 use crate::{error::Result, sql::params, tx::Tx};
 
 /// How far a configured repository, or pattern of repositories, has been read.
@@ -100,6 +102,20 @@ impl Tx<'_> {
             "INSERT INTO forge_heard VALUES ($1, $2) ON CONFLICT DO NOTHING",
             params![source, body],
         )? > 0)
+    }
+
+    /// How many of a person's mentions, or else of the notices about them, are from these times.
+    pub fn count_mentions(&self, person: &str, times: RangeInclusive<i64>, are_notices: bool) -> Result<u64> {
+        let sql = "SELECT COUNT(*) FROM forge_mentions WHERE person = $1 AND at >= $2 AND at <= $3 AND is_notice = $4";
+        let (from, to) = times.into_inner();
+        Ok(self.one(sql, params![person, from, to, are_notices], |row| row.count())?.unwrap_or(0))
+    }
+
+    /// Records a person's mention or a notice about one, and forgets those of theirs that are a day older.
+    pub fn add_mention(&mut self, person: &str, at: i64, is_notice: bool) -> Result<()> {
+        let oldest = at.saturating_sub(24 * 60 * 60 * 1000);
+        self.execute("DELETE FROM forge_mentions WHERE person = $1 AND at < $2", params![person, oldest])?;
+        self.execute("INSERT INTO forge_mentions VALUES ($1, $2, $3)", params![person, at, is_notice])
     }
 
     /// A thread's write with this marker.

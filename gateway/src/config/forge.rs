@@ -30,6 +30,8 @@ pub(super) struct ForgeTable {
     people: List<String>,
     /// `"0"` is never. Default: `"30s"`.
     poll_interval: Option<Time>,
+    /// Tasks that one person may ask for. 0 is no limit. Default: 300.
+    mentions_per_hour: Option<u32>,
     /// Default: `false`.
     #[serde(default)]
     summon_in_quotes: bool,
@@ -52,6 +54,7 @@ impl Resolver<'_> {
         forge.webhook_secret = self.optional_secret(table.webhook_secret)?;
         (forge.repos, forge.people) = (table.repos.0, table.people.0);
         forge.poll_interval = table.poll_interval.map_or(forge.poll_interval, |time| time.0);
+        forge.mentions_per_hour = table.mentions_per_hour.unwrap_or(forge.mentions_per_hour);
         (forge.summon_in_quotes, forge.require_mirror) = (table.summon_in_quotes, table.require_mirror);
         forge.agent_tokens = agents
             .iter()

@@ -13,11 +13,13 @@ impl TaskObserver for Observer {
     fn changed(&self, tx: &mut Tx, task: &Task, change: Change) -> Result<()> {
         match change {
             Change::State { .. } => Ok(()),
-            Change::Admitted
-            | Change::Progress
-            | Change::Held { first: false }
-            | Change::Resumed
-            | Change::Settled => update_status(tx, task),
+            // Nothing of a new task can wait yet, so the lane's backlog need not be read.
+            Change::Admitted => {
+                Ok(tx.enqueue(&lane(&task.thread), &Outgoing::Status { task: task.id.clone() })?)
+            }
+            Change::Progress | Change::Held { first: false } | Change::Resumed | Change::Settled => {
+                update_status(tx, task)
+            }
             Change::Held { first: true } => {
                 update_status(tx, task)?;
                 let text = format!(

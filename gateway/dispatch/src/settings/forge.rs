@@ -25,6 +25,8 @@ pub struct ForgeSettings {
     pub people: Vec<String>,
     /// How often to look for what no webhook delivered. Zero is never.
     pub poll_interval: Duration,
+    /// How many tasks one person may ask for in an hour, by when they were written. Zero is no limit.
+    pub mentions_per_hour: u32,
     /// Whether `> @name …` summons.
     pub summon_in_quotes: bool,
     /// Whether a task waits for its thread's issue before it launches.
@@ -49,6 +51,7 @@ impl ForgeSettings {
             repos: Vec::new(),
             people: Vec::new(),
             poll_interval: Duration::from_secs(30),
+            mentions_per_hour: 300,
             summon_in_quotes: false,
             require_mirror: false,
             agent_tokens: BTreeMap::new(),
@@ -66,6 +69,11 @@ impl ForgeSettings {
         };
         if !matches!(self.url.scheme(), "http" | "https") || self.url.password().is_some() {
             let message = "`forge.url` must start with http:// or https:// and hold no password";
+            return Err(StartError::Settings(message.into()));
+        }
+        if self.url.path().trim_end_matches('/').ends_with("/api/v1") {
+            let message =
+                "`forge.url` ends in /api/v1; leave that out, and write the address of Gitea's start page";
             return Err(StartError::Settings(message.into()));
         }
         if self.webhook_secret.as_ref().is_some_and(|secret| secret.expose_secret().is_empty()) {

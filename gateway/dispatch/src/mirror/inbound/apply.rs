@@ -149,6 +149,10 @@ impl Handler<'_> {
 
     fn requester<'a>(&'a self, thread: &'a Thread, speaker: &'a Speaker, written: Written) -> Requester<'a> {
         let said_at = self.timing.said_at(written, self.ledger_ahead);
+        let written_at = match written {
+            Written::AtOpening => self.batch.issue.created_at,
+            Written::At(time) => time,
+        };
         Requester {
             rules: self.rules,
             config: self.config,
@@ -156,6 +160,7 @@ impl Handler<'_> {
             thread: &thread.id,
             speaker,
             said_at,
+            written_at: written_at.timestamp_millis(),
         }
     }
 
@@ -280,7 +285,7 @@ fn handle_text(requester: &Requester<'_>, tx: &mut Tx, thread: &Thread, said: &S
 }
 
 /// Whether an edited text has a summons or a command that it did not have before.
-fn adds_a_request(config: &Config, before: &str, now: &Said) -> bool {
+pub(super) fn adds_a_request(config: &Config, before: &str, now: &Said) -> bool {
     let agents =
         |text| summonses_in(config, text, now.speaker.agent()).into_iter().map(|summons| summons.agent);
     let (summoned, commanded): (Vec<_>, _) = (agents(before).collect(), commands(before));

@@ -9,6 +9,7 @@ use hopgate_tasks::{
     rows::load_thread,
 };
 
+use super::mention_limit;
 use crate::{config::Config, forge::Speaker, mirror::outgoing::notice};
 
 /// One speaker, saying one thing in one thread.
@@ -20,6 +21,8 @@ pub(super) struct Requester<'a> {
     pub(super) speaker: &'a Speaker,
     /// On the ledger's clock. `None` is now.
     pub(super) said_at: Option<i64>,
+    /// The same on the forge's clock, in milliseconds.
+    pub(super) written_at: i64,
 }
 
 impl Requester<'_> {
@@ -41,6 +44,12 @@ impl Requester<'_> {
 
     /// One `source` makes one task for each agent, ever.
     pub(super) fn summon(&self, tx: &mut Tx, source: &str, mut request: Request) -> Result<()> {
+        let most = self.config.forge.as_ref().map_or(0, |forge| forge.settings().mentions_per_hour);
+        // An answer makes no task, and the hop cap holds the agents.
+        let counts = self.speaker.is_person() && request.task.is_none();
+        if counts && !mention_limit::admits(tx, most, self.thread, self.name(), self.written_at)? {
+            return Ok(());
+        }
         request.door = Door::Forge;
         let admitted = self.origin(tx).and_then(|origin| {
             let origin = Origin { source: Some(source.to_owned()), ..origin };
