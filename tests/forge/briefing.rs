@@ -125,3 +125,36 @@ async fn a_resumed_session_hears_of_a_persons_edit_to_the_issue() {
     assert!(resumed.earlier_answers().concat().contains("first answer"));
     assert!(resumed.prompts().concat().contains("Make it green."));
 }
+
+#[tokio::test]
+async fn a_turn_is_told_what_was_said_before_its_mention_although_that_arrives_later() {
+    let (forge, webhooks) = (Forge::start().await, Webhooks::listen().await);
+    let gateway =
+        Gateway::start(&(parrots() + &reader() + &forge.config() + "poll_interval = \"0\"\n")).await;
+    gateway.cli(&["pause"]).await.ok();
+    let pull = open_pull(&forge, "alice", "").await;
+    pull.comment("alice", "@claude never delivered").await;
+    let mut said = Vec::from_iter((1..=10).map(|number| format!("Remark {number}.")));
+    for (index, remark) in said.iter().enumerate() {
+        if index == 9 {
+            forge.send_webhooks_to(&webhooks.url).await;
+        }
+        pull.comment("alice", remark).await;
+    }
+    review(&forge, &pull, "alice", "", &[(2, "On a line.")]).await;
+    said.push("On a line.".into());
+    pull.comment("alice", "@reader sum it up").await;
+    pull.comment("alice", "@echo afterwards").await;
+
+    for words in ["sum it up", "Remark 10.", "afterwards"] {
+        webhooks.pass_on(words, &gateway).await;
+    }
+    pull.hears("gateway", "afterwards").await;
+    gateway.cli(&["resume"]).await.ok();
+
+    let briefing = answers(&gateway, "reader").await.pop().unwrap();
+    let place = |part: &String| briefing.find(part).unwrap_or_else(|| panic!("no {part:?} in {briefing}"));
+    assert!(said.iter().map(place).is_sorted(), "{briefing}");
+    assert_eq!(briefing.matches("Remark 10.").count(), 1, "{briefing}");
+    assert_eq!(answers(&gateway, "claude").await, [""; 0], "the poller is off");
+}

@@ -103,15 +103,15 @@ pub(super) struct Remark {
 }
 
 /// A text as the forge has it now.
-struct Fetched {
-    said: Said,
+pub(super) struct Fetched {
+    pub(super) said: Said,
     author: User,
-    written: DateTime<Utc>,
-    changed: DateTime<Utc>,
+    pub(super) written: DateTime<Utc>,
+    pub(super) changed: DateTime<Utc>,
 }
 
 /// An issue's comments, then its reviews, without those of strangers.
-async fn fetch(forge: &Connection, roster: &Roster, issue: &Issue) -> Fallible<Vec<Fetched>> {
+pub(super) async fn fetch(forge: &Connection, roster: &Roster, issue: &Issue) -> Fallible<Vec<Fetched>> {
     let (client, mut found) = (forge.client(), Vec::new());
     for comment in client.comments(&issue.item).await? {
         let said = Said::comment(roster.speaker(&comment.user, &comment.body), &comment);

@@ -35,6 +35,15 @@ pub(super) struct Assigned {
 }
 
 impl IssueEvent {
+    /// The name of its text or assignment.
+    pub(super) fn source(&self) -> Option<&str> {
+        match self {
+            Self::Said(said, _) | Self::Edited { now: said, .. } => Some(&said.source),
+            Self::Assigned(assigned) => Some(&assigned.source),
+            Self::Revised | Self::Touched { .. } => None,
+        }
+    }
+
     /// Whether it resets the hops that are older than a time on the forge's clock.
     pub(super) fn needs_forge_clock(&self) -> bool {
         match self {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use hopgate_forge_mirror::model::{Activity, Assignment, Edited, Issue, ItemEvent, Review, User};
+use hopgate_forge_mirror::model::{Activity, Assignment, Comment, Edited, Issue, ItemEvent, Review, User};
 use hopgate_ledger::ItemRef;
 
 use super::{
@@ -19,6 +19,7 @@ use crate::{
     forge::{Fallible, Roster},
     mirror::{
         outbound::duplicates,
+        restored,
         said::{Kind, Part, Said, source},
         service::Mirror,
     },
@@ -33,15 +34,13 @@ pub(super) async fn catch_up(mirror: &Mirror, item: &ItemRef, since: DateTime<Ut
         None => mirror.forge.repo_now(&item.repo).await?.id,
     };
     let Some(generation) = claim(mirror, &item.repo, repo_id, None).await? else { return Ok(()) };
-    let may_summon = |user: &User, text: &str| roster.speaker(user, text).name().is_some();
-    let history = client.activity(&issue, since, &may_summon).await?;
-    let events = ActivityFetcher { mirror, roster: &roster, issue: &issue, generation }
-        .events(history.activity)
-        .await?;
+    let (events, comments) =
+        ActivityFetcher { mirror, roster: &roster, issue: &issue, generation }.since(since).await?;
     let batch =
         Batch { roster: Arc::clone(&roster), repo_id, issue: issue.clone(), received_at: None, events };
     batch.apply(mirror).await?;
-    duplicates::remove(mirror, &roster, &issue, &history.comments).await
+    restored::note_unknown_tasks(mirror, &roster, &issue, &comments, since).await?;
+    duplicates::remove(mirror, &roster, &issue, &comments).await
 }
 
 /// Turns the activity on one issue into events.
@@ -54,6 +53,22 @@ pub(super) struct ActivityFetcher<'a> {
 }
 
 impl ActivityFetcher<'_> {
+    /// All that was done from `since` on, and the issue's comments of any age.
+    pub(super) async fn since(&self, since: DateTime<Utc>) -> Fallible<(Vec<IssueEvent>, Vec<Comment>)> {
+        let may_summon = |user: &User, text: &str| self.roster.speaker(user, text).name().is_some();
+        let mut history = self.mirror.forge.client().activity(self.issue, since, &may_summon).await?;
+        if restored::is_sealed(self.mirror, self.issue, &history.comments) {
+            for activity in &mut history.activity {
+                if let Activity::Opened(edited) | Activity::Assigned(Assignment { edited, .. }) = activity
+                    && *edited == Edited::Unknown
+                {
+                    *edited = Edited::No;
+                }
+            }
+        }
+        Ok((self.events(history.activity).await?, history.comments))
+    }
+
     /// The assignments or reviews that a webhook only hints at, none older than `since`.
     pub(super) async fn behind(&self, event: &ItemEvent, since: DateTime<Utc>) -> Fallible<Vec<IssueEvent>> {
         self.events(self.mirror.forge.client().activity_behind(event, since).await?).await

@@ -11,6 +11,8 @@ mod deliver;
 mod entry;
 mod event;
 mod fetcher;
+mod mention_limit;
+mod missed;
 mod old_entries;
 mod poller;
 mod receive;

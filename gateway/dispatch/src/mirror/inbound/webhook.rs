@@ -10,6 +10,7 @@ use super::{
     clock::{Written, watched_since},
     event::IssueEvent,
     fetcher::ActivityFetcher,
+    missed,
 };
 use crate::{
     forge::{Fallible, Speaker, answer_probe, is_probe, promptly},
@@ -46,7 +47,9 @@ pub(super) async fn handle_webhook(mirror: &Mirror, mut event: ItemEvent, receiv
     };
     forge.client().complete_issue(&mut event.issue).await?;
     let fetcher = ActivityFetcher { mirror, roster: &roster, issue: &event.issue, generation };
-    let events = events_of(&fetcher, &event, &watch).await?;
+    let own = events_of(&fetcher, &event, &watch).await?;
+    let mut events = missed::before(&fetcher, &watch, &own).await;
+    events.extend(own);
     Ok(Batch { roster, repo_id, issue: event.issue, received_at: Some(received_at), events }
         .apply(mirror)
         .await?)

@@ -1,0 +1,118 @@
+//! Finds what was said before a request and has not reached us, so that its turn is told of it.
+//!
+//! A webhook can overtake the poller, as after a restart, and a turn is told only what the record has before its
+//! request. If the forge does not answer, the request goes ahead without it.
+
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use hopgate_ledger::Outcome;
+
+use super::{
+    apply::adds_a_request,
+    clock::{Written, watched_since},
+    event::IssueEvent,
+    fetcher::ActivityFetcher,
+};
+use crate::{
+    forge::{Fallible, promptly},
+    mirror::briefing,
+};
+
+/// The texts that must be handled before a webhook's `events`, oldest first.
+///
+/// `watch` is the entry of the config that covers the repository.
+pub(super) async fn before(
+    fetcher: &ActivityFetcher<'_>,
+    watch: &str,
+    events: &[IssueEvent],
+) -> Vec<IssueEvent> {
+    promptly(find(fetcher, watch, events)).await.unwrap_or_else(|fault| {
+        tracing::warn!(%fault, "a request goes ahead, and its turn may miss comments that no webhook brought");
+        Vec::new()
+    })
+}
+
+async fn find(
+    fetcher: &ActivityFetcher<'_>,
+    watch: &str,
+    events: &[IssueEvent],
+) -> Fallible<Vec<IssueEvent>> {
+    let mirror = fetcher.mirror;
+    let Some((source, asked_at)) = last_request(fetcher, events).await? else { return Ok(Vec::new()) };
+    let unheard = unheard_times(fetcher, events, asked_at).await?;
+    let (Some(oldest), Some(newest)) = (unheard.iter().min(), unheard.iter().max()) else {
+        return Ok(Vec::new());
+    };
+    let watched = watched_since(mirror, watch).await?;
+    if *newest < watched {
+        return Ok(Vec::new());
+    }
+
+    let (mut earlier, _) = fetcher.since(watched.max(*oldest)).await?;
+    let own = earlier.iter().position(|event| event.source() == Some(source));
+    earlier.truncate(own.unwrap_or(usize::MAX));
+    // With the poller off, a request runs only by its own webhook.
+    let (config, is_polled) = (mirror.store.config(), !mirror.forge.poll_interval().is_zero());
+    earlier.retain(|event| {
+        matches!(event, IssueEvent::Said(said, Written::At(at))
+            if *at <= asked_at && (is_polled || !adds_a_request(&config, "", said)))
+    });
+    Ok(earlier)
+}
+
+/// The source and the time of the last event that may start a turn. Nothing comes before an issue's opening.
+async fn last_request<'a>(
+    fetcher: &ActivityFetcher<'_>,
+    events: &'a [IssueEvent],
+) -> Fallible<Option<(&'a str, DateTime<Utc>)>> {
+    if events.is_empty() {
+        return Ok(None);
+    }
+    let (store, item) = (&fetcher.mirror.store, fetcher.issue.item.clone());
+    let has_question = store.read(move |tx| {
+        let Some(thread) = tx.thread_by_item(&item)? else { return Ok(false) };
+        Ok(tx.open_thread_tasks(&thread.id)?.iter().any(|task| task.outcome == Some(Outcome::Question)))
+    });
+    let (has_question, config) = (has_question.await?, store.config());
+    Ok(events.iter().rev().find_map(|event| match event {
+        IssueEvent::Said(said, Written::At(at)) if said.speaker.name().is_some() => {
+            (has_question || adds_a_request(&config, "", said)).then_some((said.source.as_str(), *at))
+        }
+        IssueEvent::Assigned(assigned) => match assigned.written {
+            Written::At(at) => Some((assigned.source.as_str(), at)),
+            Written::AtOpening => None,
+        },
+        IssueEvent::Said(..)
+        | IssueEvent::Edited { .. }
+        | IssueEvent::Revised
+        | IssueEvent::Touched { .. } => None,
+    }))
+}
+
+/// When the unedited texts up to `until` were written that neither the ledger nor `events` have. On an issue that
+/// is one call, and mostly there are none.
+async fn unheard_times(
+    fetcher: &ActivityFetcher<'_>,
+    events: &[IssueEvent],
+    until: DateTime<Utc>,
+) -> Fallible<Vec<DateTime<Utc>>> {
+    let ActivityFetcher { mirror, roster, issue, .. } = *fetcher;
+    let known: HashSet<_> = events.iter().filter_map(IssueEvent::source).collect();
+    let mut texts = briefing::fetch(&mirror.forge, roster, issue).await?;
+    texts.retain(|text| {
+        let is_unedited = text.changed <= text.written;
+        text.said.speaker.name().is_some()
+            && is_unedited
+            && text.written <= until
+            && !known.contains(&*text.said.source)
+    });
+    let unheard = mirror.store.read(move |tx| {
+        let mut times = Vec::new();
+        for text in &texts {
+            times.extend(tx.processed(&text.said.source)?.is_none().then_some(text.written));
+        }
+        Ok(times)
+    });
+    Ok(unheard.await?)
+}
