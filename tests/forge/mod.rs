@@ -6,14 +6,18 @@ mod catch_up;
 mod contract;
 mod doctor;
 mod files;
+mod frozen;
 mod init;
 mod late_webhooks;
+mod mention_limit;
 mod mirror;
 mod outage;
+mod paging;
 mod proxy;
 mod pulls;
 mod recreated;
 mod renames;
+mod restore;
 mod summons;
 
 use serde_json::{Value, json};

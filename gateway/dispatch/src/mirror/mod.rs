@@ -15,6 +15,7 @@ pub(crate) mod outbound;
 mod outgoing;
 mod pulls;
 mod repos;
+mod restored;
 mod review;
 mod said;
 mod service;

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use hopgate_forge_mirror::model::{Comment, Issue, Review, ReviewComment};
+use hopgate_ledger::ItemRef;
 use hopgate_tasks::text;
 
 use crate::forge::Speaker;
@@ -37,14 +38,18 @@ pub(super) fn source(kind: &str, id: impl std::fmt::Display, created: DateTime<U
     format!("{kind}:{id}@{}", created.timestamp())
 }
 
+/// Names an issue's own text. It has no time: a pull request and its issue may differ by a second in theirs.
+pub(super) fn opening_source(item: &ItemRef, generation: u32) -> String {
+    match generation {
+        0 => format!("issue:{item}"),
+        _ => format!("issue:{item}/{generation}"),
+    }
+}
+
 impl Said {
     /// `generation` tells apart the issues of one number in repositories that have had the same name.
     pub(super) fn opening(speaker: Speaker, issue: &Issue, generation: u32) -> Self {
-        // A pull request and its issue may differ by a second in when they were made.
-        let source = match generation {
-            0 => format!("issue:{}", issue.item),
-            _ => format!("issue:{}/{generation}", issue.item),
-        };
+        let source = opening_source(&issue.item, generation);
         Self::of(
             Kind::Opening,
             speaker,

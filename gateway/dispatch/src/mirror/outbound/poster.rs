@@ -18,6 +18,7 @@ use crate::{
     forge::{Fallible, Fault, Roster, Speaker, lacks_access},
     mirror::{
         comment_record::{CommentAction, CommentRecord},
+        restored,
         said::Said,
         service::Mirror,
     },
@@ -119,8 +120,9 @@ impl<'a> Poster<'a> {
         self.attach(account, &edited, rendered).await
     }
 
-    /// Posts a comment from the system account, or edits it to say this.
+    /// Posts a status comment from the system account, or edits it to say this.
     pub(super) async fn upsert_comment(&self, marker: &Marker, rendered: &Rendered) -> Fallible<()> {
+        let rendered = &restored::with_seal(self.mirror, &self.thread, rendered).await?;
         let client = self.mirror.forge.client();
         let mut earlier = self.earlier(marker).await?;
         let known = match earlier.as_ref().and_then(|earlier| earlier.comment) {
