@@ -46,6 +46,28 @@ async fn the_export_numbers_each_threads_entries_and_verify_names_each_tampered_
         assert!(said.contains(finding), "{finding} is not in {said}");
     }
     assert!(!said.contains("five"), "{said}");
+
+    let ids = Vec::from_iter(said.split(['[', ']']).skip(1).step_by(2));
+    let accept = async |ids: &[&str], reason| {
+        let flags = ["audit", "verify", "--name", "Alice", "--reason", reason, "--acknowledge"];
+        gateway.cli(&[&flags, ids].concat()).await
+    };
+    for (refused, cause) in [
+        (accept(&[ids[0], "f00"], "Known.").await, "`f00` was not found"),
+        (accept(&ids, " ").await, "the reason"),
+    ] {
+        assert!(refused.code != 0 && refused.stderr.contains(cause), "{refused:?}");
+    }
+    accept(&ids, "A drill.").await.ok();
+    let export = gateway.cli(&["audit", "export"]).await.ok();
+    let is_recorded =
+        |line: &&str| ["\"acknowledged\"", "Alice", "A drill."].iter().all(|part| line.contains(part));
+    assert_eq!(export.lines().filter(is_recorded).count(), ids.len(), "{export}");
+
+    gateway.stop().await;
+    gateway.run_sqlite(&format!("UPDATE audit SET actor = 'carol' WHERE task = '{one}' AND seq = 2")).await;
+    let again = gateway.cli(&["audit", "verify"]).await;
+    assert!(again.code == 1 && again.stdout.matches('[').count() == 1, "{again:?}");
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use super::*;
 
 /// Waits until `audit verify` fails and says each of these, and gives all that it says.
-async fn findings(gateway: &Gateway, expected: &[String]) -> String {
+pub(super) async fn findings(gateway: &Gateway, expected: &[String]) -> String {
     eventually(&format!("the findings {expected:?}"), async || {
         let Output { code, stdout, stderr } = gateway.cli(&["audit", "verify"]).await;
         Some(stdout + &stderr).filter(|said| code == 1 && expected.iter().all(|part| said.contains(part)))
@@ -78,4 +78,33 @@ fn copy_files(from: &std::path::Path, to: &std::path::Path) {
     for file in std::fs::read_dir(from).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file()) {
         std::fs::copy(file.path(), to.join(file.file_name())).unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_persons_own_change_is_a_note_and_an_acknowledgement_covers_one_change() {
+    let World { gateway, forge } = World::start(&parrots()).await;
+    let issue = forge.open_issue("alice", "Typos", "").await;
+    let (typo, regret) = (issue.comment("alice", "A tpyo.").await, issue.comment("alice", "Rash.").await);
+    let agents = issue.comment("codex", "An agent's words.").await;
+    drain(&issue).await;
+
+    edit(&forge, "alice", &typo, "A typo.").await;
+    let path = format!("/repos/{}/issues/comments/{}", forge.repo, regret.id);
+    forge.api("alice", "DELETE", &path, Value::Null).await;
+    let said = gateway.cli(&["audit", "verify"]).await.ok();
+    for (comment, how) in [(&typo, "edited"), (&regret, "deleted")] {
+        let note = format!("note: {}: comment {} (alice's) was {how}", issue.reference(), comment.id);
+        assert!(said.contains(&note), "{said}");
+    }
+
+    edit(&forge, "codex", &agents, "Other words.").await;
+    let finding = [format!("comment {} (codex's) was edited by codex [", agents.id)];
+    let said = findings(&gateway, &finding).await;
+    let id = said.split(['[', ']']).nth(1).unwrap();
+    let accept = ["audit", "verify", "--acknowledge", id, "--name", "Alice", "--reason", "It was a test."];
+    gateway.cli(&accept).await.ok();
+    assert!(gateway.cli(&["audit", "verify"]).await.ok().contains("Acknowledged by Alice: It was a test."));
+
+    edit(&forge, "codex", &agents, "Yet other words.").await;
+    findings(&gateway, &finding).await;
 }

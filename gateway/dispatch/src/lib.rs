@@ -10,6 +10,7 @@ mod cleanup;
 mod compat;
 mod config;
 mod delivery;
+mod discrepancy;
 mod dispatcher;
 mod endings;
 mod environment;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     Json, Router,
-    extract::{Path, Query, State},
+    extract::{Path, Query, State, rejection::JsonRejection},
     http::StatusCode,
     response::Response,
     routing::{get, post},
@@ -84,6 +84,14 @@ pub(crate) struct Retried {
     pub(crate) retried: usize,
 }
 
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Acknowledge {
+    /// Their ids.
+    pub(crate) findings: Vec<String>,
+    pub(crate) name: String,
+    pub(crate) reason: String,
+}
+
 pub(crate) fn routes() -> Router<Arc<Gateway>> {
     Router::new()
         .route("/admin/pause", post(pause))
@@ -93,6 +101,7 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
         .route("/admin/approvals", get(approvals))
         .route("/admin/approvals/{id}/{answer}", post(answer_approval))
         .route("/admin/audit/verify", get(verify_audit))
+        .route("/admin/audit/acknowledge", post(acknowledge))
         .route("/admin/audit/export", get(export_audit))
         .route("/admin/outbox", get(outbox))
         .route("/admin/outbox/retry", post(retry_outbox))
@@ -155,6 +164,16 @@ async fn answer_approval(
 
 async fn verify_audit(State(gateway): Shared, who: Identity) -> Answer<AuditReport> {
     respond(&gateway, gateway.dispatcher.verify_audit(&who.caller).await)
+}
+
+async fn acknowledge(
+    State(gateway): Shared,
+    who: Identity,
+    body: Result<Json<Acknowledge>, JsonRejection>,
+) -> Answer<AuditReport> {
+    let Json(Acknowledge { findings, name, reason }) =
+        body.map_err(|wrong| ApiError::http(wrong.status(), wrong.body_text()))?;
+    respond(&gateway, gateway.dispatcher.acknowledge_findings(&who.caller, &findings, &name, &reason).await)
 }
 
 async fn export_audit(State(gateway): Shared, who: Identity) -> Result<Response, ApiError> {

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::connect::Target;
 use crate::{
-    api::admin::{ApprovalList, HopCount, HopTask, HopTasks, OutboxList, PauseState, Retried},
+    api::admin::{Acknowledge, ApprovalList, HopCount, HopTask, HopTasks, OutboxList, PauseState, Retried},
     terminal::{print, print_json},
 };
 
@@ -18,7 +18,7 @@ use crate::{
 pub(super) enum Admin {
     /// Launch nothing more. Tasks queue, and the pause outlasts a restart
     Pause {
-        /// Also cancel what is running
+        /// Also cancel what is running, and turns that wait for an answer
         #[arg(long)]
         cancel_running: bool,
     },
@@ -65,7 +65,17 @@ pub(super) enum Approvals {
 #[derive(Subcommand)]
 pub(super) enum Audit {
     /// Name each altered or missing ledger row, and each edited or deleted comment
-    Verify,
+    Verify {
+        /// Accept these findings, by their ids. Each becomes a note
+        #[arg(long, value_name = "ID", num_args = 1.., requires_all = ["name", "reason"])]
+        acknowledge: Vec<String>,
+        /// Who accepts them, for the audit
+        #[arg(long, requires = "acknowledge")]
+        name: Option<String>,
+        /// Why, for the audit
+        #[arg(long, requires = "acknowledge")]
+        reason: Option<String>,
+    },
     /// Write every entry as JSON Lines
     Export,
 }
@@ -94,12 +104,15 @@ struct AuditReport {
     threads: u64,
     entries: u64,
     findings: Vec<Finding>,
+    #[serde(default)]
+    notes: Vec<Finding>,
 }
 
 #[derive(Deserialize)]
 struct Finding {
     thread: String,
     problem: String,
+    id: Option<String>,
 }
 
 impl Admin {
@@ -122,19 +135,29 @@ impl Admin {
                 (Method::POST, vec!["approvals", id, "approve"], None)
             }
             Self::Approvals(Approvals::Deny { id }) => (Method::POST, vec!["approvals", id, "deny"], None),
-            Self::Audit(Audit::Verify) => (Method::GET, vec!["audit", "verify"], None),
+            Self::Audit(Audit::Verify { acknowledge, name: Some(name), reason: Some(reason) }) => {
+                let body =
+                    Acknowledge { findings: acknowledge.clone(), name: name.clone(), reason: reason.clone() };
+                let request = target.request(Method::POST, &["admin", "audit", "acknowledge"]).json(&body);
+                return self.report(target, &target.connection.json(request).await?);
+            }
+            Self::Audit(Audit::Verify { .. }) => (Method::GET, vec!["audit", "verify"], None),
             Self::Audit(Audit::Export) => return export(target).await,
             Self::Outbox(Outbox::List) => (Method::GET, vec!["outbox"], None),
             Self::Outbox(Outbox::Retry) => (Method::POST, vec!["outbox", "retry"], None),
         };
         let answer = target.call(method, &[&["admin"], path.as_slice()].concat(), query.as_slice()).await?;
+        self.report(target, &answer)
+    }
+
+    fn report(&self, target: &Target, answer: &Value) -> anyhow::Result<ExitCode> {
         if target.json {
-            print_json(&answer)?
+            print_json(answer)?
         } else {
-            print(&self.describe(&answer)?)?
+            print(&self.describe(answer)?)?
         }
         let has_failed =
-            matches!(self, Self::Audit(_)) && !AuditReport::deserialize(&answer)?.findings.is_empty();
+            matches!(self, Self::Audit(_)) && !AuditReport::deserialize(answer)?.findings.is_empty();
         Ok(if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
     }
 
@@ -143,7 +166,10 @@ impl Admin {
             Self::Pause { cancel_running: false } => "Paused. New tasks queue until `hopgate resume`.".into(),
             Self::Pause { cancel_running: true } => {
                 let canceled = PauseState::deserialize(answer)?.canceled.unwrap_or_default();
-                format!("Paused, and canceled {canceled} running. New tasks queue until `hopgate resume`.")
+                format!(
+                    "Paused, and canceled {canceled} that were running or waited for an answer in their turn. New \
+                     tasks queue until `hopgate resume`."
+                )
             }
             Self::Resume => "Resumed.".into(),
             Self::Hops(_) => {
@@ -170,10 +196,24 @@ impl Admin {
                 format!("{id} is {}: {summary}", answer.unwrap_or_default())
             }
             Self::Audit(_) => {
-                let AuditReport { threads, entries, findings } = AuditReport::deserialize(answer)?;
-                let line = |Finding { thread, problem }| format!("{thread}: {problem}");
-                let findings = lines(findings, line, "The audit is intact.");
-                format!("{findings}\nChecked {entries} entries in {threads} threads.")
+                let AuditReport { threads, entries, findings, notes } = AuditReport::deserialize(answer)?;
+                let note = |Finding { thread, problem, .. }| format!("note: {thread}: {problem}\n");
+                let notes: String = notes.into_iter().map(note).collect();
+                let advice = if findings.iter().any(|finding| finding.id.is_some()) {
+                    "\nTo accept a finding, add `--acknowledge ID --name NAME --reason TEXT`."
+                } else {
+                    ""
+                };
+                let line = |Finding { thread, problem, id }| match id {
+                    Some(id) => format!("{thread}: {problem} [{id}]"),
+                    None => format!("{thread}: {problem}"),
+                };
+                let findings = lines(
+                    findings,
+                    line,
+                    if notes.is_empty() { "The audit is intact." } else { "There is no open finding." },
+                );
+                format!("{notes}{findings}\nChecked {entries} entries in {threads} threads.{advice}")
             }
             Self::Outbox(Outbox::List) => lines(
                 OutboxList::deserialize(answer)?.undelivered,

@@ -1,20 +1,27 @@
 //! Checks the audit against itself, against the tasks and against the forge, and exports it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use hopgate_ledger::{AuditEntry, AuditFault, AuditKind, Caller, Scope, Task, Thread, Tx};
+use hopgate_ledger::{AuditEntry, AuditFault, AuditKind, Caller, CallerKind, Scope, Task, Thread, Tx};
 use hopgate_tasks::{
-    Result,
+    Error, Result,
     audit::{AdmissionDetail, EndingDetail, ReplyDetail, detail},
     rights::require,
-    rows::load_thread,
+    rows::{load_thread, not_found},
     text,
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use crate::{dispatcher::Dispatcher, mirror};
+use crate::{
+    discrepancy::{Discrepancy, Weight},
+    dispatcher::Dispatcher,
+    mirror,
+};
 
 const THREADS_PER_READ: u32 = 100;
+const LONGEST_NAME: usize = 100;
+const LONGEST_REASON: usize = 1000;
 
 /// What `audit verify` found.
 #[derive(Debug, Default, Serialize)]
@@ -26,6 +33,9 @@ pub struct AuditReport {
     pub entries: u64,
     /// Empty if all is as it was written.
     pub findings: Vec<Finding>,
+    /// What differs and is no fault: a person's change to their own comment, and what was acknowledged.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<Finding>,
 }
 
 /// One thing that is not as it was written, or that could not be checked.
@@ -36,6 +46,44 @@ pub struct Finding {
     pub thread: String,
     /// What is wrong with which row or comment.
     pub problem: String,
+    /// For [`Dispatcher::acknowledge_findings`]. A note has none, and neither has what could not be checked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip)]
+    thread_id: String,
+}
+
+/// The detail of the [`AuditKind::Control`] entry that acknowledges a finding.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "did", rename = "acknowledged")]
+struct Acknowledgement {
+    finding: String,
+    problem: String,
+    name: String,
+    reason: String,
+}
+
+impl AuditReport {
+    fn add(&mut self, thread: &Thread, entries: &[AuditEntry], found: Vec<Discrepancy>) {
+        self.threads += 1;
+        self.entries += entries.len() as u64;
+        let controls = entries.iter().filter(|entry| entry.is(AuditKind::Control));
+        let acknowledged: HashMap<_, _> =
+            controls.filter_map(detail::<Acknowledgement>).map(|it| (it.finding.clone(), it)).collect();
+        let name = thread.item().map_or_else(|| thread.context.clone(), |item| item.to_string());
+        let finding =
+            |problem, id| Finding { thread: name.clone(), problem, id, thread_id: thread.id.clone() };
+        for discrepancy in found {
+            let (id, Discrepancy { problem, weight }) = (discrepancy.id(&thread.id), discrepancy);
+            match (id.as_ref().and_then(|id| acknowledged.get(id)), weight) {
+                (Some(Acknowledgement { name, reason, .. }), _) => {
+                    self.notes.push(finding(format!("{problem}. Acknowledged by {name}: {reason}"), None));
+                }
+                (None, Weight::Note) => self.notes.push(finding(problem, None)),
+                (None, Weight::Finding(_) | Weight::Unchecked) => self.findings.push(finding(problem, id)),
+            }
+        }
+    }
 }
 
 impl Dispatcher {
@@ -44,7 +92,8 @@ impl Dispatcher {
         require(caller, Scope::Admin)?;
         let mut report = AuditReport::default();
         for thread in self.store.read(|tx| Ok(tx.lost_threads()?)).await? {
-            report.findings.push(Finding { thread, problem: "the thread's own row is missing".into() });
+            let problem = "the thread's own row is missing".into();
+            report.findings.push(Finding { thread_id: thread.clone(), thread, problem, id: None });
         }
         let mut after = String::new();
         loop {
@@ -55,14 +104,47 @@ impl Dispatcher {
                 let (thread, entries, mut problems) =
                     self.store.read(move |tx| verify_rows(tx, &listed.id)).await?;
                 problems.extend(mirror::verify(&self.store, &thread, &entries).await);
-                report.threads += 1;
-                report.entries += entries.len() as u64;
-                let name = thread.item().map_or(thread.context, |item| item.to_string());
-                report
-                    .findings
-                    .extend(problems.into_iter().map(|problem| Finding { thread: name.clone(), problem }));
+                report.add(&thread, &entries, problems);
             }
         }
+    }
+
+    /// Records in each finding's chain who accepts it and why, which makes it a note for as long as nothing more
+    /// changes. Records none unless every id is that of an open finding. Returns the report as it is then.
+    pub async fn acknowledge_findings(
+        &self,
+        caller: &Caller,
+        ids: &[String],
+        name: &str,
+        reason: &str,
+    ) -> Result<AuditReport> {
+        require(caller, Scope::Admin)?;
+        if caller.kind == CallerKind::Agent {
+            return Err(Error::Forbidden(
+                "a client of the kind `agent` cannot acknowledge a finding; a person has to".into(),
+            ));
+        }
+        let words = |what: &str, words: &str, most: usize| {
+            if words.trim().is_empty() || words.len() > most || words.contains(char::is_control) {
+                return Err(Error::Invalid(format!("the {what} must be one line of 1 to {most} bytes")));
+            }
+            Ok(self.store.mask(words.trim()))
+        };
+        let (name, reason) = (words("name", name, LONGEST_NAME)?, words("reason", reason, LONGEST_REASON)?);
+        let open = self.verify_audit(caller).await?.findings;
+        let mut open: HashMap<_, _> = open.into_iter().filter_map(|it| Some((it.id.clone()?, it))).collect();
+        let (mut entries, mut seen) = (Vec::new(), HashSet::new());
+        for id in ids.iter().filter(|id| seen.insert(*id)) {
+            let Finding { thread_id, problem, .. } =
+                open.remove(id).ok_or_else(|| not_found("an open finding with the id", id))?;
+            let detail =
+                Acknowledgement { finding: id.clone(), problem, name: name.clone(), reason: reason.clone() };
+            entries.push(AuditEntry::new(&thread_id, AuditKind::Control, &caller.id, &json!(detail)));
+        }
+        self.store
+            .write(move |_, tx| Ok(entries.into_iter().try_for_each(|entry| tx.audit(entry).map(drop))?))
+            .await?;
+        self.verify_audit(caller).await
     }
 
     /// The entries of the next few threads. Pass `""` first, then the last entry's `thread`, until none come.
@@ -83,13 +165,17 @@ impl Dispatcher {
     }
 }
 
-fn verify_rows(tx: &Tx, id: &str) -> Result<(Thread, Vec<AuditEntry>, Vec<String>)> {
+fn verify_rows(tx: &Tx, id: &str) -> Result<(Thread, Vec<AuditEntry>, Vec<Discrepancy>)> {
     let (thread, entries) = (load_thread(tx, id)?, tx.audit_entries(id)?);
+    let gone = |problem| Discrepancy::finding(problem, "");
     let describe = |fault| match fault {
-        AuditFault::Missing(first, last) if first == last => format!("audit entry {first} is missing"),
-        AuditFault::Missing(first, last) => format!("audit entries {first} to {last} are missing"),
-        AuditFault::Altered(seq) => format!("audit entry {seq} was altered"),
-        other => format!("{other:?}"),
+        AuditFault::Missing(first, last) if first == last => gone(format!("audit entry {first} is missing")),
+        AuditFault::Missing(first, last) => gone(format!("audit entries {first} to {last} are missing")),
+        AuditFault::Altered(seq) => {
+            let now = json!(entries.iter().find(|entry| entry.seq == seq)).to_string();
+            Discrepancy::finding(format!("audit entry {seq} was altered"), &now)
+        }
+        other => gone(format!("{other:?}")),
     };
     let mut problems: Vec<_> = thread.audit_faults(&entries).into_iter().map(describe).collect();
     let admissions = entries.iter().filter(|entry| entry.is(AuditKind::Admission));
@@ -100,12 +186,12 @@ fn verify_rows(tx: &Tx, id: &str) -> Result<(Thread, Vec<AuditEntry>, Vec<String
         let own: Vec<_> = entries.iter().filter(|entry| entry.task.as_deref() == Some(task)).collect();
         let checked = tx.task(task).and_then(|row| row.map(|row| verify_task(tx, &row, &own)).transpose());
         match checked {
-            Ok(Some(parts)) => {
-                problems.extend(parts.iter().map(|part| format!("the {part} of task {task} was altered")))
-            }
-            Ok(None) => problems.push(format!("task {task} is missing")),
+            Ok(Some(parts)) => problems.extend(parts.iter().map(|(part, now)| {
+                Discrepancy::finding(format!("the {part} of task {task} was altered"), now)
+            })),
+            Ok(None) => problems.push(gone(format!("task {task} is missing"))),
             Err(hopgate_ledger::Error::Corrupt(cause)) => {
-                problems.push(format!("task {task} was altered: {cause}"))
+                problems.push(gone(format!("task {task} was altered: {cause}")))
             }
             Err(error) => return Err(error.into()),
         }
@@ -113,49 +199,49 @@ fn verify_rows(tx: &Tx, id: &str) -> Result<(Thread, Vec<AuditEntry>, Vec<String
     let unadmitted =
         tx.thread_tasks(id).unwrap_or_default().into_iter().filter(|task| !seen.contains(&*task.id));
     problems.extend(
-        unadmitted.map(|task| format!("task {} has no admission in the audit", task.id)).collect::<Vec<_>>(),
+        unadmitted
+            .map(|task| gone(format!("task {} has no admission in the audit", task.id)))
+            .collect::<Vec<_>>(),
     );
     Ok((thread, entries, problems))
 }
 
-/// The parts of a task that differ from what its audit entries say.
+/// The parts of a task that differ from what its audit entries say, each with what it is now.
 fn verify_task(
     tx: &Tx,
     task: &Task,
     entries: &[&AuditEntry],
-) -> Result<Vec<&'static str>, hopgate_ledger::Error> {
-    let mut altered = Vec::new();
+) -> Result<BTreeMap<&'static str, String>, hopgate_ledger::Error> {
+    let mut altered = BTreeMap::<_, String>::new();
+    let mut check = |part, is_same: bool, now: &str| {
+        if !is_same {
+            altered.entry(part).or_default().push_str(&text::digest([now]));
+        }
+    };
     let mut requests = tx.requests(&task.id)?.into_iter();
     let mut ending = None;
     for entry in entries {
         if entry.is(AuditKind::Admission) {
             let admission: AdmissionDetail = detail(entry).unwrap_or_default();
             let asked = requests.next().unwrap_or_default();
-            altered.extend((text::digest([&asked.text]) != admission.request).then_some("request"));
-            altered.extend((asked.author != entry.actor).then_some("author"));
-            altered.extend((task.agent != admission.agent).then_some("agent"));
+            check("request", text::digest([&asked.text]) == admission.request, &asked.text);
+            check("author", asked.author == entry.actor, &asked.author);
+            check("agent", task.agent == admission.agent, &task.agent);
         } else if entry.is(AuditKind::Reply) {
             let ReplyDetail { after, through, reply: digest, .. } = detail(entry).unwrap_or_default();
             let reply = tx.reply(&task.id, after, through)?;
-            altered.extend((text::digest([&reply]) != digest).then_some("reply"));
+            check("reply", text::digest([&reply]) == digest, &reply);
         }
         ending = detail::<EndingDetail>(entry).filter(|it| it.outcome.is_some()).or(ending);
     }
-    altered.extend(
-        entries
-            .first()
-            .filter(|first| first.is(AuditKind::Admission) && first.actor != task.author)
-            .map(|_| "author"),
-    );
-    let EndingDetail { outcome: recorded, usage, .. } = ending.unwrap_or_default();
-
-    if task.state.is_settled() || recorded.is_some_and(|outcome| outcome.state().is_settled()) {
-        altered.extend(
-            (recorded != task.outcome || recorded.map(|it| it.state()) != Some(task.state))
-                .then_some("outcome"),
-        );
-        altered.extend((usage.unwrap_or_default() != task.spent).then_some("usage"));
+    if let Some(first) = entries.first().filter(|first| first.is(AuditKind::Admission)) {
+        check("author", first.actor == task.author, &task.author);
     }
-    altered.dedup();
+    let EndingDetail { outcome: recorded, usage, .. } = ending.unwrap_or_default();
+    if task.state.is_settled() || recorded.is_some_and(|outcome| outcome.state().is_settled()) {
+        let is_same = recorded == task.outcome && recorded.map(|it| it.state()) == Some(task.state);
+        check("outcome", is_same, &format!("{} {}", task.state, json!(task.outcome)));
+        check("usage", usage.unwrap_or_default() == task.spent, &json!(task.spent).to_string());
+    }
     Ok(altered)
 }

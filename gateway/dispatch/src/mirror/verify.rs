@@ -12,9 +12,11 @@ use hopgate_tasks::text;
 use super::{
     comment_record::{CommentAction, CommentRecord},
     outgoing::lane,
+    restored,
     service::Mirror,
 };
 use crate::{
+    discrepancy::{Discrepancy, Weight},
     forge::{Fallible, Fault},
     store::Store,
 };
@@ -32,36 +34,40 @@ struct Known {
     marker: Option<String>,
     /// The latest, and any that were written while the forge was being read.
     digests: Vec<String>,
+    /// Who edited or deleted it, as far as webhooks said. Its author hides nobody else.
     touched_by: Option<String>,
 }
 
 /// What is wrong with a thread's comments, against its audit.
-pub(crate) async fn verify(store: &Store, thread: &Thread, entries: &[AuditEntry]) -> Vec<String> {
+pub(crate) async fn verify(store: &Store, thread: &Thread, entries: &[AuditEntry]) -> Vec<Discrepancy> {
     let Some(mirror) = Mirror::current(store) else { return Vec::new() };
     // People edit their comments all day, and where no agent was ever asked that is no finding.
-    if !entries.iter().any(|entry| entry.is(AuditKind::Admission)) {
+    if !entries.iter().any(|entry| entry.is(AuditKind::Admission) || restored::is_of_an_unknown_task(entry)) {
         return Vec::new();
     }
     let Some(item) = thread.item() else {
-        return Vec::from_iter(thread.is_parted().then(|| REPO_DELETED.into()));
+        return Vec::from_iter(thread.is_parted().then(|| Discrepancy::finding(REPO_DELETED, "")));
     };
     let seen = entries.last().map_or(0, |last| last.seq);
     match compare(&mirror, thread, &item, seen).await {
         Ok(problems) => problems,
         Err(Fault::Forge(ForgeError::NotFound)) => {
-            vec!["the issue was deleted, or is hidden from the system account".into()]
+            vec![Discrepancy::finding("the issue was deleted, or is hidden from the system account", "")]
         }
-        Err(fault) => vec![format!("its comments could not be checked: {fault}")],
+        Err(fault) => vec![Discrepancy {
+            problem: format!("its comments could not be checked: {fault}"),
+            weight: Weight::Unchecked,
+        }],
     }
 }
 
-async fn compare(mirror: &Mirror, thread: &Thread, item: &ItemRef, seen: u64) -> Fallible<Vec<String>> {
+async fn compare(mirror: &Mirror, thread: &Thread, item: &ItemRef, seen: u64) -> Fallible<Vec<Discrepancy>> {
     let Mirror { store, forge } = mirror;
     let roster = forge.roster().await?;
     if let Some(own) = thread.repo_id
         && forge.repo_now(&item.repo).await?.id != own
     {
-        return Ok(vec![REPO_DELETED.into()]);
+        return Ok(vec![Discrepancy::finding(REPO_DELETED, "")]);
     }
     let comments = forge.client().comments(item).await?;
     let mut bodies: HashMap<u64, String> =
@@ -93,9 +99,9 @@ async fn compare(mirror: &Mirror, thread: &Thread, item: &ItemRef, seen: u64) ->
         .filter(|(id, _)| !bodies.contains_key(id))
         .filter_map(|(_, comment)| former(comment))
         .collect();
-    let mut problems = Vec::from_iter(
-        lost.iter().map(|issue| format!("its earlier issue #{issue} was deleted, with its comments")),
-    );
+    let mut problems = Vec::from_iter(lost.iter().map(|issue| {
+        Discrepancy::finding(format!("its earlier issue #{issue} was deleted, with its comments"), "")
+    }));
     for (id, comment) in
         known.iter().filter(|(id, comment)| bodies.contains_key(id) || former(comment).is_none())
     {
@@ -104,27 +110,41 @@ async fn compare(mirror: &Mirror, thread: &Thread, item: &ItemRef, seen: u64) ->
             Some(marker) => format!("comment {id} ({marker})"),
             None => format!("comment {id} ({}'s)", comment.author),
         };
+        let is_persons =
+            comment.marker.is_none() && !forge.settings().agent_tokens.contains_key(&comment.author);
+        let is_own_change =
+            comment.touched_by.as_ref().is_none_or(|login| login.eq_ignore_ascii_case(&comment.author));
+        let changed = |how: &str, found: &str| Discrepancy {
+            problem: format!("{name} was {how}{by}"),
+            weight: if is_persons && is_own_change {
+                Weight::Note
+            } else {
+                Weight::Finding(found.to_owned())
+            },
+        };
         let Some(body) = bodies.get(id) else {
-            problems.extend(comment.was_there.then(|| format!("{name} was deleted{by}")));
+            problems.extend(comment.was_there.then(|| changed("deleted", "")));
             continue;
         };
         let digest = text::digest([if comment.marker.is_some() { body.clone() } else { store.mask(body) }]);
         if !comment.digests.contains(&digest) && on_its_way.get(id) != Some(&digest) {
-            problems.push(format!("{name} was edited{by}"));
+            problems.push(changed("edited", &digest));
         }
     }
     for (id, marker) in &ours {
         if !known.contains_key(id) && !on_its_way.contains_key(id) {
-            problems.push(format!("comment {id} ({}) is not in the audit", marker.key()));
+            let problem = format!("comment {id} ({}) is not in the audit", marker.key());
+            problems.push(Discrepancy::finding(problem, &text::digest(bodies.get(id))));
         }
         let head = bodies
             .get(id)
             .filter(|_| marker.id_of("status").is_some())
             .and_then(|body| Status::audit_head_in(body));
-        if let Some((seq, _)) =
+        if let Some((seq, hash)) =
             head.filter(|(seq, hash)| !entries.iter().any(|entry| entry.seq == *seq && entry.hash == *hash))
         {
-            problems.push(format!("audit entry {seq} is not the one that comment {id} vouches for"));
+            let problem = format!("audit entry {seq} is not the one that comment {id} vouches for");
+            problems.push(Discrepancy::finding(problem, hash));
         }
     }
     Ok(problems)
@@ -146,9 +166,11 @@ fn known_comments(entries: &[AuditEntry], seen: u64) -> BTreeMap<u64, Known> {
                 (comment.author, comment.marker) = (entry.actor.clone(), detail.marker);
             }
             None if matches!(detail.did, CommentAction::Edited | CommentAction::Deleted) => {
-                known
-                    .entry(detail.comment)
-                    .and_modify(|comment| comment.touched_by = Some(entry.actor.clone()));
+                known.entry(detail.comment).and_modify(|comment| {
+                    if comment.touched_by.is_none() || !entry.actor.eq_ignore_ascii_case(&comment.author) {
+                        comment.touched_by = Some(entry.actor.clone());
+                    }
+                });
             }
             None => {}
         }
