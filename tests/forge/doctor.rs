@@ -39,12 +39,18 @@ async fn each_wrong_token_right_and_secret_is_named_with_its_fix() {
             .config()
             .replace(Forge::WEBHOOK_SECRET, "another-secret")
             .replace("repos = [", "repos = [\"acme/missing\", ")
-            .replace("people = [", "people = [\"acme/maintainers\", ");
+            .replace("people = [", "people = [\"acme/maintainers\", \"alcie\", ");
 
     let said = complaints(gateway.configure(&config)).await;
-    for part in
-        ["Make it private", "acme/missing", "refused the token", "add gateway to the team", "wrong signature"]
-    {
+    for part in [
+        "Make it private",
+        "acme/missing",
+        "refused the token",
+        "add gateway to the team",
+        "wrong signature",
+        "person alcie",
+        "no such user",
+    ] {
         assert!(said.contains(part), "no {part:?} in {said}");
     }
     let said =
@@ -89,4 +95,19 @@ async fn a_gitea_that_refuses_loopback_by_default_is_named_with_its_setting() {
     let said = complaints(gateway.configure(&config)).await;
     assert!(said.contains("no delivery arrived") && said.contains("ALLOWED_HOST_LIST"), "{said}");
     keeper.wait().await.unwrap();
+}
+
+#[tokio::test]
+async fn no_people_and_a_wrong_address_are_named() {
+    let (forge, mut gateway) = (Forge::start().await, Gateway::stopped());
+    let config = (ECHO.to_owned() + &forge.config()).replace("webhook_secret =", "# webhook_secret =");
+    for (from, to, cause) in [
+        ("people = [\"alice\"]", String::new(), "List the users and teams"),
+        (&forge.url, format!("{}/api/v1/", forge.url), "`forge.url` ends in /api/v1"),
+        (&forge.url, format!("{}/{}", forge.url, forge.repo), "no Gitea answers there"),
+    ] {
+        let Output { code, stdout, stderr } =
+            gateway.configure(&config.replace(from, &to)).cli(&["doctor"]).await;
+        assert!(code != 0 && (stdout.clone() + &stderr).contains(cause), "no {cause:?} in {stdout}{stderr}");
+    }
 }

@@ -55,6 +55,11 @@ pub async fn check_forge(settings: &ForgeSettings, listen: SocketAddr, webhook_u
     };
     let system = match forge.client().whoami().await {
         Ok(system) => system.login,
+        // Every Gitea has this route, whatever the token's rights.
+        Err(ForgeError::NotFound) => {
+            let remedy = "Set `forge.url` to Gitea's own address, its `ROOT_URL`, with no repository or page after it.";
+            return vec![ForgeCheck::failed("forge.url", "no Gitea answers there", remedy)];
+        }
         Err(error) => return vec![ForgeCheck::refused("forge.token", &error)],
     };
     let mut checks = vec![ForgeCheck::passed("forge.token", format!("belongs to {system}"))];
@@ -73,6 +78,7 @@ pub async fn check_forge(settings: &ForgeSettings, listen: SocketAddr, webhook_u
     for (agent, token) in &settings.agent_tokens {
         checks.push(check_account(agent, &*forge.client().as_account(token.clone()), &repos).await);
     }
+    checks.extend(check_people(&forge, &system).await);
     for (org, team) in forge.settings().teams() {
         let subject = format!("team {org}/{team}");
         checks.push(match forge.client().team_members(org, team).await {
@@ -107,6 +113,7 @@ pub async fn check_forge(settings: &ForgeSettings, listen: SocketAddr, webhook_u
 }
 
 fn check_repo(settings: &ForgeSettings, system: &str, name: &RepoRef, repo: &Repo) -> ForgeCheck {
+    let is_named = settings.watched().any(|watch| watch == name.path());
     let (is_audit, name) = (*name == settings.audit(), name.to_string());
     let (found, remedy) = match repo {
         Repo { private: false, .. } if is_audit => (
@@ -114,16 +121,54 @@ fn check_repo(settings: &ForgeSettings, system: &str, name: &RepoRef, repo: &Rep
             "Make it private: it holds every request and answer.".into(),
         ),
         Repo { archived: true, .. } => ("it is archived".into(), ForgeError::Archived.remedy().to_owned()),
-        Repo { has_issues: false, .. } => {
+        Repo { has_issues: false, .. } if is_named => {
             ("its issues are off".into(), "Turn on its built-in issue tracker.".into())
         }
         _ if !repo.permissions.push => {
             (format!("{system} may not write"), format!("Give {system} write access."))
         }
+        Repo { has_issues: false, .. } => {
+            return ForgeCheck::passed(
+                name,
+                format!("{system} may write; it has only pull requests, so its webhook is not tried"),
+            );
+        }
         _ if is_audit => return ForgeCheck::passed(name, format!("is private, and {system} may write")),
         _ => return ForgeCheck::passed(name, format!("{system} may write")),
     };
     ForgeCheck::failed(name, found, remedy)
+}
+
+/// The users in `people`. A gateway that watches no repository may be a mirror alone, and need none.
+async fn check_people(forge: &Connection, system: &str) -> Vec<ForgeCheck> {
+    let settings = forge.settings();
+    if settings.people.is_empty() {
+        let (subject, found) = ("forge.people", "is empty, so no mention or command counts");
+        return vec![if settings.repos.is_empty() {
+            ForgeCheck::passed(subject, found)
+        } else {
+            ForgeCheck::failed(subject, found, "List the users and teams that may summon.")
+        }];
+    }
+    let mut checks = Vec::new();
+    for name in settings.people.iter().filter(|name| !name.contains('/')) {
+        let subject = format!("person {name}");
+        checks.push(match forge.client().owner(name).await {
+            Ok(user) if user.login.eq_ignore_ascii_case(name) => ForgeCheck::passed(subject, "has an account"),
+            Ok(user) => {
+                let remedy = format!("Write {} in `forge.people`.", user.login);
+                ForgeCheck::failed(subject, "the account was renamed", remedy)
+            }
+            Err(ForgeError::NotFound) => {
+                let remedy = format!(
+                    "Correct the name in `forge.people`. If the account is private, put it into a team with {system}."
+                );
+                ForgeCheck::failed(subject, "Gitea shows no such user", remedy)
+            }
+            Err(error) => ForgeCheck::refused(subject, &error),
+        });
+    }
+    checks
 }
 
 async fn check_account(agent: &str, account: &dyn Forge, repos: &[(RepoRef, Repo)]) -> ForgeCheck {
