@@ -23,6 +23,8 @@ pub enum Fate {
     LandLate,
     /// The gateway gets an empty list, as it would have a moment earlier.
     ListNothing,
+    /// Nothing happens, as on a frozen server, until the rule says something else.
+    Hang,
 }
 
 /// Gets `METHOD /path` and the body.
@@ -94,8 +96,13 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
     let (mut head, body) = request.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let call = format!("{} {}", head.method, head.uri.path());
-    let fate = proxy.rule.lock().unwrap()(&call, &String::from_utf8_lossy(&body));
-    proxy.calls.lock().unwrap().push(call);
+    let decide = || proxy.rule.lock().unwrap()(&call, &String::from_utf8_lossy(&body));
+    let mut fate = decide();
+    proxy.calls.lock().unwrap().push(call.clone());
+    while let Fate::Hang = fate {
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        fate = decide();
+    }
     if let Fate::Refuse(status) = fate {
         return (StatusCode::from_u16(status).unwrap(), [(header::RETRY_AFTER, "1")]).into_response();
     }

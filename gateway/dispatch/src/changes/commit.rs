@@ -167,9 +167,7 @@ impl Committed {
             Err(error) => return Err(error.into()),
         }
         if landed.withheld {
-            let note = "This change does not fit on the branch since commits were removed from it, so it is not \
-                        pushed. The task's `patch` has it; ask again to have it made anew.";
-            self.notes.push(note.into());
+            self.notes.push(WITHHELD.into());
             return Ok(());
         }
         if landed.aside {
@@ -226,6 +224,8 @@ impl Committed {
     }
 }
 
+pub(crate) const WITHHELD: &str = "This change does not fit on the branch since commits were removed from it, so it \
+                                   is not pushed. The task's `patch` has it; ask again to have it made anew.";
 const MASKED: &str = "The change holds what looks like a secret, which the patch has masked.";
 
 /// Whether a thread that has pushed nothing has only moved along its base, which is no change to propose.

@@ -15,6 +15,10 @@ use crate::runtime::Run;
 
 /// Takes a task whose turn is done through its remaining stages. Each is safe to repeat after a crash.
 pub(crate) async fn finish(changes: &Arc<Changes>, run: &Run) -> Result<()> {
+    run.end_on_forge(run_stages(changes, run)).await
+}
+
+async fn run_stages(changes: &Arc<Changes>, run: &Run) -> Result<()> {
     loop {
         let (task, thread) = changes.load(&run.task).await?;
         if !task.live {

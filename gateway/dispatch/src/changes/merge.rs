@@ -108,7 +108,10 @@ pub(super) async fn merge(changes: &Changes, run: &Run, task: &Task, thread: &Th
         return complete(changes, run).await;
     };
     let Some(merge) = Merge::load(task)? else {
-        let planned = match plan(&mirror, thread).await {
+        let Some(planned) = run.cancel.run_until_cancelled(plan(&mirror, thread)).await else {
+            return advance(changes, run, lifecycle::abandon).await;
+        };
+        let planned = match planned {
             Ok(Some(merge)) => Ok(merge),
             Ok(None) => Err("The thread has no open pull request".to_owned()),
             Err(error @ Error::Ledger(_)) => return Err(error),

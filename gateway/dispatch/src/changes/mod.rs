@@ -15,18 +15,22 @@ pub(crate) mod push;
 mod refresh;
 pub(crate) mod remote;
 mod revision;
+mod secrets;
 mod service;
 mod share;
 mod stage;
+mod stalls;
 mod submodules;
 mod update;
 
 pub(crate) use self::{
     author::author,
+    commit::WITHHELD,
     finish::finish,
     handover::{Ready, prepare, prepare_check},
     refresh::{Follow, refresh},
     revision::Revision,
     service::{Changes, branch, checkout, repository_of, seat, workspace},
     share::with_branch,
+    stalls::{is_behind_forge, on_remote},
 };

@@ -12,6 +12,6 @@ mod scheduler;
 
 pub(crate) use self::{
     outbox::{Deliverer, Outbox},
-    queue::Lane,
-    scheduler::{Began, Driver, Run, Scheduler},
+    queue::{Began, Lane},
+    scheduler::{Driver, Run, Scheduler},
 };

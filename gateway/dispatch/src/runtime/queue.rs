@@ -1,6 +1,8 @@
 //! Decides what runs next. Values in, values out: the scheduler does the launching.
 //!
 //! Tasks of one lane run one at a time, in order. Among the others, the client with the fewest running goes first.
+//! A run that the forge keeps waiting is *stalled*, and holds no slot. While as many are stalled as there are slots,
+//! the other tasks that need the forge stay queued, or a whole backlog would pile onto a forge that does not answer.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
@@ -39,6 +41,16 @@ pub(crate) enum Grant {
     Return(RunId),
 }
 
+/// Whether a run's task was taken up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Began {
+    Yes,
+    /// The kill switch or its client's limit came first, so the task stays queued.
+    NotYet,
+    /// It needs the forge, so it stays queued while [`Queue::is_forge_crowded`].
+    AfterForge,
+}
+
 struct Run {
     entry: Entry,
     has_slot: bool,
@@ -51,18 +63,29 @@ struct Client {
     max_concurrent: u32,
     running: u32,
     queued: u32,
+    expected: u32,
     served: u64,
     /// Whether what other nodes run has used up its limit.
     blocked: bool,
     returning: VecDeque<RunId>,
     /// The heads of lanes in which nothing runs.
     ready: VecDeque<Entry>,
+    /// Those of them that wait for fewer runs to be stalled.
+    after_forge: VecDeque<Entry>,
+}
+
+/// Which tasks may start.
+#[derive(Clone, Copy)]
+struct Openings {
+    new: bool,
+    on_forge: bool,
 }
 
 impl Client {
-    fn may_run(&self, draining: bool) -> bool {
+    fn may_run(&self, open: Openings) -> bool {
+        let has_next = !self.ready.is_empty() || (open.on_forge && !self.after_forge.is_empty());
         (self.max_concurrent == 0 || self.running < self.max_concurrent)
-            && !(self.returning.is_empty() && (self.ready.is_empty() || self.blocked || draining))
+            && (!self.returning.is_empty() || (has_next && open.new && !self.blocked))
     }
 }
 
@@ -74,6 +97,10 @@ pub(crate) struct Queue {
     /// How many slots there are. A reload may set it below `running`.
     pub(crate) max_running: u32,
     running: u32,
+    /// How many runs the forge keeps waiting.
+    pub(super) stalled: u32,
+    /// The client of each task that is admitted, and whose notice has not come yet.
+    expected: HashMap<String, String>,
     /// The tasks that are ready or wait in a lane.
     waiting: HashSet<String>,
     clock: u64,
@@ -112,7 +139,10 @@ impl Queue {
         let take = |entries: &mut VecDeque<Entry>| {
             entries.remove(entries.iter().position(|entry| entry.task == task)?)
         };
-        let ready = self.clients.values_mut().find_map(|client| take(&mut client.ready));
+        let ready = self
+            .clients
+            .values_mut()
+            .find_map(|client| take(&mut client.ready).or_else(|| take(&mut client.after_forge)));
         if let Some(entry) = &ready {
             self.advance(&entry.lane);
         }
@@ -121,14 +151,36 @@ impl Queue {
         }
     }
 
+    /// Counts a task as queued until [`Queue::stop_expecting`].
+    pub(crate) fn expect(&mut self, task: &str, client: &str) {
+        if self.expected.insert(task.into(), client.into()).is_none() {
+            self.client(client).expected += 1;
+        }
+    }
+
+    pub(crate) fn stop_expecting(&mut self, task: &str) {
+        if let Some(client) = self.expected.remove(task) {
+            self.client(&client).expected -= 1;
+        }
+    }
+
     pub(crate) fn queued(&self, client: &str) -> u32 {
-        self.clients.get(client).map_or(0, |client| client.queued)
+        self.clients.get(client).map_or(0, |client| client.queued + client.expected)
+    }
+
+    pub(crate) fn is_forge_crowded(&self) -> bool {
+        self.stalled >= self.max_running
+    }
+
+    fn openings(&self) -> Openings {
+        Openings { new: !self.draining, on_forge: !self.is_forge_crowded() }
     }
 
     /// Starts a task that would be the next to, were it added now. Any other is not added.
     pub(crate) fn start_at_once(&mut self, entry: Entry) -> Option<RunId> {
-        let another_may_run = || self.clients.values().any(|client| client.may_run(self.draining));
+        let another_may_run = || self.clients.values().any(|client| client.may_run(self.openings()));
         if self.paused
+            || self.is_forge_crowded()
             || self.running >= self.max_running
             || self.queued(&entry.client) > 0
             || another_may_run()
@@ -148,7 +200,8 @@ impl Queue {
         if self.paused || self.running >= self.max_running {
             return None;
         }
-        let ready = self.clients.values_mut().filter(|client| client.may_run(self.draining));
+        let open = self.openings();
+        let ready = self.clients.values_mut().filter(|client| client.may_run(open));
         let client = ready.min_by_key(|client| (client.running, client.served))?;
         self.clock += 1;
         self.running += 1;
@@ -157,7 +210,8 @@ impl Queue {
             self.runs.entry(id).and_modify(|run| run.has_slot = true);
             return Some(Grant::Return(id));
         }
-        let entry = client.ready.pop_front()?;
+        let earlier = open.on_forge.then(|| client.after_forge.pop_front()).flatten();
+        let entry = earlier.or_else(|| client.ready.pop_front())?;
         client.queued -= 1;
         self.waiting.remove(&entry.task);
         let grant = Grant::Start(self.clock, entry.task.clone());
@@ -166,7 +220,7 @@ impl Queue {
     }
 
     pub(crate) fn is_quiet(&self) -> bool {
-        self.clients.values().all(|client| client.running == 0)
+        self.running == 0 && self.stalled == 0
     }
 
     /// Starts nothing more for a run's client until [`Queue::unblock`].
@@ -180,14 +234,18 @@ impl Queue {
         self.clients.values_mut().for_each(|client| client.blocked = false);
     }
 
-    /// Ends a run. With `again`, it never began, and its task is first in line once more.
-    pub(crate) fn finish(&mut self, id: RunId, again: bool) {
+    /// Ends a run. If it never began, its task is in line once more.
+    pub(crate) fn finish(&mut self, id: RunId, began: Began) {
         self.vacate(id);
         let Some(Run { entry, .. }) = self.runs.remove(&id) else { return };
-        if again && self.waiting.insert(entry.task.clone()) {
+        if began != Began::Yes && self.waiting.insert(entry.task.clone()) {
             let client = self.client(&entry.client);
             client.queued += 1;
-            client.ready.push_front(entry);
+            if began == Began::AfterForge {
+                client.after_forge.push_back(entry);
+            } else {
+                client.ready.push_front(entry);
+            }
         } else {
             self.advance(&entry.lane);
         }
@@ -292,7 +350,7 @@ mod tests {
         for task in ["a1", "b1", "a2", "a3"] {
             let run = start(&mut queue, task);
             assert_eq!(queue.next(), None);
-            queue.finish(run, false);
+            queue.finish(run, Began::Yes);
         }
         assert!(queue.lanes.is_empty() && queue.queued("a") == 0);
     }
@@ -303,9 +361,9 @@ mod tests {
             queue(8, &[("1", "a", "x"), ("2", "b", "x"), ("3", "narrow", "y"), ("4", "narrow", "z")]);
         let (first, third) = (start(&mut queue, "1"), start(&mut queue, "3"));
         assert_eq!(queue.next(), None);
-        queue.finish(first, false);
+        queue.finish(first, Began::Yes);
         start(&mut queue, "2");
-        queue.finish(third, false);
+        queue.finish(third, Began::Yes);
         start(&mut queue, "4");
     }
 
@@ -326,7 +384,7 @@ mod tests {
         let child = start(&mut queue, "child");
         queue.reclaim_slot(parent, &Some(lane("y")));
         assert!(queue.next().is_none() && queue.is_returning(parent));
-        queue.finish(child, false);
+        queue.finish(child, Began::Yes);
         assert_eq!(queue.next(), Some(Grant::Return(parent)));
         assert_eq!(queue.next(), None);
     }
@@ -336,9 +394,9 @@ mod tests {
         let mut queue = queue(2, &[("1", "a", "x"), ("2", "a", "y"), ("3", "a", "z")]);
         let [first, second] = ["1", "2"].map(|task| start(&mut queue, task));
         queue.max_running = 1;
-        queue.finish(first, false);
+        queue.finish(first, Began::Yes);
         assert_eq!(queue.next(), None);
-        queue.finish(second, false);
+        queue.finish(second, Began::Yes);
         start(&mut queue, "3");
     }
 
@@ -349,5 +407,30 @@ mod tests {
         assert!(!queue.release_slot(runs[0], Some(lane("x"))));
         assert!(queue.release_slot(runs[0], Some(lane("y"))) && queue.release_slot(runs[1], Some(lane("z"))));
         assert!(!queue.release_slot(runs[2], Some(lane("x"))));
+    }
+
+    #[test]
+    fn tasks_for_a_crowded_forge_keep_their_order_and_let_others_pass() {
+        let tasks = ["stalled", "second", "canceled", "third", "other"].map(|task| (task, "a", task));
+        let mut queue = queue(1, &tasks);
+        let stalled = start(&mut queue, "stalled");
+        assert!(queue.release_slot(stalled, None));
+        queue.stalled += 1;
+        for task in ["second", "canceled", "third"] {
+            let run = start(&mut queue, task);
+            queue.finish(run, Began::AfterForge);
+        }
+        let other = start(&mut queue, "other");
+        queue.finish(other, Began::Yes);
+        queue.remove("canceled");
+        assert_eq!((queue.next(), queue.queued("a"), queue.is_quiet()), (None, 2, false));
+
+        queue.stalled -= 1;
+        queue.finish(stalled, Began::Yes);
+        for task in ["second", "third"] {
+            let run = start(&mut queue, task);
+            queue.finish(run, Began::Yes);
+        }
+        assert!(queue.lanes.is_empty() && queue.is_quiet());
     }
 }

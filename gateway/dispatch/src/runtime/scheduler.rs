@@ -3,28 +3,25 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, OnceLock, Weak},
+    time::Duration,
 };
 
 use futures::future::BoxFuture;
-use hopgate_ledger::Task;
+use hopgate_ledger::{Notice, Task, Tx};
 use hopgate_tasks::QueueLength;
 use tokio::{runtime::Handle, sync::Notify};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use super::queue::{Grant, Lane, Queue, RunId};
+use super::queue::{Began, Grant, Lane, Queue, RunId};
 use crate::{node::Node, shutdown::Shutdown, sync::lock};
+
+/// How long a run keeps its slot while it waits for the forge. Tasks keep their order on a forge that is well.
+const FORGE_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Carries a task from its launch to its end, or to its next wait.
 pub(crate) trait Driver: Send + Sync {
     fn drive(self: Arc<Self>, run: Run) -> BoxFuture<'static, Began>;
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Began {
-    Yes,
-    /// The kill switch or its client's limit came first, so the task stays queued.
-    NotYet,
 }
 
 pub(crate) struct Scheduler {
@@ -64,7 +61,7 @@ impl Scheduler {
         lock(&self.runs).is_empty()
     }
 
-    /// Whether no run holds a slot.
+    /// Whether no run holds a slot or waits for the forge.
     pub(crate) fn is_quiet(&self) -> bool {
         lock(&self.queue).is_quiet()
     }
@@ -105,10 +102,28 @@ impl Scheduler {
         self.launch_ready();
     }
 
+    /// Counts a task that `tx` has queued from now on. Its notice comes only after the admissions that share its commit.
+    pub(crate) fn expect(self: &Arc<Self>, tx: &mut Tx, task: &Task) {
+        if !tx.notices().iter().any(|notice| matches!(notice, Notice::Queued(queued) if queued.id == task.id))
+        {
+            return;
+        }
+        lock(&self.queue).expect(&task.id, &task.terms.caller.client);
+        let (scheduler, id) = (Arc::clone(self), task.id.clone());
+        tx.after_commit(move |committed| {
+            if !committed {
+                lock(&scheduler.queue).stop_expecting(&id);
+            }
+        });
+    }
+
     /// Queues a task, if it is this node's to launch.
     pub(crate) fn add(&self, task: &Task) {
-        if self.node.launches(&task.worker) {
-            lock(&self.queue).add(task.into());
+        let is_ours = self.node.launches(&task.worker);
+        let mut queue = lock(&self.queue);
+        queue.stop_expecting(&task.id);
+        if is_ours {
+            queue.add(task.into());
         }
     }
 
@@ -177,7 +192,7 @@ impl Run {
         if began == Began::NotYet && self.scheduler.node.is_shared() {
             queue.block(self.id);
         }
-        queue.finish(self.id, began == Began::NotYet);
+        queue.finish(self.id, began);
         drop(queue);
         self.scheduler.launch_ready();
     }
@@ -188,22 +203,55 @@ impl Run {
         needs: Option<Lane>,
         wait: impl Future<Output = T>,
     ) -> Option<T> {
-        let scheduler = &self.scheduler;
-        if !lock(&scheduler.queue).release_slot(self.id, needs.clone()) {
-            return None;
-        }
-        let released = ReleasedSlot { run: self, needs };
-        scheduler.launch_ready();
+        let released = self.release_slot(needs, false)?;
         let result = wait.await;
         drop(released);
-        loop {
-            let returned = scheduler.moved.notified();
-            if !lock(&scheduler.queue).is_returning(self.id)
-                || self.cancel.run_until_cancelled(returned).await.is_none()
-            {
-                return Some(result);
-            }
+        self.regain_slot().await;
+        Some(result)
+    }
+
+    /// Does work that needs the forge. If that is slow, the slot is lent to another task meanwhile.
+    pub(crate) fn on_forge<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = T> {
+        let work = self.end_on_forge(work);
+        async move {
+            let result = work.await;
+            self.regain_slot().await;
+            result
         }
+    }
+
+    /// Like [`Run::on_forge`] for a run's last work, after which it needs no slot.
+    pub(crate) fn end_on_forge<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = T> {
+        // Work on a branch makes large futures.
+        let mut work = Box::pin(work);
+        async move {
+            if let Ok(result) = tokio::time::timeout(FORGE_PATIENCE, &mut work).await {
+                return result;
+            }
+            let _released = self.release_slot(None, true);
+            work.await
+        }
+    }
+
+    /// Whether the forge keeps so many runs waiting that no more should begin to.
+    pub(crate) fn is_forge_crowded(&self) -> bool {
+        lock(&self.scheduler.queue).is_forge_crowded()
+    }
+
+    fn release_slot(&self, needs: Option<Lane>, is_stalled: bool) -> Option<ReleasedSlot<'_>> {
+        let mut queue = lock(&self.scheduler.queue);
+        if !queue.release_slot(self.id, needs.clone()) {
+            return None;
+        }
+        queue.stalled += u32::from(is_stalled);
+        drop(queue);
+        self.scheduler.launch_ready();
+        Some(ReleasedSlot { run: self, needs, is_stalled })
+    }
+
+    async fn regain_slot(&self) {
+        let has_slot = self.scheduler.until(|scheduler| !lock(&scheduler.queue).is_returning(self.id));
+        self.cancel.run_until_cancelled(has_slot).await;
     }
 }
 
@@ -211,11 +259,15 @@ impl Run {
 struct ReleasedSlot<'a> {
     run: &'a Run,
     needs: Option<Lane>,
+    is_stalled: bool,
 }
 
 impl Drop for ReleasedSlot<'_> {
     fn drop(&mut self) {
-        lock(&self.run.scheduler.queue).reclaim_slot(self.run.id, &self.needs);
+        let mut queue = lock(&self.run.scheduler.queue);
+        queue.reclaim_slot(self.run.id, &self.needs);
+        queue.stalled -= u32::from(self.is_stalled);
+        drop(queue);
         self.run.scheduler.launch_ready();
     }
 }

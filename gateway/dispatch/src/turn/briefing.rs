@@ -9,6 +9,7 @@ use hopgate_tasks::{Result, rights};
 use super::{launch::Launch, service::Turns};
 use crate::{
     memory, mirror,
+    runtime::Run,
     settings::Agent,
     transcript::{self, is_own},
 };
@@ -16,6 +17,7 @@ use crate::{
 /// `folders` is what to say of the checkout, its environment and the files in `/input`.
 pub(super) async fn brief(
     turns: &Turns,
+    run: &Run,
     agent: &Agent,
     launch: &Launch,
     folders: &str,
@@ -31,7 +33,7 @@ pub(super) async fn brief(
         return Ok(());
     }
     let seen = launch.session.as_ref().map(|(_, seen)| *seen).filter(|_| !needs.history);
-    let issue = mirror::brief(store, &launch.thread, seen.is_none()).await;
+    let issue = run.on_forge(mirror::brief(store, &launch.thread, seen.is_none())).await;
     let (own, budget) = (task.clone(), config.rules.limits.briefing_size);
     let (said, cut_short) =
         store.read_retrying(move |tx| transcript::for_turn(tx, &own, seen, budget)).await?;

@@ -4,13 +4,14 @@ use std::sync::{Arc, mpsc};
 
 use futures::{FutureExt, future::BoxFuture};
 use hopgate_launchers::{Ending, FailureKind};
-use hopgate_ledger::{Event, Notice, Outcome, Stage, Task, Tx};
+use hopgate_ledger::{Event, Notice, Outcome, Stage, Task, Topic, Tx};
 use hopgate_tasks::{Error, Result, Rules, budget, lifecycle, rows::load_task};
 use tokio::runtime::Handle;
 
 use super::{
     claim::{self, Claim, count_turn},
     conclude::conclude,
+    folders::Collected,
     launch::Launch,
     notes::announce,
     prepare::Prepared,
@@ -42,8 +43,7 @@ pub(crate) fn launch_at_once(
     runtime: Handle,
 ) -> Result<()> {
     // Another task of its thread may be on its way into the queue.
-    let is_alone =
-        |tx: &Tx| Ok::<_, Error>(task.audit_seq == 1 || tx.open_thread_tasks(&task.thread)?.len() == 1);
+    let is_alone = |tx: &Tx| Ok::<_, Error>(task.audit_seq == 1 || tx.is_alone_in_thread(task)?);
     let queues_it = |notice: &Notice| matches!(notice, Notice::Queued(queued) if queued.id == task.id);
     if !tx.notices().iter().any(queues_it) || !turns.node.launches(&task.worker) || !is_alone(tx)? {
         return Ok(());
@@ -66,6 +66,7 @@ pub(crate) fn launch_at_once(
 async fn drive(turns: Arc<Turns>, run: Run, claimed: Option<Claim>) -> Began {
     let claimed = match claimed {
         Some(claimed) => Ok(claimed),
+        None if changes::is_behind_forge(&turns.changes, &run).await => return Began::AfterForge,
         None => claim::take(&turns, &run).await,
     };
     let done = match claimed {
@@ -136,11 +137,10 @@ async fn take_turns(
                 let Some(pause) = quota::pause(agent, failure).filter(|_| !waited) else {
                     return Ok((ended, last));
                 };
-                last.events.push(Event::Note(format!(
-                    "{} Waiting {} s for it to return.",
-                    failure.reason,
-                    pause.as_secs()
-                )));
+                let reason = turns.store.mask(&failure.reason);
+                tracing::info!(task = run.task, agent = agent.name, "a turn waits for its quota");
+                last.events
+                    .push(Event::Note(format!("{reason} Waiting {} s for it to return.", pause.as_secs())));
                 last.show_progress = true;
                 Some(pause)
             }
@@ -159,7 +159,7 @@ async fn take_turns(
                 announce(
                     rules,
                     tx,
-                    &task,
+                    &mut task,
                     "The agent's session is gone, so it starts cold from the thread.",
                 )?;
             }
@@ -189,7 +189,9 @@ async fn take_turn(turns: &Turns, run: &Run, agent: &Agent, launch: &Launch) -> 
     let (ended, mut last) = Recorder::new(&turns.store, run, agent, seen).record(events, &stop).await?;
     stop.cancel();
     if let Some(scratch) = scratch {
-        last.events.extend(scratch.collect(turns.store.config()).await);
+        let Collected { files, notes } = scratch.collect(turns.store.config()).await;
+        last.events.extend(files.into_iter().map(Event::Artifact));
+        last.notes.extend(notes.into_iter().map(|note| (Topic::Output, note)));
     }
     Ok((ended, last))
 }

@@ -1,10 +1,17 @@
 //! Gathers the files for a turn's `/input`, and picks the pictures that its session has not seen.
 
-use hopgate_ledger::{Door, File, Task, Tx};
-use hopgate_tasks::{Result, Rules, request::name_files, text};
+use hopgate_forge_mirror::render::code;
+use hopgate_ledger::{Door, File, Task, Topic, Tx};
+use hopgate_tasks::{
+    Result, Rules,
+    mask::{Screened, WHY_WITHHELD},
+    request::name_files,
+    rows::load_task,
+    text,
+};
 
 use super::{launch::Launch, notes::announce};
-use crate::{mirror::Mirror, settings::Agent, store::Store};
+use crate::{mirror::Mirror, runtime::Run, settings::Agent, store::Store};
 
 #[derive(Default)]
 pub(super) struct Inputs {
@@ -16,7 +23,7 @@ pub(super) struct Inputs {
     pub(super) description: String,
 }
 
-pub(super) async fn gather(store: &Store, agent: &Agent, launch: &Launch) -> Result<Inputs> {
+pub(super) async fn gather(store: &Store, run: &Run, agent: &Agent, launch: &Launch) -> Result<Inputs> {
     let mut files: Vec<File> = launch.requests.iter().flat_map(|asked| asked.files.clone()).collect();
     let (is_cold, sent) = (launch.session.is_none(), files.len());
     let earlier =
@@ -31,7 +38,13 @@ pub(super) async fn gather(store: &Store, agent: &Agent, launch: &Launch) -> Res
         && store.read_retrying(move |tx| is_on_the_forge(tx, &task)).await?
     {
         let Rules { limits, masker, .. } = &store.config().rules;
-        let found = mirror.attachments(&item, limits.artifact_size).await;
+        let mut found = run.on_forge(mirror.attachments(&item, limits.artifact_size)).await;
+        for attached in found.files.extract_if(.., |it| masker.screen(&mut it.file) == Screened::Withheld) {
+            let name = text::line(&masker.mask(&attached.file.name), 200);
+            found
+                .left_out
+                .push(format!("The attachment {} is not given to the agent: {WHY_WITHHELD}.", code(&name)));
+        }
         left_out = found.left_out.iter().map(|why| masker.mask(why)).collect();
         let uuids: Vec<_> = found.files.iter().map(|attached| attached.uuid.clone()).collect();
         if !uuids.is_empty() || !left_out.is_empty() {
@@ -47,7 +60,6 @@ pub(super) async fn gather(store: &Store, agent: &Agent, launch: &Launch) -> Res
             );
         }
         for mut attached in found.files {
-            masker.mask_file(&mut attached.file);
             attached.file.name = masker.mask(&attached.file.name);
             origins.push(format!(
                 "from {}, linked as /attachments/{}",
@@ -71,6 +83,8 @@ pub(super) async fn gather(store: &Store, agent: &Agent, launch: &Launch) -> Res
             .extend(attached.iter().zip(origins).map(|(name, origin)| format!("- /input/{name} ({origin})")));
     }
     lines.extend(left_out);
+    let withheld = launch.task.next.notes.iter().filter(|note| note.topic == Topic::Input);
+    lines.extend(withheld.map(|note| note.text.clone()));
     let unseen = names.into_iter().zip(is_unseen).filter(|(_, is_unseen)| *is_unseen).map(|(name, _)| name);
     Ok(Inputs { files, unseen: unseen.collect(), description: lines.join("\n") })
 }
@@ -97,7 +111,8 @@ fn note_given(
         }
     }
     if !untold.is_empty() {
-        announce(rules, tx, task, &untold.join("\n\n"))?;
+        let mut task = load_task(tx, &task.id)?;
+        announce(rules, tx, &mut task, &untold.join("\n\n"))?;
     }
     uuids
         .iter()

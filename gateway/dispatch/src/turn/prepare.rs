@@ -1,7 +1,8 @@
 //! Puts a turn together from what its runner needs.
 
 use hopgate_launchers::{Failure, FailureKind, Turn};
-use hopgate_ledger::Event;
+use hopgate_ledger::Topic;
+use hopgate_tasks::{notes, rows::load_task};
 
 use super::{
     briefing,
@@ -48,7 +49,7 @@ impl Prepared {
 
         let (mut scratch, mut files) = (None, String::new());
         if needs.folders {
-            let inputs = inputs::gather(&turns.store, agent, launch).await;
+            let inputs = inputs::gather(&turns.store, run, agent, launch).await;
             let inputs = inputs.map_err(|error| broken("The turn's files could not be gathered", &error))?;
             if agent.pictures {
                 turn.pictures = inputs.unseen;
@@ -60,12 +61,13 @@ impl Prepared {
         let mut entered = Entered::default();
         if agent.has_checkout(&launch.thread) {
             let hidden = agent.runner.hidden();
-            let ready =
-                changes::prepare(&turns.changes, task, &launch.thread, &turn.workspace, hidden).await?;
+            let ready = changes::prepare(&turns.changes, task, &launch.thread, &turn.workspace, hidden);
+            let ready = changes::on_remote(run, &launch.thread, ready).await?;
             for note in ready.notes.clone() {
                 let id = task.id.clone();
                 let noted = turns.store.write_retrying(move |rules, tx| {
-                    Ok(tx.append(&id, Event::Note(rules.masker.mask(&note)))?)
+                    let mut task = load_task(tx, &id)?;
+                    notes::keep(rules, tx, &mut task, Topic::Turn, &note)
                 });
                 noted.await.map_err(|error| broken("A note could not be stored", &error))?;
             }
@@ -83,7 +85,7 @@ impl Prepared {
             scratch.snapshot = entered.snapshot;
         }
         let folders = format!("{}\n\n{files}", turns.store.mask(entered.briefing.trim()));
-        let briefed = briefing::brief(turns, agent, launch, folders.trim(), &mut turn).await;
+        let briefed = briefing::brief(turns, run, agent, launch, folders.trim(), &mut turn).await;
         briefed.map_err(|error| broken("The thread could not be read", &error))?;
         let seen = launch.session.as_ref().map_or(0, |(_, seen)| *seen).max(task.audit_seq);
         Ok(Self { turn, seen, scratch })
