@@ -34,6 +34,42 @@ impl Tx<'_> {
         self.all(sql, params![task, after, limit], read)
     }
 
+    /// Like [`Tx::events`], but only as many as fit in `bytes`, and at least one. Also says whether more may follow.
+    pub fn events_within(
+        &self,
+        task: &str,
+        after: u64,
+        limit: u32,
+        bytes: u64,
+    ) -> Result<(Vec<Update>, bool)> {
+        let sql = "SELECT CAST(octet_length(body) AS BIGINT) FROM events WHERE task = $1 AND seq > $2 \
+                   ORDER BY seq LIMIT $3";
+        let (sizes, mut total) = (self.all(sql, params![task, after, limit], |row| row.count())?, 0);
+        if sizes.is_empty() {
+            return Ok((Vec::new(), false));
+        }
+        let fitting = sizes.iter().take_while(|size| {
+            total += **size;
+            total <= bytes
+        });
+        let count = fitting.count().max(1);
+        let events = self.events(task, after, count.try_into().unwrap_or(limit))?;
+        Ok((events, count < sizes.len() || count == limit as usize))
+    }
+
+    /// About how many bytes a task's text and files have. Neither is read.
+    pub fn output_size(&self, task: &str) -> Result<u64> {
+        let sql = "SELECT CAST(COALESCE(SUM(octet_length(body)), 0) AS BIGINT) FROM events \
+                   WHERE task = $1 AND kind IN ('text', 'artifact')";
+        Ok(self.one(sql, params![task], |row| row.count())?.unwrap_or(0))
+    }
+
+    /// Whether a task's reply has begun by the event `through`.
+    pub fn has_replied(&self, task: &str, through: u64) -> Result<bool> {
+        let sql = r#"SELECT 1 FROM events WHERE task = $1 AND seq <= $2 AND kind = 'text' AND body <> '{"text":""}' LIMIT 1"#;
+        Ok(self.one(sql, params![task, through], |_| Ok(()))?.is_some())
+    }
+
     /// A task's latest tool call, note or refusal.
     pub fn latest_progress(&self, task: &str) -> Result<Option<Event>> {
         let sql = "SELECT body FROM events WHERE task = $1 AND kind IN ('tool', 'note', 'refused') \
@@ -75,6 +111,13 @@ impl Tx<'_> {
         self.each(sql, params![task], |row| read(row).map(&mut visit).map(|()| true))
     }
 
+    /// Visits a task's text and files in order.
+    pub fn each_output(&self, task: &str, mut visit: impl FnMut(Update)) -> Result<()> {
+        let sql =
+            "SELECT seq, at, body FROM events WHERE task = $1 AND kind IN ('text', 'artifact') ORDER BY seq";
+        self.each(sql, params![task], |row| read(row).map(&mut visit).map(|()| true))
+    }
+
     /// The reply's text in the events after `after`, up to and with `through`.
     pub fn reply(&self, task: &str, after: u64, through: u64) -> Result<String> {
         let sql = "SELECT body FROM events WHERE task = $1 AND seq > $2 AND seq <= $3 AND kind = 'text' ORDER BY seq";
@@ -91,4 +134,26 @@ impl Tx<'_> {
 
 fn read(row: &mut Row) -> Result<Update> {
     Ok(Update { seq: row.count()?, at: row.get()?, event: row.json()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::in_memory::InMemory;
+
+    #[test]
+    fn a_read_holds_only_what_fits_and_never_sticks_at_a_large_event() -> Result<()> {
+        InMemory::new()?.write(|tx| {
+            for size in [0, 400, 400, 5000, 1] {
+                tx.append("t", Event::Text("a".repeat(size)))?;
+            }
+            let read =
+                |after, limit| tx.events_within("t", after, limit, 1000).map(|(all, more)| (all.len(), more));
+            assert_eq!([read(0, 2)?, read(0, 9)?, read(3, 9)?], [(2, true), (3, true), (1, true)]);
+            assert_eq!([read(4, 9)?, read(5, 9)?], [(1, false), (0, false)]);
+            assert!(!tx.has_replied("t", 1)? && tx.has_replied("t", 2)?);
+            assert!((5801..6000).contains(&tx.output_size("t")?));
+            Ok(())
+        })
+    }
 }

@@ -10,8 +10,8 @@ use crate::{
     tx::Tx,
 };
 
-const TOTALS: &str = "SELECT agent, state, tasks FROM listing_totals WHERE reader = $1";
-const PAGE: &str = "SELECT at, task FROM listings WHERE reader = $1 AND agent = $2 AND state = $3 AND at >= $4 \
+pub(crate) const TOTALS: &str = "SELECT agent, state, tasks FROM listing_totals WHERE reader = $1";
+pub(crate) const PAGE: &str = "SELECT at, task FROM listings WHERE reader = $1 AND agent = $2 AND state = $3 AND at >= $4 \
                     AND (at, task) < ($5, $6) ORDER BY at DESC, task DESC LIMIT $7";
 const COUNT_SINCE: &str =
     "SELECT COUNT(*) FROM listings WHERE reader = $1 AND agent = $2 AND state = $3 AND at >= $4";
@@ -59,7 +59,7 @@ fn entry(row: &mut Row) -> Result<Entry> {
 }
 
 /// The name of a member's list, or of the list of all tasks. No caller's name can make the two meet.
-fn reader(member: Option<&str>) -> String {
+pub(crate) fn reader(member: Option<&str>) -> String {
     member.map_or_else(|| "*".into(), |caller| format!("@{caller}"))
 }
 

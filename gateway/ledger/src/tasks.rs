@@ -17,17 +17,40 @@ macro_rules! select_tasks {
     };
 }
 
+// These name `live` so that they use `tasks_open_by_thread`, and cost the same however long a thread is.
+const OPEN_OF_THREAD: &str = select_tasks!("WHERE thread = $1 AND live >= 0 AND settled_at IS NULL");
+const LIVE_OF_THREAD: &str = select_tasks!("WHERE thread = $1 AND live = 1 AND settled_at IS NULL");
+const ANOTHER_OPEN: &str =
+    "SELECT 1 FROM tasks WHERE thread = $1 AND live >= 0 AND settled_at IS NULL AND id <> $2 LIMIT 1";
+const NEXT_QUEUED: &str = select_tasks!(
+    "WHERE thread = $1 AND live = 0 AND settled_at IS NULL AND outcome IS NULL AND worker = $2 AND id > $3 \
+     ORDER BY id LIMIT 1"
+);
+
 impl Tx<'_> {
     /// Stores a new task.
     pub fn insert_task(&mut self, task: &Task) -> Result<()> {
         let sql = "INSERT INTO tasks (id, thread, agent, worker, author, door, chain, parent, hop, state, note, live, \
-                   canceling, spent, terms, next, audit_seq, created_at, updated_at) \
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, '', 0, 0, '{}', $11, '{}', $12, $13, $13)";
+                   canceling, spent, terms, next, audit_seq, created_at, updated_at, client) \
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, '', 0, 0, '{}', $11, '{}', $12, $13, $13, $14)";
         let Task { id, thread, agent, worker, author, chain, parent, hop, audit_seq, created_at, .. } = task;
         let (door, state): (&str, &str) = (task.door.into(), task.state.into());
         let terms = serde_json::to_string(&task.terms)?;
         let values = params![
-            id, thread, agent, worker, author, door, chain, parent, hop, state, terms, audit_seq, created_at
+            id,
+            thread,
+            agent,
+            worker,
+            author,
+            door,
+            chain,
+            parent,
+            hop,
+            state,
+            terms,
+            audit_seq,
+            created_at,
+            task.terms.caller.client
         ];
         self.execute(sql, values)
     }
@@ -69,9 +92,49 @@ impl Tx<'_> {
         self.all(select_tasks!("WHERE thread = $1 ORDER BY id"), params![thread], read)
     }
 
+    /// Whether a thread has any task.
+    pub fn has_tasks(&self, thread: &str) -> Result<bool> {
+        Ok(self.one("SELECT 1 FROM tasks WHERE thread = $1 LIMIT 1", params![thread], |_| Ok(()))?.is_some())
+    }
+
     /// A thread's tasks that have not settled, oldest first.
     pub fn open_thread_tasks(&self, thread: &str) -> Result<Vec<Task>> {
-        self.all(select_tasks!("WHERE thread = $1 AND settled_at IS NULL ORDER BY id"), params![thread], read)
+        let mut open = self.all(OPEN_OF_THREAD, params![thread], read)?;
+        open.sort_unstable_by(|one, other| one.id.cmp(&other.id));
+        Ok(open)
+    }
+
+    /// Whether every other task of this one's thread has settled.
+    pub fn is_alone_in_thread(&self, task: &Task) -> Result<bool> {
+        Ok(self.one(ANOTHER_OPEN, params![task.thread, task.id], |_| Ok(()))?.is_none())
+    }
+
+    /// Whether a task of this one's thread and seat is launched.
+    pub fn is_seat_taken(&self, task: &Task) -> Result<bool> {
+        Ok(self
+            .all(LIVE_OF_THREAD, params![task.thread], read)?
+            .iter()
+            .any(|live| live.seat() == task.seat()))
+    }
+
+    /// The oldest task of this one's thread and seat that waits to be launched.
+    pub fn next_in_seat(&self, task: &Task) -> Result<Option<Task>> {
+        let mut after = String::new();
+        loop {
+            match self.one(NEXT_QUEUED, params![task.thread, task.worker, after], read)? {
+                Some(other) if other.seat() != task.seat() => after = other.id,
+                next => return Ok(next),
+            }
+        }
+    }
+
+    /// A client's tasks that are launched.
+    pub fn live_tasks(&self, client: &str) -> Result<Vec<Task>> {
+        self.all(
+            select_tasks!("WHERE settled_at IS NULL AND live = 1 AND client = $1"),
+            params![client],
+            read,
+        )
     }
 
     /// All tasks that have not settled, oldest first.
@@ -84,6 +147,13 @@ impl Tx<'_> {
         let sql = "SELECT COUNT(*) FROM (SELECT 1 FROM tasks WHERE settled_at IS NULL AND live = 0 \
                    AND outcome IS NULL AND author = $1 ORDER BY id LIMIT $2) AS queued";
         Ok(self.one(sql, params![author, most], |row| row.count())?.unwrap_or(0))
+    }
+
+    /// How many of a client's tasks wait to be launched, whoever wrote them, counted up to `most`.
+    pub fn count_queued_of_client(&self, client: &str, most: u32) -> Result<u64> {
+        let sql = "SELECT COUNT(*) FROM (SELECT 1 FROM tasks WHERE settled_at IS NULL AND live = 0 \
+                   AND outcome IS NULL AND client = $1 ORDER BY id LIMIT $2) AS queued";
+        Ok(self.one(sql, params![client, most], |row| row.count())?.unwrap_or(0))
     }
 
     /// The tasks that this one asked for and that have not settled.
@@ -131,4 +201,41 @@ fn read(row: &mut Row) -> Result<Task> {
         updated_at: row.get()?,
         node: row.get()?,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        in_memory::InMemory,
+        task::{Outcome, State},
+    };
+
+    #[test]
+    fn what_is_next_in_a_thread_is_found_without_reading_the_thread() -> Result<()> {
+        InMemory::new()?.write(|tx| {
+            for sql in [OPEN_OF_THREAD, LIVE_OF_THREAD, ANOTHER_OPEN, NEXT_QUEUED] {
+                let steps = tx.all(&format!("EXPLAIN QUERY PLAN {sql}"), params!["", "", ""], |row| {
+                    (0..3).try_for_each(|_| row.count().map(drop))?;
+                    row.get::<String>()
+                })?;
+                assert!(
+                    matches!(&steps[..], [only] if only.contains("tasks_open_by_thread")),
+                    "{sql}: {steps:?}"
+                );
+            }
+            let mut tasks =
+                ["1", "2", "3", "4"].map(|id| Task { id: id.into(), thread: "t".into(), ..Task::default() });
+            (tasks[0].state, tasks[0].outcome) = (State::InputRequired, Some(Outcome::Question));
+            (tasks[1].terms.seat, tasks[3].live) = (Some("step".into()), true);
+            for task in &tasks {
+                tx.insert_task(task)?;
+                tx.update_task(task)?;
+                assert_eq!(tx.is_alone_in_thread(task)?, task.id == "1");
+            }
+            assert_eq!(tx.next_in_seat(&tasks[3])?.map(|next| next.id).as_deref(), Some("3"));
+            assert!(tx.is_seat_taken(&tasks[2])? && !tx.is_seat_taken(&tasks[1])?);
+            Ok(())
+        })
+    }
 }

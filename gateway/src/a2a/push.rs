@@ -152,6 +152,11 @@ pub(crate) struct Pusher(pub(crate) Arc<Outbound>);
 
 #[async_trait]
 impl hopgate_dispatch::Pusher for Pusher {
+    fn needs_whole_task(&self, config: &PushConfig, update: &Update) -> bool {
+        matches!(update.event, Event::Status(_))
+            && StoredWebhook::deserialize(&config.body).is_ok_and(|stored| stored.version == Version::V03)
+    }
+
     async fn push(
         &self,
         config: &PushConfig,

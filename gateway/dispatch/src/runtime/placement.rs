@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hopgate_ledger::{Door, NodeEvent, Notice, Outcome, Stage, Task, Tx};
-use hopgate_tasks::{Change, Result, TaskObserver, lifecycle, rows::millis};
+use hopgate_tasks::{Change, Result, TaskObserver, rows::millis};
 
 use crate::{node::Node, settings::Agent};
 
@@ -20,10 +20,10 @@ pub(crate) fn place(node: &Node, lease: Duration, tx: &Tx, task: &Task) -> Resul
         return Ok(Placement::Here);
     }
     let seat = task.seat();
-    let goes_first = |other: &Task| {
-        other.seat() == seat && (other.live || (lifecycle::is_queued(other) && other.id < task.id))
-    };
-    if !node.launches(&task.worker) || tx.open_thread_tasks(&task.thread)?.iter().any(goes_first) {
+    if !node.launches(&task.worker)
+        || tx.is_seat_taken(task)?
+        || tx.next_in_seat(task)?.is_some_and(|next| next.id < task.id)
+    {
         return Ok(Placement::Elsewhere);
     }
     // The node with the seat's folders gets a lease's length to find room for it.
@@ -37,17 +37,23 @@ pub(crate) fn place(node: &Node, lease: Duration, tx: &Tx, task: &Task) -> Resul
     }
     let caller = &task.terms.caller;
     if caller.max_concurrent > 0 {
-        let open = tx.open_tasks()?;
-        let waits =
-            |task: &Task| task.state.is_waiting() || open.iter().any(|child| is_awaited_by(child, task));
-        let running = open
-            .iter()
-            .filter(|other| other.live && other.terms.caller.client == caller.client && !waits(other));
-        if running.count() >= caller.max_concurrent as usize {
+        let live = tx.live_tasks(&caller.client)?;
+        let mut running = live.len();
+        for other in &live {
+            if running >= caller.max_concurrent as usize && is_waiting(tx, other)? {
+                running -= 1;
+            }
+        }
+        if running >= caller.max_concurrent as usize {
             return Ok(Placement::ClientBusy);
         }
     }
     Ok(Placement::Here)
+}
+
+/// Whether a launched task waits for a person or for another task.
+fn is_waiting(tx: &Tx, task: &Task) -> Result<bool> {
+    Ok(task.state.is_waiting() || tx.open_children(&task.id)?.iter().any(|child| is_awaited_by(child, task)))
 }
 
 /// Makes this node the home of a task's seat. Returns whether it was another's, whose session is of no use here.
@@ -73,8 +79,7 @@ impl TaskObserver for Observer {
         if change != Change::Settled {
             return Ok(());
         }
-        let mut waiting = tx.open_thread_tasks(&task.thread)?.into_iter();
-        if let Some(next) = waiting.find(|other| other.seat() == task.seat() && lifecycle::is_queued(other)) {
+        if let Some(next) = tx.next_in_seat(task)? {
             tx.notify(Notice::Queued(Box::new(next)));
         }
         if task.terms.caller.max_concurrent > 0 {

@@ -17,4 +17,10 @@ pub trait Pusher: Send + Sync {
         update: &Update,
         first_text: bool,
     ) -> Result<(), Undelivered>;
+
+    /// Whether the snapshot for this update must have its history, reply and files.
+    /// Loading those for each piece of a long reply costs the square of its length.
+    fn needs_whole_task(&self, _config: &PushConfig, _update: &Update) -> bool {
+        true
+    }
 }
