@@ -57,3 +57,26 @@ async fn a_reader_that_stalls_holds_up_no_turn_and_misses_nothing() {
     assert_eq!(reply.lines().count(), 1_000_000);
     assert!(reply == agent.get(task.id()).await.answer(), "the stream and the stored reply differ");
 }
+
+#[tokio::test]
+async fn a_late_subscriber_gets_a_long_reply_in_pieces_and_then_what_the_task_waits_for() {
+    let gateway = Gateway::start(&shell("sh")).await;
+    let agent = gateway.agent("sh");
+    let ask = call_tool("ask_caller", json!({ "text": "More?" }));
+    let gate = Gate::closed();
+    let task =
+        agent.start(format!("seq 200000; echo; {}; ({ask}) >/dev/null; echo the end", gate.wait())).await;
+    agent.has_said(task.id(), "200000").await;
+    gate.open();
+    let asking = agent.reaches(task.id(), "input-required").await;
+
+    let mut late = agent.subscribe(task.id()).await.unwrap();
+    // A subscriber that stalled here would hold all that the snapshot has.
+    assert!(late.task().await.artifact("reply").is_none());
+    late.read_until("the question", |stream| stream.progress() == ["More?"]).await;
+    assert_eq!(late.states(), ["working", "input-required"]);
+    assert!(late.reply() == asking.reply(), "the stream and the stored reply differ");
+
+    let answered = agent.send(Message::new("No.").with("taskId", task.id())).await;
+    assert!(late.finish().await.reply() == answered.answer(), "the stream and the stored reply differ");
+}

@@ -24,6 +24,8 @@ pub struct Snapshot {
     pub artifacts: Vec<File>,
     /// The number of the last event in this snapshot.
     pub seq: u64,
+    /// Whether `reply` and `artifacts` are left out for their size. Its stream then begins with its first event.
+    pub replays: bool,
     pub(crate) head_start: HeadStart,
 }
 
@@ -32,35 +34,96 @@ impl Snapshot {
         Self::load(tx, task, true)
     }
 
-    pub(crate) fn without_artifacts(tx: &Tx, task: Task) -> Result<Self> {
-        Self::load(tx, task, false)
+    /// With its history, and with its reply and files if `output`.
+    pub(crate) fn load(tx: &Tx, task: Task, output: bool) -> Result<Self> {
+        let (id, mut snapshot) = (task.id.clone(), Self::bare(tx, task)?);
+        tx.each_event(&id, output, |update| snapshot.add(update))?;
+        Ok(snapshot)
     }
 
-    /// The events after this snapshot, to the one that settles the task.
+    /// With no history, reply or files.
+    pub(crate) fn bare(tx: &Tx, task: Task) -> Result<Self> {
+        Ok(Self {
+            thread: load_thread(tx, &task.thread)?,
+            seq: tx.last_event(&task.id)?,
+            task,
+            history: Vec::new(),
+            reply: String::new(),
+            artifacts: Vec::new(),
+            replays: false,
+            head_start: HeadStart::default(),
+        })
+    }
+
+    /// With only the latest `history` messages, and without the files that came with them.
+    pub(crate) fn brief(tx: &Tx, task: Task, output: bool, history: usize) -> Result<Self> {
+        let (id, mut snapshot) = (task.id.clone(), Self::bare(tx, task)?);
+        if history > 0 {
+            tx.each_event(&id, output, |mut update| {
+                if let Event::Asked(asked) = &mut update.event {
+                    asked.files = Vec::new();
+                }
+                snapshot.add(update);
+                snapshot.history.drain(..snapshot.history.len().saturating_sub(history));
+            })?;
+        } else if output {
+            tx.each_output(&id, |update| snapshot.add(update))?;
+        }
+        Ok(snapshot)
+    }
+
+    /// The events that this snapshot lacks, to the one that settles the task.
     pub(crate) fn follow(&self, streams: &Streams) -> Updates {
-        self.head_start.take().unwrap_or_else(|| streams.follow(&self.task.id, self.seq))
+        let after = if self.replays { 0 } else { self.seq };
+        self.head_start.take().unwrap_or_else(|| streams.follow(&self.task.id, after))
     }
 
-    fn load(tx: &Tx, task: Task, output: bool) -> Result<Self> {
-        let (mut history, mut reply, mut artifacts) = (Vec::new(), String::new(), Vec::<File>::new());
-        tx.each_event(&task.id, output, |update| match update.event {
-            Event::Text(text) => reply.push_str(&text),
+    fn add(&mut self, update: Update) {
+        match update.event {
+            Event::Text(text) => self.reply.push_str(&text),
             // A later file replaces an earlier one of its name.
             Event::Artifact(file) => {
-                artifacts.retain(|earlier| earlier.name != file.name);
-                artifacts.push(file);
+                self.artifacts.retain(|earlier| earlier.name != file.name);
+                self.artifacts.push(file);
             }
             Event::Status(ref status) if status.outcome != Some(Outcome::Question) => {}
             Event::Asked(_) | Event::Status(_) | Event::Tool(_) | Event::Note(_) | Event::Refused(_) | _ => {
-                history.push(update)
+                self.history.push(update)
             }
-        })?;
-        let (thread, seq) = (load_thread(tx, &task.thread)?, tx.last_event(&task.id)?);
-        Ok(Self { task, thread, history, reply, artifacts, seq, head_start: HeadStart::default() })
+        }
     }
 }
 
 /// The files that a task has made so far.
 pub(crate) fn artifacts(tx: &Tx, task: &str) -> Result<Vec<File>> {
-    Ok(Snapshot::whole(tx, load_task(tx, task)?)?.artifacts)
+    Ok(Snapshot::brief(tx, load_task(tx, task)?, true, 0)?.artifacts)
+}
+
+#[cfg(test)]
+mod tests {
+    use hopgate_ledger::{Asked, InMemory, Place};
+
+    use super::*;
+
+    #[test]
+    fn a_brief_snapshot_holds_only_what_a_list_shows() -> Result<()> {
+        InMemory::new()?.write(|tx| {
+            let task = Task::default();
+            tx.save_thread(&Thread::new(task.thread.clone(), "context".into(), Place::default()))?;
+            let asked = |text: &str| Asked::new("dana", text);
+            for text in ["first", "second"] {
+                tx.append(&task.id, Event::Asked(asked(text).with_files(vec![File::new("a", "", vec![1])])))?;
+                tx.append(&task.id, Event::Text(text.into()))?;
+            }
+            let brief = |output, history| {
+                let Snapshot { history, reply, .. } =
+                    Snapshot::brief(tx, task.clone(), output, history).unwrap();
+                (Vec::from_iter(history.into_iter().map(|update| update.event)), reply)
+            };
+            assert_eq!(brief(false, 0), (vec![], String::new()));
+            assert_eq!(brief(true, 0), (vec![], "firstsecond".into()));
+            assert_eq!(brief(false, 1), (vec![Event::Asked(asked("second"))], String::new()));
+            Ok(())
+        })
+    }
 }

@@ -16,6 +16,10 @@ use crate::{shutdown::Shutdown, sync::lock};
 
 /// How many events a reader may be behind before it falls back to the ledger, and how many it then reads at once.
 const WINDOW: u32 = 32;
+/// How many bytes of events a reader takes from the ledger at once, unless one alone is larger.
+const WINDOW_SIZE: u64 = 256 << 10;
+/// The channel keeps an event until the slowest reader has it, so a larger one is left to be read from the ledger.
+const LARGEST_LIVE: usize = 32 << 10;
 /// A stream outlasts a database that is away.
 const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -40,7 +44,7 @@ impl Streams {
 
     pub(crate) fn publish(&self, task: &str, update: Arc<Update>) {
         if let Some(channel) = lock(&self.0.channels).get(task) {
-            let _ = channel.send(Some(update));
+            let _ = channel.send((size(&update.event) <= LARGEST_LIVE).then_some(update));
         }
     }
 
@@ -79,6 +83,18 @@ impl Streams {
     /// Returns when a task has settled, or the gateway stops.
     pub(crate) async fn settled(&self, task: &str) {
         self.follow(task, 0).count().await;
+    }
+}
+
+/// The bytes of an event that a caller or an agent can make large.
+fn size(event: &Event) -> usize {
+    match event {
+        Event::Text(text) | Event::Note(text) | Event::Refused(text) => text.len(),
+        Event::Artifact(file) => file.content.len(),
+        Event::Asked(asked) => {
+            asked.text.len() + asked.files.iter().map(|file| file.content.len()).sum::<usize>()
+        }
+        Event::Status(_) | Event::Tool(_) | _ => 0,
     }
 }
 
@@ -133,9 +149,10 @@ impl Reader {
             }
             if self.behind {
                 let (task, seen) = (self.task.clone(), self.seen);
-                self.backlog = match self.streams.ledger.read(move |tx| tx.events(&task, seen, WINDOW)).await
-                {
-                    Ok(events) => events.into(),
+                let read =
+                    self.streams.ledger.read(move |tx| tx.events_within(&task, seen, WINDOW, WINDOW_SIZE));
+                (self.backlog, self.behind) = match read.await {
+                    Ok((events, more)) => (events.into(), more),
                     Err(hopgate_ledger::Error::Database(_)) => {
                         self.streams
                             .shutdown
@@ -146,7 +163,6 @@ impl Reader {
                     }
                     Err(_) => return None,
                 };
-                self.behind = self.backlog.len() == WINDOW as usize;
                 continue;
             }
             let received = tokio::select! {

@@ -109,7 +109,7 @@ impl Call<'_> {
     async fn subscribe(&self, request: SubscribeToTaskRequest) -> Result<Items, ApiError> {
         let slot = self.identity.open_stream()?;
         let snapshot =
-            self.checked(self.gateway.dispatcher.task(&self.identity.caller, &request.id).await)?;
+            self.checked(self.gateway.dispatcher.task_to_follow(&self.identity.caller, &request.id).await)?;
         let state = snapshot.task.state;
         if state.is_settled() {
             return Err(A2AError::unsupported_operation(format!(
@@ -140,10 +140,11 @@ impl Call<'_> {
         filter.after =
             request.page_token.filter(|token| !token.is_empty()).map(|token| cursor(&token)).transpose()?;
         filter.limit = page_size.unsigned_abs();
-        let page = self.gateway.dispatcher.list(
+        let page = self.gateway.dispatcher.list_briefly(
             &self.identity.caller,
             filter,
             request.include_artifacts == Some(true),
+            history_length.unwrap_or(usize::MAX),
         );
         let page = self.checked(page.await)?;
         Ok(ListTasksResponse {

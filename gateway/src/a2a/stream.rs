@@ -34,10 +34,19 @@ impl Reader {
     }
 }
 
+/// The output that was too large for the opening snapshot, and so follows it.
+struct Replay {
+    /// The snapshot's last event.
+    through: u64,
+    /// What the task waits for. It comes last, as a client may stop reading there.
+    status: Option<StreamResponse>,
+}
+
 struct Following {
     updates: Updates,
     translator: Translator,
     reader: Reader,
+    replay: Option<Replay>,
     /// Resolves when the token expires or the gateway closes.
     cut_off: futures::future::BoxFuture<'static, &'static str>,
     _slot: StreamSlot,
@@ -46,7 +55,7 @@ struct Following {
 impl Call<'_> {
     pub(super) fn stream(
         &self,
-        snapshot: Snapshot,
+        mut snapshot: Snapshot,
         reader: Reader,
         history_length: Option<usize>,
         slot: StreamSlot,
@@ -56,6 +65,15 @@ impl Call<'_> {
         // 0.3 marks the end on a status update, which a snapshot is not.
         let final_update = (over && self.version == Version::V03)
             .then(|| translator.changed(&Status::from(&snapshot.task), snapshot.task.updated_at));
+        let replay = snapshot.replays.then(|| {
+            let task = &mut snapshot.task;
+            let status =
+                task.state.is_waiting().then(|| translator.changed(&Status::from(&*task), task.updated_at));
+            if status.is_some() {
+                (task.state, task.note) = (State::Working, String::new());
+            }
+            Replay { through: snapshot.seq, status }
+        });
         let mut opening = split(StreamResponse::Task(wire::task(snapshot, history_length)));
         opening.extend(
             final_update.filter(|_| !matches!(opening.last(), Some(StreamResponse::StatusUpdate(_)))),
@@ -64,7 +82,8 @@ impl Call<'_> {
         let (closing, ended) = (self.gateway.closing.clone(), self.identity.ended());
         let cut_off =
             Box::pin(async move { closing.run_until_cancelled(ended).await.map_or(STOPPING, |()| EXPIRED) });
-        let following = (!over).then_some(Following { updates, translator, reader, cut_off, _slot: slot });
+        let following =
+            (!over).then_some(Following { updates, translator, reader, replay, cut_off, _slot: slot });
         let rest = futures::stream::unfold(following, async |following| Some(following?.next().await));
         futures::stream::iter([marked(opening, over)]).chain(rest).flat_map(futures::stream::iter).boxed()
     }
@@ -83,6 +102,15 @@ impl Following {
             update = self.updates.next() => update.ok_or(STOPPING),
         };
         match update {
+            Ok(update) if self.replay.is_some() => {
+                let is_output = matches!(update.event, Event::Text(_) | Event::Artifact(_));
+                let output = if is_output { self.translator.translate(&update) } else { Vec::new() };
+                let status = self
+                    .replay
+                    .take_if(|replay| update.seq >= replay.through)
+                    .and_then(|replay| replay.status);
+                (marked(output.into_iter().chain(status).flat_map(split).collect(), false), Some(self))
+            }
             Ok(update) => {
                 let over =
                     matches!(&update.event, Event::Status(status) if self.reader.leaves_at(status.state));

@@ -13,7 +13,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
-    process::Command,
+    process::{ChildStdout, Command},
 };
 
 use super::{GitError, lifeline::Lifeline};
@@ -21,6 +21,7 @@ use super::{GitError, lifeline::Lifeline};
 const TIME_LIMIT: Duration = Duration::from_mins(15);
 const LARGEST_OUTPUT: usize = 1 << 30;
 const LARGEST_STDERR: usize = 1 << 20;
+const PIECE: usize = 64 << 10;
 /// Commands that only read, and end by themselves once nobody takes their output.
 const READERS: [&str; 6] = ["cat-file", "config", "ls-tree", "merge-base", "rev-list", "rev-parse"];
 
@@ -185,10 +186,20 @@ impl Git {
     /// Whatever its exit status.
     pub(super) fn output(self) -> impl Future<Output = Result<Output, GitError>> {
         // Boxed, as every function that runs git would else hold all of this on the stack, many times over.
-        Box::pin(self.run())
+        Box::pin(self.run(read))
     }
 
-    async fn run(mut self) -> Result<Output, GitError> {
+    /// Shows its output to `visit` as it comes, and keeps none.
+    pub(super) async fn each_piece(self, visit: impl FnMut(&[u8])) -> Result<(), GitError> {
+        let repo = self.repo.clone();
+        let output = Box::pin(self.run(move |pipe, limit| pass_on(pipe, limit, visit))).await?;
+        if output.status.success() { Ok(()) } else { Err(GitError::of(&output, &repo)) }
+    }
+
+    async fn run<F>(mut self, take: impl FnOnce(Option<ChildStdout>, usize) -> F) -> Result<Output, GitError>
+    where
+        F: Future<Output = Result<Vec<u8>, GitError>>,
+    {
         let unstarted = |error| GitError::Failed(format!("it could not be started ({error})"));
         let lifeline = match self.only_reads {
             true => None,
@@ -205,7 +216,7 @@ impl Git {
         };
         let run = async {
             let ((), stdout, stderr) =
-                tokio::try_join!(feed, read(stdout, self.limit), read(stderr, LARGEST_STDERR))?;
+                tokio::try_join!(feed, take(stdout, self.limit), read(stderr, LARGEST_STDERR))?;
             Ok(Output { status: child.wait().await?, stdout, stderr })
         };
         let ended = tokio::time::timeout(TIME_LIMIT, run).await;
@@ -256,6 +267,21 @@ async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: usize) -> Result<Vec<
         pipe.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes).await?;
     }
     if bytes.len() > limit { Err(GitError::TooLarge(limit)) } else { Ok(bytes) }
+}
+
+async fn pass_on(
+    pipe: Option<ChildStdout>,
+    limit: usize,
+    mut visit: impl FnMut(&[u8]),
+) -> Result<Vec<u8>, GitError> {
+    let Some(mut pipe) = pipe else { return Ok(Vec::new()) };
+    let (mut piece, mut room) = (Vec::with_capacity(PIECE), limit);
+    while pipe.read_buf(&mut piece).await? > 0 {
+        room = room.checked_sub(piece.len()).ok_or(GitError::TooLarge(limit))?;
+        visit(&piece);
+        piece.clear();
+    }
+    Ok(Vec::new())
 }
 
 /// The fields of output that was asked for with `-z`.

@@ -40,8 +40,20 @@ impl Branch {
 
     /// The lines that each unpushed commit up to this one adds and removes, in at most `limit` bytes.
     pub async fn unpublished_lines(&self, commit: &str, limit: usize) -> Result<Vec<u8>, GitError> {
+        let mut lines = Vec::new();
+        self.read_unpublished_lines(commit, limit, |piece| lines.extend_from_slice(piece)).await?;
+        Ok(lines)
+    }
+
+    /// Like [`Branch::unpublished_lines`], in pieces that may end anywhere.
+    pub async fn read_unpublished_lines(
+        &self,
+        commit: &str,
+        limit: usize,
+        visit: impl FnMut(&[u8]),
+    ) -> Result<(), GitError> {
         let diff = ["diff-tree", "--stdin", "--root", "-p", "-c", "--unified=0", "--find-renames"];
-        self.git(diff).input(self.unpublished(commit).await?).limit(limit).bytes().await
+        self.git(diff).input(self.unpublished(commit).await?).limit(limit).each_piece(visit).await
     }
 
     /// The pushed commits that would be gone if the remote's branch were set to this one.

@@ -52,6 +52,9 @@ impl Upstream {
     }
 }
 
+/// A diff for a reviewer is cut off here.
+const LARGEST_DIFF: usize = 4 << 20;
+
 impl Branch {
     /// Goes on from the checkout's branch `name`, where that has commits of its own. Where the remote has the
     /// branch too (`is_shared`) and each side has commits that the other lacks, it returns false.
@@ -80,6 +83,15 @@ impl Branch {
             .ok_or_else(|| GitError::Failed("the branch and its base have no commit in common".into()))?;
         let diff =
             self.git(["diff-tree", "-p", "--stat", "--find-renames", "--end-of-options", &start, head]);
-        Ok((start, diff.text().await?))
+        let mut text = Vec::new();
+        match diff.limit(LARGEST_DIFF).each_piece(|piece| text.extend_from_slice(piece)).await {
+            Err(GitError::TooLarge(_)) => {
+                // Half a line could be half a secret, which masking would miss.
+                text.truncate(text.iter().rposition(|byte| *byte == b'\n').unwrap_or(0));
+                text.extend_from_slice("\n[… the diff goes on, and is too long to show …]".as_bytes());
+            }
+            read => read?,
+        }
+        Ok((start, super::git::trimmed(&text)))
     }
 }

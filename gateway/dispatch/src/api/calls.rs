@@ -1,7 +1,7 @@
 //! What any client can do with tasks.
 
 use futures::StreamExt;
-use hopgate_ledger::{Caller, Door, Place, Repository, Scope, State, TaskFilter};
+use hopgate_ledger::{Caller, Door, Place, Repository, Scope, State, Task, TaskFilter, Tx};
 use hopgate_tasks::{
     Error, Request, Result,
     admission::{Origin, admit},
@@ -11,6 +11,9 @@ use hopgate_tasks::{
 };
 
 use crate::{dispatcher::Dispatcher, mirror::Mirror, snapshot::Snapshot, streams::Updates, turn};
+
+/// A subscriber gets a larger reply from the ledger piece by piece, so that one that stalls holds none of it.
+const LARGEST_OPENING: u64 = 1 << 20;
 
 /// One page of tasks.
 #[derive(Debug)]
@@ -40,6 +43,7 @@ impl Dispatcher {
             let mut snapshot = Snapshot::whole(tx, task)?;
             snapshot.head_start = streams.head_start(&snapshot.task.id, snapshot.seq);
             turn::launch_at_once(&turns, &scheduler, rules, tx, &snapshot.task, runtime)?;
+            scheduler.expect(tx, &snapshot.task);
             Ok(snapshot)
         });
         admitted.await
@@ -74,10 +78,22 @@ impl Dispatcher {
         self.store.read(move |tx| Snapshot::whole(tx, visible_task(tx, &caller, &id)?)).await
     }
 
+    /// Like [`Dispatcher::task`], for a caller that goes on to [`Dispatcher::follow`] it. See [`Snapshot::replays`].
+    pub async fn task_to_follow(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
+        require(caller, Scope::Read)?;
+        let (caller, id) = (caller.clone(), id.to_owned());
+        let read = self.store.read(move |tx| {
+            let task = visible_task(tx, &caller, &id)?;
+            let replays = tx.output_size(&id)? > LARGEST_OPENING;
+            Ok(Snapshot { replays, ..Snapshot::brief(tx, task, !replays, usize::MAX)? })
+        });
+        read.await
+    }
+
     /// Everything that happens to a task after a snapshot, to the event that settles it.
     /// The stream ends sooner only when the gateway stops or the ledger fails.
     pub fn follow(&self, snapshot: &Snapshot) -> Updates {
-        if snapshot.task.state.is_settled() {
+        if snapshot.task.state.is_settled() && !snapshot.replays {
             return futures::stream::empty().boxed();
         }
         snapshot.follow(&self.streams)
@@ -103,7 +119,27 @@ impl Dispatcher {
     }
 
     /// The tasks that the caller may see. Without `artifacts`, their replies and files are left out.
-    pub async fn list(&self, caller: &Caller, mut filter: TaskFilter, artifacts: bool) -> Result<Page> {
+    pub async fn list(&self, caller: &Caller, filter: TaskFilter, artifacts: bool) -> Result<Page> {
+        self.page(caller, filter, move |tx, task| Snapshot::load(tx, task, artifacts)).await
+    }
+
+    /// Like [`Dispatcher::list`], with only each task's latest `history` messages, and not the files that came with them.
+    pub async fn list_briefly(
+        &self,
+        caller: &Caller,
+        filter: TaskFilter,
+        artifacts: bool,
+        history: usize,
+    ) -> Result<Page> {
+        self.page(caller, filter, move |tx, task| Snapshot::brief(tx, task, artifacts, history)).await
+    }
+
+    async fn page(
+        &self,
+        caller: &Caller,
+        mut filter: TaskFilter,
+        load: impl Fn(&Tx, Task) -> Result<Snapshot> + Send + 'static,
+    ) -> Result<Page> {
         require(caller, Scope::Read)?;
         let member = (!rights::is_admin(caller)).then(|| caller.id.clone());
         filter.agent = filter
@@ -111,12 +147,11 @@ impl Dispatcher {
             .map(|name| self.store.config().agent(&name).map_or(name.clone(), |agent| agent.name.clone()));
         let size = filter.limit.clamp(1, 1000);
         filter.limit = size + 1;
-        let page = move |tx: &hopgate_ledger::Tx| {
+        let page = move |tx: &Tx| {
             let (mut tasks, total) = tx.list_tasks(member.as_deref(), &filter)?;
             let more = tasks.len() > size as usize;
             tasks.truncate(size as usize);
             let next = tasks.last().filter(|_| more).map(|last| (last.updated_at, last.id.clone()));
-            let load = if artifacts { Snapshot::whole } else { Snapshot::without_artifacts };
             Ok(Page {
                 tasks: tasks.into_iter().map(|task| load(tx, task)).collect::<Result<_>>()?,
                 total,
@@ -142,11 +177,13 @@ impl Dispatcher {
     pub async fn retry(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
         require(caller, Scope::Execute)?;
         let (caller, id) = (caller.clone(), id.to_owned());
+        let scheduler = self.scheduler.clone();
         let retried = self.store.write(move |rules, tx| {
             let task = visible_task(tx, &caller, &id)?;
             let thread = load_thread(tx, &task.thread)?;
             rights::require_thread(&caller, &thread)?;
             let task = control::retry(rules, tx, &task, Door::A2a, Origin::client(caller, thread))?;
+            scheduler.expect(tx, &task);
             Snapshot::whole(tx, task)
         });
         retried.await

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use hopgate_launchers::workspace::{GitError, Target};
-use hopgate_ledger::{CommitId, File, Task, Thread};
+use hopgate_ledger::{CommitId, Task, Thread};
 use hopgate_tasks::{Result, policy::Proposal, rights, text};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,12 +14,11 @@ use serde_json::json;
 use super::{
     author,
     remote::{self, Destination, Place, Source},
+    secrets,
     service::{Changes, branch, failed, repository_of},
 };
 
 const MOST_LISTED: usize = 1000;
-/// How much of the commits' changes is searched for secrets.
-const LARGEST_SEARCHED: usize = 64 << 20;
 /// What a CI server runs, with its own secrets, as soon as it is pushed.
 const CI_FILES: [&str; 14] = [
     ".gitea",
@@ -95,10 +94,7 @@ impl Push {
             .collect();
         files.truncate(MOST_LISTED);
         ci_files.truncate(MOST_LISTED);
-        let secret = match branch.unpublished_lines(commit, LARGEST_SEARCHED).await {
-            Err(GitError::TooLarge(_)) => false,
-            lines => holds_secret(changes, lines?),
-        };
+        let secret = secrets::adds_secret(&changes.store.config().rules.masker, &branch, commit).await?;
 
         let mut thread = changes.load(&task.id).await.map_err(failed)?.1;
         // The issue is usually open by now, and a policy or a person wants to see the branch's name.
@@ -224,15 +220,6 @@ pub(super) async fn side_target(
         repo: repository_of(thread)?,
         branch: remote::own_name(&source.mirror, &short).await?,
     }))
-}
-
-/// Whether masking would change a line that a diff adds.
-fn holds_secret(changes: &Changes, diff: Vec<u8>) -> bool {
-    let added = diff.split_inclusive(|byte| *byte == b'\n').filter_map(|line| line.strip_prefix(b"+"));
-    let added = added.collect::<Vec<_>>().concat();
-    let mut masked = File::new("", "", added.clone());
-    changes.store.config().rules.masker.mask_file(&mut masked);
-    masked.content != added
 }
 
 #[cfg(test)]

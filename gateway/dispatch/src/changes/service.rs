@@ -92,7 +92,8 @@ pub(crate) fn workspace(changes: &Changes, task: &Task) -> PathBuf {
 pub(crate) fn checkout(changes: &Changes, path: &Path) -> Checkout {
     let sandbox = if changes.store.config().sandbox_off { Sandbox::Off } else { Sandbox::On };
     // An environment lists there what its set-up left in the workspace.
-    Checkout::at(path, sandbox).excluding(path.with_file_name("view").join("exclude"))
+    let checkout = Checkout::at(path, sandbox).excluding(path.with_file_name("view").join("exclude"));
+    checkout.with_patch_limit(changes.store.config().rules.limits.artifact_size)
 }
 
 /// Reports a ledger failure during git work as one that a later try may not meet.

@@ -49,13 +49,20 @@ pub struct Checkout {
     own: PathBuf,
     sandbox: Sandbox,
     excludes: Option<PathBuf>,
+    patch_limit: usize,
 }
 
 impl Checkout {
     /// The checkout at this path, which the first update makes, along with the folder `PATH.gateway`.
     pub fn at(path: impl Into<PathBuf>, sandbox: Sandbox) -> Self {
         let path: PathBuf = path.into();
-        Self { own: path.with_added_extension("gateway"), path, sandbox, excludes: None }
+        Self {
+            own: path.with_added_extension("gateway"),
+            path,
+            sandbox,
+            excludes: None,
+            patch_limit: LARGEST_CHANGE,
+        }
     }
 
     /// The same checkout, which neither commits nor removes what this file lists in `.gitignore` syntax.
@@ -64,7 +71,12 @@ impl Checkout {
         Self { excludes: Some(file.into()), ..self }
     }
 
-    /// Tells the agent's git of that file as it is now.
+    /// The same checkout, which reads no more than this of a submodule's patch, and then gives none.
+    pub fn with_patch_limit(self, patch_limit: usize) -> Self {
+        Self { patch_limit, ..self }
+    }
+
+    /// Tells the agent's git of the file of [`Checkout::excluding`] as it is now.
     pub async fn exclude(&self) -> Result<(), GitError> {
         self.configure(&self.state()?.source).await
     }

@@ -121,6 +121,7 @@ impl Checkout {
             path: self.path.join(path),
             own: self.own.join("modules").join(hex::encode(Sha256::digest(path))),
             sandbox: self.sandbox,
+            patch_limit: self.patch_limit,
             excludes: None,
         })
     }
@@ -146,8 +147,8 @@ impl Checkout {
                 return Ok(Vec::new());
             }
             let tree = self.scan(source, &commit, &[], &[]).await?.tree;
-            self.run(self.git(source, ["diff-tree", "-p", "--binary", "--find-renames", &commit, &tree]))
-                .await
+            let diff = self.git(source, ["diff-tree", "-p", "--binary", "--find-renames", &commit, &tree]);
+            self.run(diff.output_limit(self.patch_limit)).await
         };
         match patch.await {
             Ok(patch) if patch.is_empty() => Ok(None),
