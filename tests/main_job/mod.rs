@@ -1,6 +1,7 @@
 //! The main job: a request through either door runs a CLI in the sandbox, is stored, is mirrored to an
 //! issue, and stops at the hop cap.
 
+mod at_once;
 mod bad_input;
 mod cancel;
 mod cards;

@@ -4,7 +4,7 @@
 //! outbox rows stand or fall together.
 
 use hopgate_ledger::{
-    Asked, AuditKind, Caller, Door, Event, NewTask, Outcome, Place, Stage, Task, Terms, Thread, Tx,
+    Asked, AuditKind, Caller, Door, Event, NewTask, Outcome, Place, Stage, Task, Terms, Thread, Topic, Tx,
 };
 
 pub use crate::hop_counts::reset_hops;
@@ -15,6 +15,7 @@ use crate::{
     error::{Error, Result},
     hop_counts::count_hop,
     hops::Asker,
+    notes,
     observer::Change,
     offer::offer,
     push,
@@ -101,7 +102,7 @@ impl Origin {
 /// A client that lacks a right gets an error. A mention or a hop has nobody to hand an error to, so it
 /// gets a rejected task, which its thread shows.
 pub fn admit(rules: &Rules, tx: &mut Tx, checked: Checked, mut origin: Origin) -> Result<Task> {
-    let Checked { mut request, digest } = checked;
+    let Checked { mut request, digest, notes: withheld } = checked;
     let agent = rules.agent(&request.agent)?;
     let skill = match rights::skill_for(&origin.caller, agent, request.skill.as_deref()) {
         Err(refusal) if is_from_client(&request) => return Err(refusal),
@@ -126,7 +127,7 @@ pub fn admit(rules: &Rules, tx: &mut Tx, checked: Checked, mut origin: Origin) -
     if request.hop.is_some() && agent.is_remote {
         origin.asker = Asker::Agent;
     }
-    let task = if let Some(id) = &request.task {
+    let mut task = if let Some(id) = &request.task {
         let is_here = |task: &Task| origin.thread().is_some_and(|thread| thread.id == task.thread);
         let task = rights::visible_task(tx, &origin.caller, id)
             .or_else(|hidden| tx.task(id)?.filter(is_here).ok_or(hidden))?;
@@ -135,6 +136,9 @@ pub fn admit(rules: &Rules, tx: &mut Tx, checked: Checked, mut origin: Origin) -
     } else {
         create(rules, tx, agent, skill, request, &origin)?
     };
+    if !task.state.is_settled() {
+        withheld.iter().try_for_each(|note| notes::keep(rules, tx, &mut task, Topic::Input, note))?;
+    }
     if let Some((key, _)) = repeat {
         tx.remember_request(&key, &task.id)?;
     }
@@ -193,11 +197,13 @@ fn create(
 
 fn require_room(rules: &Rules, tx: &Tx, caller: &Caller) -> Result<()> {
     let most = rules.limits.max_queued;
-    // This node's queue leaves out what waits for another node or for its issue.
-    let is_partial = rules.is_shared || rules.mirror == MirrorMode::Required;
-    if rules.queue.queued(&caller.client) >= most
-        || (is_partial && tx.count_queued(&caller.id, most)? >= most.into())
-    {
+    // This node's queue lacks what waits for another node or for its issue, and may have what another has launched.
+    let queued = if rules.is_shared || rules.mirror == MirrorMode::Required {
+        tx.count_queued_of_client(&caller.client, most)?
+    } else {
+        rules.queue.queued(&caller.client).into()
+    };
+    if queued >= u64::from(most) {
         return Err(Error::QueueFull(most));
     }
     Ok(())

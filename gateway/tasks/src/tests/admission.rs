@@ -152,8 +152,16 @@ fn a_full_queue_refuses_clients_and_no_mention_hop_or_answer() {
 fn on_a_shared_ledger_the_queues_of_all_nodes_count() {
     let mut world = World::new();
     (world.rules.limits.max_queued, world.rules.is_shared) = (1, true);
+    // This node has not yet learnt that another has launched what it has queued.
+    world.rules.queue = Arc::new(Queue(1));
     world.ask("a");
     assert!(matches!(world.send(&person(), Request::new("a", "more")), Err(Error::QueueFull(1))));
+
+    // The subjects of one client share its queue.
+    let mut colleague = person();
+    colleague.id = "erin".into();
+    assert!(matches!(world.send(&colleague, Request::new("a", "more")), Err(Error::QueueFull(1))));
+    world.send(&client("other", CallerKind::Service), Request::new("a", "more")).unwrap();
 }
 
 #[test]
