@@ -3,6 +3,7 @@
 
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { readFile, writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { createRequire } from "node:module";
 
@@ -41,6 +42,7 @@ async function visit(url, options = {}) {
       await page.button("Send").click();
     },
     reaches: (state) => sees(page.part("Task").getByRole("status"), state),
+    fits: async () => assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), page.viewportSize().width),
     /** Calls the API as the page itself does, and gives the status. */
     call: (method, path) =>
       page.evaluate(
@@ -69,9 +71,15 @@ async function serve(handle) {
 
 const gate = { wait: facts.wait, open: () => console.log("open the gate") };
 
+/** Gives the gateway another config, whose effect the scene then waits for. */
+async function reconfigure(change) {
+  await writeFile(facts.config, change(await readFile(facts.config, "utf8")));
+  process.kill(facts.pid, "SIGHUP");
+}
+
 try {
   const { default: play } = await import(`./scenes/${scene}.mjs`);
-  await play({ ...facts, visit, signedIn, sees, serve, gate, faults });
+  await play({ ...facts, visit, signedIn, sees, serve, gate, reconfigure, faults });
   assert.deepEqual(faults, []);
 } catch (error) {
   process.exitCode = 1;

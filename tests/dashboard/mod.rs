@@ -1,5 +1,7 @@
 //! The dashboard in real Chromium. Each test sets a gateway up, and a script in `scenes/` plays the person.
 
+mod views;
+
 use std::process::Stdio;
 
 use serde_json::{Value, json};
@@ -28,6 +30,7 @@ async fn play(scene: &str, gateway: &Gateway, mut facts: Value) {
     let gate = Gate::closed();
     facts["url"] = json!(gateway.url);
     facts["tokens"] = json!({ "admin": gateway.admin_token(), "alice": ALICE, "bob": BOB });
+    (facts["pid"], facts["config"]) = (json!(gateway.pid()), json!(gateway.folder.join("hopgate.toml")));
     facts["wait"] = json!(gate.wait());
     let home = tools::scratch("browser");
     let mut node = tools::command(tools::installed("bin/node"));
@@ -52,7 +55,9 @@ async fn play(scene: &str, gateway: &Gateway, mut facts: Value) {
 
 async fn gateway_that_asks(rule: &str, config: &str) -> Gateway {
     let mut gateway = Gateway::stopped();
-    let policy = format!("package hopgate\ndefault decision := \"allow\"\ndecision := \"ask\" if {rule}");
+    let policy = format!(
+        "package hopgate\nreason := \"It is a gamble.\"\ndefault decision := \"allow\"\ndecision := \"ask\" if {rule}"
+    );
     gateway.write("policy.rego", policy);
     gateway.configure(&format!("policy = \"policy.rego\"\n{config}{CLIENTS}")).serve().await;
     gateway

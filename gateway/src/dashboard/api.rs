@@ -9,8 +9,8 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use hopgate_dispatch::{Error, Request, Snapshot, View};
-use serde::Deserialize;
+use hopgate_dispatch::{Caller, Error, Request, Snapshot, View};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::events;
@@ -20,11 +20,25 @@ type Shared = State<Arc<Gateway>>;
 type Answer<T> = Result<Json<T>, ApiError>;
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Options {
     recent: u32,
+    /// How many tasks of these two lists come before the page.
+    waiting: usize,
+    queue: usize,
+    /// The ended task that comes before the page.
+    before_at: Option<i64>,
+    before_id: String,
     days: u32,
     name: String,
+}
+
+/// A view, and who sees it. Sending both each time lets the page follow a reloaded config.
+#[derive(Serialize)]
+struct Seen {
+    me: Value,
+    #[serde(flatten)]
+    view: View,
 }
 
 /// What the send box holds.
@@ -42,7 +56,6 @@ struct Draft {
 
 pub(super) fn routes() -> Router<Arc<Gateway>> {
     Router::new()
-        .route("/me", get(me))
         .route("/overview", get(overview))
         .route("/spend", get(spend))
         .route("/environments", get(environments))
@@ -54,21 +67,25 @@ pub(super) fn routes() -> Router<Arc<Gateway>> {
         .route("/tasks/{id}/file", get(file))
 }
 
-async fn me(State(gateway): Shared, Identity { caller, .. }: Identity) -> Json<Value> {
-    let agents = Value::from_iter(gateway.directory.usable_by(&caller).map(|card| {
+fn seen(gateway: &Gateway, caller: &Caller, view: Result<View, Error>) -> Answer<Seen> {
+    let agents = Value::from_iter(gateway.directory.usable_by(caller).map(|card| {
         let is_general =
             |skill: &str| gateway.directory.find(&card.name).is_ok_and(|it| it.is_general(skill));
         let skills = card.skills.iter().map(|skill| skill.id.as_str()).filter(|skill| !is_general(skill));
         json!({ "name": card.name, "description": card.description, "skills": Value::from_iter(skills) })
     }));
-    Json(json!({
-        "id": caller.id, "kind": caller.kind, "scopes": caller.scopes, "agents": agents,
+    let me = json!({
+        "id": caller.id, "agents": agents,
         "hasRepos": !caller.repos.is_empty(), "limitedToSkills": caller.skills.is_some(),
-    }))
+    });
+    shown(gateway, view.map(|view| Seen { me, view }))
 }
 
-async fn overview(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<View> {
-    shown(&gateway, gateway.dispatcher.overview(&who.caller, options.recent).await)
+async fn overview(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<Seen> {
+    let Options { recent, waiting, queue, before_at, before_id, .. } = options;
+    let before = before_at.map(|at| (at, before_id));
+    let view = gateway.dispatcher.overview_from(&who.caller, recent, waiting, queue, before).await;
+    seen(&gateway, &who.caller, view)
 }
 
 async fn spend(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<View> {
@@ -79,8 +96,8 @@ async fn environments(State(gateway): Shared, who: Identity) -> Answer<View> {
     shown(&gateway, gateway.dispatcher.environments_view(&who.caller).await)
 }
 
-async fn thread(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<View> {
-    shown(&gateway, gateway.dispatcher.thread_view(&who.caller, &options.name).await)
+async fn thread(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<Seen> {
+    seen(&gateway, &who.caller, gateway.dispatcher.thread_view(&who.caller, &options.name).await)
 }
 
 async fn send(State(gateway): Shared, who: Identity, posted: extract::Request) -> Answer<Value> {

@@ -1,4 +1,4 @@
-//! A task's whole log as server-sent events, cut down to what a page can show.
+//! A task's whole log as server-sent events.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,21 +6,20 @@ use axum::{
     extract::{Path, Query, State},
     response::{Response, sse},
 };
-use futures::StreamExt;
-use hopgate_dispatch::{Event, Update};
+use futures::{StreamExt, stream};
 use serde::Deserialize;
-use serde_json::{Value, json};
 
+use super::log::Log;
 use crate::{auth::Identity, error::ApiError, sse::server_sent, state::Gateway};
 
-/// How many bytes of a request or a patch are sent along. The whole patch is a download.
-const LONGEST_SHOWN: usize = 256 << 10;
+/// How many events are taken together when they have piled up.
+const LARGEST_BATCH: usize = 32;
 /// The page then connects again, and so proves that its session still stands.
 const LONGEST_STREAM: Duration = Duration::from_mins(5);
 
 #[derive(Deserialize)]
 pub(super) struct Position {
-    /// The last event that the page has.
+    /// The `after` of the last entry that the page has.
     #[serde(default)]
     after: u64,
 }
@@ -39,25 +38,13 @@ pub(super) async fn stream(
         let _ = tokio::time::timeout(lifetime, gateway.closing.cancelled()).await;
         drop(slot);
     };
-    let events = updates.map(|update| sse::Event::default().data(shown(&update).to_string()));
+    let start = (updates.ready_chunks(LARGEST_BATCH), Log::default());
+    let entries = stream::unfold(start, async |(mut batches, mut log)| {
+        let batch = batches.next().await?;
+        // A large patch takes a while to read.
+        let (entries, log) = tokio::task::spawn_blocking(move || (log.entries(&batch), log)).await.ok()?;
+        Some((stream::iter(entries), (batches, log)))
+    });
+    let events = entries.flatten().map(|entry| sse::Event::default().data(entry.to_string()));
     Ok(server_sent(events.take_until(over)))
-}
-
-fn shown(Update { seq, at, event, .. }: &Update) -> Value {
-    let start =
-        |bytes: &[u8]| String::from_utf8_lossy(bytes.get(..LONGEST_SHOWN).unwrap_or(bytes)).into_owned();
-    let body = match event {
-        Event::Asked(asked) => json!({ "asked": {
-            "author": asked.author, "text": start(asked.text.as_bytes()), "cut": asked.text.len() > LONGEST_SHOWN,
-            "files": Value::from_iter(asked.files.iter().map(|file| file.name.as_str())),
-        } }),
-        Event::Artifact(file) => json!({ "artifact": {
-            "name": file.name, "size": file.content.len(), "cut": file.content.len() > LONGEST_SHOWN,
-            "diff": (file.name == "patch").then(|| start(&file.content)),
-        } }),
-        Event::Status(_) | Event::Text(_) | Event::Tool(_) | Event::Note(_) | Event::Refused(_) | _ => {
-            json!(event)
-        }
-    };
-    json!({ "seq": seq, "at": at, "event": body })
 }

@@ -3,7 +3,10 @@
 //! Every address that the page uses is relative, so it works under any path prefix.
 
 mod api;
+mod diff;
 mod events;
+mod log;
+mod markdown;
 mod session;
 
 use std::sync::{Arc, LazyLock};
@@ -31,8 +34,8 @@ macro_rules! assets {
 
 const ASSETS: &[(&str, &str)] = assets!(
     "index.html" "icon.svg" "base.css" "views.css" "api.js" "app.js" "compose.js" "diff.js" "dom.js"
-    "environments.js" "format.js" "graph.js" "log.js" "markdown.js" "overview.js" "parts.js" "spend.js"
-    "task.js"
+    "environments.js" "format.js" "graph.js" "kill-switch.js" "log.js" "markdown.js" "overview.js"
+    "parts.js" "spend.js" "task.js"
 );
 
 /// One tag for all files, which change only with the binary.

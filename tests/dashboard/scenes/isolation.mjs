@@ -25,4 +25,6 @@ export default async function ({ task, context, signedIn, sees }) {
   assert.equal(await bob.call("POST", `tasks/${task}/cancel`), 404);
   await bob.open(task);
   await bob.part("Not found").waitFor();
+  await bob.reload();
+  await sees(bob.getByRole("banner"), "bob");
 }

@@ -34,6 +34,8 @@ export default async function ({ repo, signedIn, sees, gate }) {
   assert.match(facts, /Tokens\s+200 in, 20 out/);
   assert.match(facts, /Cost\s+\$0\.\d*[1-9]/);
   assert.equal(await page.part("Thread").locator(".edge").count(), 2);
+  await sees(page.part("Thread"), /at least \$0\.\d*[1-9]/);
+  await sees(page.part("Thread"), "The cost of 1 task is not known in full.");
 
   await page.send("claude", 'CALL ask_caller {"text": "Which branch?"}');
   await sees(page.locator(".notice"), "Which branch?");

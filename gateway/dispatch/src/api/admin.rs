@@ -18,7 +18,8 @@ pub struct Hops {
 }
 
 impl Dispatcher {
-    /// Launches nothing more until [`Dispatcher::resume`]. Returns how many running tasks it canceled.
+    /// Launches nothing more until [`Dispatcher::resume`]. `cancel_running` cancels each task whose turn has
+    /// begun, also one that waits in it for an answer. Returns how many those were.
     pub async fn pause(&self, caller: &Caller, cancel_running: bool) -> Result<usize> {
         require(caller, Scope::Admin)?;
         let by = caller.id.clone();
@@ -86,7 +87,7 @@ impl Dispatcher {
 }
 
 /// An agent may pause the gateway, but may not lift a pause or the hop cap.
-fn require_operator(caller: &Caller) -> Result<()> {
+pub(super) fn require_operator(caller: &Caller) -> Result<()> {
     require(caller, Scope::Admin)?;
     if caller.kind == CallerKind::Agent {
         return Err(Error::Forbidden(

@@ -2,71 +2,91 @@
 //!
 //! Each view holds only what its caller may see, and has a fixed largest size.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use futures::StreamExt;
-use hopgate_ledger::{Caller, Outcome, Scope, State, Task, Tx};
+use hopgate_ledger::{Caller, Door, OpenTask, Outcome, Scope, State, Task, Tx};
 use hopgate_tasks::{
     Error, Result,
     budget::DAY,
     rights::{self, require, visible_task},
     rows::{load_task, load_thread, not_found},
-    text, threads,
+    threads,
 };
 
-use super::views::{Content, Group, Health, SpendRow, Standing, TaskLine, ThreadLine, View};
+use super::{
+    admin::require_operator,
+    decisions,
+    lines::Lines,
+    open_tasks::Sorted,
+    views::{
+        Action, Content, Cost, Counts, Frame, Health, Page, Recent, SpendRow, Standing, ThreadLine, View,
+    },
+};
 use crate::{dispatcher::Dispatcher, streams::Updates};
 
-/// How many running, queued and waiting tasks are listed, each.
-const MOST_OPEN: usize = 50;
+/// How many tasks a page of each list holds.
+const WAITING_PAGE: usize = 5;
+const QUEUE_PAGE: usize = 20;
 const MOST_RECENT: u32 = 200;
 const MOST_IN_THREAD: u32 = 200;
 const MOST_DAYS: u32 = 366;
 const OUTCOMES_SHOWN: u32 = 10;
 /// This many failures in a row are no longer put down to the tasks.
 const FAILING_AFTER: usize = 3;
-const LONGEST_TITLE: usize = 200;
-const LONGEST_NOTE: usize = 2000;
 
 impl Dispatcher {
-    /// The kill switch, the open tasks, the `recent` latest changes, and each agent's health.
+    /// The kill switch, the first open tasks, the `recent` tasks that ended last, and each agent's health.
     pub async fn overview(&self, caller: &Caller, recent: u32) -> Result<View> {
+        self.overview_from(caller, recent, 0, 0, None).await
+    }
+
+    /// Like [`Dispatcher::overview`], with later pages. It passes over so many `waiting` tasks and so many in the
+    /// `queue`, and the ended ones begin after the task whose `updated_at` and id are `before`.
+    pub async fn overview_from(
+        &self,
+        caller: &Caller,
+        recent: u32,
+        waiting: usize,
+        queue: usize,
+        before: Option<(i64, String)>,
+    ) -> Result<View> {
         require(caller, Scope::Read)?;
-        let member = (!rights::is_admin(caller)).then(|| caller.id.clone());
-        let mut agents = Vec::from_iter(self.store.config().agents.iter().map(|agent| agent.name.clone()));
-        agents.retain(|agent| rights::may_use_agent(caller, agent));
+        let (caller, config, recent) = (caller.clone(), self.store.config(), recent.min(MOST_RECENT));
         let view = move |tx: &Tx| {
-            let open = tx.open_task_states(member.as_deref())?;
-            let group = |belongs: fn(State) -> bool| -> Result<Group> {
-                let all = open.iter().filter(|(.., state)| belongs(*state));
-                let listed = all.clone().take(MOST_OPEN).map(|(id, ..)| line(tx, &load_task(tx, id)?));
-                Ok(Group { tasks: listed.collect::<Result<_>>()?, count: all.count() })
-            };
-            let latest = load(tx, tx.latest_task_ids(member.as_deref(), MOST_RECENT)?)?;
-            let mut settled = latest.iter().filter(|task| task.state.is_settled());
-            let mut health = BTreeMap::new();
-            for agent in &agents {
-                let outcomes = match member {
+            let member = (!rights::is_admin(&caller)).then_some(caller.id.as_str());
+            let mut lines = Lines::new(tx, &config.rules, &caller);
+            let open = tx.open_task_rows(member)?;
+            let open = Sorted::new(&open);
+            // How another client's task went is that client's business.
+            let own =
+                member.map(|_| load(tx, tx.settled_task_ids(member, None, MOST_RECENT)?.0)).transpose()?;
+            let mut agents = BTreeMap::new();
+            for agent in config.agents.iter().map(|agent| &agent.name) {
+                let outcomes = match &own {
+                    _ if !rights::may_use_agent(&caller, agent) => continue,
                     None => tx.latest_outcomes(agent, OUTCOMES_SHOWN)?,
-                    // How another client's task went is that client's business.
-                    Some(_) => (settled.clone().filter(|task| task.worker == *agent))
+                    Some(own) => (own.iter().filter(|task| task.worker == *agent))
                         .filter_map(|task| Some((task.id.clone(), task.outcome?)))
                         .take(OUTCOMES_SHOWN as usize)
                         .collect(),
                 };
-                let running = open.iter().filter(|(_, by, state)| by == agent && *state == State::Working);
-                health.insert(agent.clone(), standing(tx, &outcomes, running.count())?);
+                let running = open.running.iter().filter(|task| task.worker == *agent).count();
+                agents.insert(agent.clone(), standing(&mut lines, &outcomes, running)?);
             }
-            let recent = settled.by_ref().take(recent as usize).map(|task| line(tx, task));
+            let (ended, count) = tx.settled_task_ids(member, before, recent + 1)?;
+            let tasks = ended.iter().take(recent as usize).map(|id| lines.load(id)).collect::<Result<_>>()?;
             Ok(View(Content::Overview {
-                now: tx.now(),
-                paused: tx.paused()?,
-                waiting: group(State::is_waiting)?,
-                running: group(|state| state == State::Working)?,
-                queued: group(|state| state == State::Submitted)?,
-                recent: recent.collect::<Result<_>>()?,
-                has_more: settled.next().is_some(),
-                agents: health,
+                frame: frame(tx, &caller, &open)?,
+                counts: Counts {
+                    waiting: open.waiting.len(),
+                    running: open.running.len(),
+                    queued: open.queued.len(),
+                },
+                waiting: page(&mut lines, &open.waiting, waiting, WAITING_PAGE)?,
+                queue: page(&mut lines, &[open.running, open.queued].concat(), queue, QUEUE_PAGE)?,
+                recent: Recent { tasks, count, has_more: ended.len() > recent as usize },
+                agents,
             }))
         };
         self.store.read(view).await
@@ -75,8 +95,7 @@ impl Dispatcher {
     /// A task and the newest tasks of its thread. A context id or `OWNER/REPO#N` means that thread's last task.
     pub async fn thread_view(&self, caller: &Caller, name: &str) -> Result<View> {
         require(caller, Scope::Read)?;
-        let (caller, name, cap) =
-            (caller.clone(), name.trim().to_owned(), self.store.config().rules.limits.hop_cap);
+        let (caller, name, config) = (caller.clone(), name.trim().to_owned(), self.store.config());
         let view = move |tx: &Tx| {
             let task = match find(tx, &name)? {
                 Some(task) if rights::sees(tx, &caller, &task.thread)? => task,
@@ -87,11 +106,14 @@ impl Dispatcher {
             let issue = thread.item().map(|item| item.to_string());
             let has_more = tasks.len() > MOST_IN_THREAD as usize;
             tasks.truncate(MOST_IN_THREAD as usize);
+            let mut lines = Lines::new(tx, &config.rules, &caller);
+            let open = if rights::is_admin(&caller) { tx.open_task_rows(None)? } else { Vec::new() };
+            let is_workflow = |name: &str| config.rules.agent(name).is_ok_and(|agent| agent.is_workflow);
             Ok(View(Content::Thread {
-                now: tx.now(),
-                paused: tx.paused()?,
-                task: Box::new(line(tx, &task)?),
-                tasks: tasks.iter().rev().map(|task| line(tx, task)).collect::<Result<_>>()?,
+                frame: frame(tx, &caller, &Sorted::new(&open))?,
+                tasks: tasks.iter().rev().map(|task| lines.of(task)).collect::<Result<_>>()?,
+                task: Box::new(lines.of(&task)?),
+                decisions: decisions::about(tx, &task)?,
                 has_more,
                 thread: ThreadLine {
                     context: thread.context,
@@ -99,7 +121,8 @@ impl Dispatcher {
                     issue_url: thread.issue_url,
                     issue,
                     hops: thread.hops,
-                    cap,
+                    cap: config.rules.limits.hop_cap,
+                    cost: cost(&tasks, is_workflow),
                 },
             }))
         };
@@ -164,39 +187,52 @@ fn find(tx: &Tx, name: &str) -> Result<Option<Task>> {
     Ok(load(tx, latest)?.pop())
 }
 
-/// A task as a list shows it. An approval comes whole: a person must see all that they approve.
-fn line(tx: &Tx, task: &Task) -> Result<TaskLine> {
-    let approval = task.approval.as_deref().map(|id| tx.approval(id)).transpose()?.flatten();
-    Ok(TaskLine {
-        id: task.id.clone(),
-        agent: task.agent.clone(),
-        worker: task.worker.clone(),
-        author: task.author.clone(),
-        door: task.door.to_string(),
-        parent: task.parent.clone(),
-        hop: task.hop,
-        state: task.state,
-        outcome: task.outcome,
-        canceling: task.canceling,
-        note: text::cut(&task.note, LONGEST_NOTE),
-        spent: task.spent,
-        created_at: task.created_at,
-        updated_at: task.updated_at,
-        title: tx.short_request(&task.id)?.map(|request| text::line(&request, LONGEST_TITLE)),
-        context: load_thread(tx, &task.thread)?.context,
-        approval: approval.filter(|approval| approval.answer.is_none()),
+fn frame(tx: &Tx, caller: &Caller, open: &Sorted) -> Result<Frame> {
+    let is_admin = rights::is_admin(caller);
+    let actions = Action::those([
+        (Action::Send, require(caller, Scope::Execute).is_ok()),
+        (Action::Pause, is_admin),
+        (Action::Resume, require_operator(caller).is_ok()),
+        (Action::Environments, is_admin),
+    ]);
+    Ok(Frame {
+        now: tx.now(),
+        paused: tx.paused()?,
+        actions,
+        cancelable: is_admin.then(|| open.cancelable()),
     })
 }
 
+/// The page that begins at `from`, or the last one if the list has shrunk since.
+fn page(lines: &mut Lines, list: &[&OpenTask], from: usize, size: usize) -> Result<Page> {
+    let from = from.min(list.len().saturating_sub(1) / size * size);
+    let tasks = list.iter().skip(from).take(size).map(|task| lines.load(&task.id));
+    Ok(Page { tasks: tasks.collect::<Result<_>>()?, from, size, count: list.len() })
+}
+
+/// A workflow spends nothing but its steps, which are tasks of the thread too.
+fn cost(tasks: &[Task], is_workflow: impl Fn(&str) -> bool) -> Cost {
+    let steps = tasks.iter().filter(|task| task.door == Door::Step);
+    let has_steps: HashSet<_> = steps.filter_map(|step| step.parent.as_ref()).collect();
+    let own = tasks.iter().filter(|task| !has_steps.contains(&task.id) && !is_workflow(&task.worker));
+    let spent = own.map(|task| task.spent);
+    Cost {
+        usd: spent.clone().filter_map(|spent| spent.cost_usd).reduce(|sum, cost| sum + cost),
+        unknown: spent
+            .filter(|spent| (spent.turns > 0 && spent.cost_usd.is_none()) || spent.estimated_usd.is_some())
+            .count(),
+    }
+}
+
 /// How an agent is doing, by its latest outcomes, latest first.
-fn standing(tx: &Tx, outcomes: &[(String, Outcome)], running: usize) -> Result<Standing> {
+fn standing(lines: &mut Lines, outcomes: &[(String, Outcome)], running: usize) -> Result<Standing> {
     let health = health(outcomes.iter().map(|(_, outcome)| *outcome));
     let failure = outcomes.iter().find(|(_, outcome)| blames_agent(*outcome) && health != Health::Healthy);
     Ok(Standing {
         health,
         running,
         outcomes: outcomes.iter().map(|(_, outcome)| *outcome).collect(),
-        failure: failure.map(|(id, _)| line(tx, &load_task(tx, id)?)).transpose()?,
+        failure: failure.map(|(id, _)| lines.load(id)).transpose()?,
     })
 }
 
@@ -221,7 +257,29 @@ fn health(latest_first: impl Iterator<Item = Outcome>) -> Health {
 
 #[cfg(test)]
 mod tests {
-    use super::{Health, Outcome::*, health};
+    use hopgate_ledger::Spent;
+
+    use super::{Cost, Door, Health, Outcome::*, Task, cost, health};
+
+    #[test]
+    fn a_threads_cost_counts_a_step_once_and_names_what_it_lacks() {
+        let task = |id: &str, door, turns, usd| {
+            let mut task = Task::default();
+            (task.id, task.worker, task.door) = (id.into(), id.into(), door);
+            (task.parent, task.spent) = (Some("removed".into()), Spent::tokens(0, 0, 0, usd));
+            task.spent.turns = turns;
+            task
+        };
+        let tasks = [
+            task("removed", Door::A2a, 1, Some(0.5)),
+            task("resumed", Door::A2a, 1, Some(0.5)),
+            task("priced", Door::Step, 1, Some(0.5)),
+            task("unpriced", Door::Step, 1, None),
+            task("queued", Door::A2a, 0, None),
+            task("plain", Door::A2a, 1, Some(0.25)),
+        ];
+        assert_eq!(cost(&tasks, |name| name == "resumed"), Cost { usd: Some(0.75), unknown: 1 });
+    }
 
     #[test]
     fn health_follows_the_outcomes_that_are_the_agents_doing() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hopgate_ledger::{Approval, Outcome, Spent, State};
+use hopgate_ledger::{Answer, Approval, Outcome, Spent, State};
 use serde::Serialize;
 
 use crate::environment::EnvironmentRecord;
@@ -16,19 +16,20 @@ pub struct View(pub(crate) Content);
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub(crate) enum Content {
     Overview {
-        now: i64,
-        paused: bool,
-        waiting: Group,
-        running: Group,
-        queued: Group,
-        recent: Vec<TaskLine>,
-        has_more: bool,
+        #[serde(flatten)]
+        frame: Frame,
+        counts: Counts,
+        waiting: Page,
+        /// What runs, then what is queued.
+        queue: Page,
+        recent: Recent,
         agents: BTreeMap<String, Standing>,
     },
     Thread {
-        now: i64,
-        paused: bool,
+        #[serde(flatten)]
+        frame: Frame,
         task: Box<TaskLine>,
+        decisions: Decisions,
         tasks: Vec<TaskLine>,
         has_more: bool,
         thread: ThreadLine,
@@ -44,11 +45,103 @@ pub(crate) enum Content {
     },
 }
 
-/// The first few tasks in one state, and how many there are in all.
+/// What the top of the page shows, whichever view is below it.
 #[derive(Debug, Serialize)]
-pub(crate) struct Group {
+pub(crate) struct Frame {
+    pub(crate) now: i64,
+    pub(crate) paused: bool,
+    pub(crate) actions: Vec<Action>,
+    /// What a pause would cancel, for a viewer who may pause.
+    pub(crate) cancelable: Option<Counts>,
+}
+
+/// What a viewer may do, with the gateway or with one task. The page shows a control for nothing else.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Action {
+    /// Start a thread, or add to the task's.
+    Send,
+    Pause,
+    Resume,
+    /// Read how the environments stand.
+    Environments,
+    Retry,
+    Cancel,
+    Answer,
+    /// Approve or deny.
+    Decide,
+    Continue,
+}
+
+impl Action {
+    /// The actions that are allowed.
+    pub(crate) fn those(all: impl IntoIterator<Item = (Self, bool)>) -> Vec<Self> {
+        all.into_iter().filter_map(|(action, is_allowed)| is_allowed.then_some(action)).collect()
+    }
+}
+
+/// How many open tasks there are of each kind.
+#[derive(Debug, Serialize)]
+pub(crate) struct Counts {
+    pub(crate) waiting: usize,
+    pub(crate) running: usize,
+    pub(crate) queued: usize,
+}
+
+/// One page of a list of open tasks.
+#[derive(Debug, Serialize)]
+pub(crate) struct Page {
     pub(crate) tasks: Vec<TaskLine>,
+    /// How many come before it, how many a page holds, and how many there are in all.
+    pub(crate) from: usize,
+    pub(crate) size: usize,
     pub(crate) count: usize,
+}
+
+/// One page of the tasks that have ended.
+#[derive(Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Recent {
+    pub(crate) tasks: Vec<TaskLine>,
+    pub(crate) count: u64,
+    pub(crate) has_more: bool,
+}
+
+/// Why a completed task's change is not on its branch.
+#[derive(Debug, Serialize)]
+#[serde(tag = "state", rename_all = "lowercase")]
+pub(crate) enum Unpushed {
+    /// The outbox still tries.
+    Pending,
+    /// There is a `reason` if the refusal came after the task's end, too late for its log.
+    Refused { reason: Option<String> },
+}
+
+/// Who decided what about a task.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Decisions {
+    /// Those that wait no longer, by id.
+    pub(crate) approvals: BTreeMap<String, Decided>,
+    pub(crate) continued_by: Option<String>,
+    pub(crate) canceled_by: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Decided {
+    pub(crate) answer: Answer,
+    pub(crate) by: String,
+    pub(crate) reason: String,
+    pub(crate) summary: String,
+}
+
+/// What a thread's tasks have cost.
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub(crate) struct Cost {
+    /// The sum of what is known.
+    pub(crate) usd: Option<f64>,
+    /// How many tasks have a turn that is not in it.
+    pub(crate) unknown: usize,
 }
 
 #[derive(Debug, Serialize)]
@@ -71,6 +164,10 @@ pub(crate) struct TaskLine {
     pub(crate) title: Option<String>,
     pub(crate) context: String,
     pub(crate) approval: Option<Approval>,
+    /// The skill that the viewer's answer has to name.
+    pub(crate) answer_skill: Option<String>,
+    pub(crate) actions: Vec<Action>,
+    pub(crate) unpushed: Option<Unpushed>,
 }
 
 #[derive(Debug, Serialize)]
@@ -82,6 +179,7 @@ pub(crate) struct ThreadLine {
     pub(crate) issue: Option<String>,
     pub(crate) hops: u32,
     pub(crate) cap: u32,
+    pub(crate) cost: Cost,
 }
 
 /// How an agent is doing.

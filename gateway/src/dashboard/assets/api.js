@@ -2,43 +2,75 @@
 
 const STORED_AS = `hopgate ticket ${location.pathname}`;
 const LONGEST_PAUSE = 30_000;
+/** How long the gateway may be silent. A stream has a sign of life every 2 s, and a cancel waits for its turn's end. */
+const PATIENCE = { GET: 10_000, POST: 30_000 };
 
-/** Tells of `signed-out`, `changed` (something was done, so views should look again) and `trouble`. */
+/** Tells of `signed-out`, `changed` (something was done, so views should look again), `me` and `trouble`. */
 export const news = new EventTarget();
 const announce = (type, detail) => news.dispatchEvent(new CustomEvent(type, { detail }));
 
-/** Who is signed in, and the agents that they may use. */
-export const me = {};
-export const may = (scope) => me.scopes.includes(`agent:${scope}`);
+/** Who is signed in, with the agents and the actions that the gateway allows them. */
+export const me = { agents: [], actions: [] };
+export const may = (action, subject = me) => subject.actions.includes(action);
+
+/** Every view says who sees it, so the page follows a reloaded config. */
+export function meet(view) {
+  const before = JSON.stringify(me);
+  Object.assign(me, view.me, { actions: view.actions });
+  if (JSON.stringify(me) !== before) announce("me");
+}
 
 export const hasSession = () => localStorage.getItem(STORED_AS) !== null;
 
 addEventListener("storage", ({ key }) => key === STORED_AS && location.reload());
 
-async function request(path, { headers, ...options } = {}) {
-  const ticket = localStorage.getItem(STORED_AS) ?? "";
-  const response = await fetch(`api/${path}`, { ...options, headers: { "hopgate-ticket": ticket, ...headers } }).catch(
-    () => Promise.reject(new Error("The gateway cannot be reached.")),
+/** Gives the pieces of an answer as they come. Silence ends the request, whether it has begun to answer or not. */
+async function* request(path, { method = "GET", headers, signal, body } = {}) {
+  const ending = new AbortController();
+  async function patiently(promise) {
+    const timer = setTimeout(() => ending.abort(), PATIENCE[method]);
+    try {
+      return await promise;
+    } catch {
+      if (!ending.signal.aborted) throw Object.assign(new Error("The gateway cannot be reached."), { isCut: true });
+      throw new Error(`The gateway does not answer.${body ? " It may still do what was asked." : ""}`);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+  const response = await patiently(
+    fetch(`api/${path}`, {
+      method,
+      body,
+      headers: { "hopgate-ticket": localStorage.getItem(STORED_AS) ?? "", ...headers },
+      signal: AbortSignal.any([ending.signal, signal].filter(Boolean)),
+    }),
   );
-  if (response.ok) return response;
-  const body = await response.json().catch(() => null);
-  const message = body?.error?.message ?? `the gateway answered with status ${response.status}`;
+  if (!response.ok) throw refusal(response, await patiently(response.json()).catch(() => null));
+  const reader = response.body.getReader();
+  for (let piece; !(piece = await patiently(reader.read())).done; ) yield piece.value;
+}
+
+function refusal({ status, headers }, body) {
+  const message = body?.error?.message ?? `the gateway answered with status ${status}`;
   // Only a plain word gets a capital: a message may start with a name.
   const sentence = message.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase()).replace(/[^.?]$/, "$&.");
-  if (response.status === 401 && hasSession()) {
+  if (status === 401 && hasSession()) {
     localStorage.removeItem(STORED_AS);
     announce("signed-out", sentence);
   }
-  throw Object.assign(new Error(sentence), { status: response.status });
+  return Object.assign(new Error(sentence), { status, wait: 1000 * Number(headers.get("retry-after")) || 0 });
 }
 
-export const get = async (path, query, signal) =>
-  (await request(`${path}?${new URLSearchParams(query)}`, { signal })).json();
+const whole = async (pieces) => new Blob(await Array.fromAsync(pieces), { type: "application/octet-stream" });
+const json = async (pieces) => JSON.parse(await (await whole(pieces)).text());
+
+export const get = (path, query, signal) => json(request(`${path}?${new URLSearchParams(query)}`, { signal }));
 
 export async function post(path, body = {}) {
   const options = { method: "POST", headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
   try {
-    return await (await request(path, options)).json();
+    return await json(request(path, options));
   } finally {
     announce("changed");
   }
@@ -46,20 +78,19 @@ export async function post(path, body = {}) {
 
 export async function signIn(token) {
   if (!/^[!-~]+$/.test(token)) throw new Error("That is not a token. Paste it with nothing around it.");
-  const response = await request("sign-in", { method: "POST", headers: { authorization: `Bearer ${token}` } });
-  localStorage.setItem(STORED_AS, (await response.json()).ticket);
+  const { ticket } = await json(request("sign-in", { method: "POST", headers: { authorization: `Bearer ${token}` } }));
+  localStorage.setItem(STORED_AS, ticket);
 }
 
 export async function signOut() {
   // Without its ticket a cookie is of no use, so this holds even when the gateway is down.
-  const cleared = request("sign-out", { method: "POST" }).catch(() => {});
+  const cleared = whole(request("sign-out", { method: "POST" })).catch(() => {});
   localStorage.removeItem(STORED_AS);
   await cleared;
 }
 
 export async function download(task, name) {
-  const response = await request(`tasks/${task}/file?${new URLSearchParams({ name })}`);
-  const href = URL.createObjectURL(new Blob([await response.blob()], { type: "application/octet-stream" }));
+  const href = URL.createObjectURL(await whole(request(`tasks/${task}/file?${new URLSearchParams({ name })}`)));
   const download = { patch: `${task}.patch`, reply: `${task}.txt` }[name] ?? name;
   Object.assign(document.createElement("a"), { href, download }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
@@ -91,7 +122,7 @@ export async function repeat(interval, signal, step, { whileHidden = false } = {
         pause = interval;
       } catch (error) {
         if (!ending.aborted) announce("trouble", { source, message: error.message });
-        pause = Math.min(pause * 2, LONGEST_PAUSE);
+        pause = Math.min(Math.max(pause * 2, error.wait ?? 0), LONGEST_PAUSE);
       }
       setTimeout(wake, document.hidden ? LONGEST_PAUSE : pause);
     }
@@ -100,21 +131,25 @@ export async function repeat(interval, signal, step, { whileHidden = false } = {
   }
 }
 
-/** Hands `take` each of a task's events once, in batches, to the one for which it returns true. */
+/** Hands `take` the entries of a task's log, in batches, to the one for which it returns true. */
 export function follow(task, signal, take) {
   let after = 0;
   repeat(1000, signal, async (ending, isWell) => {
-    const response = await request(`tasks/${task}/events?after=${after}`, { signal: ending });
-    isWell();
-    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-    for (let rest = ""; ; ) {
-      const { value, done } = await reader.read().catch(() => ({ done: true }));
-      if (done) return false;
-      const lines = (rest + value).split("\n");
-      rest = lines.pop();
-      const updates = lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice(5)));
-      after = updates.at(-1)?.seq ?? after;
-      if (updates.length && take(updates)) return true;
+    const decoder = new TextDecoder();
+    let [rest, hasBegun] = ["", false];
+    try {
+      for await (const piece of request(`tasks/${task}/events?after=${after}`, { signal: ending })) {
+        hasBegun = true;
+        isWell();
+        const lines = (rest + decoder.decode(piece, { stream: true })).split("\n");
+        rest = lines.pop();
+        const entries = lines.filter((line) => line.startsWith("data:")).map((line) => JSON.parse(line.slice(5)));
+        after = entries.at(-1)?.after ?? after;
+        if (entries.length && take(entries)) return true;
+      }
+    } catch (error) {
+      // Proxies cut long streams, and the next try shows whether that was all.
+      if (!hasBegun || !error.isCut) throw error;
     }
   });
 }

@@ -1,42 +1,29 @@
-// The frame: signing in, the top bar, the kill switch, and which view the address names.
+// The frame: signing in, the top bar, what goes wrong, and which view the address names.
 
-import { get, hasSession, may, me, news, post, signIn, signOut } from "./api.js";
+import { hasSession, me, meet, news, signIn, signOut } from "./api.js";
+import { forgetDrafts } from "./compose.js";
 import { h, show } from "./dom.js";
+import { killSwitch } from "./kill-switch.js";
 import { overview } from "./overview.js";
-import { action, toast } from "./parts.js";
+import { once } from "./parts.js";
 import { taskView } from "./task.js";
 
 const element = (selector) => document.querySelector(selector);
 const troubles = new Map();
-let paused = false;
 let leaving = new AbortController();
 
-function drawFrame() {
+function drawTrouble() {
   const trouble = [...troubles.values()].find(Boolean);
-  element("#pause").hidden = paused || !may("admin");
-  show(
-    element("#banners"),
-    trouble && h("p", { class: "banner bad", "data-key": "trouble" }, `${trouble} Trying again…`),
-    paused &&
-      h(
-        "p",
-        { class: "banner warn", "data-key": "paused" },
-        h("span", {}, h("strong", {}, "Paused. "), "Nothing new starts, and tasks wait in the queue."),
-        may("admin") &&
-          h(
-            "span",
-            { class: "buttons" },
-            action("Cancel running tasks", () => post("admin/pause?cancelRunning=true"), "danger"),
-            action("Resume", () => post("admin/resume")),
-          ),
-      ),
-  );
+  const words = `${trouble} ${me.id ? "What is shown may be out of date. " : ""}Trying again…`;
+  element("#view").classList.toggle("stale", Boolean(trouble));
+  show(element("#trouble"), trouble && h("p", { class: "banner bad" }, words));
 }
 
 /** What every view learns with each refresh. */
 function report(view) {
-  paused = view.paused;
-  drawFrame();
+  meet(view);
+  show(element("#who"), me.id);
+  killSwitch(view);
 }
 
 function route() {
@@ -53,6 +40,7 @@ function askForToken(problem = "") {
   onhashchange = null;
   document.title = "Sign in · hopgate";
   element("#view").replaceChildren();
+  report({ me: { id: null, agents: [] }, actions: [] });
   element("#kill-switch").close();
   element("#app").hidden = true;
   element("#sign-in").hidden = false;
@@ -60,13 +48,12 @@ function askForToken(problem = "") {
   element("#token").focus();
 }
 
-async function enter() {
-  Object.assign(me, await get("me"));
-  show(element("#who"), me.id);
+/** It asks the gateway nothing. The views do, again and again, so only a refused session leads back to the form. */
+function enter() {
+  document.title = "hopgate";
   element("#token").value = "";
   element("#sign-in").hidden = true;
   element("#app").hidden = false;
-  drawFrame();
   route();
   onhashchange = () => {
     route().focus();
@@ -77,14 +64,14 @@ async function enter() {
 element("#sign-in form").onsubmit = (event) => {
   event.preventDefault();
   const token = element("#token").value.trim().replace(/^bearer\s+/i, "");
-  signIn(token)
-    .then(enter)
-    .catch((error) => askForToken(error.message));
+  once(element("#sign-in button"), () => signIn(token).then(enter, (error) => askForToken(error.message)));
 };
 
 element("#sign-out").onclick = async () => {
   leaving.abort();
-  await signOut();
+  forgetDrafts();
+  element("#view").replaceChildren();
+  await once(element("#sign-out"), signOut);
   history.replaceState(null, "", location.pathname);
   askForToken();
 };
@@ -93,16 +80,6 @@ element("#find").onsubmit = (event) => {
   event.preventDefault();
   location.hash = new URLSearchParams({ task: element("#find input").value.trim() });
   event.target.reset();
-};
-
-element("#pause").onclick = () => element("#kill-switch").showModal();
-element("#kill-switch .buttons").onclick = ({ target }) => {
-  if (target.tagName !== "BUTTON") return;
-  element("#kill-switch").close();
-  if (!target.value) return;
-  post(`admin/pause?cancelRunning=${target.value === "cancel-running"}`).catch(toast);
-  // The button that opened the dialog is about to go.
-  element("#view").focus({ preventScroll: true });
 };
 
 addEventListener("keydown", (event) => {
@@ -117,8 +94,8 @@ news.addEventListener("signed-out", ({ detail }) => askForToken(detail));
 news.addEventListener("trouble", ({ detail: { source, message } }) => {
   if (message) troubles.set(source, message);
   else if (!troubles.delete(source)) return;
-  drawFrame();
+  drawTrouble();
 });
 
-if (hasSession()) enter().catch((error) => askForToken(error.message));
+if (hasSession()) enter();
 else askForToken();

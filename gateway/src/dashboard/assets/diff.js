@@ -1,40 +1,27 @@
-// A patch, file by file.
+// A patch, file by file, as the gateway has read it (see diff.rs).
 
 import { h } from "./dom.js";
+import { plural } from "./format.js";
 
-const MOST_LINES = 5000;
 const LONGEST_OPEN = 300;
 
-function parse(lines) {
-  const files = [];
-  let inHunks = false;
-  for (const text of lines) {
-    const file = files.at(-1);
-    if (text.startsWith("diff --git ")) {
-      files.push({ name: text.slice(text.lastIndexOf(" b/") + 1).replace(/^b\//, ""), lines: [] });
-      inHunks = false;
-    } else if (file && (inHunks ||= text.startsWith("@@"))) {
-      file.lines.push({ text, kind: { "+": "added", "-": "removed", "@": "hunk" }[text[0]] });
-    } else if (/^(rename from|(old|new|deleted) (file )?mode|GIT binary patch|Binary files) ?/.test(text)) {
-      file?.lines.push({ text, kind: "hunk" });
-    }
-  }
-  return files;
+function file({ name, remarks, counts, rows, leftOut }) {
+  const lines = rows.map(([kind, text]) => h("span", { class: kind }, `${text}\n`));
+  const rest = leftOut > 0 && h("span", { class: "hunk" }, `The download has ${plural(leftOut, "more line")}.`);
+  return h(
+    "details",
+    { class: "fold file", open: rows.length + leftOut <= LONGEST_OPEN },
+    h(
+      "summary",
+      {},
+      h("span", {}, h("code", {}, name), remarks.length > 0 && h("small", {}, remarks.join(" · "))),
+      counts && [h("ins", {}, `+${counts[0]}`), h("del", {}, `−${counts[1]}`)],
+    ),
+    rows.length + leftOut > 0 && h("pre", { class: "diff", tabindex: 0 }, lines, rest),
+  );
 }
 
-/** `cut` says that `patch` is only the start. */
-export function diff(patch, cut) {
-  const all = patch.replace(/\n$/, "").split(/\r?\n/);
-  const files = parse(all.slice(0, MOST_LINES)).map(({ name, lines }) => {
-    const number = (kind) => lines.filter((line) => line.kind === kind).length;
-    const counts = [h("ins", {}, `+${number("added")}`), h("del", {}, `−${number("removed")}`)];
-    const rows = lines.map(({ text, kind }) => h("span", { class: kind }, `${text}\n`));
-    return h(
-      "details",
-      { class: "fold", open: lines.length <= LONGEST_OPEN },
-      h("summary", {}, h("code", {}, name), counts),
-      h("pre", { class: "diff", tabindex: 0 }, rows),
-    );
-  });
-  return [files, (cut || all.length > MOST_LINES) && h("p", { class: "quiet" }, "The download has the rest.")];
-}
+export const diff = ({ files, unlisted }) => [
+  files.map(file),
+  unlisted > 0 && h("p", { class: "quiet" }, `The download has ${plural(unlisted, "more file")}.`),
+];

@@ -29,8 +29,8 @@ export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 /**
- * Makes `parent` hold `children`, keeping the nodes that it has where it can. Focus, selections and open
- * `<details>` so survive a refresh, and an element with a `data-key` never turns into another.
+ * Makes `parent` hold `children`, keeping the nodes that it has where it can. Focus, selections, busy
+ * buttons and open `<details>` so survive a refresh, and an element with a `data-key` never turns into another.
  */
 export function show(parent, ...children) {
   const kind = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
@@ -54,7 +54,7 @@ function update(kept, fresh) {
     return;
   }
   for (const name of kept.getAttributeNames()) {
-    if (!fresh.hasAttribute(name) && name !== "open") kept.removeAttribute(name);
+    if (!fresh.hasAttribute(name) && name !== "open" && name !== "data-busy") kept.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (kept.getAttribute(name) !== value) kept.setAttribute(name, value);

@@ -1,27 +1,33 @@
 // How each repository's environment stands on this node.
 
-import { get, repeat } from "./api.js";
+import { get, may, refresh, repeat } from "./api.js";
 import { h, show } from "./dom.js";
 import { ago, plural } from "./format.js";
-import { pill, section } from "./parts.js";
+import { numberedPager, pill, section } from "./parts.js";
 
 const STATES = { building: ["Setting up", "warn"], ready: ["Ready", "good"], failed: ["Failed", "bad"] };
-const MOST_SHOWN = 20;
+const PAGE = 20;
 
 export function environments(signal) {
   const place = h("div", { class: "stack" });
+  let from = 0;
+  function turnTo(first) {
+    from = first;
+    refresh();
+  }
   repeat(5000, signal, async (ending) => {
-    const view = await get("environments", {}, ending);
-    show(place, view.environments.length > 0 && card(view));
+    const view = may("environments") && (await get("environments", {}, ending));
+    show(place, view && view.environments.length > 0 && card(view, from, turnTo));
   });
   return place;
 }
 
-function card({ environments, now }) {
+function card({ environments, now }, wanted, turnTo) {
   const repos = [...Map.groupBy(environments, (record) => record.repo)];
-  const rows = repos.slice(0, MOST_SHOWN).map(([repo, records]) => row(repo, records, now));
-  const rest = repos.length > MOST_SHOWN && h("p", { class: "quiet" }, `And ${repos.length - MOST_SHOWN} more.`);
-  return section("Environments", h("ul", { class: "rows" }, rows), rest);
+  const from = wanted < repos.length ? wanted : 0;
+  const rows = repos.slice(from, from + PAGE).map(([repo, records]) => row(repo, records, now));
+  const pages = numberedPager({ from, size: PAGE, count: repos.length }, turnTo);
+  return section("Environments", h("ul", { class: "rows" }, rows), pages);
 }
 
 /** The records come with the last used first. The default branch's speaks for the repository. */

@@ -11,6 +11,12 @@ export function dollars(amount) {
   return `$${amount.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
+/** A cost of which a part may be unknown. */
+export const atLeast = (amount, isPartial) => `${isPartial ? "at least " : ""}${dollars(amount)}`;
+
+/** What a task has cost, which must be known in part. */
+export const cost = (spent) => atLeast(spent.costUsd, spent.isPartial || spent.estimatedUsd !== undefined);
+
 export function duration(milliseconds) {
   const seconds = Math.max(0, Math.round(milliseconds / 1000));
   if (seconds < 60) return `${seconds} s`;

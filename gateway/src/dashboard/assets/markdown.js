@@ -1,40 +1,27 @@
-// The little Markdown that makes an answer readable. Links, images and HTML stay as they were typed.
+// Builds the elements for Markdown that the gateway has parsed (see markdown.rs).
 
 import { h } from "./dom.js";
 
-/** Longer text is shown plain, since it is formatted again with each piece that streams in. */
-const LONGEST_FORMATTED = 50_000;
-
-/** Code spans and bold. */
-export function inline(text) {
-  return text.split(/(`[^`\n]+`|\*\*[^*\n]+\*\*)/).map((piece, index) => {
-    if (index % 2 === 0) return piece;
-    return piece.startsWith("`") ? h("code", {}, piece.slice(1, -1)) : h("strong", {}, piece.slice(2, -2));
-  });
-}
-
-export function markdown(text) {
-  if (text.length > LONGEST_FORMATTED) return h("p", {}, text);
-  const blocks = [];
-  let [lines, fence] = [[], null];
+/** Only the first `room` characters are shown. */
+export function markdown(rows, room = Infinity) {
+  const open = [{ children: [] }];
   function close() {
-    const block = lines.join("\n");
-    if (lines.length) blocks.push(fence ? h("pre", { tabindex: 0 }, block) : h("p", {}, inline(block)));
-    lines = [];
+    const { row, children } = open.pop();
+    open.at(-1).children.push(h(row.open, { start: row.start, tabindex: row.open === "pre" && 0 }, children));
   }
-  for (const line of text.split(/\r?\n/)) {
-    const marks = line.match(/^\s*(`{3,})[^`]*$/)?.[1];
-    const heading = !fence && line.match(/^#{1,6} (.+)/)?.[1];
-    if (marks && marks.length >= (fence?.length ?? 0)) {
-      close();
-      fence = fence ? null : marks;
-    } else if (heading || (!fence && !line.trim())) {
-      close();
-      if (heading) blocks.push(h("p", {}, h("strong", {}, inline(heading))));
-    } else {
-      lines.push(fence ? line : line.replace(/^( *)[-*] /, "$1• "));
+  for (const row of rows) {
+    const { children } = open.at(-1);
+    if (room <= 0) break;
+    if (row === null) close();
+    else if (row.open) open.push({ row, children: [] });
+    else {
+      // Joined, so that no character or line end is judged in halves.
+      children.push((typeof children.at(-1) === "string" ? children.pop() : "") + row.slice(0, room));
+      room -= row.length;
     }
   }
-  close();
-  return blocks;
+  while (open.length > 1) close();
+  return open[0].children;
 }
+
+export const characters = (rows) => rows.reduce((sum, row) => sum + (row?.length ?? 0), 0);

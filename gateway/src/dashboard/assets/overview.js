@@ -4,13 +4,11 @@ import { get, may, me, refresh, repeat } from "./api.js";
 import { compose } from "./compose.js";
 import { h, show } from "./dom.js";
 import { environments } from "./environments.js";
-import { ago, dollars, duration, plural } from "./format.js";
-import { address, avatar, pill, section, standing, state, title, waitingFor } from "./parts.js";
+import { ago, cost, duration, plural } from "./format.js";
+import { address, avatar, numberedPager, pager, pill, section, standing, state, title, waitingFor } from "./parts.js";
 import { spend } from "./spend.js";
 
-const FIRST_WAITING = 4;
-const FIRST_RECENT = 12;
-const MOST_RECENT = 200;
+const RECENT_PAGE = 12;
 
 const HEALTH = {
   unknown: ["No tasks yet", "idle"],
@@ -20,38 +18,37 @@ const HEALTH = {
 };
 
 export function overview(signal, report) {
-  const [waiting, lists, agents] = [0, 1, 2].map(() => h("div", { class: "stack" }));
-  let [recent, mostWaiting] = [FIRST_RECENT, FIRST_WAITING];
+  const [waiting, lists, agents, side] = [0, 1, 2, 3].map(() => h("div", { class: "stack" }));
+  const loading = h("p", { class: "quiet", "data-busy": true }, "Loading…");
+  // Ended tasks are paged by the last task of each earlier page, so that new ones do not shift them.
+  let pages = { waiting: 0, queue: 0, passed: [] };
+  let sendBox;
 
-  function more() {
-    recent = Math.min(recent * 4, MOST_RECENT);
+  const turn = (list) => (place) => {
+    pages = { ...pages, [list]: place };
     refresh();
-  }
-
-  function allWaiting() {
-    mostWaiting = Infinity;
-    refresh();
-  }
+  };
 
   async function draw(ending) {
-    const view = await get("overview", { recent }, ending);
+    const { passed, ...places } = pages;
+    const view = await get("overview", { recent: RECENT_PAGE, ...places, ...passed.at(-1) }, ending);
     report(view);
+    if (!sendBox) {
+      sendBox = section("Send a task", compose(signal));
+      loading.replaceWith(sendBox);
+      side.append(agents, environments(signal), spend(signal));
+    }
+    sendBox.hidden = !may("send") || me.agents.length === 0;
     document.title = view.waiting.count ? `(${view.waiting.count}) hopgate` : "hopgate";
-    show(waiting, view.waiting.count > 0 && waitingList(view, mostWaiting, allWaiting));
-    show(lists, queue(view), recentList(view, more));
+    show(waiting, view.waiting.count > 0 && waitingList(view, turn("waiting")));
+    show(lists, queue(view, turn("queue")), recentList(view, passed, turn("passed")));
     show(agents, section("Agents", h("ul", { class: "rows" }, me.agents.map((agent) => agentRow(agent, view)))));
   }
   // A hidden tab keeps the count in its title fresh.
   repeat(2000, signal, draw, { whileHidden: true });
 
-  const sendBox = may("execute") && me.agents.length > 0 && section("Send a task", compose());
-  return h(
-    "div",
-    { class: "columns" },
-    h("h1", { class: "unseen" }, "Overview"),
-    h("div", { class: "stack" }, waiting, sendBox, lists),
-    h("div", { class: "stack" }, agents, may("admin") && environments(signal), spend(signal)),
-  );
+  const main = h("div", { class: "stack" }, waiting, loading, lists);
+  return h("div", { class: "columns" }, h("h1", { class: "unseen" }, "Overview"), main, side);
 }
 
 function taskRow(task, now) {
@@ -59,7 +56,7 @@ function taskRow(task, now) {
     `${task.author} → ${task.worker}`,
     task.hop > 0 && `hop ${task.hop}`,
     task.state === "working" ? `for ${duration(now - task.updatedAt)}` : ago(task.updatedAt, now),
-    task.spent.costUsd !== null && dollars(task.spent.costUsd),
+    task.spent.costUsd !== null && cost(task.spent),
   ];
   return h(
     "a",
@@ -73,35 +70,32 @@ function taskRow(task, now) {
 const list = (tasks, draw) =>
   h("ul", { class: "rows" }, tasks.map((task) => h("li", { "data-key": task.id }, draw(task))));
 
-const unlisted = ({ count, tasks }, what) =>
-  count > tasks.length && h("p", { class: "quiet" }, `And ${(count - tasks.length).toLocaleString("en")} more ${what}.`);
+const aside = (words) => h("p", { class: "aside quiet" }, words);
 
-const moreButton = (label, onclick) => h("button", { type: "button", class: "plain", onclick }, label);
-
-function waitingList({ waiting, now }, most, all) {
-  const rows = list(waiting.tasks.slice(0, most), (task) => [taskRow(task, now), waitingFor(task, now)]);
-  const rest = waiting.count > most ? moreButton(`${waiting.count - most} more…`, all) : unlisted(waiting, "waiting");
-  const card = section("Waiting for a person", rows, rest);
+function waitingList({ waiting, now }, turnTo) {
+  const rows = list(waiting.tasks, (task) => [taskRow(task, now), waitingFor(task, now)]);
+  const card = section("Waiting for a person", rows, numberedPager(waiting, turnTo));
   card.classList.add("attention");
   return card;
 }
 
-function queue({ running, queued, now }) {
-  const tasks = [...running.tasks, ...queued.tasks];
+function queue({ queue, counts, now }, turnTo) {
   return section(
     "Queue",
-    h("p", { class: "aside quiet" }, `${running.count} running · ${queued.count.toLocaleString("en")} queued`),
-    tasks.length ? list(tasks, (task) => taskRow(task, now)) : h("p", { class: "quiet" }, "Nothing is running."),
-    unlisted(running, "running"),
-    unlisted(queued, "queued"),
+    aside(`${counts.running} running · ${counts.queued.toLocaleString("en")} queued`),
+    queue.count ? list(queue.tasks, (task) => taskRow(task, now)) : h("p", { class: "quiet" }, "Nothing is running."),
+    numberedPager(queue, turnTo),
   );
 }
 
-function recentList({ recent, hasMore, now }, more) {
+function recentList({ recent: { tasks, count, hasMore }, now }, passed, turnTo) {
+  const back = passed.length > 0 && (() => turnTo(passed.slice(0, -1)));
+  const on = hasMore && (() => turnTo([...passed, { beforeAt: tasks.at(-1).updatedAt, beforeId: tasks.at(-1).id }]));
   return section(
     "Recent",
-    recent.length ? list(recent, (task) => taskRow(task, now)) : h("p", { class: "quiet" }, "No task has ended yet."),
-    hasMore && moreButton("Show more", more),
+    count > 0 && aside(`${count.toLocaleString("en")} ended`),
+    count ? list(tasks, (task) => taskRow(task, now)) : h("p", { class: "quiet" }, "No task has ended yet."),
+    pager(`Page ${passed.length + 1}`, back, on),
   );
 }
 

@@ -27,7 +27,10 @@ const STANDINGS = {
   question: ["Has a question", "warn"],
 };
 
-export const standing = ({ outcome, state }) => STANDINGS[outcome ?? state] ?? [outcome ?? state, "idle"];
+const UNPUSHED = { pending: ["Push pending", "warn"], refused: ["Not pushed", "bad"] };
+
+export const standing = ({ outcome, state, unpushed }) =>
+  UNPUSHED[unpushed?.state] ?? STANDINGS[outcome ?? state] ?? [outcome ?? state, "idle"];
 
 export const isSettled = ({ state }) => ["completed", "failed", "canceled", "rejected"].includes(state);
 
@@ -61,25 +64,46 @@ export function toast(error) {
   toastTimer = setTimeout(() => show(place), 8000);
 }
 
-const pending = new WeakSet();
+/** Shows `button` as busy while `act` runs, and does nothing if it is busy already. */
+export async function once(button, act) {
+  if (button.hasAttribute("data-busy")) return;
+  button.toggleAttribute("data-busy", true);
+  try {
+    await act();
+  } finally {
+    button.toggleAttribute("data-busy", false);
+  }
+}
 
 /** A button that does something at the gateway, once at a time. */
 export function action(label, act, tone = "", { leaves = true } = {}) {
   async function onclick({ currentTarget: button, detail: clicks }) {
     // The second half of a double click could land on whatever has moved into this place.
-    if (clicks > 1 || pending.has(button)) return;
-    pending.add(button);
-    await act().catch(toast);
+    if (clicks > 1) return;
+    await once(button, () => act().catch(toast));
     // The next refresh may remove this button, and the keyboard's place with it.
     if (clicks === 0 && button === document.activeElement && leaves) {
       document.querySelector("#view").focus({ preventScroll: true });
     }
-    pending.delete(button);
   }
   return h("button", { type: "button", class: tone, "data-key": label, onclick }, label);
 }
 
-export const cancelButton = (task) => may("write") && action("Cancel task", () => post(`tasks/${task.id}/cancel`));
+/** The way through a list that has several pages. `back` and `on` each turn one, where there is one to turn to. */
+export function pager(place, back, on) {
+  const button = (label, turn) =>
+    h("button", { type: "button", class: "plain", "data-key": label, "aria-disabled": !turn && "true", onclick: turn || null }, label);
+  return (back || on) && h("div", { class: "spread pager" }, button("Previous", back), h("small", {}, place), button("Next", on));
+}
+
+/** A pager for a list that is paged by position. */
+export function numberedPager({ from, size, count }, turnTo) {
+  const [first, last, all] = [from + 1, Math.min(from + size, count), count].map((number) => number.toLocaleString("en"));
+  const back = from > 0 && (() => turnTo(from - size));
+  return pager(`${first}–${last} of ${all}`, back, from + size < count && (() => turnTo(from + size)));
+}
+
+export const cancelButton = (task) => may("cancel", task) && action("Cancel task", () => post(`tasks/${task.id}/cancel`));
 
 /** What a task waits for, and the buttons that this caller may press. */
 export function waitingFor(task, now) {
@@ -104,7 +128,7 @@ export function waitingFor(task, now) {
         h("pre", { tabindex: 0 }, JSON.stringify(approval.detail, null, 2)),
       ),
       buttons(
-        may("admin") && me.kind === "person"
+        may("decide", task)
           ? [action("Approve", answer("approve"), "primary"), action("Deny", answer("deny"))]
           : h("span", { class: "quiet" }, "Only a person with the scope agent:admin can answer."),
         h("span", { class: "quiet" }, expiry),
@@ -112,12 +136,12 @@ export function waitingFor(task, now) {
     );
   }
   const waiting = (content) => h("div", { class: "waiting", "data-key": task.outcome }, content);
-  const answer = task.outcome === "question" && may("execute") && h("a", { href: address(task.id) }, "Answer…");
+  const answer = may("answer", task) && h("a", { href: address(task.id) }, "Answer…");
   if (task.outcome !== "hop-cap") return waiting([h("p", {}, task.note), answer]);
   const release = () => post(`admin/hops/reset?${new URLSearchParams({ thread: task.context })}`);
   return waiting(
     buttons(
-      may("admin") && me.kind !== "agent" && action("Continue", release, "primary"),
+      may("continue", task) && action("Continue", release, "primary"),
       cancelButton(task),
       h("span", { class: "quiet" }, "The hop cap is reached."),
     ),

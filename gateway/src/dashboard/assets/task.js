@@ -3,7 +3,7 @@
 import { get, may, me, post, repeat } from "./api.js";
 import { compose } from "./compose.js";
 import { h, show } from "./dom.js";
-import { ago, count, dollars, duration } from "./format.js";
+import { ago, atLeast, cost, count, duration, plural } from "./format.js";
 import { graph } from "./graph.js";
 import { log } from "./log.js";
 import { action, address, avatar, cancelButton, isSettled, section, state, waitingFor } from "./parts.js";
@@ -12,17 +12,19 @@ import { action, address, avatar, cancelButton, isSettled, section, state, waiti
 export function taskView(name, signal, report) {
   const [main, side, waiting] = [0, 1, 2].map(() => h("div", { class: "stack" }));
   const heading = h("div", { class: "stack" });
-  let latest;
+  let latest, replyBox, annotate;
+  main.append(h("p", { class: "quiet", "data-busy": true }, "Loading…"));
 
   function open({ task }) {
     history.replaceState(null, "", address(task.id));
-    const { entries, files } = log(task.id, signal);
+    const logged = log(task.id, signal);
     const to = () => {
-      const answers = latest.outcome === "question" && { task: task.id, agent: task.agent };
+      const answers = may("answer", latest) && { task: task.id, agent: task.agent, skill: latest.answerSkill };
       return { context: task.context, ...answers };
     };
-    main.append(h("section", { class: "card", "aria-label": "Task" }, heading, ...entries, waiting), files);
-    if (may("execute") && me.agents.length > 0) main.append(section("Reply", compose({ agent: task.agent, to })));
+    [replyBox, annotate] = [section("Reply", compose(signal, { agent: task.agent, to })), logged.annotate];
+    const card = h("section", { class: "card", "aria-label": "Task" }, heading, ...logged.entries, waiting);
+    main.replaceChildren(card, logged.files, replyBox);
   }
 
   repeat(2000, signal, async (ending) => {
@@ -31,17 +33,24 @@ export function taskView(name, signal, report) {
       document.title = "Not found · hopgate";
       show(main, section("Not found", h("p", {}, error.message), h("a", { href: "#/" }, "Back to the overview")));
     });
-    if (!view) return true;
+    if (!view) {
+      // The top bar still needs to know who is signed in, and whether the gateway is paused.
+      report(await get("overview", {}, ending));
+      return true;
+    }
     const { task, now } = view;
     const isNew = !latest;
     latest = task;
-    if (isNew) open(view);
     report(view);
+    if (isNew) open(view);
+    annotate({ ...view.decisions, unpushed: task.unpushed });
     document.title = `${task.worker} · ${state(task).textContent} · hopgate`;
     show(heading, header(task), facts(task, now));
     show(waiting, task.state === "auth-required" && waitingFor(task, now));
-    main.classList.toggle("answering", task.outcome === "question");
-    const placeholder = task.outcome === "question" ? "Your answer" : "Your next message in this thread";
+    const answers = may("answer", task);
+    replyBox.hidden = !answers && !(may("send", task) && me.agents.length > 0);
+    main.classList.toggle("answering", answers);
+    const placeholder = answers ? "Your answer" : "Your next message in this thread";
     main.querySelector(".compose textarea")?.setAttribute("placeholder", placeholder);
     show(side, threadCard(view));
   });
@@ -51,7 +60,7 @@ export function taskView(name, signal, report) {
 function header(task) {
   const retry = async () => (location.hash = address((await post(`tasks/${task.id}/retry`)).id));
   const name = task.worker === task.agent ? task.agent : `${task.worker}, for ${task.agent}`;
-  const button = isSettled(task) ? may("execute") && action("Run again", retry) : cancelButton(task);
+  const button = may("retry", task) ? action("Run again", retry) : cancelButton(task);
   return h(
     "header",
     { class: "spread" },
@@ -67,7 +76,7 @@ function facts(task, now) {
   return h(
     "dl",
     { class: "facts" },
-    fact("Cost", costUsd === null ? (turns ? "Unknown" : "None") : dollars(costUsd)),
+    fact("Cost", costUsd === null ? (turns ? "Unknown" : "None") : cost(task.spent)),
     inputTokens + outputTokens > 0 && fact("Tokens", tokens, `${count(cachedTokens)} came from a cache`),
     fact("Time", duration((isSettled(task) ? task.updatedAt : now) - task.createdAt)),
     fact("Asked", ago(task.createdAt, now), new Date(task.createdAt).toLocaleString()),
@@ -76,8 +85,8 @@ function facts(task, now) {
 }
 
 function threadCard({ thread, tasks, task, hasMore }) {
-  const costs = tasks.map(({ spent }) => spent.costUsd).filter((cost) => cost !== null);
-  const total = costs.length > 0 && ` · ${dollars(costs.reduce((sum, cost) => sum + cost))}`;
+  const { usd, unknown } = thread.cost;
+  const total = usd !== null && ` · ${atLeast(usd, unknown > 0 || hasMore)}`;
   const issue = /^https?:\/\//.test(thread.issueUrl)
     ? h("a", { href: thread.issueUrl, target: "_blank", rel: "noreferrer" }, thread.issue)
     : h("code", {}, thread.repo ?? thread.context);
@@ -85,6 +94,7 @@ function threadCard({ thread, tasks, task, hasMore }) {
     "Thread",
     h("p", { class: "aside quiet" }, `${thread.hops} of ${thread.cap} hops`, total),
     h("p", { class: "quiet" }, issue),
+    usd !== null && unknown > 0 && h("p", { class: "quiet" }, `The cost of ${plural(unknown, "task")} is not known in full.`),
     hasMore && h("p", { class: "quiet" }, `These are its latest ${tasks.length} tasks.`),
     graph(tasks, task.id),
   );
