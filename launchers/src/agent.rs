@@ -1,12 +1,6 @@
 //! An agent's config, and the runner that follows from it.
 
-use std::{
-    collections::BTreeMap,
-    env, fmt,
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use http::HeaderValue;
 use secrecy::{ExposeSecret, SecretString};
@@ -188,7 +182,7 @@ impl AgentSpec {
         let needs_one = self.row().is_some_and(|row| row.custom.is_none()) && self.base_url.is_none();
         match self.login_file() {
             _ if self.api_key.is_some() => self.key_variable.clone().map_or(Payer::Key, Payer::Variable),
-            Some(file) if file.is_file() => Payer::Login(file),
+            Some(file) if self.is_login(&file) => Payer::Login(file),
             _ if self.login.is_some() => Payer::Missing,
             _ if needs_one => {
                 let is_credential = |name: &&String| name.ends_with("_TOKEN") || name.ends_with("_KEY");
@@ -203,31 +197,6 @@ impl AgentSpec {
             Kind::Cli(row) => Some(row),
             Kind::Echo | Kind::Chat => None,
         }
-    }
-
-    /// How to give the agent a working key or login.
-    pub(crate) fn login_remedy(&self) -> String {
-        let Self { name, .. } = self;
-        if let Some(variable) = &self.key_variable {
-            return format!("Check the key in {variable}, in the gateway's environment.");
-        }
-        let command = self.row().and_then(|row| row.login.as_ref()).map(|login| &login.command);
-        match command.filter(|command| !command.is_empty()) {
-            _ if self.api_key.is_some() => {
-                format!("Check the `api_key` and `base_url` of the agent `{name}`.")
-            }
-            Some(command) => format!(
-                "Log in with `{command}` as the gateway's user, or set `api_key` for the agent `{name}`."
-            ),
-            None => format!("Check the login or `api_key` of the agent `{name}`."),
-        }
-    }
-
-    fn login_file(&self) -> Option<PathBuf> {
-        let login = self.row()?.login.as_ref()?;
-        let moved =
-            || Some(Path::new(&env::var_os(login.folder_variable.as_ref()?)?).join(login.file.file_name()?));
-        self.login.clone().or_else(moved).or_else(|| Some(Path::new(&env::var_os("HOME")?).join(&login.file)))
     }
 
     fn check_values(&self) -> Result<(), String> {

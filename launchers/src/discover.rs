@@ -2,7 +2,7 @@
 
 use std::env;
 
-use crate::{AgentSpec, Launcher, Payer};
+use crate::{AgentSpec, Launcher, Payer, agent::check_name};
 
 /// A CLI that was found.
 #[derive(Debug, Clone)]
@@ -10,7 +10,7 @@ use crate::{AgentSpec, Launcher, Payer};
 pub struct Discovered {
     /// An agent of the launcher's name.
     pub spec: AgentSpec,
-    /// Its own login if it has one, else the key in its vendor's usual variable.
+    /// Its own login, or the key in its vendor's usual variable.
     pub payer: Payer,
 }
 
@@ -28,7 +28,10 @@ fn find(name: &str) -> Option<Discovered> {
     let key = row.key_variables.iter().find_map(|name| Some((name.clone(), variable(name)?)));
     // A key that is meant for another endpoint must not go to the vendor's, even if that one is mistyped.
     let base_url = row.base_url_variable.as_ref().and_then(variable).map(|url| url.parse()).transpose();
-    if let (Payer::Missing, Some((name, key)), Ok(base_url)) = (spec.payer(), key, base_url) {
+    let model = row.model_variable.as_ref().and_then(variable);
+    let wants_key = spec.payer() == Payer::Missing || row.login.as_ref().is_some_and(|login| login.key_first);
+    if let (true, Some((name, key)), Ok(base_url)) = (wants_key, key, base_url) {
+        spec.model = model.filter(|model| check_name("model", model).is_ok());
         spec.key_variable = Some(name);
         spec.api_key = Some(key.into());
         spec.base_url = base_url;

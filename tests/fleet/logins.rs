@@ -93,5 +93,41 @@ for_each_cli!(with_no_login_and_no_key_the_outcome_is_login);
 async fn with_no_login_and_no_key_the_outcome_is_login(cli: &str) {
     let program = tools::installed(&format!("clis/{cli}"));
     let gateway = Gateway::start(&format!("[agents.a]\nlauncher = {cli:?}\nprogram = {program:?}\n")).await;
-    assert_failed(&gateway.agent("a").send("hello").await, "login", &format!("Log in with `{cli}"));
+    let remedy =
+        if cli == "qwen" { "has ended: set `api_key`".into() } else { format!("Log in with `{cli}") };
+    assert_failed(&gateway.agent("a").send("hello").await, "login", &remedy);
+}
+
+#[tokio::test]
+async fn with_no_config_a_key_pays_before_a_login_that_may_be_stale() {
+    let model = Model::start().await;
+    let mut gateway = Gateway::stopped();
+    let script = format!("cat > /dev/null\n{}", succeeds_with_output_of("echo $OPENAI_MODEL"));
+    for (cli, file, key, server) in [
+        ("qwen", "oauth_creds.json", "OPENAI_API_KEY", "OPENAI_BASE_URL"),
+        ("gemini", "oauth_creds.json", "GEMINI_API_KEY", "GOOGLE_GEMINI_BASE_URL"),
+        ("copilot", "config.json", "COPILOT_PROVIDER_API_KEY", "COPILOT_PROVIDER_BASE_URL"),
+    ] {
+        gateway.put_on_path(cli, &fake_cli(cli, &script)).env(key, MODEL_KEY).env(server, &model.url);
+        gateway.write(&format!("home/.{cli}/{file}"), r#"{"copilotTokens": {"host:a": "stale"}}"#);
+    }
+    let listen = gateway.url.replace("http://", "");
+    gateway.env("GOOGLE_CLOUD_PROJECT", "p").env("OPENAI_MODEL", "my-model");
+    gateway.serve_with(&["--listen", &listen]).await;
+
+    assert_eq!(gateway.agent("qwen").send("go").await.answer(), "my-model");
+    for cli in ["qwen", "gemini", "copilot"] {
+        assert!(gateway.log().contains(&format!("agent {cli}: paid by the key in")), "{cli}");
+    }
+}
+
+#[tokio::test]
+async fn geminis_login_gets_its_project_and_a_refused_account_is_a_login_failure() {
+    let refusal = "This client is no longer supported for Gemini Code Assist for individuals.";
+    let program = fake_cli("gemini", &format!("echo \"In $GOOGLE_CLOUD_PROJECT: {refusal}\" >&2; exit 1"));
+    let mut gateway = Gateway::stopped();
+    gateway.write("home/.gemini/oauth_creds.json", "{}");
+    gateway.env("GOOGLE_CLOUD_PROJECT", "my-project");
+    gateway.configure(&format!("[agents.gemini]\nprogram = {program:?}\n")).serve().await;
+    assert_failed(&gateway.agent("gemini").send("go").await, "login", "In my-project");
 }

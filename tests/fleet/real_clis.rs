@@ -72,6 +72,44 @@ async fn a_read_only_agent_changes_nothing(cli: &str) {
     assert!(!folder_of(&gateway, cli, "workspace").join("made").exists());
 }
 
+#[tokio::test]
+async fn opencode_calls_a_gpt_5_model_in_openais_own_way() {
+    let model = Model::start().await;
+    let gateway = Gateway::start(&(model.agent("opencode") + "model = \"gpt-5\"\neffort = \"high\"\n")).await;
+    let (task, progress) = follow(&gateway.agent("opencode"), "RUN expr 6 + 36").await;
+    assert_eq!((task.answer().trim(), tokens(&task)), ("42", (200, 20)));
+    assert!(!progress.contains("refused"), "{progress}");
+    let request = model.last_request_with("expr 6");
+    assert!(request.path.ends_with("/responses") && request.body["max_tokens"].is_null(), "{}", request.path);
+    assert_eq!(request.body["reasoning"]["effort"], "high");
+}
+
+#[tokio::test]
+async fn claude_with_a_key_fetches_a_page_of_an_allowed_host() {
+    let (model, site, address) =
+        (Model::start().await, tools::scratch("site"), format!("127.0.0.1:{}", free_port()));
+    fs::write(site.join("page.txt"), "The word is quince.").unwrap();
+    let openssl = |arguments: &str| {
+        let mut command = tools::command(which::which("openssl").unwrap());
+        command.current_dir(&site).args(arguments.split(' '));
+        command
+    };
+    let certify = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=site \
+                   -addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out site.pem";
+    Output::of(&mut openssl(certify), "").await.ok();
+    let serve = format!("s_server -quiet -WWW -cert site.pem -key key.pem -accept {address}");
+    let _server = openssl(&serve).stderr(std::process::Stdio::null()).spawn().unwrap();
+    until("the site", async || tokio::net::TcpStream::connect(&address).await.is_ok()).await;
+
+    let mut gateway = Gateway::stopped();
+    gateway.env("NODE_EXTRA_CA_CERTS", &site.join("site.pem").to_string_lossy());
+    gateway.configure(&format!("{}allow_hosts = [{address:?}]\n", model.agent("claude"))).serve().await;
+    let fetch = json!({"url": format!("https://{address}/page.txt"), "prompt": "Which word?"});
+    let (_, progress) = follow(&gateway.agent("claude"), format!("CALL WebFetch {fetch}").as_str()).await;
+    assert!(!progress.contains("refused"), "{progress}");
+    model.last_request_with("The word is quince.");
+}
+
 fn tokens(task: &Task) -> (u64, u64) {
     let count =
         |name: &str| task.meta("usage")[name].as_u64().unwrap_or_else(|| panic!("no {name} in {task:?}"));

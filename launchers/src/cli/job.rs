@@ -61,7 +61,6 @@ pub(super) fn input(row: &Row, prompt: &str, pictures: &[Picture]) -> String {
 pub(super) fn values(agent: &AgentSpec, row: &Row, turn: &Turn, stage: &Stage, proxy: &Proxy) -> Values {
     let (sandboxed, has_login) = (stage.layout.is_some(), proxy.asker.loan.is_some());
     let keyed = proxy.model.is_some() && !has_login;
-    let default_model = row.default_model.as_ref().filter(|_| keyed);
     let has_own = row
         .own_instructions
         .as_ref()
@@ -74,7 +73,7 @@ pub(super) fn values(agent: &AgentSpec, row: &Row, turn: &Turn, stage: &Stage, p
 
     let mut values = Values::default();
     values.set("prompt", Some(prompt(row, turn)));
-    values.set("model", turn.model.as_ref().or(agent.model.as_ref()).or(default_model));
+    agent.choose_model(turn.model.as_deref(), keyed, &mut values);
     values.set("effort", turn.effort.as_ref().or(agent.effort.as_ref()));
     values.set("session", turn.session.as_ref().map(|session| &session.id));
     values.set("new_session", (row.chooses_session && turn.session.is_none()).then(uuid::Uuid::new_v4));
@@ -172,6 +171,9 @@ pub(super) fn prepare(
         ("HOPGATE_COMMAND_URL", asks.then(|| proxy.url("/command"))),
         ("HOPGATE_HELPER", asks.then_some(path(helper_path(stage.layout.is_some())?))),
     ];
+    if values.get("login").is_some() {
+        env.extend(agent.login_variables());
+    }
     env.extend(plan.env.into_iter().chain(agent.env.clone()));
     env.extend(own.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
     let bare = bare(agent, stage);

@@ -97,9 +97,16 @@ pub(crate) struct Row {
     /// The vendor's usual variables, for a gateway with no config.
     pub(crate) base_url_variable: Option<String>,
     pub(crate) key_variables: Vec<String>,
+    pub(crate) model_variable: Option<String>,
     pub(crate) key_check: Option<KeyCheck>,
     /// For a CLI that, given a key, has no model of its own to fall back on.
     pub(crate) default_model: Option<String>,
+    /// Replaces it on any server but that of `base_url`.
+    pub(crate) default_model_elsewhere: Option<String>,
+    /// How the names of models begin that it must call in OpenAI's own way, on any server.
+    pub(crate) openai_models: Vec<String>,
+    /// Programs that its tools run and that it would try to download, each with its package.
+    pub(crate) packages: BTreeMap<String, String>,
     pub(crate) login: Option<Login>,
     /// What it prints when the session to resume does not exist.
     pub(crate) session_gone: Vec<String>,
@@ -143,6 +150,16 @@ pub(crate) struct Login {
     pub(crate) reusable: bool,
     /// What the CLI must reach when it runs on its login.
     pub(crate) hosts: HostList,
+    /// Whether its vendor no longer accepts it.
+    pub(crate) ended: bool,
+    /// Whether, with no config, a key pays before it, since the file says little of whether it works.
+    pub(crate) key_first: bool,
+    /// JSON pointers. If there are any, the file is a login only if one of them finds something.
+    pub(crate) tokens: Vec<String>,
+    /// The gateway's variables that go with it. If there are any, it works only with one of them.
+    pub(crate) variables: Vec<String>,
+    /// What else a person must know to log in.
+    pub(crate) caveat: Option<String>,
 }
 
 /// Arguments, variables and files in the home folder, for the turns in which `when` holds.

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Row;
 
 /// All that a row may write in braces or test with `when`.
-pub(super) const PLACEHOLDERS: [&str; 19] = [
+pub(super) const PLACEHOLDERS: [&str; 21] = [
     "prompt",
     "model",
     "effort",
@@ -18,6 +18,8 @@ pub(super) const PLACEHOLDERS: [&str; 19] = [
     "new_session",
     "base_url",
     "api_key",
+    // `openai` if that is set, else `hopgate`.
+    "provider",
     "tools_url",
     "home",
     "workspace",
@@ -28,6 +30,8 @@ pub(super) const PLACEHOLDERS: [&str; 19] = [
     "picture",
     // These are only ever tested.
     "login",
+    // The server or the model is OpenAI's own.
+    "openai",
     "sandbox",
     "allow_hosts",
     "ask_commands",
