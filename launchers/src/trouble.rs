@@ -8,16 +8,21 @@ use crate::{
 };
 
 /// No provider's window is longer than a month, and a wild figure must not overflow a clock.
-const LONGEST_RESET: Duration = Duration::from_secs(31 * 24 * 60 * 60);
+pub(crate) const LONGEST_RESET: Duration = Duration::from_secs(31 * 24 * 60 * 60);
 
 static QUOTA: Pattern = pattern!(
-    r"(?i-u)(status|error|code|http)\W{0,3}429\b|\b429\W{1,3}too many|too many requests|rate.limit|ratelimiterror|quota.{0,40}(exceed|exhaust|used up|reset|reached|increase)|(exceed|exhaust|insufficient|daily|out of).{0,40}quota|resource.exhausted|usage limit|(hit|reached) your .{0,20}limit|limit reached|credit balance|out of credits"
+    r"(?i-u)(status|error|code|http)\W{0,3}429\b|\b429\W{1,3}too many|too many requests|rate.limit|ratelimiterror|quota.{0,40}(exceed|exhaust|used up|reset|reached|increase)|(exceed|exhaust|insufficient|daily|out of).{0,40}quota|resource.exhausted|usage limit|(hit|reached) your .{0,20}limit|limit reached|credit balance|out of credits|spend(ing)? cap"
 );
 static LOGIN: Pattern = pattern!(
     r"(?i-u)(status|error|code|http)\W{0,3}401\b|unauthori[sz]ed|unauthenticated|authentication.(failed|error|required)|failed to authenticate|no auth(entication| type)|set an auth method|(invalid|incorrect|missing).(x-)?api.key|api key (is )?not valid|not (logged|signed) in|/login\b|(log|sign) in again|token (has |was )?(expired|revoked)|refresh token"
 );
-static LASTING: Pattern =
-    pattern!(r"(?i-u)insufficient_quota|daily|per.?day|usage.limit|credit balance|out of credits");
+/// Google has taken the login, and will not serve its account.
+static ACCOUNT: Pattern = pattern!(
+    r"(?i-u)unsupported_client|ineligibletier|(no longer supported|not eligible) for (gemini|antigravity)|eligibility check failed|requires setting the google_cloud_project|invalid google cloud project|must be a named user"
+);
+static LASTING: Pattern = pattern!(
+    r"(?i-u)insufficient_quota|daily|per.?day|usage.limit|credit balance|out of credits|spend(ing)? cap"
+);
 static RESETS_IN: Pattern = pattern!(
     r"(?i-u)(?:resets?|retry|try again)(?: in| after|Delay\W+|_in_seconds\W+) *((?:[0-9]+(?:\.[0-9]+)? ?(?:days?|hours?|minutes?|mins?|seconds?|secs?|ms|[dhms])? ?)+)"
 );
@@ -48,7 +53,7 @@ impl Trouble {
             Some(402 | 429) => FailureKind::Quota,
             Some(500..) => FailureKind::Error,
             _ if is_match(&QUOTA, message) && !message.contains("Disk quota") => FailureKind::Quota,
-            _ if is_match(&LOGIN, message) => FailureKind::Login,
+            _ if is_match(&LOGIN, message) || is_match(&ACCOUNT, message) => FailureKind::Login,
             Some(403) => FailureKind::Login,
             _ => FailureKind::Error,
         };
@@ -115,6 +120,13 @@ mod tests {
             ("You've hit your limit · resets 3pm", FailureKind::Quota),
             ("[API Error: 401 scripted failure]", FailureKind::Login),
             ("Invalid API key · Please run /login", FailureKind::Login),
+            ("You hit your spend cap set by the owner of your workspace.", FailureKind::Quota),
+            (
+                "This client is no longer supported for Gemini Code Assist for individuals.",
+                FailureKind::Login,
+            ),
+            ("reasonCode: 'UNSUPPORTED_CLIENT',", FailureKind::Login),
+            ("This account requires setting the GOOGLE_CLOUD_PROJECT env var.", FailureKind::Login),
             ("syntax error on line 429", FailureKind::Error),
             ("cp: Disk quota exceeded", FailureKind::Error),
             ("Compiling ratelimit v0.1.0", FailureKind::Error),

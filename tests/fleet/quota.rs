@@ -52,6 +52,17 @@ async fn a_cli_that_reports_its_retries_is_stopped_and_one_that_recovers_is_not(
 }
 
 #[tokio::test]
+async fn codexs_time_of_day_is_read_in_its_own_zone() {
+    let script = r#"at=$(date -d '+210 minutes' '+%b %-dth, %Y %-I:%M %p')
+said="\"message\": \"You've hit your usage limit. Try again at $at.\""
+echo "{\"type\": \"turn.failed\", \"error\": {$said}}""#;
+    let program = fake_cli("codex", script);
+    let gateway =
+        Gateway::start(&format!("[agents.codex]\nprogram = {program:?}\nenv = {{ TZ = \"JST-9\" }}\n")).await;
+    assert_failed(&gateway.agent("codex").send("go").await, "quota", "(in 3h ");
+}
+
+#[tokio::test]
 async fn an_agent_may_wait_for_the_reset_and_resume_its_session() {
     let waits = "wait_for_quota = \"2h\"\n";
     let config =

@@ -14,10 +14,12 @@ use super::{
     folder, job,
     pictures::{self, Picture},
     stage::Stage,
-    supervise::{StderrTail, Stop, Supervisor},
+    stderr::StderrTail,
+    supervise::{Stop, Supervisor},
 };
 use crate::{
     AgentSpec, Ending, Failure, FailureKind, Host, Payer, Tool, Turn,
+    clock::Clock,
     endpoint::Endpoint,
     events::EventSender,
     proxy::{Asker, Egress, Model, Proxy, Tools, Vendor},
@@ -63,7 +65,9 @@ impl Launch<'_> {
         let input = self.stage.input.as_deref().filter(|_| row.pictures != Pictures::None);
         let pictures = pictures::of(turn, input, &report);
         job::add_pictures(row, turn, &self.stage, &pictures, &mut values)?;
-        let listeners = process.start(&job::prepare(agent, row, turn, &self.stage, &proxy, &values)?).await?;
+        let job = job::prepare(agent, row, turn, &self.stage, &proxy, &values)?;
+        report.set_clock(Clock::new(job.env.get("TZ").map(String::as_str), agent.is_sandboxed()));
+        let listeners = process.start(&job).await?;
         for (listener, (_, origin)) in listeners.into_iter().zip(self.stage.loopback_registries()) {
             if let Some(listener) = listener {
                 proxy.clone().serve_registry(listener, origin);
@@ -88,13 +92,13 @@ impl Launch<'_> {
         drop(serving);
         self.loan.iter().for_each(|loan| loan.end());
 
-        stderr_tail.feed(b"\n", &report);
+        let stderr_tail = stderr_tail.finish(&report);
         let stray = decoder.finish(exit == Exit::Code(0), &self.usage_file(), &report);
         let _ = timeout(CLOSE_GRACE, exchange).await;
         while let Ok(event) = events.try_recv() {
             sender.send(event).await;
         }
-        let stderr_tail = [stray].into_iter().chain(stderr_tail.last).filter(|line| !line.is_empty());
+        let stderr_tail = [stray].into_iter().chain(stderr_tail).filter(|line| !line.is_empty());
         Ok(self.ending(stop, exit, stderr_tail.collect(), &report))
     }
 
@@ -180,8 +184,8 @@ impl Launch<'_> {
             }
         };
         let Ending::Failed(failure) = ending else { return ending };
-        let (task, traceparent) = (&turn.task, turn.traceparent.as_deref());
-        tracing::info!(task, agent = agent.name, reason = failure.reason, traceparent, "a turn failed");
+        // The caller logs the public reason. This one has the host's paths.
+        tracing::debug!(task = turn.task, agent = agent.name, reason = failure.reason, "a turn failed");
         Ending::Failed(Failure { reason: self.without_host_paths(&failure.reason), ..failure })
     }
 

@@ -41,8 +41,11 @@ impl Reader for Claude {
         match (kind, event.word("/subtype")) {
             ("system", "init") => report.session(event.text("/session_id")),
             ("system", "api_retry" | "retry") => report.retrying(retry(event)),
-            ("rate_limit_event", _) if event.word("/rate_limit_info/status") == "rejected" => {
-                self.resets_at = event.at("/rate_limit_info/resetsAt").as_u64();
+            ("rate_limit_event", _) => {
+                let limit = event.at("/rate_limit_info");
+                // A window is `rejected` also while extra usage carries on.
+                let stops = limit.word("/status") == "rejected" && limit.at("/isUsingOverage") != true;
+                self.resets_at = limit.at("/resetsAt").as_u64().filter(|_| stops);
             }
             ("stream_event", _) if own => self.delta(event.at("/event"), report),
             ("assistant", _) if event.at("/error").is_null() && event.at("/is_api_error_message") != true => {
@@ -140,9 +143,9 @@ impl Claude {
         if event.at("/is_error") == true || event.word("/subtype").starts_with("error") {
             let cause =
                 ["/error/message", "/errors/0", "/result", "/subtype"].iter().find_map(|at| event.text(at));
-            let mut trouble =
-                Trouble::new(event.at("/api_error_status").as_u64(), cause.unwrap_or("the CLI failed"));
-            if let Some(moment) = self.resets_at {
+            let status = event.at("/api_error_status").as_u64();
+            let mut trouble = Trouble::new(status, cause.unwrap_or("the CLI failed"));
+            if let Some(moment) = self.resets_at.filter(|_| matches!(status, None | Some(429))) {
                 (trouble.kind, trouble.resets_in) = (FailureKind::Quota, Some(trouble::until(moment)));
             }
             return report.end(Outcome::Failed(trouble));

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Fields, Outcome, Reader, Report};
-use crate::{Usage, trouble::Trouble};
+use crate::{FailureKind, Usage, trouble::Trouble};
 
 pub(super) struct Codex;
 
@@ -20,8 +20,11 @@ impl Reader for Codex {
             "item.started" => tool(item, false, report),
             "item.completed" => tool(item, true, report),
             // Only `turn.failed` is final.
-            "error" => report.retrying(Trouble::from_words(event.word("/message"))),
-            "turn.failed" => report.fail(None, event.word("/error/message")),
+            "error" => report.retrying(trouble(event.word("/message"), report)),
+            "turn.failed" => match event.text("/error/message") {
+                Some(message) => report.end(Outcome::Failed(trouble(message, report))),
+                None => report.fail(None, ""),
+            },
             "turn.completed" => {
                 report.session_usage(Usage {
                     input_tokens: event.count("/usage/input_tokens"),
@@ -34,6 +37,15 @@ impl Reader for Codex {
             _ => {}
         }
     }
+}
+
+/// Codex gives the end of a limit as a time of day.
+fn trouble(message: &str, report: &Report) -> Trouble {
+    let mut trouble = Trouble::from_words(message);
+    if trouble.kind == FailureKind::Quota {
+        trouble.resets_in = trouble.resets_in.or_else(|| report.clock().wait_named_in(message));
+    }
+    trouble
 }
 
 fn tool(item: &Value, ended: bool, report: &Report) {

@@ -11,7 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::summarize;
 use crate::{
-    Event, Session, ToolCall, ToolState, Usage, agent::check_name, text, trouble::Trouble, watch::Watch,
+    Event, Session, ToolCall, ToolState, Usage, agent::check_name, clock::Clock, text, trouble::Trouble,
+    watch::Watch,
 };
 
 const TOOL_NAME: usize = 200;
@@ -48,6 +49,7 @@ struct State {
     metered: Usage,
     sent: Usage,
     outcome: Option<Outcome>,
+    clock: Clock,
     has_text: bool,
     new_message: bool,
     calls: HashMap<String, ToolCall>,
@@ -69,6 +71,14 @@ impl Report {
 
     fn send(&self, event: Event) {
         let _ = self.events.send(event);
+    }
+
+    pub(crate) fn set_clock(&self, clock: Clock) {
+        self.state().clock = clock;
+    }
+
+    pub(super) fn clock(&self) -> Clock {
+        self.state().clock.clone()
     }
 
     pub(crate) fn text(&self, text: &str) {
@@ -185,6 +195,10 @@ impl Report {
         self.notice(note, Event::Note);
     }
 
+    pub(crate) fn progress(&self, news: &str) {
+        self.notice(news, Event::Progress);
+    }
+
     pub(crate) fn refused(&self, what: &str) {
         self.notice(what, Event::Refused);
     }
@@ -203,7 +217,7 @@ impl Report {
     /// The CLI says that it will call its model again.
     pub(crate) fn retrying(&self, trouble: Trouble) {
         if !self.watch.model_called() {
-            self.note(&format!("Retrying: {}", trouble.message));
+            self.progress(&format!("Retrying: {}", trouble.message));
         }
         self.watch.retrying(trouble);
     }

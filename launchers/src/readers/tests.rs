@@ -129,6 +129,25 @@ fn an_answer_about_rate_limits_is_still_an_answer() {
 }
 
 #[test]
+fn a_used_up_window_is_the_cause_only_if_it_stopped_the_turn() {
+    let limit = |status, overage| {
+        let info = json!({"status": status, "isUsingOverage": overage, "resetsAt": 4_102_444_800_u64});
+        json!({"type": "rate_limit_event", "rate_limit_info": info})
+    };
+    for (limits, status, kind) in [
+        (vec![limit("rejected", false)], None, FailureKind::Quota),
+        (vec![limit("rejected", true)], None, FailureKind::Error),
+        (vec![limit("rejected", false), limit("allowed", false)], None, FailureKind::Error),
+        (vec![limit("rejected", false)], Some(401), FailureKind::Login),
+    ] {
+        let end =
+            json!({"type": "result", "is_error": true, "result": "It broke", "api_error_status": status});
+        let outcome = read("claude", &lines(&[limits, vec![end]].concat())).outcome;
+        assert!(matches!(&outcome, Some(Outcome::Failed(trouble)) if trouble.kind == kind), "{outcome:?}");
+    }
+}
+
+#[test]
 fn antigravitys_described_events_are_read() {
     let step = |step| json!({"event": "step_update", "step_update": step});
     let reading = read(
