@@ -9,7 +9,7 @@ use axum::{
 use super::*;
 
 /// The statuses and texts of the checks on one subject.
-fn findings(output: &Output, subject: &str) -> String {
+pub(super) fn findings(output: &Output, subject: &str) -> String {
     let report: Value = serde_json::from_str(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
     let checks = report["checks"].as_array().unwrap().iter().filter(|check| check["subject"] == subject);
     checks
@@ -22,8 +22,12 @@ fn findings(output: &Output, subject: &str) -> String {
 async fn each_pinned_cli_is_the_version_that_its_launcher_says_is_tested() {
     let model = Model::start().await;
     let clis = ["claude", "codex", "copilot", "gemini", "grok", "opencode", "qwen"];
+    let tools = fake_cli("rg", "").with_file_name("");
+    let search_path = format!("{}:{}", tools.display(), tools::path());
+    let config = clis.map(|cli| model.agent(cli) + &format!("read_paths = [{tools:?}]\n"));
     let output = Gateway::stopped()
-        .configure(&clis.map(|cli| model.agent(cli)).concat())
+        .env("PATH", &search_path)
+        .configure(&config.concat())
         .cli(&["doctor", "--json"])
         .await;
 
@@ -41,7 +45,9 @@ async fn each_fault_of_an_agent_is_named_with_its_fix() {
     let models = async |headers: HeaderMap| {
         if headers["x-api-key"] == "right-key" { StatusCode::OK } else { StatusCode::UNAUTHORIZED }
     };
-    let server = web_server(Router::new().route("/v1/models", get(models))).await;
+    let llamas = get(async || json!({"data": [{"id": "llama3.2"}]}).to_string());
+    let server =
+        web_server(Router::new().route("/v1/models", get(models)).route("/local/models", llamas)).await;
     let (old, broken) =
         (fake_cli("claude", "echo 0.1.0"), fake_cli("claude", "echo 'no libfoo' >&2; exit 127"));
     let agent = |name: &str, launcher: &str, program: &PathBuf| {
@@ -56,6 +62,11 @@ async fn each_fault_of_an_agent_is_named_with_its_fix() {
         agent("broken", "claude", &broken),
         agent("absent", "codex", &old.with_file_name("codex")),
         agent("agy", "antigravity", &old),
+        agent("folder", "claude", &old.with_file_name("")),
+        agent("new", "claude", &fake_cli("claude", "echo '2.1.3580 (Claude Code)'")),
+        agent("local", "qwen", &old) + &key("right-key", &format!("{server}/local")),
+        agent("ended", "qwen", &old) + "login = \"login.json\"\n",
+        agent("blind", "opencode", &old) + "env = { PATH = \"/nowhere\" }\n",
     ];
     let mut gateway = Gateway::stopped();
     gateway.write("login.json", "{}");
@@ -71,7 +82,14 @@ async fn each_fault_of_an_agent_is_named_with_its_fix() {
         ("broken", "no libfoo"),
         ("broken", "claude auth login"),
         ("absent", "Install `codex`"),
+        ("absent", "is not at the path that the config gives (`program` is \"/"),
+        ("absent", "or correct this agent's `program`"),
+        ("folder", "is not an executable file"),
         ("agy", "was not run for real"),
+        ("new", "newer than the tested"),
+        ("local", "`qwen3-coder-plus`, which its server does not list; set its `model`"),
+        ("ended", "own login has ended: set `api_key`"),
+        ("blind", "the package `ripgrep`"),
     ] {
         let found = findings(&output, &format!("agent {agent}"));
         assert!(found.contains(words), "no {words:?} for {agent} in: {found}");

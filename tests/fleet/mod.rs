@@ -2,9 +2,14 @@
 
 mod checkout;
 mod custom;
+mod cut_starts;
 mod doctor;
+mod floods;
+mod live;
+mod log;
 mod logins;
 mod network;
+mod notes;
 mod outcomes;
 mod pictures;
 mod processes;

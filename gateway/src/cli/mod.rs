@@ -75,7 +75,11 @@ enum Command {
     /// Add, search and forget what agents remember across threads
     Memory(memory::Memory),
     /// Try the sandbox, each agent and the forge, and name the fix for what fails
-    Doctor,
+    Doctor {
+        /// Also run a real turn and its resume with these agents, or with all. This spends tokens
+        #[arg(long, value_name = "AGENT", num_args = 0..)]
+        live: Option<Vec<String>>,
+    },
     /// Write a config for the installed CLIs, and set Gitea up for it. Safe to repeat
     Init(Box<crate::init::Init>),
     #[command(flatten)]
@@ -102,6 +106,9 @@ impl Cli {
     pub(crate) fn start_log(&self) {
         if let Command::Serve { log_format, .. } = self.command {
             telemetry::start_log(log_format, "info,rmcp=warn");
+        } else if let Command::Doctor { .. } = self.command {
+            // CLIs ask the tools' server for what it does not offer, which is no finding.
+            telemetry::start_log(LogFormat::Text, "warn,rmcp=error");
         } else {
             telemetry::start_log(LogFormat::Text, "warn");
         }
@@ -140,7 +147,9 @@ impl Cli {
             Command::Init(init) => {
                 init.run(global.config.as_deref(), global.data_dir.as_deref(), global.json).await
             }
-            Command::Doctor => crate::doctor::run(&global.load()?, global.json).await,
+            Command::Doctor { live } => {
+                crate::doctor::run(&global.load()?, live.as_deref(), global.json).await
+            }
             Command::Config(ConfigCommand::Schema) => {
                 print_json(&crate::config::schema()).map(|()| ExitCode::SUCCESS)
             }

@@ -150,9 +150,17 @@ fn find_program(agent: &AgentSpec, row: &Row) -> Result<Install, Failure> {
     let program = agent.program.as_ref().unwrap_or(&row.program);
     Install::find(program).ok_or_else(|| {
         let name = program.file_name().unwrap_or_default().display();
-        let reason =
-            format!("the agent `{}` needs `{name}`, which is not installed or not executable", agent.name);
-        Failure::new(FailureKind::Error, reason, format!("Install `{name}`, or set this agent's `program`."))
+        let flaw = match program.metadata() {
+            _ if program.components().count() == 1 => "is not on the gateway's PATH",
+            Ok(_) => "is not an executable file",
+            Err(_) => "is not at the path that the config gives",
+        };
+        let verb = if agent.program.is_some() { "correct" } else { "set" };
+        Failure::new(
+            FailureKind::Error,
+            format!("the agent `{}` needs `{name}`, which {flaw}", agent.name),
+            format!("Install `{name}`, or {verb} this agent's `program`."),
+        )
     })
 }
 

@@ -8,7 +8,7 @@ use super::{job, stage::Stage};
 use crate::{
     AgentSpec, Failure, FailureKind, Payer, Turn,
     endpoint::Endpoint,
-    sandbox::{Exit, Pipes, Process, system},
+    sandbox::{Exit, Job, Pipes, Process, system},
     text,
 };
 
@@ -25,6 +25,8 @@ pub struct Trial {
     pub version: Option<String>,
     /// The version that hopgate's tests run. `None` if they do not run this CLI.
     pub tested_version: Option<String>,
+    /// The packages that some of its tools need, and whose programs it cannot see.
+    pub missing_packages: Vec<String>,
 }
 
 /// Starts an empty sandbox with the flags that turns use.
@@ -77,11 +79,13 @@ impl AgentSpec {
         let stage = Stage::new(self, row, &turn).await?;
         let (mut process, Pipes { stdout, stderr, .. }) = Process::open(stage.layout.clone()).await?;
 
-        let mut version = None;
+        let (mut version, mut missing_packages) = (None, Vec::new());
         if row.custom.is_none() {
             let mut job = job::bare(self, &stage);
             job.args.push("--version".into());
             job.env.extend(self.env.clone());
+            let missing = row.packages.iter().filter(|(program, _)| !sees(&stage, &job, program));
+            missing_packages.extend(missing.map(|(_, package)| package.clone()));
             process.start(&job).await?;
             let (mut stdout, mut stderr) = (stdout.take(MAX_OUTPUT), stderr.take(MAX_OUTPUT));
             let (mut out, mut err) = (Vec::new(), Vec::new());
@@ -100,6 +104,13 @@ impl AgentSpec {
             process.close().await;
         }
         let (program, tested_version) = (stage.install.program, row.tested_version.clone());
-        Ok(Some(Trial { program, version, tested_version }))
+        Ok(Some(Trial { program, version, tested_version, missing_packages }))
     }
+}
+
+/// Whether the job finds this program on its `PATH`.
+fn sees(stage: &Stage, job: &Job, program: &str) -> bool {
+    let shows = |path: &PathBuf| stage.layout.as_ref().is_none_or(|layout| layout.shows(path));
+    let mut found = which::which_in_all(program, job.env.get("PATH"), "/").into_iter().flatten();
+    found.any(|path| shows(&path) && path.canonicalize().is_ok_and(|path| shows(&path)))
 }
