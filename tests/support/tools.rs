@@ -25,6 +25,9 @@ pub fn project(path: &str) -> PathBuf {
 
 /// Something that `scripts/setup.sh` installs, such as `bin/node` or `clis/claude`.
 pub fn installed(path: &str) -> PathBuf {
+    // `scripts/newest_clis.sh` names another folder of `.tools` for the CLIs.
+    let other = std::env::var("HOPGATE_TEST_CLIS").ok().zip(path.strip_prefix("clis/"));
+    let path = &other.map_or(path.to_owned(), |(folder, cli)| format!("{folder}/{cli}"));
     let found = project(".tools").canonicalize().map(|tools| tools.join(path));
     found
         .ok()
