@@ -147,7 +147,12 @@ async fn a_thread_whose_issue_was_deleted_goes_on_in_a_new_one() {
     forge.api("alice", "DELETE", &deleted.path(), Value::Null).await;
 
     let second = claude.send(Message::new("after").after(&first)).await;
-    let all_given_up = async || gateway.cli(&["outbox", "list"]).await.ok().matches("stuck").count() >= 2;
+    // Any number of statuses may come before the reply, which alone is tried from the agent's account.
+    let statuses =
+        async || Some(gateway.log().split_once("account cannot comment")?.0.matches("given_up=true").count());
+    let statuses = eventually("the reply's try", statuses).await.max(1);
+    let all_given_up =
+        async || gateway.cli(&["outbox", "list"]).await.ok().matches("stuck").count() > statuses;
     until("the status and the reply to be given up", all_given_up).await;
     undelivered(&gateway, "deleted").await;
     assert_eq!(issues_in(&forge, &forge.audit_repo).await, 0);
