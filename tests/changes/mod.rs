@@ -6,6 +6,7 @@ mod budgets;
 mod commits;
 mod cuts;
 mod following;
+mod large;
 mod policy;
 mod pull_requests;
 mod repo;
