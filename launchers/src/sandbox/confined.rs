@@ -136,8 +136,11 @@ impl Confined {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
 
-        let child = spawn::spawn(command, args).await?;
-        let output = tokio::time::timeout(self.time_limit, collect(child, &self.stdin, self.output_limit));
+        let mut started = spawn::spawn(command, args, sandboxed).await?;
+        let output = tokio::time::timeout(
+            self.time_limit,
+            collect(&mut started.child, &self.stdin, self.output_limit),
+        );
         let output = output.await.map_err(|_| ConfinedError::TimedOut(self.time_limit))??;
         if sandboxed && !output.status.success() && output.stderr.starts_with(b"bwrap: ") {
             return Err(ConfinedError::Sandbox(spawn::explain(&String::from_utf8_lossy(&output.stderr))));
@@ -146,7 +149,7 @@ impl Confined {
     }
 }
 
-async fn collect(mut child: Child, input: &[u8], limit: usize) -> Result<Output, ConfinedError> {
+async fn collect(child: &mut Child, input: &[u8], limit: usize) -> Result<Output, ConfinedError> {
     let stdin = child.stdin.take();
     let feed = async {
         if let Some(mut stdin) = stdin {

@@ -22,6 +22,7 @@ mod seccomp;
 pub(crate) mod servers;
 mod services;
 mod spawn;
+mod started;
 pub(crate) mod system;
 mod tree;
 

@@ -12,11 +12,11 @@ use std::{
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, Interest},
     net::{TcpListener, UnixStream, unix::pipe},
-    process::{Child, ChildStderr, ChildStdout, Command},
+    process::{ChildStderr, ChildStdout, Command},
     time::timeout,
 };
 
-use super::{Exit, Job, Layout, Mount, cgroup::Cgroup, control, init, spawn};
+use super::{Exit, Job, Layout, Mount, cgroup::Cgroup, control, init, spawn, started::Started};
 use crate::{Failure, FailureKind, helper};
 
 const HELPER_INSIDE: &str = "/.hopgate/helper";
@@ -26,7 +26,7 @@ const MAX_MESSAGE: u64 = 32 << 10;
 
 /// A sandbox. Dropping it kills everything in it.
 pub(crate) struct Process {
-    child: Child,
+    started: Started,
     socket: UnixStream,
     cgroup: Option<Cgroup>,
     sandboxed: bool,
@@ -68,8 +68,8 @@ impl Process {
         args.push(init::ARGUMENT.into());
         let (ours, theirs) = net::UnixStream::pair().map_err(broken)?;
         command.env_clear().stdin(OwnedFd::from(theirs)).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = spawn::spawn(command, args).await.map_err(broken)?;
-        let (Some(stdout), Some(stderr)) = (child.stdout.take(), child.stderr.take()) else {
+        let mut started = spawn::spawn(command, args, sandboxed).await.map_err(broken)?;
+        let (Some(stdout), Some(stderr)) = (started.child.stdout.take(), started.child.stderr.take()) else {
             return Err(broken(io::ErrorKind::BrokenPipe.into()));
         };
 
@@ -77,7 +77,7 @@ impl Process {
             Ok(Ok((socket, listener, stdin))) => {
                 let address = listener.local_addr().map_err(broken)?;
                 Ok((
-                    Self { child, socket, cgroup: None, sandboxed },
+                    Self { started, socket, cgroup: None, sandboxed },
                     Pipes { listener, address, stdin, stdout, stderr },
                 ))
             }
@@ -97,7 +97,7 @@ impl Process {
     /// Gives a listener for each address in [`Job::listen`] that the sandbox has.
     pub(crate) async fn start(&mut self, job: &Job) -> Result<Vec<Option<TcpListener>>, Failure> {
         let send = async {
-            if let Some(bubblewrap) = self.child.id().filter(|_| self.sandboxed) {
+            if let Some(bubblewrap) = self.started.child.id().filter(|_| self.sandboxed) {
                 self.cgroup = Cgroup::around_children_of(bubblewrap, job)?;
             }
             let mut line = serde_json::to_vec(job)?;
@@ -123,8 +123,8 @@ impl Process {
     /// Kills what still runs, waits until it is gone, and says how the job ended.
     pub(crate) async fn close(mut self) -> Exit {
         let _ = self.socket.shutdown().await;
-        if timeout(START_STOP_TIMEOUT, self.child.wait()).await.is_err() {
-            let _ = self.child.kill().await;
+        if timeout(START_STOP_TIMEOUT, self.started.child.wait()).await.is_err() {
+            let _ = self.started.child.kill().await;
         }
         let mut report = Vec::new();
         let _ =

@@ -12,13 +12,9 @@ use std::{
 };
 
 use rustix::fs::{MemfdFlags, memfd_create};
-use tokio::{
-    process::{Child, Command},
-    runtime::Handle,
-    sync::oneshot,
-};
+use tokio::{process::Command, runtime::Handle, sync::oneshot};
 
-use super::{Layout, args::Arg, overlay, root, seccomp};
+use super::{Layout, args::Arg, overlay, root, seccomp, started::Started};
 use crate::{Failure, FailureKind, helper, text};
 
 type Work = Box<dyn FnOnce() + Send>;
@@ -49,8 +45,8 @@ pub(super) fn bubblewrap(layout: &Layout) -> Result<(Command, Vec<Arg>), Failure
     Ok((command, layout.args(filter)))
 }
 
-/// Starts the command with these arguments, in its own process group: Ctrl-C is the gateway's to handle.
-pub(super) async fn spawn(mut command: Command, args: Vec<Arg>) -> io::Result<Child> {
+/// Starts the command with these arguments. `sandboxed` is whether it is, or becomes, bubblewrap.
+pub(super) async fn spawn(command: Command, args: Vec<Arg>, sandboxed: bool) -> io::Result<Started> {
     static SPAWNER: LazyLock<io::Result<mpsc::Sender<Work>>> = LazyLock::new(|| {
         let (sender, queue) = mpsc::channel::<Work>();
         thread::Builder::new().name("spawner".into()).spawn(|| queue.into_iter().for_each(|work| work()))?;
@@ -59,16 +55,16 @@ pub(super) async fn spawn(mut command: Command, args: Vec<Arg>) -> io::Result<Ch
     let gone = || io::Error::other("the thread that starts processes is gone");
     let (reply, child) = oneshot::channel();
     let runtime = Handle::current();
-    command.process_group(0).kill_on_drop(true);
+
     let work = move || {
         let _entered = runtime.enter();
-        let _ = reply.send(start(command, args));
+        let _ = reply.send(start(command, args, sandboxed));
     };
     SPAWNER.as_ref().map_err(|_| gone())?.send(Box::new(work)).map_err(|_| gone())?;
     child.await.map_err(|_| gone())?
 }
 
-fn start(mut command: Command, args: Vec<Arg>) -> io::Result<Child> {
+fn start(mut command: Command, args: Vec<Arg>, sandboxed: bool) -> io::Result<Started> {
     // Any child started meanwhile inherits these too, which is why data never holds a secret.
     let mut inherited = Vec::new();
     for arg in args {
@@ -84,7 +80,7 @@ fn start(mut command: Command, args: Vec<Arg>) -> io::Result<Child> {
             }
         };
     }
-    command.spawn()
+    Started::new(&mut command, sandboxed)
 }
 
 /// The failure for what bubblewrap printed. Its words may hold paths of the host, so they go to the log.
