@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::{spent::Spent, terms::Terms};
+use crate::{spent::Spent, task_note::TaskNote, terms::Terms};
 
 /// One request to one agent in one thread. Its text and answer are in its events.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -129,6 +129,12 @@ pub struct Next {
     pub report: String,
     /// The last event that a reply in the thread already covers.
     pub replied: u64,
+    /// What its readers should know afterwards, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<TaskNote>,
+    /// What the audit needs of a long reply, read ahead so that no write has to wait for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply_summary: Option<serde_json::Value>,
 }
 
 /// How far a task has come.

@@ -29,6 +29,8 @@ pub mod hops;
 pub mod lifecycle;
 #[doc(hidden)]
 pub mod mask;
+#[doc(hidden)]
+pub mod notes;
 mod observer;
 mod offer;
 #[doc(hidden)]
@@ -37,6 +39,8 @@ pub mod policy;
 pub mod push;
 #[doc(hidden)]
 pub mod recovery;
+#[doc(hidden)]
+pub mod replies;
 #[doc(hidden)]
 pub mod request;
 #[doc(hidden)]

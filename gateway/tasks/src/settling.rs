@@ -6,6 +6,7 @@ use crate::{
     admission::{Origin, admit},
     ending::end,
     error::Result,
+    replies::Summary,
     request::Request,
     rows::load_thread,
     rules::Rules,
@@ -14,8 +15,9 @@ use crate::{
 
 /// Ends a task for good. The summonses in a completed task's reply become hops in the same transaction.
 pub fn settle(rules: &Rules, tx: &mut Tx, task: &mut Task, outcome: Outcome, note: String) -> Result<()> {
+    let may_summon = outcome == Outcome::Ok && !Summary::summons_nobody(tx, task)?;
     let seq = end(rules, tx, task, outcome, note)?;
-    if outcome == Outcome::Ok { summon(rules, tx, task, seq) } else { Ok(()) }
+    if may_summon { summon(rules, tx, task, seq) } else { Ok(()) }
 }
 
 fn summon(rules: &Rules, tx: &mut Tx, task: &Task, through: u64) -> Result<()> {

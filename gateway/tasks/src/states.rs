@@ -8,7 +8,9 @@ use serde_json::json;
 use crate::{
     audit::{self, GATEWAY, LONGEST_SAID, ReplyDetail, audit},
     error::Result,
+    notes,
     observer::Change,
+    replies::Summary,
     rules::Rules,
     text,
 };
@@ -108,24 +110,20 @@ pub fn resume(rules: &Rules, tx: &mut Tx, task: &mut Task, resume_prompt: String
 /// Puts what the agent has said since its last reply into the thread.
 pub(crate) fn speak(rules: &Rules, tx: &mut Tx, task: &mut Task, through: u64) -> Result<()> {
     let after = task.next.replied;
-    let reply = tx.reply(&task.id, after, through)?;
+    let reply = Summary::take(tx, task, through)?;
     let is_output = |event: &Event| matches!(event, Event::Artifact(file) if file.name != "patch");
     let is_worth_posting = after == 0
-        || !reply.is_empty()
+        || !reply.start.is_empty()
+        || notes::on_output(task, after, through).next().is_some()
         || !matches!(task.outcome, Some(Outcome::Ok | Outcome::Approval))
         || tx.files_and_notes(&task.id, after, through)?.iter().any(is_output);
     let said = is_worth_posting.then(|| {
         let ending =
             if matches!(task.outcome, Some(Outcome::Ok | Outcome::Approval)) { "" } else { &task.note };
-        format!("{}\n\n{ending}", text::cut(&reply, LONGEST_SAID)).trim().to_owned()
+        format!("{}\n\n{ending}", reply.start).trim().to_owned()
     });
-    let detail = ReplyDetail {
-        outcome: task.outcome,
-        after,
-        through,
-        reply: text::digest([&reply]),
-        usage: task.spent,
-    };
+    let detail =
+        ReplyDetail { outcome: task.outcome, after, through, reply: reply.digest, usage: task.spent };
     tx.audit(
         audit::entry(&task.thread, AuditKind::Reply, &task.worker, &detail)?.about(&task.id).saying(said),
     )?;

@@ -10,6 +10,7 @@ mod launch;
 mod login;
 mod pictures;
 mod stage;
+mod stderr;
 mod supervise;
 mod trial;
 
@@ -113,7 +114,7 @@ impl Cli {
             Arc::new(Loan::new(file, login, home, self.agent.limits.turn_timeout).map_err(unreadable)?);
         let mut acquired = pin!(loan.acquire());
         if tokio::time::timeout(NOTABLE_WAIT, &mut acquired).await.is_err() {
-            sender.send(Event::Note("Waiting for another turn that uses the same login.".into())).await;
+            sender.send(Event::Progress("Waiting for another turn that uses the same login.".into())).await;
             acquired.await;
         }
         loan.sync().map_err(unreadable)?;

@@ -1,6 +1,6 @@
 //! Reads a running CLI until it has ended, and ends it when it should not go on.
 
-use std::{collections::VecDeque, pin::pin, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use tokio::{
     io::AsyncReadExt,
@@ -10,13 +10,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::stderr::StderrTail;
 use crate::{
     AgentSpec, Event, Failure, FailureKind,
     events::EventSender,
-    readers::{Decoder, Lines, Outcome, Piece, Report},
+    readers::{Decoder, Outcome, Report},
     sandbox::Process,
-    text,
-    trouble::Trouble,
 };
 
 /// For a CLI to save its session and exit by itself, once it has given its result.
@@ -24,8 +23,9 @@ const AFTER_RESULT: Duration = Duration::from_secs(3);
 /// Between SIGTERM and SIGKILL.
 const AFTER_SIGNAL: Duration = Duration::from_secs(1);
 const CHUNK: usize = 32 << 10;
-const STDERR_LINE: u64 = 16 << 10;
-const STDERR_LINES: usize = 40;
+/// Lines are read in slices of this size, since each line costs time, however short it is.
+const SLICE: usize = 1 << 10;
+const LONGEST_BUSY: Duration = Duration::from_millis(2);
 
 /// Why the gateway ended a CLI that had given no result.
 pub(super) enum Stop {
@@ -64,7 +64,8 @@ impl Supervisor<'_> {
         let (mut stop, mut ending, mut signaled) = (None, false, false);
         let (mut out, mut err) = (Vec::with_capacity(CHUNK), Vec::with_capacity(CHUNK));
         let (mut out_open, mut err_open) = (true, true);
-        let mut room = agent.limits.output_size;
+        let (mut room, mut pace) = (agent.limits.output_size, Pace::default());
+        let slice = if matches!(decoder, Decoder::Text(_)) { usize::MAX } else { SLICE };
 
         while out_open || err_open {
             tokio::select! {
@@ -89,8 +90,12 @@ impl Supervisor<'_> {
             }
             let size = (out.len() + err.len()) as u64;
             out.truncate(room.try_into().unwrap_or(usize::MAX));
-            decoder.feed(&out, report);
-            stderr_tail.feed(&err, report);
+            for bytes in out.chunks(slice) {
+                pace.work(|| decoder.feed(bytes, report)).await;
+            }
+            for bytes in err.chunks(SLICE) {
+                pace.work(|| stderr_tail.feed(bytes, report)).await;
+            }
             out.clear();
             err.clear();
             match room.checked_sub(size) {
@@ -108,34 +113,20 @@ pub(crate) fn too_much_output(agent: &AgentSpec) -> Failure {
     Failure::new(FailureKind::Limit, reason, "Ask for less output, or raise `output_size`.")
 }
 
-/// The end of a CLI's standard error.
-pub(super) struct StderrTail {
-    lines: Lines,
-    pub(super) last: VecDeque<String>,
-    /// What it prints if the session that it was told to resume is gone.
-    session_gone: Vec<String>,
+/// Lets other tasks run now and then. Tokio counts reads, and one read of short lines can be much work.
+#[derive(Default)]
+struct Pace {
+    busy: Duration,
 }
 
-impl StderrTail {
-    pub(super) fn new(session_gone: Vec<String>) -> Self {
-        Self { lines: Lines::new(STDERR_LINE), last: VecDeque::new(), session_gone }
-    }
-
-    pub(super) fn feed(&mut self, bytes: &[u8], report: &Report) {
-        self.lines.feed(bytes, |piece| {
-            let Piece::Line(line) = piece else { return };
-            let line = text::one_line(line);
-            if line.is_empty() {
-                return;
-            }
-            if self.session_gone.iter().any(|words| line.contains(words)) && !report.has_progress() {
-                report.end(Outcome::SessionGone);
-            }
-            report.watch.stray_line(Trouble::from_words(&line));
-            if self.last.len() == STDERR_LINES {
-                self.last.pop_front();
-            }
-            self.last.push_back(line);
-        });
+impl Pace {
+    async fn work(&mut self, work: impl FnOnce()) {
+        let began = Instant::now();
+        work();
+        self.busy += began.elapsed();
+        if self.busy >= LONGEST_BUSY {
+            self.busy = Duration::ZERO;
+            tokio::task::yield_now().await;
+        }
     }
 }

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt, stream::Fuse};
 use hopgate_launchers::{self as launchers, Ending, Events, Failure, FailureKind, Session};
-use hopgate_ledger::{AuditKind, Event, Spent, ToolCall, ToolState, Tx};
+use hopgate_ledger::{AuditKind, Event, Spent, ToolCall, ToolState, Topic, Tx};
 use hopgate_tasks::{
     Change, Result, Rules, budget, lifecycle,
     mask::{MaskedStream, Masker},
+    notes,
+    replies::Summary,
     rows::load_task,
     text,
 };
@@ -18,8 +20,12 @@ use tokio_util::sync::CancellationToken;
 use crate::{runtime::Run, settings::Agent, store::Store};
 
 const MOST_PER_COMMIT: usize = 256;
+/// A commit takes no more events once it has this many bytes. All other writes wait for it, the lease's too.
+const LARGEST_COMMIT: usize = 256 << 10;
 /// Keeps an event small enough for every client, even with each character escaped.
 const LONGEST_CHUNK: usize = 256 << 10;
+/// A longer reply is read ahead of the transaction that ends its task.
+const LONG_REPLY: usize = 256 << 10;
 const LONGEST_PROGRESS: usize = 8 << 10;
 /// Text that follows a commit this closely waits for more, so that a fast model does not cost a commit a word.
 const TEXT_INTERVAL: Duration = Duration::from_millis(25);
@@ -38,12 +44,15 @@ pub(super) enum Ended {
 #[derive(Default)]
 pub(super) struct Records {
     pub(super) events: Vec<Event>,
+    /// Those that stay on the task.
+    pub(super) notes: Vec<(Topic, String)>,
     pub(super) show_progress: bool,
     used: Vec<Spent>,
     /// The turn's [`budget::estimate`], if it has changed.
     estimate: Option<f64>,
     /// With the last audit entry that it knows of.
     session: Option<(Session, u64)>,
+    summary: Option<Summary>,
 }
 
 impl Records {
@@ -72,6 +81,12 @@ impl Records {
             };
             lifecycle::audit(tx, &task, kind, &task.worker, &detail)?;
         }
+        for (topic, note) in &self.notes {
+            notes::keep(rules, tx, &mut task, *topic, note)?;
+        }
+        if let Some(summary) = &self.summary {
+            summary.store(tx, &mut task)?;
+        }
         if let Some((session, seen)) = &self.session {
             tx.save_session(&task.thread, &task.seat(), session, *seen)?;
         }
@@ -91,10 +106,12 @@ impl Records {
 
     fn is_only_text(&self) -> bool {
         self.events.iter().all(|event| matches!(event, Event::Text(_)))
+            && self.notes.is_empty()
             && !self.show_progress
             && self.used.is_empty()
             && self.estimate.is_none()
             && self.session.is_none()
+            && self.summary.is_none()
     }
 
     fn add_text(&mut self, mut text: &str) {
@@ -115,6 +132,7 @@ pub(super) struct Recorder<'a> {
     agent: &'a Agent,
     seen: u64,
     reply: MaskedStream,
+    reply_size: usize,
     booked: Spent,
     estimate: f64,
     /// Whether the turn has done what only a model does.
@@ -131,6 +149,7 @@ impl<'a> Recorder<'a> {
             agent,
             seen,
             reply: MaskedStream::default(),
+            reply_size: 0,
             booked: Spent::default(),
             estimate: 0.0,
             used_model: false,
@@ -146,7 +165,7 @@ impl<'a> Recorder<'a> {
         stop: &CancellationToken,
     ) -> Result<(Ended, Records)> {
         let has_forge = self.store.config().rules.has_forge();
-        let mut batches = events.ready_chunks(MOST_PER_COMMIT);
+        let mut events = events.fuse();
         let (mut progress_due, mut progress_changed) = (Instant::now() + PROGRESS_INTERVAL, true);
         let mut over_budget: Option<(String, Instant)> = None;
         let mut text_due = Instant::now();
@@ -163,7 +182,7 @@ impl<'a> Recorder<'a> {
                     self.records.show_progress = true;
                     Some(Vec::new())
                 }
-                batch = batches.next() => batch,
+                batch = next_batch(&mut events) => batch,
                 () = sleep_until(text_due), if !self.records.events.is_empty() => Some(Vec::new()),
             };
             let Some(batch) = batch else {
@@ -187,7 +206,8 @@ impl<'a> Recorder<'a> {
                 text_due = now + TEXT_INTERVAL;
             }
             let (records, id) = (std::mem::take(&mut self.records), self.run.task.clone());
-            progress_changed |= records.events.iter().any(|event| !matches!(event, Event::Text(_)));
+            progress_changed |= !records.notes.is_empty()
+                || records.events.iter().any(|event| !matches!(event, Event::Text(_)));
             if let Some(why) =
                 self.store.write_retrying(move |rules, tx| records.store(rules, tx, &id)).await?
             {
@@ -208,7 +228,20 @@ impl<'a> Recorder<'a> {
             (Ending::Canceled, Some((why, _))) => Ended::OverBudget(why),
             (ending, _) => Ended::Turn(ending),
         };
+        if self.reply_size > LONG_REPLY {
+            self.read_ahead().await?;
+        }
         Ok((ended, self.records))
+    }
+
+    /// Stores the rest of the reply, and reads all of it where that holds up no write.
+    async fn read_ahead(&mut self) -> Result<()> {
+        let (records, id) = (std::mem::take(&mut self.records), self.run.task.clone());
+        self.store.write_retrying(move |rules, tx| records.store(rules, tx, &id)).await?;
+        let (config, id) = (self.store.config(), self.run.task.clone());
+        let read = move |tx: &Tx| Summary::read_ahead(&config.rules, tx, &load_task(tx, &id)?);
+        self.records.summary = Some(self.store.read_retrying(read).await?);
+        Ok(())
     }
 
     fn update_estimate(&mut self, cut_short: bool) {
@@ -226,7 +259,10 @@ impl<'a> Recorder<'a> {
         self.used_model |= matches!(event, launchers::Event::ToolCall(_))
             || (matches!(event, launchers::Event::Text(_)) && self.agent.runner.needs().history);
         match event {
-            launchers::Event::Text(chunk) => self.records.add_text(&self.reply.push(masker, &chunk)),
+            launchers::Event::Text(chunk) => {
+                self.reply_size += chunk.len();
+                self.records.add_text(&self.reply.push(masker, &chunk));
+            }
             launchers::Event::ToolCall(reported) => {
                 let state = match reported.state {
                     launchers::ToolState::Started => ToolState::Started,
@@ -248,11 +284,50 @@ impl<'a> Recorder<'a> {
                 self.records.used.push(budget::growth(&mut self.booked, &usage, self.agent.prices))
             }
             launchers::Event::Session(session) => self.records.session = Some((session, self.seen)),
-            launchers::Event::Note(note) => self.records.events.push(Event::Note(short(&note))),
+            launchers::Event::Note(note) => self.records.notes.push((Topic::Turn, short(&note))),
+            launchers::Event::Progress(news) => self.records.events.push(Event::Note(short(&news))),
             launchers::Event::Refused(what) => self.records.events.push(Event::Refused(short(&what))),
             launchers::Event::Result(ending) => return Some(ending),
             _ => {}
         }
         None
+    }
+}
+
+/// The next event, and those that have arrived with it.
+async fn next_batch(events: &mut Fuse<Events>) -> Option<Vec<launchers::Event>> {
+    let first = events.next().await?;
+    let (mut bytes, mut batch) = (size(&first), vec![first]);
+    while batch.len() < MOST_PER_COMMIT
+        && bytes < LARGEST_COMMIT
+        && let Some(Some(event)) = events.next().now_or_never()
+    {
+        bytes += size(&event);
+        batch.push(event);
+    }
+    Some(batch)
+}
+
+fn size(event: &launchers::Event) -> usize {
+    use launchers::Event::{Note, Progress, Refused, Result, Session, Text, ToolCall, Usage};
+    match event {
+        Text(text) | Note(text) | Progress(text) | Refused(text) => text.len(),
+        ToolCall(call) => call.input.len() + call.output.len(),
+        Usage(_) | Session(_) | Result(_) | _ => 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_backlog_of_text_is_taken_in_small_batches() {
+        let text = launchers::Event::Text("y".repeat(LARGEST_COMMIT / 4));
+        let (mut events, mut lengths) = (futures::stream::repeat(text).take(9).boxed().fuse(), Vec::new());
+        while let Some(batch) = next_batch(&mut events).await {
+            lengths.push(batch.len());
+        }
+        assert_eq!(lengths, [4, 4, 1]);
     }
 }
