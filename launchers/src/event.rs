@@ -17,8 +17,10 @@ pub enum Event {
     Usage(Usage),
     /// The session that the next turn can resume. A later one replaces an earlier one.
     Session(Session),
-    /// Progress that a person should see, such as a retry or a skipped line.
+    /// Something that a person should know, also after the turn, such as a skipped line.
     Note(String),
+    /// Something that matters only while the turn runs, such as a retry.
+    Progress(String),
     /// Something that the turn tried and was refused: a host, a command or a tool.
     Refused(String),
     /// The turn is over.

@@ -115,6 +115,7 @@ async fn input_has_what_people_attached_in_this_repository_and_nothing_else() {
         comment_with(&forge, &issue, "codex", "bot.txt", "no").await,
         upload(&forge, "alice", &format!("{private}/1"), "private.txt", "no").await,
         comment_with(&forge, &issue, "alice", "large.txt", vec![b'x'; 2000]).await,
+        comment_with(&forge, &issue, "alice", "keys.zip", format!("\0ghp_{:036}", 1)).await,
     ];
     let elsewhere = comment_with(&forge, &other, "alice", "elsewhere.txt", "no").await;
     let links = unwanted
@@ -130,12 +131,13 @@ async fn input_has_what_people_attached_in_this_repository_and_nothing_else() {
         let files = "\n\n2-log.txt:on a comment\nlinked.txt:on another issue\nlog.txt:on the issue\n";
         assert!(reply.body.ends_with(files), "{}", reply.body);
     }
-    assert_eq!(proxy.calls("GET /attachments/").len(), 6);
+    assert_eq!(proxy.calls("GET /attachments/").len(), 8);
     let told = issue.comments_with("gateway", "<!-- hopgate:notice").await;
     assert!(
         matches!(&told[..], [once] if once.body.contains("`large.txt` is not given") && once.body.contains("not followed")),
         "{told:?}"
     );
+    assert!(told[0].body.contains("`keys.zip` is not given to the agent: it is binary"), "{told:?}");
 }
 
 #[tokio::test]

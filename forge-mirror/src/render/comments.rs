@@ -11,6 +11,7 @@ use crate::marker::Marker;
 pub const LARGEST_COMMENT: usize = 60_000;
 const LONGEST_REQUEST: usize = 8_000;
 const LONGEST_REASON: usize = 2_000;
+const NOTES_SIZE: usize = 8_000;
 const TOOL_LIST_SIZE: usize = 8_000;
 
 /// A comment, and the files to attach to it.
@@ -73,6 +74,8 @@ pub struct Status<'a> {
     pub progress: Option<&'a str>,
     /// More about the state, as Markdown.
     pub note: &'a str,
+    /// What readers should know of the task besides, as plain text.
+    pub notes: &'a [&'a str],
     /// The id and hash of the newest entry in the thread's audit chain.
     pub audit_head: Option<(u64, &'a str)>,
 }
@@ -88,13 +91,31 @@ impl<'a> Status<'a> {
         request: &'a str,
         state: &'a str,
     ) -> Self {
-        Self { task, agent, caller, door, hop, request, state, progress: None, note: "", audit_head: None }
+        Self {
+            task,
+            agent,
+            caller,
+            door,
+            hop,
+            request,
+            state,
+            progress: None,
+            note: "",
+            notes: &[],
+            audit_head: None,
+        }
     }
 
     /// With the latest progress, and more about the state.
     #[must_use]
     pub fn with_details(self, progress: Option<&'a str>, note: &'a str) -> Self {
         Self { progress, note, ..self }
+    }
+
+    /// With the task's notes.
+    #[must_use]
+    pub fn with_notes(self, notes: &'a [&'a str]) -> Self {
+        Self { notes, ..self }
     }
 
     /// With the newest entry of the thread's audit chain.
@@ -123,6 +144,14 @@ impl<'a> Status<'a> {
         }
         if !self.note.trim().is_empty() {
             body += &format!("\n{}\n", tame(cut(self.note, LONGEST_REASON), true));
+        }
+        if !self.notes.is_empty() {
+            let notes = self.notes.join("\n");
+            let shown = cut(&notes, NOTES_SIZE);
+            body += &format!("\n**Notes:**\n\n{}", fenced("text", shown));
+            if shown.len() < notes.len() {
+                body += "\n*Cut here. `hopgate tasks show` has all notes.*\n";
+            }
         }
         if let Some((id, hash)) = self.audit_head {
             body += &format!("\n<sub>audit {id} `{hash}`</sub>");

@@ -27,7 +27,7 @@ pub enum ReplyFile {
         /// The forge's own words.
         reason: String,
     },
-    /// The gateway did not keep it, and says why in these words.
+    /// The gateway did not keep it as it was, and says why in these words.
     LeftOut(String),
 }
 

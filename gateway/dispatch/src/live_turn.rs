@@ -4,11 +4,11 @@ use std::{collections::HashMap, sync::Mutex};
 
 use async_trait::async_trait;
 use hopgate_launchers::{Action, Host, Tool, ToolReply, Verdict};
-use hopgate_ledger::{AuditKind, Event, Outcome, Task, Tx};
+use hopgate_ledger::{AuditKind, Event, Outcome, Task, Topic, Tx};
 use hopgate_tasks::{
     Error, Result, Rules,
     approvals::{self, Gate},
-    lifecycle,
+    lifecycle, notes,
     policy::Proposal,
     rows::load_task,
     text,
@@ -100,9 +100,7 @@ impl LiveTurn {
 
     /// Tells the task's readers something. A turn that is over has nobody left to tell.
     pub(crate) async fn note(&self, note: String) {
-        let _ = self
-            .write(move |rules, tx, task| Ok(tx.append(&task.id, Event::Note(rules.masker.mask(&note)))?))
-            .await;
+        let _ = self.write(move |rules, tx, task| notes::keep(rules, tx, task, Topic::Turn, &note)).await;
     }
 
     /// Like [`LiveTurn::note`], for something that the turn was refused.

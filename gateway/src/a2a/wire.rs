@@ -35,6 +35,7 @@ pub(super) fn task(snapshot: Snapshot, history_length: Option<usize>) -> Task {
     let (translator, status) = (Translator::new(&snapshot), Status::from(&snapshot.task));
     let Snapshot { task, thread, history, reply, artifacts, .. } = snapshot;
     let repo = thread.repository().or_else(|| thread.issue_repository().map(Repository::Forge));
+    let notes = Vec::from_iter(task.next.notes.iter().map(|note| &note.text));
     let mut facts = outcome(&status);
     facts.extend(present([
         ("agent", json!(task.agent)),
@@ -43,6 +44,7 @@ pub(super) fn task(snapshot: Snapshot, history_length: Option<usize>) -> Task {
         ("issueUrl", json!(thread.issue_url)),
         ("hop", json!(task.hop)),
         ("parent", json!(task.parent)),
+        ("notes", json!(Some(notes).filter(|notes| !notes.is_empty()))),
     ]));
     let older = history.len().saturating_sub(history_length.unwrap_or(usize::MAX));
     let history = Vec::from_iter(history.into_iter().skip(older).filter_map(|update| match update.event {

@@ -110,6 +110,7 @@ pub(super) struct Metadata {
     pub(super) issue_url: String,
     pub(super) hop: Option<u32>,
     pub(super) parent: String,
+    pub(super) notes: Vec<String>,
     /// Shown as it came.
     pub(super) usage: Option<Value>,
 }

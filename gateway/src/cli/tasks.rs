@@ -177,7 +177,8 @@ fn show(target: &Target, task: &Task) -> anyhow::Result<()> {
         ("status", task.status.message.as_ref().map(|message| text_of(&message.parts)).unwrap_or_default()),
         ("changed", changed(task)),
     ];
-    let Metadata { agent, outcome, approval, repo, issue_url, hop, parent, usage } = Metadata::of(task);
+    let Metadata { agent, outcome, approval, repo, issue_url, hop, parent, notes, usage } =
+        Metadata::of(task);
     facts.extend([
         ("agent", agent),
         ("outcome", outcome),
@@ -189,6 +190,7 @@ fn show(target: &Target, task: &Task) -> anyhow::Result<()> {
         ("usage", usage.map(|usage| usage.to_string()).unwrap_or_default()),
     ]);
     facts.push(("artifacts", Vec::from_iter(artifacts.iter().map(named)).join(", ")));
+    facts.extend(notes.into_iter().map(|note| ("note", note)));
     facts.push(("request", request(task)));
     for (label, fact) in facts.iter().filter(|(_, fact)| !fact.is_empty()) {
         print(&format!("{label:<10} {fact}"))?;

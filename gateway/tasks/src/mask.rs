@@ -117,7 +117,20 @@ impl Masker {
         }
     }
 
-    /// Masks the stretches of a file that are text.
+    /// Masks a text file. A binary file is left as it is, as a mask would break it.
+    #[must_use]
+    pub fn screen(&self, file: &mut File) -> Screened {
+        if !file.content.utf8_chunks().any(|chunk| self.0.whole.is_match(chunk.valid())) {
+            return Screened::Whole;
+        }
+        if is_binary(&file.content) {
+            return Screened::Withheld;
+        }
+        self.mask_file(file);
+        Screened::Masked
+    }
+
+    /// Masks the stretches of a file that are text. For a file that may be binary, see [`Masker::screen`].
     pub fn mask_file(&self, file: &mut File) {
         let mut masked = Vec::with_capacity(file.content.len());
         for chunk in file.content.utf8_chunks() {
@@ -126,6 +139,28 @@ impl Masker {
         }
         file.content = masked;
     }
+}
+
+/// What [`Masker::screen`] found in a file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Screened {
+    /// No secret.
+    Whole,
+    /// A secret in a text, which is now masked.
+    Masked,
+    /// A secret in a binary file, which must not be stored.
+    Withheld,
+}
+
+/// Why a file is [`Screened::Withheld`], for the note that says so.
+pub const WHY_WITHHELD: &str = "it is binary and holds what looks like a secret, and a mask would break it";
+
+/// PDF and `ar` files can be plain ASCII, and still count their own bytes.
+fn is_binary(content: &[u8]) -> bool {
+    content.contains(&0)
+        || str::from_utf8(content).is_err()
+        || content.starts_with(b"%PDF-")
+        || content.starts_with(b"!<arch>\n")
 }
 
 /// Masks a text that arrives in chunks exactly as if it had come whole.
@@ -190,6 +225,20 @@ mod tests {
             "a".repeat(30)
         );
         assert_eq!(MASKER.mask(&text), expected);
+    }
+
+    #[test]
+    fn a_text_file_is_masked_and_a_binary_one_is_never_changed() {
+        for (content, screened, left) in [
+            (&b"a hunter-two"[..], Screened::Masked, Some(&b"a [masked]"[..])),
+            (b"\0\xff hunter", Screened::Whole, None),
+            (b"name\0\0hunter-two", Screened::Withheld, None),
+            (b"\xff hunter-two", Screened::Withheld, None),
+            (b"%PDF-1.4 (hunter-two)", Screened::Withheld, None),
+        ] {
+            let mut file = File::new("", "", content.to_vec());
+            assert_eq!((MASKER.screen(&mut file), &*file.content), (screened, left.unwrap_or(content)));
+        }
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     error::{Error, Result},
-    mask::Masker,
+    mask::{Masker, Screened, WHY_WITHHELD},
     text,
 };
 
@@ -104,11 +104,14 @@ impl Request {
         }
         let digest = self.digest();
         name_files(&mut self.files);
-        self.files.iter_mut().for_each(|file| masker.mask_file(file));
+        let withheld = self.files.extract_if(.., |file| masker.screen(file) == Screened::Withheld);
+        let withheld =
+            withheld.map(|file| format!("The file `{}` is not in /input: {WHY_WITHHELD}.", file.name));
+        let notes = withheld.collect();
         self.text = masker.mask(&self.text);
         self.message.iter_mut().for_each(|message| masker.mask_json(message));
         self.options.iter_mut().for_each(|options| masker.mask_json(options));
-        Ok(Checked { request: self, digest })
+        Ok(Checked { request: self, digest, notes })
     }
 
     /// What makes two messages with one id the same message.
@@ -132,6 +135,8 @@ pub struct Checked {
     pub request: Request,
     /// Of its id and content, before masking.
     pub(crate) digest: String,
+    /// On the files that were withheld.
+    pub(crate) notes: Vec<String>,
 }
 
 impl Checked {

@@ -65,7 +65,7 @@ impl Model {
 
         let on_wait = |note: String| {
             report.watch.active();
-            report.note(&note);
+            report.progress(&note);
         };
         match self.endpoint.send(upstream, on_wait).await {
             Ok(answer) => {
@@ -76,7 +76,7 @@ impl Model {
             }
             Err(rejection) => {
                 if let Some(retry_window) = self.retry_window(&rejection, report).filter(|_| is_call) {
-                    report.note(&format!("A model call failed: {}", rejection.trouble.message));
+                    report.progress(&format!("A model call failed: {}", rejection.trouble.message));
                     report.watch.refused(rejection.trouble, retry_window);
                 }
                 let mut response = plain(rejection.status, rejection.body);

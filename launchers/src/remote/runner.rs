@@ -227,7 +227,7 @@ impl Call {
             TaskState::Submitted | TaskState::Working | TaskState::Unspecified => {
                 let note = said?;
                 self.size += note.len() as u64;
-                self.emit(Event::Note(note)).await;
+                self.emit(Event::Progress(note)).await;
                 None
             }
         }

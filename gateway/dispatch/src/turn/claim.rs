@@ -91,7 +91,7 @@ pub(super) fn claim(turns: &Turns, rules: &Rules, tx: &mut Tx, id: &str) -> Resu
         && placement::take_seat(&turns.node, &agent, tx, &task)?
     {
         let note = "The agent's session and uncommitted files are on another node, so it starts cold from the thread.";
-        announce(rules, tx, &task, note)?;
+        announce(rules, tx, &mut task, note)?;
     }
     Ok(Claim::Launched(Box::new(Launch::load(tx, task, resume_prompt)?)))
 }

@@ -8,8 +8,12 @@ use std::{
 };
 
 use hopgate_launchers::Turn;
-use hopgate_ledger::{Event, File};
-use hopgate_tasks::{Rules, text};
+use hopgate_ledger::File;
+use hopgate_tasks::{
+    Rules,
+    mask::{Screened, WHY_WITHHELD},
+    text,
+};
 
 use super::launch::Launch;
 use crate::{
@@ -20,6 +24,8 @@ use crate::{
 };
 
 const MOST_FILES: usize = 64;
+/// A folder with more that cannot be returned is not read to its end.
+const MOST_LEFT_OUT: usize = 32;
 const DEEPEST: usize = 8;
 /// The artifacts that the gateway makes.
 const RESERVED: [&str; 2] = ["reply", "patch"];
@@ -56,61 +62,94 @@ pub(super) async fn make(
     tokio::task::spawn_blocking(make).await?
 }
 
+/// What a turn has left in its output folder.
+#[derive(Default)]
+pub(super) struct Collected {
+    pub(super) files: Vec<File>,
+    /// On each file that is left out or masked.
+    pub(super) notes: Vec<String>,
+}
+
 impl Scratch {
-    /// Turns the output folder's files into artifacts, with a note for each that is left out.
-    pub(super) async fn collect(self, config: Arc<Config>) -> Vec<Event> {
+    pub(super) async fn collect(self, config: Arc<Config>) -> Collected {
         let collect = move || {
-            let mut events = output_files(&config.rules, &self.folder.join("output"));
+            let mut found = output_files(&config.rules, &self.folder.join("output"));
             // Removing folders takes a millisecond, and empty ones can wait for the next turn.
-            let is_used = !events.is_empty() || self.folder.join("input").exists();
+            let is_used =
+                !found.files.is_empty() || !found.notes.is_empty() || self.folder.join("input").exists();
             if is_used && let Err(error) = remove_all(&self.folder) {
-                events.push(Event::Note(format!("The turn's output folder could not be removed: {error}.")));
+                found.notes.push(format!("The turn's output folder could not be removed: {error}."));
             }
-            events
+            found
         };
         tokio::task::spawn_blocking(collect).await.unwrap_or_default()
     }
 }
 
 /// Nothing of the turn runs any more, so what is a plain file now stays one. Links are never followed.
-fn output_files(rules: &Rules, folder: &Path) -> Vec<Event> {
-    let (mut events, mut room) = (Vec::new(), rules.limits.artifact_size);
+fn output_files(rules: &Rules, folder: &Path) -> Collected {
+    let (mut found, mut room) = (Collected::default(), rules.limits.artifact_size);
     let walk = walkdir::WalkDir::new(folder)
         .min_depth(1)
         .max_depth(DEEPEST)
         .follow_root_links(false)
         .sort_by_file_name();
     let is_leaf = |entry: &walkdir::DirEntry| !entry.file_type().is_dir() || entry.depth() == DEEPEST;
-    for entry in walk.into_iter().filter(|entry| entry.as_ref().map_or(true, is_leaf)) {
+    for (seen, entry) in walk.into_iter().filter(|entry| entry.as_ref().map_or(true, is_leaf)).enumerate() {
         let path = entry.as_ref().map_or_else(|error| error.path().unwrap_or(folder), |entry| entry.path());
         let path = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
         let name = text::line(&rules.masker.mask(&path), 1000);
-        let left_out = |why: &str| Event::Note(format!("The output `{name}` is left out: {why}."));
-        if events.len() == MOST_FILES {
-            events.push(left_out(&format!("a turn returns at most {MOST_FILES} files, so the rest are too")));
+        // Short, so that a comment has room for the reason.
+        let output = format!("The output `{}`", text::cut(&name, 80));
+        let left_out = |why: &str| format!("{output} is left out: {why}.");
+        if found.files.len() == MOST_FILES {
+            found
+                .notes
+                .push(left_out(&format!("a turn returns at most {MOST_FILES} files, so the rest are too")));
             break;
         }
-        let Ok(entry) = &entry else {
-            events.push(left_out("the folder cannot be read"));
-            continue;
+        if seen - found.files.len() == MOST_LEFT_OUT {
+            found
+                .notes
+                .push(left_out(&format!("{MOST_LEFT_OUT} could not be returned, so the rest are not read")));
+            break;
+        }
+        let mut file = match read_output(entry.ok(), name, room) {
+            Ok(file) => file,
+            Err(why) => {
+                found.notes.push(left_out(&why));
+                continue;
+            }
         };
-        let mut content = Vec::new();
-        let mut read = || fs::File::open(entry.path())?.take(room as u64 + 1).read_to_end(&mut content);
-        events.push(match entry.file_type().is_file().then(&mut read) {
-            None => left_out(&format!("it is not a plain file at most {DEEPEST} folders deep")),
-            Some(Err(error)) => left_out(&error.to_string()),
-            Some(Ok(size)) if size > room => {
-                left_out("the turn's files are larger than `limits.artifact_size`")
+        let size = file.content.len();
+        match rules.masker.screen(&mut file) {
+            Screened::Whole => {}
+            Screened::Masked => {
+                found.notes.push(format!("{output} holds what looks like a secret, which is masked."))
             }
-            Some(Ok(size)) => {
-                room -= size;
-                let media_type = mime_guess::from_path(entry.path()).first_or_octet_stream().to_string();
-                let name = if RESERVED.contains(&&*name) { format!("output/{name}") } else { name.clone() };
-                let mut file = File::new(name, media_type, content);
-                rules.masker.mask_file(&mut file);
-                Event::Artifact(file)
+            Screened::Withheld => {
+                found.notes.push(left_out(WHY_WITHHELD));
+                continue;
             }
-        });
+        }
+        room -= size;
+        found.files.push(file);
     }
-    events
+    found
+}
+
+/// A file of at most `room` bytes, or why it is left out.
+fn read_output(entry: Option<walkdir::DirEntry>, name: String, room: usize) -> Result<File, String> {
+    let entry = entry.ok_or("the folder cannot be read")?;
+    if !entry.file_type().is_file() {
+        return Err(format!("it is not a plain file at most {DEEPEST} folders deep"));
+    }
+    let mut content = Vec::new();
+    let mut read = || fs::File::open(entry.path())?.take(room as u64 + 1).read_to_end(&mut content);
+    if read().map_err(|error| error.to_string())? > room {
+        return Err("the turn's files are larger than `limits.artifact_size`".into());
+    }
+    let media_type = mime_guess::from_path(entry.path()).first_or_octet_stream().to_string();
+    let name = if RESERVED.contains(&&*name) { format!("output/{name}") } else { name };
+    Ok(File::new(name, media_type, content))
 }

@@ -1,12 +1,10 @@
-//! Notes about a turn that outlast its status.
+//! Notes about a turn that the whole thread should see.
 
-use hopgate_ledger::{Event, Task, Tx};
-use hopgate_tasks::{Result, Rules};
+use hopgate_ledger::{Task, Topic, Tx};
+use hopgate_tasks::{Result, Rules, notes};
 
-/// A note that the thread keeps. A status comment shows only the latest note, and only until the task ends.
-pub(super) fn announce(rules: &Rules, tx: &mut Tx, task: &Task, note: &str) -> Result<()> {
-    let note = rules.masker.mask(note);
-    rules.notice(tx, &task.thread, &note)?;
-    tx.append(&task.id, Event::Note(note))?;
-    Ok(())
+/// Keeps a note on the task, and gives it a comment of its own in the thread.
+pub(super) fn announce(rules: &Rules, tx: &mut Tx, task: &mut Task, note: &str) -> Result<()> {
+    rules.notice(tx, &task.thread, &rules.masker.mask(note))?;
+    notes::keep(rules, tx, task, Topic::Thread, note)
 }

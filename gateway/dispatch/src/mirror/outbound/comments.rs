@@ -1,10 +1,12 @@
 //! Reads a task's status and reply out of the ledger.
 
+use std::collections::HashMap;
+
 use hopgate_forge_mirror::{
     Marker,
     render::{Reply, ReplyFile, Status, ToolUse},
 };
-use hopgate_ledger::{Asked, Event, Outcome, Spent, State, ToolCall, ToolState, Tx};
+use hopgate_ledger::{Asked, Event, Outcome, Spent, State, ToolCall, ToolState, Topic, Tx};
 use hopgate_tasks::{
     Result,
     rows::{load_task, load_thread},
@@ -25,6 +27,8 @@ pub(super) async fn status(poster: &Poster<'_>, task: &str) -> Fallible<()> {
         let request = dialogue(&tx.requests(&id)?);
         let progress = match tx.latest_progress(&id)?.filter(|_| !task.state.is_settled()) {
             Some(Event::Tool(call)) => Some(format!("{} {}", call.name, call.input)),
+            // A note that stays on the task has its own place.
+            Some(Event::Note(note)) if task.next.notes.iter().any(|kept| kept.text == note) => None,
             Some(Event::Note(note) | Event::Refused(note)) => Some(note),
             _ => None,
         };
@@ -34,11 +38,14 @@ pub(super) async fn status(poster: &Poster<'_>, task: &str) -> Fallible<()> {
             format!("{} for {}", task.worker, task.agent)
         };
         let (door, state) = (task.door.to_string(), state_of(&task));
-        // A turn's failure and its question are in the reply, and an approval has its notice.
+        // How a turn failed or was stopped, and its question, are in the reply, and an approval has its notice.
         let is_said_elsewhere = matches!(task.outcome, Some(Outcome::Question | Outcome::Approval))
-            || (task.state == State::Failed && task.spent.turns > 0);
+            || (matches!(task.state, State::Failed | State::Rejected) && task.spent.turns > 0);
+        let notes = task.next.notes.iter().filter(|note| matches!(note.topic, Topic::Input | Topic::Turn));
+        let notes = Vec::from_iter(notes.map(|note| &*note.text));
         let status = Status::new(&id, &agent, &task.author, &door, task.hop, &request, &state)
             .with_details(progress.as_deref(), if is_said_elsewhere { "" } else { &task.note })
+            .with_notes(&notes)
             .with_audit_head(thread.audit_seq, &thread.audit_head);
         Ok((status.render(&stamp), task))
     });
@@ -137,19 +144,24 @@ impl TurnRecord {
                 Some(_) => failure = Some(ending.note),
             }
         }
-        let (agent, output) = (load_task(tx, task)?.worker, Output::read(tx, task, after, through)?);
-        Ok(Self { agent, answer, failure, tools, refusals, usage: used, output })
+        let task = load_task(tx, task)?;
+        let output = Output::read(tx, &task, after, through)?;
+        Ok(Self { agent: task.worker, answer, failure, tools, refusals, usage: used, output })
     }
 }
 
 /// Each tool call once, with how it ended, and what the agent was refused.
 fn tool_calls(events: Vec<Event>) -> (Vec<ToolUse>, Vec<String>) {
     let (mut calls, mut refusals) = (Vec::<ToolCall>::new(), Vec::new());
+    let mut places = HashMap::<String, usize>::new();
     for event in events {
         if let Event::Tool(call) = event {
-            match calls.iter_mut().rfind(|begun| begun.id == call.id) {
+            match places.get(&call.id).and_then(|place| calls.get_mut(*place)) {
                 Some(begun) if call.state != ToolState::Started => begun.state = call.state,
-                Some(_) | None => calls.push(call),
+                Some(_) | None => {
+                    places.insert(call.id.clone(), calls.len());
+                    calls.push(call);
+                }
             }
         } else if let Event::Refused(what) = event {
             refusals.push(what);
@@ -161,7 +173,8 @@ fn tool_calls(events: Vec<Event>) -> (Vec<ToolUse>, Vec<String>) {
 
 fn usage(spent: &Spent) -> Option<String> {
     let Spent { input_tokens, cached_tokens, output_tokens, cost_usd, .. } = *spent;
-    let cost = cost_usd.map_or_else(|| "cost unknown".to_owned(), |cost| format!("USD {cost:.4}"));
+    let bound = if spent.is_partial { "at least " } else { "" };
+    let cost = cost_usd.map_or_else(|| "cost unknown".to_owned(), |cost| format!("{bound}USD {cost:.4}"));
     (input_tokens > 0 || output_tokens > 0 || cost_usd.is_some())
         .then(|| format!("{input_tokens} tokens in ({cached_tokens} cached), {output_tokens} out, {cost}"))
 }

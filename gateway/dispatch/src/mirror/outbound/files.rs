@@ -6,8 +6,8 @@
 use std::collections::HashSet;
 
 use hopgate_forge_mirror::{ForgeError, model::Attachment, render::ReplyFile};
-use hopgate_ledger::{Event, File, ItemRef, Tx};
-use hopgate_tasks::Result;
+use hopgate_ledger::{Event, File, ItemRef, Task, Tx};
+use hopgate_tasks::{Result, notes};
 
 use super::poster::Posted;
 use crate::forge::Fallible;
@@ -22,27 +22,22 @@ const MOST_ATTEMPTS: u32 = 20;
 /// What a turn left in `/output`.
 pub(super) struct Output {
     files: Vec<File>,
-    /// The notes on those that were not kept.
-    left_out: Vec<String>,
+    /// On those that were left out or masked.
+    notes: Vec<String>,
 }
 
 impl Output {
-    pub(super) fn read(tx: &Tx, task: &str, after: u64, through: u64) -> Result<Self> {
-        let (mut files, mut left_out) = (Vec::new(), Vec::new());
-        for event in tx.files_and_notes(task, after, through)? {
-            if let Event::Artifact(file) = event {
-                files.extend((file.name != "patch").then_some(file));
-            } else if let Event::Note(note) = event
-                && note.starts_with("The output `")
-            {
-                left_out.push(note);
-            }
-        }
-        Ok(Self { files, left_out })
+    pub(super) fn read(tx: &Tx, task: &Task, after: u64, through: u64) -> Result<Self> {
+        let file = |event| if let Event::Artifact(file) = event { Some(file) } else { None };
+        let files = tx.files_and_notes(&task.id, after, through)?.into_iter().filter_map(file);
+        Ok(Self {
+            files: files.filter(|file| file.name != "patch").collect(),
+            notes: notes::on_output(task, after, through).map(Into::into).collect(),
+        })
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.left_out.is_empty()
+        self.files.is_empty() && self.notes.is_empty()
     }
 
     /// Harmless to repeat. Returns what became of each file, those that were kept first and in order.
@@ -81,7 +76,7 @@ impl Output {
                 None => ReplyFile::Refused { name: file.name.clone(), reason },
             }
         });
-        Ok(outcomes.chain(self.left_out.iter().cloned().map(ReplyFile::LeftOut)).collect())
+        Ok(outcomes.chain(self.notes.iter().cloned().map(ReplyFile::LeftOut)).collect())
     }
 
     /// Points an answer's links into `/output` at the attachments.
