@@ -2,10 +2,12 @@
 
 use hopgate_launchers::Ending;
 use hopgate_ledger::{Outcome, Stage, Task, Tx};
-use hopgate_tasks::{Result, Rules, lifecycle};
+use hopgate_tasks::{Result, Rules, lifecycle, text};
 
 use super::{notes::announce, quota, recorder::Ended, service::Turns};
 use crate::failure;
+
+const LONGEST_LOGGED: usize = 300;
 
 /// `commits` is whether the turn may have changed a checkout. A fallback is given the same `resume_prompt`.
 pub(super) fn conclude(
@@ -43,12 +45,14 @@ pub(super) fn conclude(
         }
         Ending::Failed(failure) => match quota::fallback(&turns.store.config(), task, failure) {
             Some(fallback) => {
-                let note =
-                    format!("{} `{}` takes over from `{}`.", failure.reason, fallback.name, task.worker);
+                let reason = failure.reason.trim_end_matches(['.', ' ']);
+                let note = format!("{reason}. `{}` takes over from `{}`.", fallback.name, task.worker);
+                let reason = text::line(&rules.masker.mask(reason), LONGEST_LOGGED);
+                tracing::info!(task = task.id, agent = task.worker, reason, "a fallback takes over");
                 announce(rules, tx, task, &note)?;
                 task.next.news = resume_prompt.map(Into::into);
                 task.worker.clone_from(&fallback.name);
-                lifecycle::requeue(rules, tx, task, &note)?;
+                lifecycle::requeue(rules, tx, task, "")?;
                 // Policy has allowed the task only for the agent that was asked.
                 lifecycle::offer(rules, tx, task)
             }
