@@ -76,7 +76,8 @@ async fn steps_on_one_agent_run_side_by_side_and_are_canceled_with_their_parent(
     })
     .await;
 
-    assert_eq!(twice.cancel(task.id()).await.unwrap().state(), "canceled");
+    let canceled = twice.cancel(task.id()).await.unwrap();
+    assert_eq!((&*canceled.state(), &canceled.meta("usage")["isPartial"]), ("canceled", &json!(true)));
     for step in sleeper.tasks().await {
         sleeper.reaches(step.id(), "canceled").await;
     }
@@ -138,6 +139,46 @@ async fn steps_have_their_callers_rights_and_budget() {
         assert!(answer.contains("Red.") && answer.contains("may not use the agent `parrot`"), "{answer}");
     }
     assert_eq!(all.send("Name a colour.").await.outcome(), "budget");
+}
+
+#[tokio::test]
+async fn a_finished_workflow_shows_the_sum_of_its_steps_and_nothing_counts_it_twice() {
+    let meter = |name: &str, usage: &str| {
+        format!(
+            "[launchers.{name}]\ncommand = [{:?}]\noutput = 'jsonl'\nbriefing = false\n\
+             pointers = {{ text = '/text', input_tokens = '/in', output_tokens = '/out', cost_usd = '/cost' }}\n\
+             [agents.{name}]\n",
+            fake_cli(name, &format!(r#"echo '{{"text":"Done.",{usage}}}'"#))
+        )
+    };
+    let token = "token-of-app-0123456789abcdef0123456789";
+    let config = [
+        format!("[clients.app]\ntoken = {token:?}\nbudget = {{ cost_usd = 0.55 }}\n"),
+        meter("priced", r#""in":100,"out":10,"cost":0.1"#),
+        meter("unpriced", r#""in":7,"out":1"#),
+        workflow("thrice", "parallel", "agents = ['priced', 'priced', 'priced']"),
+        workflow("outer", "parallel", "agents = ['thrice', 'unpriced']"),
+    ];
+    let World { gateway, forge } = World::start(&config.concat()).await;
+
+    let whole = gateway.agent("thrice").with_token(token).send("Go.").await;
+    let sum = json!({
+        "turns": 1, "steps": 3, "inputTokens": 300, "cachedTokens": 0, "outputTokens": 30, "costUsd": 0.3
+    });
+    assert_eq!(whole.meta("usage"), &sum);
+    assert_eq!(gateway.agent("priced").with_token(token).send("Go.").await.outcome(), "ok");
+
+    let outer = gateway.agent("outer");
+    let partial = outer.send("Go.").await;
+    let shown = ["inputTokens", "costUsd", "isPartial"].map(|key| partial.meta("usage")[key].clone());
+    assert_eq!(json!(shown), json!([307, 0.3, true]));
+    forge.issue_of(&outer, partial.id()).await.hears("gateway", "31 out, at least USD 0.3000").await;
+
+    let metrics = http().get(format!("{}/metrics", gateway.url)).bearer_auth(gateway.admin_token());
+    let metrics = metrics.send().await.unwrap().text().await.unwrap();
+    let costs: Vec<_> = metrics.lines().filter(|line| line.starts_with("hopgate_cost_usd")).collect();
+    assert!(matches!(costs[..], [only] if only.contains("\"priced\"")), "{metrics}");
+    gateway.cli(&["audit", "verify"]).await.ok();
 }
 
 #[tokio::test]

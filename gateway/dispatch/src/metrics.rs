@@ -57,6 +57,10 @@ impl TaskObserver for Observer {
 fn count(agent: &str, outcome: Outcome, spent: Spent, millis: i64) {
     TOTALS.tasks.get_or_create(&labels(agent, Some(("outcome", outcome.into())))).inc();
     TOTALS.seconds.get_or_create(&labels(agent, None)).observe(millis.max(0) as f64 / 1000.0);
+    // A workflow's steps have been counted under their own agents.
+    if spent.steps > 0 {
+        return;
+    }
     for (kind, count) in [("input", spent.input_tokens), ("output", spent.output_tokens)] {
         if count > 0 {
             TOTALS.tokens.get_or_create(&labels(agent, Some(("kind", kind)))).inc_by(count);

@@ -20,6 +20,17 @@ pub struct Spent {
     /// What budgets in dollars count for the turns whose cost is unknown, besides `cost_usd`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub estimated_usd: Option<f64>,
+    /// For a workflow that has ended, how many steps its tokens and cost are the sum of. Each has its own too, so a
+    /// total over tasks must leave this one out.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub steps: u64,
+    /// Whether a step's cost is unknown, or the step was still running. The sum is then a lower bound.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_partial: bool,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Spent {

@@ -2,7 +2,7 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{error::Result, sql::params, task::Task, thread::Thread, tx::Tx};
+use crate::{error::Result, spent::Spent, sql::params, task::Task, thread::Thread, tx::Tx};
 
 impl Tx<'_> {
     /// Stores a run, and that this task drives it.
@@ -26,6 +26,12 @@ impl Tx<'_> {
         let sql =
             "SELECT body FROM workflow_runs WHERE thread = $1 AND workflow = $2 ORDER BY id DESC LIMIT 1";
         self.one(sql, params![thread, workflow], |row| row.json())
+    }
+
+    /// What each step of a workflow's task has used, and whether it is running.
+    pub fn spent_by_steps(&self, task: &Task) -> Result<Vec<(Spent, bool)>> {
+        let sql = "SELECT spent, live FROM tasks WHERE thread = $1 AND parent = $2 AND door = 'step'";
+        self.all(sql, params![task.thread, task.id], |row| Ok((row.json()?, row.get()?)))
     }
 
     /// How many hosts, commands and tools a task was refused.

@@ -54,15 +54,35 @@ fn accounts(rules: &Rules, tx: &Tx, task: &Task) -> [Account; 3] {
 
 /// Adds to a task and its accounts. The caller stores the task.
 pub fn book(rules: &Rules, tx: &mut Tx, task: &mut Task, more: &Spent) -> Result<()> {
-    let spent = &mut task.spent;
-    spent.turns += more.turns;
+    task.spent.turns += more.turns;
+    add_usage(&mut task.spent, more);
+    accounts(rules, tx, task)
+        .iter()
+        .try_for_each(|account| Ok(tx.add_spend(&account.name, account.day, more)?))
+}
+
+fn add_usage(spent: &mut Spent, more: &Spent) {
     spent.input_tokens = spent.input_tokens.saturating_add(more.input_tokens);
     spent.cached_tokens = spent.cached_tokens.saturating_add(more.cached_tokens);
     spent.output_tokens = spent.output_tokens.saturating_add(more.output_tokens);
     spent.cost_usd = more.cost_usd.map(|cost| cost + spent.cost_usd.unwrap_or(0.0)).or(spent.cost_usd);
-    accounts(rules, tx, task)
-        .iter()
-        .try_for_each(|account| Ok(tx.add_spend(&account.name, account.day, more)?))
+}
+
+/// Gives a workflow's task that is ending the sum of its steps. No account is charged, as each step has been.
+pub(crate) fn sum_steps(rules: &Rules, tx: &Tx, task: &mut Task) -> Result<()> {
+    if !rules.is_workflow(&task.worker) {
+        return Ok(());
+    }
+    let (steps, sum) = (tx.spent_by_steps(task)?, &mut task.spent);
+    for (step, is_running) in steps.iter().filter(|(step, _)| step.turns > 0) {
+        add_usage(sum, step);
+        sum.steps += 1;
+        sum.is_partial |=
+            *is_running || step.is_partial || step.cost_usd.is_none() || step.estimated_usd.is_some();
+    }
+    // Or 0.1 and 0.2 would show as 0.30000000000000004.
+    sum.cost_usd = sum.cost_usd.map(|cost| (cost * 1e9).round() / 1e9);
+    Ok(())
 }
 
 fn estimates_of(account: &str) -> String {

@@ -25,6 +25,7 @@ pub(crate) fn end(
     (task.live, task.canceling) = (false, false);
     let note = if outcome == Outcome::Canceled && note.is_empty() { canceled_note(task) } else { note };
     let note = report_unknown_merge(tx, task, note)?;
+    budget::sum_steps(rules, tx, task)?;
     let note = budget::with_estimate(task, &note);
     let seq = change(rules, tx, task, outcome.state(), Some(outcome), &note)?;
     if task.spent.turns > 0 {
