@@ -16,9 +16,12 @@ async fn with_a_github_origin_gh_opens_checks_and_merges() {
     let gh = format!(
         r#"cd {state}; echo "$*" >>calls; url=https://github.com/acme/widgets/pull/7
         case "$1 $2" in
-        'auth status') ;;
+        'auth status') echo 'Failed to log in to github.com account old' >&2; exit 1 ;;
+'pr edit') echo 'GraphQL: Projects (classic) is being deprecated' >&2; exit 1 ;;
+'api repos/acme/widgets') ;;
+'api repos/acme/widgets/pulls/7') cat >body ;;
         'pr list') if [ -e body ]; then echo '[{{"number":7,"url":"'$url'","isCrossRepository":false}}]'; else echo '[]'; fi ;;
-        'pr create' | 'pr edit') cat >body; echo $url ;;
+        'pr create') cat >body; echo $url ;;
         'pr comment') cat >>comments ;;
         'pr merge') echo MERGED >state ;;
         'pr view') printf '{{"state":"%s","headRefOid":"%s","baseRefName":"main","comments":[],"statusCheckRollup":%s}}' \
@@ -42,8 +45,18 @@ async fn with_a_github_origin_gh_opens_checks_and_merges() {
         .run(&["--resume", "--branch", "work", "--pr-review", "--merge"])
         .await
         .ends(1, &["are failing (build)"]);
+    let edit: serde_json::Value = serde_json::from_str(&read("body")).unwrap();
+    assert_eq!(edit["title"], "Add a greeting");
+    assert!(read("calls").contains("pulls/7 --hostname github.com --method PATCH --input -"));
     assert!(read("body").contains("Mind the comma.") && read("comments").contains("The world is missing."));
-    write("checks", r#"[{"__typename":"StatusContext","context":"build","state":"SUCCESS"}]"#);
+    write(
+        "checks",
+        r#"[{"__typename":"StatusContext","context":"build","state":"SUCCESS"},
+            {"name":"test","workflowName":"CI","status":"COMPLETED","conclusion":"CANCELLED",
+             "startedAt":"2026-01-31T09:00:00Z","completedAt":"2026-01-31T09:00:20Z"},
+            {"name":"test","workflowName":"CI","status":"COMPLETED","conclusion":"SUCCESS",
+             "startedAt":"2026-01-31T09:00:15Z","completedAt":"2026-01-31T09:04:00Z"}]"#,
+    );
     project
         .run(&["--resume"])
         .await

@@ -8,6 +8,7 @@ use hopgate_forge_mirror::{MergeStyle, NewPull};
 use hopgate_tasks::text;
 use hopgate_workflows::{Checks, Pull, Standing};
 use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::json;
 use tokio::{io::AsyncWriteExt, process::Command};
 
 use super::setback::{Attempt, Setback, stop};
@@ -42,12 +43,34 @@ struct RepoView {
 
 /// A check run has `name`, `status` and `conclusion`; a commit status has `context` and `state`.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Check {
     #[serde(alias = "context")]
     name: Option<String>,
     status: Option<String>,
     #[serde(alias = "state")]
     conclusion: Option<String>,
+    workflow_name: Option<String>,
+    /// The times are in UTC and of one length, so they sort as text.
+    started_at: Option<String>,
+    completed_at: Option<String>,
+}
+
+impl Check {
+    /// GitHub keeps every run on a commit. Runs that overlap were started by different events, and each counts.
+    fn replaces(&self, old: &Self) -> bool {
+        let has_ended = |check: &Self| check.status.as_deref() == Some("COMPLETED");
+        let is_same_job = (&self.workflow_name, &self.name) == (&old.workflow_name, &old.name);
+        if !is_same_job || self.status.is_none() || !has_ended(old) || old.completed_at.is_none() {
+            return false;
+        }
+        match (self.conclusion.as_deref(), old.conclusion.as_deref()) {
+            _ if !has_ended(self) => true,
+            (Some("SKIPPED" | "CANCELLED"), _) => false,
+            (_, Some("CANCELLED")) => self.started_at >= old.started_at,
+            _ => self.started_at > old.completed_at.as_ref().max(old.started_at.as_ref()).cloned(),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -56,10 +79,23 @@ struct Comment {
 }
 
 impl GitHub<'_> {
+    /// Reads the repository. `gh auth status` would also fail for a stale account that is not in use.
     pub(super) async fn check_login(&self) -> Attempt<()> {
-        run(&["auth", "status", "--hostname", self.0.split('/').next().unwrap_or_default()], "")
-            .await
-            .map(drop)
+        self.api(self.0.split_once('/').unwrap_or_default().1, &[], "").await
+    }
+
+    /// Through the REST API, as `gh pr edit` before 2.82.1 asks for a field that GitHub has removed.
+    async fn edit(&self, pull: &PullView, title: &str, body: &str) -> Attempt<()> {
+        // Its address has the repository's present name. `gh` follows no redirect with a body from standard input.
+        let repo: Vec<_> = pull.url.split('/').skip(3).take(2).collect();
+        let (path, fields) =
+            (format!("{}/pulls/{}", repo.join("/"), pull.number), json!({ "title": title, "body": body }));
+        self.api(&path, &["--method", "PATCH", "--input", "-"], &fields.to_string()).await
+    }
+
+    async fn api(&self, repo_path: &str, args: &[&str], input: &str) -> Attempt<()> {
+        let (path, host) = (format!("repos/{repo_path}"), self.0.split('/').next().unwrap_or_default());
+        run(&[&["api", &path, "--hostname", host], args].concat(), input).await.map(drop)
     }
 
     pub(super) async fn publish(&self, pull: NewPull<'_>) -> Attempt<Pull> {
@@ -68,7 +104,7 @@ impl GitHub<'_> {
         if let Some(open) =
             self.read::<Vec<PullView>>(&list).await?.into_iter().find(|it| !it.is_cross_repository)
         {
-            self.pr(&[&["edit", &open.number.to_string()][..], &text].concat(), &body).await?;
+            self.edit(&open, pull.title, &body).await?;
             return Ok(Pull::new(open.number, open.url));
         }
         let said = self
@@ -148,7 +184,7 @@ impl GitHub<'_> {
 /// Whatever is not known to pass or to be under way has failed.
 fn summarize(checks: &[Check]) -> Checks {
     let (mut failing, mut pending) = (Vec::new(), Vec::new());
-    for check in checks {
+    for check in checks.iter().filter(|check| !checks.iter().any(|other| other.replaces(check))) {
         let name = text::line(check.name.as_deref().unwrap_or_default(), 100);
         match (
             check.status.as_deref().unwrap_or("COMPLETED"),
@@ -199,8 +235,6 @@ async fn run(args: &[&str], input: &str) -> Attempt<String> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -220,6 +254,34 @@ mod tests {
             (json!([status("SOMETHING_NEW")]), failing),
         ] {
             assert_eq!(summarize(&serde_json::from_value::<Vec<Check>>(rollup).unwrap()), expected);
+        }
+    }
+
+    #[test]
+    fn a_run_that_a_later_one_has_replaced_does_not_count() {
+        let run = |workflow: &str, conclusion: &str, from: u32, to: u32| {
+            let time = |minute| format!("2026-01-31T09:0{minute}:00Z");
+            json!({
+                "name": "ci", "workflowName": workflow, "conclusion": conclusion,
+                "status": if conclusion.is_empty() { "QUEUED" } else { "COMPLETED" },
+                "startedAt": time(from), "completedAt": time(to),
+            })
+        };
+        let (failing, pending) = (Checks::Failing(vec!["ci".into()]), Checks::Pending(vec!["ci".into()]));
+        for (one, other, expected) in [
+            (run("CI", "CANCELLED", 1, 3), run("CI", "SUCCESS", 1, 5), &Checks::Passing),
+            (run("CI", "FAILURE", 1, 2), run("CI", "SUCCESS", 3, 4), &Checks::Passing),
+            (run("CI", "CANCELLED", 1, 2), run("CI", "", 0, 0), &pending),
+            (run("CI", "SUCCESS", 1, 2), run("CI", "FAILURE", 3, 4), &failing),
+            (run("CI", "SUCCESS", 1, 2), run("CI", "CANCELLED", 3, 4), &failing),
+            (run("CI", "FAILURE", 1, 3), run("CI", "SUCCESS", 2, 4), &failing),
+            (run("CI", "FAILURE", 1, 2), run("CI", "SKIPPED", 3, 3), &failing),
+            (run("CI", "CANCELLED", 1, 2), run("Docs", "SUCCESS", 3, 4), &failing),
+            (run("CI", "FAILURE", 2, 1), run("Docs", "SUCCESS", 3, 4), &failing),
+        ] {
+            for rollup in [json!([one, other]), json!([other, one])] {
+                assert_eq!(&summarize(&Vec::<Check>::deserialize(&rollup).unwrap()), expected, "{rollup}");
+            }
         }
     }
 }
