@@ -99,7 +99,7 @@ async fn nothing_is_pushed_without_a_closeout_or_without_a_commit() {
     project.implement(&["--pr-review"]).await.ends(1, &["no complete `## Closeout` section"]);
 
     project.gateway.configure(&Crew::easy().with("implement", CLOSEOUT).with("review", REJECT).config());
-    project.implement(&["--merge"]).await.ends(1, &["no commits ahead of `main`"]);
+    project.implement(&[]).await.ends(1, &["no commits ahead of `main`"]);
     assert_eq!(project.pushed().await, [""; 0]);
 }
 

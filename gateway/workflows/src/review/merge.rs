@@ -2,7 +2,7 @@
 
 use hopgate_refs::Checks;
 
-use super::{Loop, Phase};
+use super::{Loop, Phase, Role};
 use crate::{Command, Effect};
 
 /// A pull request as the forge has it now.
@@ -53,6 +53,19 @@ impl Standing {
 }
 
 impl Loop {
+    /// Why the merge that is asked for would be refused, however the rounds to come may go.
+    pub(super) fn futile_merge(&self) -> Option<String> {
+        let reviewer = self.settings.agent(Role::Reviewer).to_lowercase();
+        let is_author = self.settings.agent(Role::Implementer).eq_ignore_ascii_case(&reviewer)
+            || self.work.authors.contains(&reviewer);
+        (self.settings.merge == Some(true) && self.approval().is_none() && is_author).then(|| {
+            format!(
+                "The merge cannot be made: {reviewer} would review its own work. Resume with another \
+                 `--reviewer`, or with `--no-merge`."
+            )
+        })
+    }
+
     pub(super) fn merge(&self) -> Result<Effect, String> {
         let refused = |reason: &str| Err(format!("The merge is refused: {reason}."));
         match (self.approval(), &self.pull) {

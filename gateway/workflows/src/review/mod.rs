@@ -222,6 +222,7 @@ impl Loop {
         self.plan_rounds.most = self.plan_rounds.most.saturating_add(overrides.max_plan_rounds.unwrap_or(0));
         self.rounds.most = self.rounds.most.saturating_add(overrides.max_rounds.unwrap_or(0));
         let is_new_check = overrides.check.is_some() && overrides.check != self.settings.check;
+        let is_corrected_check = is_new_check && self.is_held_by_check();
         self.take_plan(overrides.plan.clone(), out);
         self.settings = std::mem::take(&mut self.settings).overlaid(overrides);
         if !note.trim().is_empty() {
@@ -240,6 +241,13 @@ impl Loop {
             self.awaited.take_if(|_| self.phase == Phase::Review);
             self.review_again();
         }
+        if is_corrected_check {
+            self.rounds.most = self.rounds.most.max(self.rounds.done + 1);
+            // The implementer would only be asked to please the old check. A note is for it, though.
+            if note.trim().is_empty() {
+                self.phase = Phase::Inspect;
+            }
+        }
         if matches!(self.phase, Phase::Merge | Phase::Done) {
             self.phase = if self.settings.merge == Some(true) { Phase::Merge } else { Phase::Done };
         }
@@ -256,6 +264,9 @@ impl Loop {
         }
         if self.is_planning() && !self.plan.is_empty() && self.settings.skip_plan_review == Some(true) {
             self.agree_plan("The plan's review is skipped.".into(), out);
+        }
+        if let Some(reason) = self.futile_merge() {
+            self.stop(&reason, out);
         }
     }
 

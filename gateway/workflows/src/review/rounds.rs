@@ -30,6 +30,13 @@ impl Loop {
         true
     }
 
+    /// Whether a fix is due for a change that has not passed the check.
+    pub(super) fn is_held_by_check(&self) -> bool {
+        let is_fix_due = self.phase == Phase::Implement && self.review.is_some() && self.awaited.is_none();
+        let has_passed = self.work.evidence.as_ref().is_some_and(|evidence| evidence.passed);
+        is_fix_due && self.settings.check.is_some() && !has_passed
+    }
+
     pub(super) fn implemented(&mut self, by: &str, answer: &str, out: &mut Vec<Command>) {
         let (before, (update, account)) = (self.closeout(), plan::marked(answer));
         self.update_plan(by, update, out);

@@ -167,6 +167,35 @@ fn a_failed_check_or_a_missing_closeout_blocks_an_approval() {
 }
 
 #[test]
+fn a_corrected_check_runs_at_once_on_the_same_commit() {
+    let checked = |passed| Event::Checked(Evidence::new(passed, String::new()));
+    let failed = |max_rounds: u32| {
+        let mut talk = Talk::planned(json!({ "check": "mkae test", "max_rounds": max_rounds }));
+        talk.says("implement", CLOSEOUT).at("c1").tell(checked(false)).says("review-1", APPROVE);
+        talk
+    };
+    let (mut out_of_rounds, mut stalled) = (failed(1), failed(5));
+    out_of_rounds.resume(json!({ "check": "mkae test" }), "", "c1").shows("not approved after 1 round(s)");
+    stalled.says("fix-2", "The check has a typo.").at("c1").shows("Question");
+    for mut talk in [out_of_rounds, stalled] {
+        talk.resume(json!({ "check": "make test" }), "", "c1").shows("Do(Inspect)").at("c1");
+        talk.shows("command: \"make test\"").tell(checked(true)).says("review-2", APPROVE).shows("Publish");
+    }
+    failed(1).resume(json!({ "check": "make test" }), "Rename it too.", "c1").ask("fix-2");
+}
+
+#[test]
+fn a_merge_that_could_only_be_refused_stops_the_loop_before_any_turn() {
+    let mut talk = Talk::start(json!({ "merge": true, "implementer": "Claude" }));
+    talk.shows("The merge cannot be made").resume(json!({ "merge": false }), "", "c0").ask("plan");
+
+    let mut talk = Talk::planned(json!({ "max_rounds": 1 }));
+    talk.says("implement", CLOSEOUT).at("c1").says("review-1", REJECT);
+    let swapped = json!({ "merge": true, "max_rounds": 1, "implementer": "claude", "reviewer": "codex" });
+    talk.resume(swapped, "", "c1").shows("The merge cannot be made");
+}
+
+#[test]
 fn a_resume_adds_a_batch_of_rounds_and_prints_its_overrides() {
     let mut talk = Talk::planned(json!({ "max_rounds": 1, "models": { "claude": "m1" } }));
     talk.says("implement", CLOSEOUT).at("c1").says("review-1", REJECT).shows("not approved after 1 round(s)");

@@ -19,19 +19,33 @@ use super::{
     work::Work,
 };
 use crate::{
-    changes::{merge::Merge, merge_retry::until_known},
+    changes::{merge::Merge, merge_retry::until_known, origin::Origin},
     mirror::MergeReport,
 };
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 impl Work<'_> {
+    /// Refuses a merge that this origin cannot make, before any turn is paid for.
+    pub(super) async fn check_merge(&self, origin: &Origin) -> Attempt<()> {
+        match Pulls::of(self, origin) {
+            _ if self.state.settings().merge != Some(true) => Ok(()),
+            Some(pulls) => pulls.merge_style().await.map(drop),
+            None => stop(format!(
+                "The merge cannot be made: the origin is {}, where hopgate opens no pull requests. Resume with \
+                 `--no-merge`.",
+                origin.name
+            )),
+        }
+    }
+
     pub(super) async fn merge(&mut self, pull: u64, head: &str, title: &str) -> Attempt<Event> {
         let wait = Duration::from_secs(self.state.settings().wait_for_checks.unwrap_or(0));
         if !wait.is_zero() {
             self.log(format!("The merge waits up to {} s for the checks on {head}.", wait.as_secs())).await?;
         }
-        let (origin, base) = (self.origin().await?, self.state.summary().base.unwrap_or_default());
+        let (origin, base) =
+            (self.on_forge(self.origin()).await?, self.state.summary().base.unwrap_or_default());
         let Some(pulls) = Pulls::of(self, &origin) else {
             return stop("The merge is refused: the checkout's origin is no longer the pull request's.");
         };
@@ -39,7 +53,7 @@ impl Work<'_> {
         let mut by = self.driver.record.merge_by.clone();
         if let Some(sent) = Merge::load(&self.driver.task)? {
             // The gateway stopped while it was sending the merge.
-            let found = until_known(&self.driver.over, || pulls.find_result(&sent)).await;
+            let found = self.on_forge(until_known(&self.driver.over, || pulls.find_result(&sent))).await;
             self.record(&sent, found.clone()).await?;
             match found {
                 MergeReport::Merged(_) => return Ok(merged(by)),
@@ -49,12 +63,12 @@ impl Work<'_> {
         }
         let mut result = MergeReport::Merged(String::new());
         if self.is_ready(&pulls, pull, head, &base, wait).await? {
-            merge.style = Some(pulls.merge_style().await?);
+            merge.style = Some(self.on_forge(pulls.merge_style()).await?);
             let must_ask = Some("The review loop merges only on a person's word.");
             by = self.permit(Proposal { must_ask, ..merge.proposal(&origin.name) }, by).await?;
             if self.is_ready(&pulls, pull, head, &base, Duration::ZERO).await? {
                 self.mark_sent(&merge).await?;
-                result = until_known(&self.driver.over, || pulls.merge(&merge, title)).await;
+                result = self.on_forge(until_known(&self.driver.over, || pulls.merge(&merge, title))).await;
             }
         }
         self.record(&merge, result.clone()).await?;
@@ -96,7 +110,7 @@ impl Work<'_> {
     ) -> Attempt<bool> {
         let (deadline, mut pause) = (Instant::now() + wait, Duration::from_millis(500));
         loop {
-            let (standing, target) = pulls.standing(pull).await?;
+            let (standing, target) = self.on_forge(pulls.standing(pull)).await?;
             match standing.refusal(head) {
                 _ if standing.merged && standing.head == head => return Ok(false),
                 _ if target != base => {

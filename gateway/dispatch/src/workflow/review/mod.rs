@@ -21,14 +21,18 @@ use super::{advance::UNKNOWN_STEP, driver::Driver};
 
 pub(super) async fn perform(driver: &mut Driver, effect: Effect) -> Result<Event> {
     let (state, thread) = (driver.record.review_loop().cloned().unwrap_or_default(), driver.thread().await?);
+    let run = driver.run.clone();
     let mut work = Work { driver, state, thread };
-    // Each is boxed, or this function would need the stack of all of them at once.
+    // Each is boxed, also by `on_forge`, or this function would need the stack of all of them at once.
+    // A push and a merge may wait for a person, which is no slow forge, so they mark their own calls.
     let done = match effect {
-        Effect::Prepare => Box::pin(work.prepare()).await,
-        Effect::Inspect => Box::pin(work.inspect()).await,
+        Effect::Prepare => run.on_forge(work.prepare()).await,
+        Effect::Inspect => run.on_forge(work.inspect()).await,
         Effect::Check { command, head } => Box::pin(work.check(&command, &head)).await,
         Effect::Publish { head, title, body } => Box::pin(work.publish(&head, &title, &body)).await,
-        Effect::Comment { pull, id, agent, text } => Box::pin(work.comment(pull, id, &agent, &text)).await,
+        Effect::Comment { pull, id, agent, text } => {
+            run.on_forge(work.comment(pull, id, &agent, &text)).await
+        }
         Effect::Merge { pull, head, title } => Box::pin(work.merge(pull, &head, &title)).await,
         _ => stop(UNKNOWN_STEP),
     };

@@ -25,7 +25,7 @@ impl Work<'_> {
 
     pub(super) async fn publish(&mut self, head: &str, title: &str, body: &str) -> Attempt<Event> {
         remote::require_same_repo(&self.thread)?;
-        let (origin, summary) = (self.origin().await?, self.state.summary());
+        let (origin, summary) = (self.on_forge(self.origin()).await?, self.state.summary());
         let (name, base) = (summary.branch.unwrap_or_default(), summary.base.unwrap_or_default());
         let branch = changes::branch(self.changes(), &self.thread.id);
         // A rewrite may go back to a commit that was pushed before.
@@ -34,15 +34,18 @@ impl Work<'_> {
             Ok(!goes_back && branch.is_published(head).await?)
         };
         if !changes::with_branch(self.changes(), &self.thread, is_pushed).await? {
-            let push = Push::plan(self.changes(), &self.driver.task, CommitId::stored(head), false).await?;
+            let push = self
+                .on_forge(Push::plan(self.changes(), &self.driver.task, CommitId::stored(head), false))
+                .await?;
             self.permit(push.proposal_onto(&origin.name, &name), None).await?;
             let target = push.lease_onto(&name);
-            match changes::with_branch(
-                self.changes(),
-                &self.thread,
-                branch.publish_to(&origin.remote, head, &target),
-            )
-            .await
+            match self
+                .on_forge(changes::with_branch(
+                    self.changes(),
+                    &self.thread,
+                    branch.publish_to(&origin.remote, head, &target),
+                ))
+                .await
             {
                 Err(GitError::Moved) => {
                     return stop(format!(
@@ -55,7 +58,7 @@ impl Work<'_> {
                 .await?;
         }
         let pull = match Pulls::of(self, &origin) {
-            Some(pulls) => Some(pulls.publish(&name, &base, head, title, body).await?),
+            Some(pulls) => Some(self.on_forge(pulls.publish(&name, &base, head, title, body)).await?),
             None => None,
         };
         Ok(Event::Published(pull))

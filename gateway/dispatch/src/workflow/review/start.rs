@@ -27,6 +27,7 @@ impl Work<'_> {
         let origin = self.check_origin().await?;
         if !matches!(summary.phase, Phase::Publish | Phase::Merge | Phase::Done) {
             self.check_crew().await?;
+            self.check_merge(&origin).await?;
         }
         let (branch, name) = match summary.branch {
             Some(name) => {

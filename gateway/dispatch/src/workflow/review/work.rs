@@ -36,6 +36,11 @@ impl Work<'_> {
         &self.driver.services.changes
     }
 
+    /// Lends the run's slot while the origin is slow.
+    pub(super) fn on_forge<T>(&self, call: impl Future<Output = T>) -> impl Future<Output = T> {
+        self.driver.run.on_forge(call)
+    }
+
     /// Where the loop pushes and has its pull request. A repository that only has the old one's name is refused.
     pub(super) async fn origin(&self) -> Attempt<Origin> {
         // A forge that is down fails the work that needs it, and comments wait in the outbox.
