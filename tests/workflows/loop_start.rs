@@ -91,9 +91,7 @@ async fn nothing_is_spent_until_the_agents_and_the_origin_are_known_to_work() {
     );
     let config = Crew::usual().config() + &others;
     let mut project = Project::local(&config).await;
-    // On a shared ledger, a task whose CLI is missing waits for a node that has it.
-    project.gateway.database = None;
-    project.gateway.configure(&config).serve().await;
+    project.gateway.serve().await;
     for (flags, code, reason) in [
         (["--reviewer", "absent"], 1, "no-such-cli"),
         (["--implementer", "stranger"], 1, "`stranger` has no login"),
@@ -102,6 +100,7 @@ async fn nothing_is_spent_until_the_agents_and_the_origin_are_known_to_work() {
         (["--model", "codex=a b"], 1, "cannot be a `model`"),
         (["--base", "develop"], 1, "has no branch `develop`"),
         (["--branch", "main"], 1, "does not push to `main`"),
+        (["--merge", "--pr-review"], 1, "The merge cannot be made: the origin is a local folder"),
         (["--model", "cluade=m"], 2, "has no role"),
         (["--max-rounds", "0"], 2, "1 to 100"),
         (["--plan", "missing.md"], 2, "cannot read missing.md"),
@@ -115,6 +114,30 @@ async fn nothing_is_spent_until_the_agents_and_the_origin_are_known_to_work() {
     project.git(&["remote", "remove", "origin"]).await;
     project.run(&["--goal", "Greet"]).await.ends(1, &["no remote named `origin`"]);
     assert_eq!(turns(&project.gateway, "ok").await + turns(&project.gateway, "error").await, 0);
+}
+
+#[tokio::test]
+async fn on_a_shared_ledger_a_loop_does_not_wait_for_ever_for_an_agent_that_no_node_has() {
+    let (gate, database) = (Gate::closed(), Postgres::start());
+    let crew = Crew::usual().held("plan", &gate).config();
+    let node = |agents: &str| format!("{crew}\n[node]\nlease = '4s'\nagents = {agents}\n");
+    let offers_codex = || !database.sql("SELECT id FROM nodes WHERE agents LIKE '%codex%'").is_empty();
+    let mut project = Project::local(&crew).await;
+    project.gateway.database = Some(database.clone());
+    project.gateway.configure(&node("['claude']")).serve().await;
+    project.run(&["--goal", "Greet"]).await.ends(1, &["No turn was started. No node can run `codex`"]);
+
+    project.gateway.reload(&node("['claude', 'codex']")).await;
+    until("the node to offer codex", async || offers_codex()).await;
+    let mut resume = project.command(&["--resume"]);
+    let lose_codex = async {
+        until("the planner's turn", async || project.file("live.log").contains("at plan.")).await;
+        project.gateway.reload(&node("['claude']")).await;
+        until("the node to give codex up", async || !offers_codex()).await;
+        gate.open();
+    };
+    let (ran, ()) = tokio::join!(Output::of(&mut resume, ""), lose_codex);
+    ran.ends(1, &["The turn of `improve-plan` failed", "No node can run `codex`"]);
 }
 
 #[tokio::test]

@@ -18,6 +18,7 @@ use super::{
     open::open,
     record::{Record, Step},
     service::Workflows,
+    stranded,
 };
 use crate::{live_turn::LiveTurn, runtime::Run, settings::Workflow, snapshot};
 
@@ -128,9 +129,16 @@ impl Driver {
                 let _ = store.write(move |rules, tx| control::cancel(rules, tx, &id, GATEWAY)).await;
             }
         });
+        // A loop has one step at a time.
+        let needs_node =
+            steps.first().filter(|_| store.ledger().is_shared() && self.record.review_loop().is_some());
         let watch = async {
             let _wakes = woken.drop_guard_ref();
-            self.watch().await
+            let Some(step) = needs_node else { return self.watch().await };
+            tokio::select! {
+                changed = self.watch() => changed,
+                never = stranded::fail_in_time(&store, step) => match never {},
+            }
         };
         futures::join!(join_all(waits), watch).1
     }

@@ -11,5 +11,6 @@ mod record;
 mod review;
 mod runner;
 mod service;
+mod stranded;
 
 pub(crate) use self::{runner::agents, service::Workflows};

@@ -9,6 +9,7 @@ use super::{
     setback::{Attempt, stop},
     work::Work,
 };
+use crate::workflow::stranded;
 
 impl Work<'_> {
     /// Reports every agent that cannot work, not only the first.
@@ -19,22 +20,29 @@ impl Work<'_> {
         let has_role = |spec: &&AgentSpec| {
             settings.roles().iter().any(|role| settings.agent(*role).eq_ignore_ascii_case(&spec.name))
         };
-        let node = &self.changes().node;
-        let runs_here = |spec: &&AgentSpec| !node.is_shared() || node.launches(&spec.name);
-        let trials = workflow.specs.iter().filter(has_role).filter(runs_here).map(async |spec| {
-            match spec.try_program().await {
-                Err(failure) => Some(format!(
-                    "`{}`: {}. {}",
-                    spec.name,
-                    failure.reason.trim_end_matches('.'),
-                    failure.remedy
-                )),
-                Ok(_) if spec.payer() == Payer::Missing => Some(format!(
-                    "`{}` has no login and no key. Log in with its CLI, or set its `api_key`.",
-                    spec.name
-                )),
-                Ok(_) => None,
+        let mut tried_here = Vec::new();
+        for spec in workflow.specs.iter().filter(has_role) {
+            if !self.changes().node.launches(&spec.name) {
+                let name = spec.name.clone();
+                // Another node has it. If none does, a trial here shows what is missing.
+                let Some(problem) =
+                    self.store().read_retrying(move |tx| stranded::problem(tx, &name)).await?
+                else {
+                    continue;
+                };
+                problems.push(problem);
             }
+            tried_here.push(spec);
+        }
+        let trials = tried_here.into_iter().map(async |spec| match spec.try_program().await {
+            Err(failure) => {
+                Some(format!("`{}`: {}. {}", spec.name, failure.reason.trim_end_matches('.'), failure.remedy))
+            }
+            Ok(_) if spec.payer() == Payer::Missing => Some(format!(
+                "`{}` has no login and no key. Log in with its CLI, or set its `api_key`.",
+                spec.name
+            )),
+            Ok(_) => None,
         });
         problems.extend(join_all(trials).await.into_iter().flatten());
         if problems.is_empty() {
@@ -44,7 +52,7 @@ impl Work<'_> {
         }
     }
 
-    fn problem_of(&self, role: Role) -> Option<String> {
+    pub(super) fn problem_of(&self, role: Role) -> Option<String> {
         let (config, settings) = (self.store().config(), self.state.settings());
         let name = text::line(settings.agent(role), 80);
         let unfit =
