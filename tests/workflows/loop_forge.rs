@@ -173,10 +173,42 @@ async fn the_loop_merges_in_the_configured_style() {
     let forge = Forge::start().await;
     let config = format!("{}\n[repos.\"acme/*\"]\nmerge_style = \"merge\"\n", Crew::easy().config());
     let project = Project::on(&forge, &config).await;
+    let allow = async |is_allowed: bool| {
+        let settings = json!({ "has_pull_requests": true, "allow_merge_commits": is_allowed });
+        forge.api("alice", "PATCH", &format!("/repos/{}", forge.repo), settings).await
+    };
+    allow(false).await;
+    project.implement(&["--merge"]).await.ends(1, &["The merge is refused", "at the phase `improve-plan`"]);
+    allow(true).await;
+
     project.implement(&[]).await.ends(0, &["The pull request is open"]);
     report_check(&forge, &the_pull(&forge).await["head"]["sha"], "success").await;
 
     project.run(&["--resume", "--merge"]).await.ends(0, &["is merged"]);
     project.git(&["fetch"]).await;
     assert_eq!(project.git(&["rev-list", "--count", "--merges", "origin/main"]).await, "1");
+}
+
+#[tokio::test]
+async fn a_plain_client_gives_its_own_loop_a_check_but_replaces_no_configured_one() {
+    let token = "token-of-app-0123456789abcdef0123456789";
+    let tables = format!(
+        "[workflows.ship]\nkind = 'review-loop'\ncheck = 'make test'\n[clients.app]\ntoken = {token:?}\n\
+         repos = ['{{repo}}']\nagents = ['ship', 'hopgate-*', 'claude', 'codex']\n"
+    );
+    let World { gateway, forge } = World::start(&(Crew::easy().config() + &shell("other") + &tables)).await;
+    let order = |options| Message::new("Greet").meta("repo", forge.repo.as_str()).meta("options", options);
+    let [ship, own] = ["ship", "hopgate-loop"].map(|name| gateway.agent(name).with_token(token));
+    let refused = ship.send(order(json!({ "check": "true" }))).await;
+    assert!(refused.status_text().contains("agent:admin"), "{refused:?}");
+
+    let task = own.send(order(json!({ "check": "true", "plan": PLAN, "skip_plan_review": true }))).await;
+    assert!(task.answer().contains("The pull request is open") && task.artifact("check-1.txt").is_some());
+
+    // A new commit has the check run again, and not with the settings of an agent that this client may not use.
+    let file = json!({ "branch": the_pull(&forge).await["head"]["ref"], "content": "bGF0ZQ==" });
+    forge.api("alice", "POST", &format!("/repos/{}/contents/late.txt", forge.repo), file).await;
+    let resume = Message::new("resume").meta("options", json!({ "implementer": "other" }));
+    let refused = own.send(resume.after(&task)).await;
+    assert!(refused.status_text().contains("The check cannot run. For the implementer"), "{refused:?}");
 }

@@ -25,6 +25,10 @@ const KEPT_OUTPUT: usize = 256 << 10;
 
 impl Work<'_> {
     pub(super) async fn check(&self, command: &str, head: &str) -> Attempt<Event> {
+        // A resume after the approval may have named an implementer that the caller has no right to.
+        if let Some(problem) = self.problem_of(Role::Implementer) {
+            return stop(format!("The check cannot run. {problem}"));
+        }
         let driver = &*self.driver;
         let summary = format!("Run this check:\n{command}");
         self.permit(Proposal::new("command", json!({ "command": command }), summary), None).await?;
