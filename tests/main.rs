@@ -20,6 +20,7 @@ mod main_job;
 mod memory;
 mod operations;
 mod protocol;
+mod soak;
 mod support;
 mod tidy;
 mod workflows;
