@@ -40,6 +40,8 @@ pub struct Repo {
     pub permissions: Permissions,
     /// The styles that it allows: a squash first, then its own default, then the others.
     pub merge_styles: Vec<MergeStyle>,
+    /// When it was made, if the forge says.
+    pub created_at: Option<DateTime<Utc>>,
 }
 
 /// What an account may do in a repository.

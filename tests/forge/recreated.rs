@@ -41,3 +41,82 @@ async fn a_webhook_from_a_recreated_repository_starts_a_new_thread() {
 async fn the_poller_starts_a_new_thread_in_a_recreated_repository() {
     issue_1_is_a_new_thread(false).await;
 }
+
+async fn recreate(forge: &Forge) {
+    forge.api("alice", "DELETE", &format!("/repos/{}", forge.repo), Value::Null).await;
+    forge.api("alice", "POST", "/orgs/acme/repos", json!({"name": forge.repo.strip_prefix("acme/")})).await;
+}
+
+#[tokio::test]
+async fn a_repository_made_again_before_an_upgrade_is_told_by_its_age() {
+    let forge = Forge::start().await;
+    let mut gateway = Gateway::stopped();
+    gateway.configure(&format!("{}{}poll_interval = \"1s\"\n", parrots(), forge.config())).serve().await;
+    forge.open_issue("alice", "The first", "@claude old").await.hears("gateway", "completed").await;
+    gateway.stop().await;
+    // As format 1 left it, a minute ago.
+    let sql = "DELETE FROM forge_repos; UPDATE threads SET repo_id = NULL, created_at = created_at - 60000; \
+               UPDATE audit SET at = at - 60000";
+    match &gateway.database {
+        Some(database) => drop(database.sql(sql)),
+        None => gateway.run_sqlite(sql).await,
+    }
+    recreate(&forge).await;
+    let issue = forge.open_issue("alice", "The first", "@claude new").await;
+
+    gateway.serve().await;
+
+    issue.hears("claude", "new").await;
+    let [new, old] = <[Task; 2]>::try_from(gateway.agent("claude").tasks().await).unwrap();
+    assert_ne!(new.context(), old.context());
+}
+
+#[tokio::test]
+async fn a_former_repositorys_commits_never_reach_its_successor() {
+    let World { gateway, forge } = World::start(&shell("coder")).await;
+    let issue = forge.open_issue("alice", "A change", "@coder echo secret >old").await;
+    issue.hears("gateway", "The change is in pull request").await;
+    issue.hears("gateway", "completed").await;
+    let coder = gateway.agent("coder");
+    let context = coder.tasks().await[0].context().to_owned();
+    recreate(&forge).await;
+    let change = async || gateway.cli(&["send", "coder", "echo more >>old", "--context", &context]).await;
+
+    change().await;
+    until("the thread's comments to be given up", async || {
+        gateway.cli(&["outbox", "list"]).await.ok().contains("has that name now")
+    })
+    .await;
+    gateway.cli(&["outbox", "retry"]).await.ok();
+    let issue = forge.issue(&forge.repo, 1);
+    until("the new issue", async || {
+        forge.get(&format!("/repos/{}/issues", forge.repo)).await[0]["number"] == 1
+    })
+    .await;
+    issue.hears("gateway", "without a checkout").await;
+    change().await.ok();
+
+    assert_eq!(forge.get(&format!("/repos/{}", forge.repo)).await["empty"], true);
+}
+
+#[tokio::test]
+async fn a_renamed_repository_keeps_its_threads_when_another_takes_its_old_name() {
+    let mut forge = Forge::start().await;
+    let (old, stem) = (forge.repo.clone(), forge.repo.replace("acme/", ""));
+    let table = forge.config().replace(&old, &format!("{old}*"));
+    let gateway = Gateway::start(&format!("{}{table}poll_interval = \"1s\"\n", parrots())).await;
+    forge.open_issue("alice", "The first", "@claude once").await.hears("gateway", "completed").await;
+
+    forge.api("alice", "PATCH", &format!("/repos/{old}"), json!({"name": format!("{stem}-renamed")})).await;
+    forge.api("alice", "POST", "/orgs/acme/repos", json!({"name": stem})).await;
+    forge.open_issue("alice", "Another first", "@claude elsewhere").await.hears("claude", "elsewhere").await;
+    forge.repo = format!("{old}-renamed");
+    let moved = forge.issue(&forge.repo, 1);
+    moved.comment("alice", "@claude twice").await;
+    moved.hears("claude", "twice").await;
+
+    let [twice, elsewhere, once] = <[Task; 3]>::try_from(gateway.agent("claude").tasks().await).unwrap();
+    assert_eq!(twice.context(), once.context());
+    assert_ne!(elsewhere.context(), once.context());
+    gateway.cli(&["audit", "verify"]).await.ok();
+}

@@ -19,6 +19,7 @@ fn system_command(program: &str) -> tokio::process::Command {
 }
 
 /// The forge as the release last saw it, and SQL that gives the stored webhook this Gitea's id of the repository.
+/// The SQL also dates the threads after that repository, or they would count as a former one's.
 async fn forge_of(name: &str) -> (Forge, String) {
     let forge = Forge::with_repos(format!("acme/{name}"), format!("acme/{name}-audit"));
     let repo = forge.api("alice", "POST", "/orgs/acme/repos", json!({"name": name})).await;
@@ -34,7 +35,8 @@ async fn forge_of(name: &str) -> (Forge, String) {
     let id = &repo["id"];
     let sql = format!(
         r#"UPDATE outbox SET lane = 'inbox:{id}#3', body = replace(body, '"repo":{{"id":1,', '"repo":{{"id":{id},')
-           WHERE lane = 'inbox:1#3'"#
+           WHERE lane = 'inbox:1#3';
+           UPDATE threads SET created_at = created_at + 10000000000000"#
     );
     (forge, sql)
 }

@@ -21,6 +21,7 @@ pub(super) fn repo(repo: types::Repo) -> Repo {
         has_issues: repo.has_issues,
         default_branch: repo.default_branch,
         permissions: repo.permissions,
+        created_at: repo.created_at,
     }
 }
 

@@ -43,6 +43,7 @@ pub struct Repo {
     pub(crate) allow_rebase_explicit: bool,
     pub(crate) allow_fast_forward_only_merge: bool,
     pub(crate) default_merge_style: String,
+    pub(crate) created_at: Option<DateTime<Utc>>,
 }
 
 impl Repo {

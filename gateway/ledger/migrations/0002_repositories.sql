@@ -9,6 +9,17 @@ CREATE UNIQUE INDEX threads_by_issue ON threads (forge, issue_repo, issue) WHERE
 -- With `issue IS NOT NULL`, SQLite would prefer the index above, and read all of a repository's threads at each claim.
 CREATE INDEX threads_without_repo_id ON threads (forge, issue_repo) WHERE coalesce(issue, 0) > 0 AND repo_id IS NULL;
 
+-- What a thread had before its repository's name passed to another. That repository may only have been renamed.
+CREATE TABLE parted_threads (
+    thread     TEXT PRIMARY KEY,
+    repo_id    BIGINT NOT NULL,
+    issue      BIGINT NOT NULL,
+    issue_url  TEXT,
+    is_pull    BIGINT NOT NULL,
+    pull       BIGINT
+) {clustered};
+CREATE INDEX parted_threads_by_repo ON parted_threads (repo_id);
+
 -- The repository that has each name now. `generation` counts how often the name has passed to another.
 CREATE TABLE forge_repos (
     forge       TEXT NOT NULL,

@@ -102,6 +102,11 @@ impl Tx<'_> {
         )? > 0)
     }
 
+    /// Forgets that a source was processed.
+    pub fn forget_processed(&mut self, source: &str) -> Result<()> {
+        self.execute("DELETE FROM forge_heard WHERE source = $1", params![source])
+    }
+
     /// A thread's write with this marker.
     pub fn forge_post(&self, thread: &str, marker: &str) -> Result<Option<Post>> {
         let sql = "SELECT comment, digest, at FROM forge_posts WHERE thread = $1 AND marker = $2";

@@ -6,7 +6,7 @@
 //! A parted thread keeps its outbox entries and its `forge_posts` rows. Comment ids are unique across a forge, and
 //! the rows stop a comment from being published twice if an operator gives the thread a new issue.
 
-use hopgate_refs::{RepoId, RepoRef};
+use hopgate_refs::{ItemKind, ItemRef, RepoId, RepoRef};
 
 use crate::{error::Result, sql::params, tx::Tx};
 
@@ -19,7 +19,7 @@ impl Tx<'_> {
     ///
     /// Returns true if the name was another repository's. That one's threads then lose their issues and pull
     /// requests, and are [parted](crate::Thread::is_parted). Threads that have no id yet count as the first known
-    /// repository's.
+    /// repository's. Parted threads of `id` itself get their numbers back, under this name.
     pub fn claim_repo(&mut self, repo: &RepoRef, id: RepoId) -> Result<bool> {
         let (forge, path) = (repo.forge(), repo.path());
         let holder = match self.repo_id(repo)? {
@@ -30,6 +30,7 @@ impl Tx<'_> {
             self.evict_threads();
         }
         if holder == id {
+            self.rejoin_threads(repo, id)?;
             return Ok(false);
         }
         let sql =
@@ -43,7 +44,35 @@ impl Tx<'_> {
                 params![prefix],
             )?;
         }
+        self.rejoin_threads(repo, id)?;
+        self.mark_openings(repo)?;
         Ok(true)
+    }
+
+    /// Whether this name has threads from format 1, which stored no id, and has never been claimed.
+    pub fn has_unidentified_threads(&self, repo: &RepoRef) -> Result<bool> {
+        let sql = "SELECT 1 FROM threads WHERE forge = $1 AND issue_repo = $2 AND coalesce(issue, 0) > 0 AND repo_id IS NULL \
+             AND NOT EXISTS (SELECT 1 FROM forge_repos WHERE forge = $1 AND path = $2) LIMIT 1";
+        Ok(self.one(sql, params![repo.forge(), repo.path()], |_| Ok(()))?.is_some())
+    }
+
+    /// The first claim of such a name. A thread that was on its issue before `created_at` is a former repository's.
+    pub fn identify_threads(&mut self, repo: &RepoRef, id: RepoId, created_at: i64) -> Result<()> {
+        let older = "UPDATE threads SET repo_id = $3 \
+             WHERE forge = $1 AND issue_repo = $2 AND coalesce(issue, 0) > 0 AND repo_id IS NULL AND created_at < $4 \
+             AND EXISTS (SELECT 1 FROM audit WHERE thread = threads.id AND kind = 'comment' AND at < $4)";
+        self.execute(older, params![repo.forge(), repo.path(), RepoId::UNKNOWN, created_at])?;
+        self.execute(STAMP, params![repo.forge(), repo.path(), id])?;
+        self.evict_threads();
+        self.claim_repo(repo, id).map(drop)
+    }
+
+    /// The name under which an issue's own text is marked as processed.
+    pub fn opening_source(item: &ItemRef, generation: u32) -> String {
+        match generation {
+            0 => format!("issue:{item}"),
+            _ => format!("issue:{item}/{generation}"),
+        }
     }
 
     /// The id that was last claimed for this name.
@@ -73,13 +102,66 @@ impl Tx<'_> {
 
     /// Takes this name's numbers from all threads but those of the repository `id`.
     fn part_threads(&mut self, repo: &RepoRef, id: RepoId) -> Result<()> {
+        let keep = "INSERT INTO parted_threads \
+             SELECT id, repo_id, issue, issue_url, is_pull, (SELECT number FROM forge_pulls WHERE thread = threads.id) \
+             FROM threads WHERE forge = $1 AND issue_repo = $2 AND issue IS NOT NULL AND repo_id <> $3 \
+             ON CONFLICT (thread) DO UPDATE SET repo_id = excluded.repo_id, issue = excluded.issue, \
+             issue_url = excluded.issue_url, is_pull = excluded.is_pull, pull = excluded.pull";
         // A pull request is in the repository that its thread works on, wherever the thread's issue is.
         let pulls = "DELETE FROM forge_pulls WHERE thread IN (\
                      SELECT id FROM threads WHERE forge = $1 AND repo = $2 AND (repo_id IS NULL OR repo_id <> $3))";
         let issues = "UPDATE threads SET issue = NULL, issue_url = NULL, is_pull = 0 \
                       WHERE forge = $1 AND issue_repo = $2 AND issue IS NOT NULL AND repo_id <> $3";
         self.evict_threads();
-        [pulls, issues].iter().try_for_each(|sql| self.execute(sql, params![repo.forge(), repo.path(), id]))
+        [keep, pulls, issues]
+            .iter()
+            .try_for_each(|sql| self.execute(sql, params![repo.forge(), repo.path(), id]))
+    }
+
+    /// Moves the parted threads of a repository that was only renamed to its present name.
+    fn rejoin_threads(&mut self, repo: &RepoRef, id: RepoId) -> Result<()> {
+        let sql = "SELECT p.thread, p.issue, p.issue_url, p.is_pull, p.pull FROM parted_threads p \
+             JOIN threads t ON t.id = p.thread AND t.repo_id = p.repo_id \
+             WHERE p.repo_id = $2 AND t.forge = $1 AND t.issue IS NULL";
+        let parted = self.all(sql, params![repo.forge(), id], |row| {
+            let (thread, number, url) = (row.get::<String>()?, row.count()?, row.get::<Option<String>>()?);
+            Ok((
+                thread,
+                repo.item(ItemKind::from_is_pull(row.get()?), number),
+                url,
+                row.get::<Option<i64>>()?,
+            ))
+        })?;
+        for (thread, item, url, pull) in &parted {
+            self.execute("DELETE FROM parted_threads WHERE thread = $1", params![thread])?;
+            // A client that named the issue by the new name has given it another thread already.
+            let (Some(mut thread), None) = (self.thread(thread)?, self.thread_by_item(item)?) else {
+                continue;
+            };
+            if thread.repo == thread.issue_repo {
+                thread.repo = Some(repo.path().into());
+            }
+            thread.set_issue(item, Some(id), url.as_deref().unwrap_or_default());
+            self.save_thread(&thread)?;
+            pull.iter().try_for_each(|pull| self.set_pull(&thread.id, pull.unsigned_abs()))?;
+        }
+        if parted.is_empty() { Ok(()) } else { self.mark_openings(repo) }
+    }
+
+    /// Marks the issues that have threads as processed under this name and generation, so that none summons again.
+    fn mark_openings(&mut self, repo: &RepoRef) -> Result<()> {
+        let sql = "SELECT t.issue, o.body FROM threads t JOIN forge_openings o ON o.thread = t.id \
+             WHERE t.forge = $1 AND t.issue_repo = $2 AND t.issue IS NOT NULL";
+        let generation = self.repo_generation(repo)?;
+        for (number, body) in
+            self.all(sql, params![repo.forge(), repo.path()], |row| Ok((row.count()?, row.get::<String>()?)))?
+        {
+            self.mark_processed(
+                &Self::opening_source(&repo.item(ItemKind::Issue, number), generation),
+                &body,
+            )?;
+        }
+        Ok(())
     }
 
     fn evict_threads(&self) {
@@ -91,10 +173,10 @@ impl Tx<'_> {
 
 #[cfg(test)]
 mod tests {
-    use hopgate_refs::{ItemKind, ItemRef};
-
     use super::*;
     use crate::{
+        audit::{AuditEntry, AuditKind},
+        forge::Opening,
         in_memory::InMemory,
         thread::{Place, PlacedIssue, Thread},
     };
@@ -184,6 +266,55 @@ mod tests {
                 assert_eq!((tx.pull_of(&thread.id)?, tx.thread(&thread.id)?), (Some(2), Some(thread)));
             }
             assert!(tx.processed("issue:acme/my-app#1")?.is_some());
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn a_renamed_repository_gets_its_threads_back_under_its_new_name() -> Result<()> {
+        InMemory::new()?.write(|tx| {
+            let renamed = RepoRef::stored("acme/renamed");
+            add(tx, "t", &app(), app().item(ItemKind::Issue, 1), Some(OLD))?;
+            tx.save_opening("t", &Opening::new("dana", "Title".into(), "@claude go".into(), false))?;
+            tx.set_pull("t", 2)?;
+            assert!(tx.claim_repo(&app(), NEW)?);
+
+            assert!(!tx.claim_repo(&renamed, OLD)?);
+
+            let thread = tx.thread_by_item(&renamed.item(ItemKind::Issue, 1))?.unwrap();
+            assert_eq!((&*thread.id, thread.forge_repo(), tx.pull_of("t")?), ("t", Some(renamed), Some(2)));
+            assert_eq!(tx.processed("issue:acme/renamed#1")?.as_deref(), Some("@claude go"));
+            assert_eq!(tx.thread_by_item(&app().item(ItemKind::Issue, 1))?, None);
+            Ok(())
+        })
+    }
+
+    #[test]
+    fn of_threads_with_no_id_only_those_on_an_issue_before_the_repository_was_made_are_parted() -> Result<()>
+    {
+        let ledger = InMemory::new()?;
+        let speak =
+            |tx: &mut Tx, thread| tx.audit(AuditEntry::new(thread, AuditKind::Comment, "dana", &().into()));
+        ledger.set_now(1000);
+        ledger.write(|tx| {
+            add(tx, "former", &app(), app().item(ItemKind::Issue, 1), None)?;
+            add(tx, "mirrored late", &app(), app().item(ItemKind::Issue, 2), None)?;
+            speak(tx, "former")
+        })?;
+        ledger.set_now(3000);
+        ledger.write(|tx| {
+            speak(tx, "mirrored late")?;
+            tx.save_opening(
+                "mirrored late",
+                &Opening::new("dana", "Title".into(), "@claude go".into(), false),
+            )?;
+            assert!(tx.has_unidentified_threads(&app())?);
+
+            tx.identify_threads(&app(), NEW, 2000)?;
+
+            assert!(tx.thread("former")?.unwrap().is_parted() && !tx.has_unidentified_threads(&app())?);
+            assert_eq!(tx.thread("mirrored late")?.unwrap().item(), Some(app().item(ItemKind::Issue, 2)));
+            assert!(tx.processed("issue:acme/my_app#2/1")?.is_some());
             Ok(())
         })
     }

@@ -17,6 +17,11 @@ const MAX_PARTS: usize = 22;
 #[serde(transparent)]
 pub struct RepoId(pub u64);
 
+impl RepoId {
+    /// Stands for a repository whose id was never learned. No forge gives it out.
+    pub const UNKNOWN: Self = Self(0);
+}
+
 impl fmt::Display for RepoId {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(out)

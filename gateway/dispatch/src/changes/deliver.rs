@@ -187,7 +187,8 @@ impl Attempt {
             }
             Outcome::Failed(why) => (
                 format!(
-                    "Commit {commit} is not pushed to {shown}: {} The task's `patch` has the change.",
+                    "Commit {commit} is not pushed{}: {} The task's `patch` has the change.",
+                    if name.is_empty() { String::new() } else { format!(" to {shown}") },
                     code(why)
                 ),
                 Some(why.as_str()),

@@ -22,7 +22,7 @@ pub(crate) enum Fault {
     #[error("{ISSUE_DELETED}. `hopgate outbox retry` opens a new one for its thread.")]
     IssueDeleted,
     #[error(
-        "{ISSUE_DELETED} with its repository, and another repository has that name now. `hopgate outbox retry` opens a \
+        "{ISSUE_DELETED} or moved with its repository, and another has that name now. `hopgate outbox retry` opens a \
          new issue there for its thread."
     )]
     RepoReplaced,

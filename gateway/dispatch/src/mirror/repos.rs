@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use chrono::TimeDelta;
 use hopgate_ledger::{ItemKind, Place, RepoId, RepoRef, Repository, Thread};
 use hopgate_tasks::{Error, Result, rows::load_thread};
 use secrecy::SecretString;
@@ -15,6 +16,9 @@ use crate::forge::{Fallible, is_pattern, promptly};
 
 /// How long to wait for a repository's present name or id, where the last known one will do.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A skew that is smaller than this cannot be measured.
+const CLOCK_SLACK: TimeDelta = TimeDelta::seconds(3);
 
 impl Mirror {
     /// The name that the ledger knows a repository by: under a pattern the first, while that still leads to it.
@@ -36,8 +40,51 @@ impl Mirror {
         match self.forge.repo_now(&first).await {
             Ok(repo) if repo.id == id => Ok(first),
             Err(fault) if fault.is_temporary() => Err(fault),
-            Ok(_) | Err(_) => Ok(name),
+            Ok(other) => self.move_to(key, first, Some(other.id), name).await,
+            Err(_) => self.move_to(key, first, None, name).await,
         }
+    }
+
+    /// Takes a renamed repository's threads along, once its first name leads to `successor` or to nothing.
+    async fn move_to(
+        &self,
+        key: String,
+        first: RepoRef,
+        successor: Option<RepoId>,
+        name: RepoRef,
+    ) -> Fallible<RepoRef> {
+        let (id, new) = (self.forge.repo_now(&name).await?.id, name.clone());
+        let moved = self.store.write(move |_, tx| {
+            // Threads with no id are this repository's, which was the first to have that name.
+            if tx.repo_id(&first)?.is_none() {
+                tx.claim_repo(&first, id)?;
+            }
+            tx.claim_repo(&first, successor.unwrap_or(RepoId::UNKNOWN))?;
+            tx.claim_repo(&new, id)?;
+            Ok(tx.forget_processed(&key)?)
+        });
+        moved.await?;
+        Ok(name)
+    }
+
+    /// Makes the first claim of a name whose threads were stored with no id, and says whether it had such threads.
+    ///
+    /// The repository may have been made again before the upgrade, and only its age tells.
+    pub(super) async fn identify_threads(&self, repo: &RepoRef) -> Fallible<bool> {
+        let name = repo.clone();
+        if !self.store.read(move |tx| Ok(tx.has_unidentified_threads(&name)?)).await? {
+            return Ok(false);
+        }
+        let (now, skew) = (self.forge.repo_now(repo).await?, self.forge.client().clock_skew().await?);
+        let created_at = now.created_at.map_or(0, |time| (time - skew - CLOCK_SLACK).timestamp_millis());
+        let name = repo.clone();
+        let identified = self.store.write(move |_, tx| {
+            if tx.has_unidentified_threads(&name)? {
+                tx.identify_threads(&name, now.id, created_at + (tx.now() - hopgate_ledger::now()))?;
+            }
+            Ok(true)
+        });
+        Ok(identified.await?)
     }
 
     /// Asks the forge whether another repository now has the name of the one that the thread's issue was in.
@@ -48,6 +95,9 @@ impl Mirror {
             return Ok(true);
         }
         let Some(repo) = thread.issue_repository() else { return Ok(false) };
+        if thread.repo_id.is_none() {
+            self.identify_threads(&repo).await?;
+        }
         let (id, own, now) = (thread.id.clone(), thread.repo_id, self.forge.repo_now(&repo).await?.id);
         if own == Some(now) {
             return Ok(false);

@@ -2,6 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use hopgate_forge_mirror::model::{Comment, Issue, Review, ReviewComment};
+use hopgate_ledger::Tx;
 use hopgate_tasks::text;
 
 use crate::forge::Speaker;
@@ -41,10 +42,7 @@ impl Said {
     /// `generation` tells apart the issues of one number in repositories that have had the same name.
     pub(super) fn opening(speaker: Speaker, issue: &Issue, generation: u32) -> Self {
         // A pull request and its issue may differ by a second in when they were made.
-        let source = match generation {
-            0 => format!("issue:{}", issue.item),
-            _ => format!("issue:{}/{generation}", issue.item),
-        };
+        let source = Tx::opening_source(&issue.item, generation);
         Self::of(
             Kind::Opening,
             speaker,

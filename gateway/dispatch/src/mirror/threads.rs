@@ -15,7 +15,7 @@ use hopgate_tasks::{
 };
 use serde_json::json;
 
-use super::outgoing::{ISSUE_MARKER, PULL_MARKER};
+use super::outgoing::{ISSUE_MARKER, PULL_MARKER, notice};
 use crate::{
     forge::{Roster, Speaker},
     settings::ForgeSettings,
@@ -23,7 +23,10 @@ use crate::{
 
 /// Records which repository has the issue's name now. `issue` must be what the forge has just answered.
 pub(super) fn claim(tx: &mut Tx, issue: &Issue) -> Result<()> {
-    if let Some(id) = issue.repo_id {
+    // Threads with no id need the first claim to come from `Mirror::identify_threads`.
+    if let Some(id) = issue.repo_id
+        && !tx.has_unidentified_threads(&issue.item.repo)?
+    {
         tx.claim_repo(&issue.item.repo, id)?;
     }
     Ok(())
@@ -132,6 +135,13 @@ pub(super) fn bind(rules: &Rules, tx: &mut Tx, thread: &str, issue: &Issue) -> R
 /// Parts a thread from its deleted issue, so that a new one is opened for it.
 pub(super) fn unbind(tx: &mut Tx, id: &str) -> Result<Thread> {
     let mut thread = load_thread(tx, id)?;
+    // Its commits are the former repository's, and must never be pushed to the one that has the name now.
+    if thread.is_parted() && thread.issue_repository() == thread.forge_repo() {
+        (thread.repo, thread.git_ref, thread.branch) = (None, None, None);
+        let text = "This thread's repository is gone, so it goes on here without a checkout. To work on this \
+                    repository, open a new issue.";
+        notice(tx, id, text)?;
+    }
     thread.clear_issue();
     tx.save_thread(&thread)?;
     tx.forget_forge_post(id, Marker::new(ISSUE_MARKER, id).key())?;

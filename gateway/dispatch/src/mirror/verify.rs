@@ -19,7 +19,7 @@ use crate::{
     store::Store,
 };
 
-const REPO_DELETED: &str = "the issue was deleted with its repository";
+const REPO_DELETED: &str = "the issue was deleted or moved with its repository";
 
 /// What the audit says of one comment.
 #[derive(Default)]

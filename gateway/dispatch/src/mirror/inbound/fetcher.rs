@@ -32,7 +32,7 @@ pub(super) async fn catch_up(mirror: &Mirror, item: &ItemRef, since: DateTime<Ut
         Some(id) => id,
         None => mirror.forge.repo_now(&item.repo).await?.id,
     };
-    let Some(generation) = claim(mirror, &item.repo, repo_id, None).await? else { return Ok(()) };
+    let Some(generation) = claim(mirror, &item.repo, repo_id).await? else { return Ok(()) };
     let may_summon = |user: &User, text: &str| roster.speaker(user, text).name().is_some();
     let history = client.activity(&issue, since, &may_summon).await?;
     let events = ActivityFetcher { mirror, roster: &roster, issue: &issue, generation }

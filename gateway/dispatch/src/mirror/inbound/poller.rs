@@ -72,7 +72,7 @@ async fn poll(mirror: &Mirror, watch: &Watch, skew: TimeDelta) -> Fallible<()> {
     for (name, repo) in mirror.forge.covered_by(&watch.name).await? {
         let name = mirror.ledger_name(repo.id, &watch.name, name).await?;
         // Also a quiet repository gets its id recorded, so that a successor is told from it.
-        claim(mirror, &name, repo.id, None).await?;
+        claim(mirror, &name, repo.id).await?;
         let changed = client.changed_since(&name, since, &may_summon).await?;
         entries.extend(
             changed.into_iter().map(|item| (lane(repo.id, &item), Incoming::CatchUp { item, since })),

@@ -34,9 +34,7 @@ pub(super) async fn handle_webhook(mirror: &Mirror, mut event: ItemEvent, receiv
         return Ok(());
     };
     event.issue.item.repo = mirror.ledger_name(repo_id, &watch, name).await?;
-    let is_opening = matches!(event.change, ItemChange::Opened) && !roster.is_system(&event.sender);
-    let opened = is_opening.then_some(&event.issue);
-    let Some(generation) = claim(mirror, &event.issue.item.repo, repo_id, opened).await? else {
+    let Some(generation) = claim(mirror, &event.issue.item.repo, repo_id).await? else {
         let repo = event.repo.name.to_string();
         tracing::info!(
             repo,
