@@ -22,6 +22,7 @@ pub(super) fn repo(repo: types::Repo) -> Repo {
         has_pulls: repo.has_pull_requests,
         default_branch: repo.default_branch,
         permissions: repo.permissions,
+        created_at: repo.created_at,
     }
 }
 

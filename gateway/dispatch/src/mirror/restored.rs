@@ -12,7 +12,7 @@ use hopgate_forge_mirror::{
     model::{Comment, Issue},
     render::Rendered,
 };
-use hopgate_ledger::{AuditEntry, AuditKind, ItemRef, RepoId, Thread};
+use hopgate_ledger::{AuditEntry, AuditKind, ItemRef, RepoId, Thread, Tx};
 use hopgate_tasks::{
     Result,
     audit::{GATEWAY, detail},
@@ -21,7 +21,7 @@ use hopgate_tasks::{
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
-use super::{said::opening_source, service::Mirror, threads};
+use super::{service::Mirror, threads};
 use crate::forge::Roster;
 
 const UNKNOWN_TASK: &str = "found a task that the ledger does not have";
@@ -41,7 +41,7 @@ pub(super) async fn with_seal(mirror: &Mirror, thread: &Thread, status: &Rendere
         let own = item.clone();
         let heard = mirror
             .store
-            .read(move |tx| Ok(tx.processed(&opening_source(&own, tx.repo_generation(&own.repo)?))?));
+            .read(move |tx| Ok(tx.processed(&Tx::opening_source(&own, tx.repo_generation(&own.repo)?))?));
         if let Some(body) = heard.await? {
             sealed.body = format!("{marker}\n{}\n{rest}", seal(mirror, repo, &item, &body));
         }

@@ -13,9 +13,8 @@ use crate::store::Store;
 pub(super) fn problem(tx: &Tx, agent: &str) -> Result<Option<String>> {
     let nodes = tx.nodes()?;
     let mut launched = nodes.iter().filter(|node| node.expires_at >= tx.now()).flat_map(|node| &node.agents);
-    Ok((!launched.any(|name| name.eq_ignore_ascii_case(agent))).then(|| {
-        format!("No node can run `{agent}`. Install its CLI on one whose `node.agents` allows it.")
-    }))
+    Ok((!launched.any(|name| name.eq_ignore_ascii_case(agent)))
+        .then(|| format!("No node can run `{agent}`. Install its CLI on one whose `node.agents` allows it.")))
 }
 
 /// Fails a step that no node could take for longer than a node needs to drain and start again.
@@ -31,14 +30,17 @@ pub(super) async fn fail_in_time(store: &Store, step: &Step) -> Infallible {
             if lifecycle::is_queued(&task) { problem(tx, &task.worker) } else { Ok(None) }
         });
         // A node that drains offers nothing, and its next start takes the loop up again.
-        let Some(note) = found.await.ok().flatten().filter(|_| !store.shutdown().draining.is_cancelled()) else {
+        let Some(note) = found.await.ok().flatten().filter(|_| !store.shutdown().draining.is_cancelled())
+        else {
             since = None;
             continue;
         };
         if since.get_or_insert_with(Instant::now).elapsed() >= patience {
             let id = step.task.clone();
             let failed = store.write(move |rules, tx| match load_task(tx, &id)? {
-                mut task if lifecycle::is_queued(&task) => lifecycle::settle(rules, tx, &mut task, Outcome::Error, note),
+                mut task if lifecycle::is_queued(&task) => {
+                    lifecycle::settle(rules, tx, &mut task, Outcome::Error, note)
+                }
                 _ => Ok(()),
             });
             // The next look tries again.

@@ -33,7 +33,7 @@ pub(super) async fn catch_up(mirror: &Mirror, item: &ItemRef, since: DateTime<Ut
         Some(id) => id,
         None => mirror.forge.repo_now(&item.repo).await?.id,
     };
-    let Some(generation) = claim(mirror, &item.repo, repo_id, None).await? else { return Ok(()) };
+    let Some(generation) = claim(mirror, &item.repo, repo_id).await? else { return Ok(()) };
     let (events, comments) =
         ActivityFetcher { mirror, roster: &roster, issue: &issue, generation }.since(since).await?;
     let batch =
