@@ -1,7 +1,7 @@
 //! What a ledger that was restored from a backup can learn from the gateway's own later comments.
 //!
 //! In a private repository, any activity on an issue may hide an edit of its text, and the gateway's own answer is
-//! such activity. So a status comment carries a seal of the text as it was first heard.
+//! such activity. So a status comment carries a seal of the text as it was first read.
 //!
 //! Invariant: only the holder of the system account's token can make a seal, and it fits one text of one issue.
 
@@ -32,24 +32,24 @@ fn seal(mirror: &Mirror, RepoId(repo): RepoId, item: &ItemRef, body: &str) -> St
     format!("<!-- opening:{} -->", text::digest([key, &place, body]))
 }
 
-/// A status comment with the seal after its marker, if the issue's text was heard unedited.
+/// A status comment with the seal after its marker, if the issue's text was read unedited.
 pub(super) async fn with_seal(mirror: &Mirror, thread: &Thread, status: &Rendered) -> Result<Rendered> {
     let mut sealed = status.clone();
     if let (Some(repo), Some(item), Some((marker, rest))) =
         (thread.repo_id, thread.item(), status.body.split_once('\n'))
     {
         let own = item.clone();
-        let heard = mirror
+        let first_text = mirror
             .store
             .read(move |tx| Ok(tx.processed(&Tx::opening_source(&own, tx.repo_generation(&own.repo)?))?));
-        if let Some(body) = heard.await? {
+        if let Some(body) = first_text.await? {
             sealed.body = format!("{marker}\n{}\n{rest}", seal(mirror, repo, &item, &body));
         }
     }
     Ok(sealed)
 }
 
-/// Whether a comment shows that the issue's text is still the one that was first heard.
+/// Whether a comment shows that the issue's text is still the one that was first read.
 pub(super) fn is_sealed(mirror: &Mirror, issue: &Issue, comments: &[Comment]) -> bool {
     let Some(repo) = issue.repo_id else { return false };
     let seal = seal(mirror, repo, &issue.item, &mirror.store.mask(&issue.body));

@@ -17,7 +17,7 @@ use super::queue::{Began, Grant, Lane, Queue, RunId};
 use crate::{node::Node, shutdown::Shutdown, sync::lock};
 
 /// How long a run keeps its slot while it waits for the forge. Tasks keep their order on a forge that is well.
-const FORGE_PATIENCE: Duration = Duration::from_secs(3);
+const SLOT_RELEASE_DELAY: Duration = Duration::from_secs(3);
 
 /// Carries a task from its launch to its end, or to its next wait.
 pub(crate) trait Driver: Send + Sync {
@@ -225,7 +225,7 @@ impl Run {
         // Work on a branch makes large futures.
         let mut work = Box::pin(work);
         async move {
-            if let Ok(result) = tokio::time::timeout(FORGE_PATIENCE, &mut work).await {
+            if let Ok(result) = tokio::time::timeout(SLOT_RELEASE_DELAY, &mut work).await {
                 return result;
             }
             let _released = self.release_slot(None, true);

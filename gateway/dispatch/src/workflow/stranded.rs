@@ -22,7 +22,7 @@ pub(super) async fn fail_in_time(store: &Store, step: &Step) -> Infallible {
     let mut since = None;
     loop {
         let config = store.config();
-        let patience = config.rules.limits.drain_timeout.saturating_add(config.node.lease * 2);
+        let longest_wait = config.rules.limits.drain_timeout.saturating_add(config.node.lease * 2);
         sleep(config.node.lease / 2).await;
         let id = step.task.clone();
         let found = store.read(move |tx| {
@@ -35,7 +35,7 @@ pub(super) async fn fail_in_time(store: &Store, step: &Step) -> Infallible {
             since = None;
             continue;
         };
-        if since.get_or_insert_with(Instant::now).elapsed() >= patience {
+        if since.get_or_insert_with(Instant::now).elapsed() >= longest_wait {
             let id = step.task.clone();
             let failed = store.write(move |rules, tx| match load_task(tx, &id)? {
                 mut task if lifecycle::is_queued(&task) => {

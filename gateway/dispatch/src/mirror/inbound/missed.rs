@@ -40,8 +40,8 @@ async fn find(
 ) -> Fallible<Vec<IssueEvent>> {
     let mirror = fetcher.mirror;
     let Some((source, asked_at)) = last_request(fetcher, events).await? else { return Ok(Vec::new()) };
-    let unheard = unheard_times(fetcher, events, asked_at).await?;
-    let (Some(oldest), Some(newest)) = (unheard.iter().min(), unheard.iter().max()) else {
+    let unprocessed = unprocessed_times(fetcher, events, asked_at).await?;
+    let (Some(oldest), Some(newest)) = (unprocessed.iter().min(), unprocessed.iter().max()) else {
         return Ok(Vec::new());
     };
     let watched = watched_since(mirror, watch).await?;
@@ -92,7 +92,7 @@ async fn last_request<'a>(
 
 /// When the unedited texts up to `until` were written that neither the ledger nor `events` have. On an issue that
 /// is one call, and mostly there are none.
-async fn unheard_times(
+async fn unprocessed_times(
     fetcher: &ActivityFetcher<'_>,
     events: &[IssueEvent],
     until: DateTime<Utc>,
@@ -107,12 +107,12 @@ async fn unheard_times(
             && text.written <= until
             && !known.contains(&*text.said.source)
     });
-    let unheard = mirror.store.read(move |tx| {
+    let unprocessed = mirror.store.read(move |tx| {
         let mut times = Vec::new();
         for text in &texts {
             times.extend(tx.processed(&text.said.source)?.is_none().then_some(text.written));
         }
         Ok(times)
     });
-    Ok(unheard.await?)
+    Ok(unprocessed.await?)
 }
