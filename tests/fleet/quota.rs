@@ -82,6 +82,24 @@ async fn an_agent_may_wait_for_the_reset_and_resume_its_session() {
 }
 
 #[tokio::test]
+async fn a_wait_for_the_quota_is_on_the_task_and_outlasts_a_restart() {
+    let agents = fake_claude("a", &limited_once("1h")) + "wait_for_quota = '2h'\nfallback = 'echo'\n";
+    let mut gateway =
+        Gateway::start(&format!("[limits]\ndrain_timeout = '1h'\n[agents.echo]\n{agents}")).await;
+    let agent = gateway.agent("a");
+    let task = agent.start("go").await;
+    let waiting = eventually("the wait's note", async || {
+        Some(agent.get(task.id()).await).filter(|task| task.meta("notes").to_string().contains(" UTC."))
+    })
+    .await;
+    assert_eq!(waiting.meta("usage")["turns"], 1);
+
+    gateway.restart().await;
+    let task = agent.settled(task.id()).await;
+    assert_eq!((task.answer().as_str(), &task.meta("usage")["turns"]), ("resumed", &json!(2)));
+}
+
+#[tokio::test]
 async fn an_agent_may_hand_the_task_to_its_fallback_and_the_thread_says_so() {
     let config = fake_claude("a", &limited_once("1h")) + "fallback = \"b\"\n" + &scripted("b", "echo from b");
     let World { gateway, forge } = World::start(&config).await;

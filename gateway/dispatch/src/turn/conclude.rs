@@ -24,6 +24,10 @@ pub(super) fn conclude(
         Ended::OverBudget(why) => return lifecycle::settle(rules, tx, task, Outcome::Budget, why.clone()),
         // A person's answer is still wanted, and the next turn takes it.
         _ if task.state.is_waiting() => return lifecycle::abandon(rules, tx, task),
+        Ended::WaitInterrupted => {
+            task.next.news = resume_prompt.map(Into::into);
+            return lifecycle::requeue(rules, tx, task, "");
+        }
         Ended::Turn(ending) => ending,
     };
     match ending {

@@ -137,41 +137,41 @@ async fn take_turns(
                 let Some(pause) = quota::pause(agent, failure).filter(|_| !waited) else {
                     return Ok((ended, last));
                 };
-                let reason = turns.store.mask(&failure.reason);
                 tracing::info!(task = run.task, agent = agent.name, "a turn waits for its quota");
-                last.events
-                    .push(Event::Note(format!("{reason} Waiting {} s for it to return.", pause.as_secs())));
+                last.notes.push((Topic::Turn, quota::waiting_note(failure, pause)));
                 last.show_progress = true;
                 Some(pause)
             }
-            Ended::Turn(_) | Ended::OverBudget(_) => return Ok((ended, last)),
+            Ended::Turn(_) | Ended::OverBudget(_) | Ended::WaitInterrupted => return Ok((ended, last)),
         };
+        let id = run.task.clone();
+        let closed = turns.store.write_retrying(move |rules, tx| {
+            last.store(rules, tx, &id)?;
+            let task = load_task(tx, &id)?;
+            budget::close_turn(rules, tx, &task)
+        });
+        closed.await?;
+        if let Some(pause) = pause {
+            waited = true;
+            launch.resume_prompt = Some(quota::resume_prompt(launch.resume_prompt.as_deref()));
+            if !quota::wait(run, turns.store.shutdown(), pause).await {
+                return Ok((Ended::WaitInterrupted, Records::default()));
+            }
+        }
         let (id, resume_prompt) = (run.task.clone(), launch.resume_prompt.clone());
         let reloaded = turns.store.write_retrying(move |rules, tx| {
-            last.store(rules, tx, &id)?;
             let mut task = load_task(tx, &id)?;
-            budget::close_turn(rules, tx, &task)?;
             if pause.is_some() {
                 count_turn(rules, tx, &mut task)?;
                 tx.update_task(&task)?;
             } else {
                 tx.forget_session(&task.thread, &task.seat())?;
-                announce(
-                    rules,
-                    tx,
-                    &mut task,
-                    "The agent's session is gone, so it starts cold from the thread.",
-                )?;
+                let note = "The agent's session is gone, so it starts cold from the thread.";
+                announce(rules, tx, &mut task, note)?;
             }
             Launch::load(tx, task, resume_prompt.clone())
         });
         *launch = reloaded.await?;
-        if let Some(pause) = pause {
-            waited = true;
-            launch.resume_prompt =
-                Some("Your last turn was cut short by a rate limit. Go on from where you stopped.".into());
-            run.without_slot(None, run.cancel.run_until_cancelled(tokio::time::sleep(pause))).await;
-        }
     }
 }
 

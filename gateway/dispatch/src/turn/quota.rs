@@ -6,16 +6,18 @@ use std::{
     time::{Duration, Instant},
 };
 
+use chrono::Utc;
 use hopgate_launchers::{Failure, FailureKind};
 use hopgate_ledger::Task;
 use hopgate_tasks::rights;
 
-use crate::{config::Config, settings::Agent, sync::lock};
+use crate::{config::Config, runtime::Run, settings::Agent, shutdown::Shutdown, sync::lock};
 
 /// The wait where the provider does not say when the quota returns.
 const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 /// After this long an exhausted login is tried again, whatever the provider said.
 const RETRY_AFTER: Duration = Duration::from_mins(15);
+const RESUME_PROMPT: &str = "Your last turn was cut short by a rate limit. Go on from where you stopped.";
 
 /// The agents whose quota is known to be used up, so that their next tasks do not each find it out.
 #[derive(Default)]
@@ -46,6 +48,29 @@ impl Exhausted {
 pub(super) fn pause(agent: &Agent, failure: &Failure) -> Option<Duration> {
     let pause = failure.resets_in.unwrap_or(DEFAULT_WAIT.min(agent.wait_for_quota));
     (!agent.wait_for_quota.is_zero() && pause <= agent.wait_for_quota).then_some(pause)
+}
+
+pub(super) fn waiting_note(failure: &Failure, pause: Duration) -> String {
+    let end = chrono::TimeDelta::from_std(pause).ok().and_then(|pause| Utc::now().checked_add_signed(pause));
+    let until = end.map(|end| end.format(", until %F %R UTC").to_string()).unwrap_or_default();
+    format!("{} Waiting {} s for it to return{until}.", failure.reason, pause.as_secs())
+}
+
+/// `earlier` is what the turn that met the limit was to be told, such as a person's decision. It may not have heard it.
+pub(super) fn resume_prompt(earlier: Option<&str>) -> String {
+    match earlier {
+        Some(earlier) if earlier.ends_with(RESUME_PROMPT) => earlier.into(),
+        Some(earlier) => format!("{earlier}\n\n{RESUME_PROMPT}"),
+        None => RESUME_PROMPT.into(),
+    }
+}
+
+/// Waits without a slot. False if the task is canceled or the gateway begins to stop.
+pub(super) async fn wait(run: &Run, shutdown: &Shutdown, pause: Duration) -> bool {
+    let sleep = run.cancel.run_until_cancelled(tokio::time::sleep(pause));
+    // Also while it is in line for its slot, which a drain may never give back.
+    let waited = shutdown.draining.run_until_cancelled(run.without_slot(None, sleep)).await;
+    waited.is_some() && !run.cancel.is_cancelled()
 }
 
 /// The agent that takes a task over. A task is handed on once, and only within its caller's rights.

@@ -38,6 +38,8 @@ const BUDGET_GRACE: Duration = Duration::from_secs(1);
 pub(super) enum Ended {
     Turn(Ending),
     OverBudget(String),
+    /// A cancel or a stop came during the wait for the quota, when no turn was running.
+    WaitInterrupted,
 }
 
 /// What is to be stored next.
