@@ -104,11 +104,17 @@ impl Tx<'_> {
         )? > 0)
     }
 
-    /// How many of a person's mentions, or else of the notices about them, are from these times.
-    pub fn count_mentions(&self, person: &str, times: RangeInclusive<i64>, are_notices: bool) -> Result<u64> {
-        let sql = "SELECT COUNT(*) FROM forge_mentions WHERE person = $1 AND at >= $2 AND at <= $3 AND is_notice = $4";
+    /// When, within `times`, a person made mentions or else got notices about them. In order.
+    pub fn mention_times(
+        &self,
+        person: &str,
+        times: RangeInclusive<i64>,
+        are_notices: bool,
+    ) -> Result<Vec<i64>> {
+        let sql = "SELECT at FROM forge_mentions WHERE person = $1 AND at >= $2 AND at <= $3 AND is_notice = $4 \
+                   ORDER BY at";
         let (from, to) = times.into_inner();
-        Ok(self.one(sql, params![person, from, to, are_notices], |row| row.count())?.unwrap_or(0))
+        self.all(sql, params![person, from, to, are_notices], |row| row.get())
     }
 
     /// Records a person's mention or a notice about one, and forgets those of theirs that are a day older.

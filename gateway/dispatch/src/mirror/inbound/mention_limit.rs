@@ -15,15 +15,15 @@ pub(super) fn admits(tx: &mut Tx, most: u32, thread: &str, login: &str, written_
     if most == 0 {
         return Ok(true);
     }
-    let (person, hour_before) = (login.to_lowercase(), written_at - HOUR_MILLIS + 1);
-    if tx.count_mentions(&person, hour_before..=written_at, false)? < most.into() {
+    // Issues are handled side by side, so later mentions may have been counted already.
+    let (person, near) = (login.to_lowercase(), written_at - HOUR_MILLIS + 1..=written_at + HOUR_MILLIS - 1);
+    if most_in_an_hour(&tx.mention_times(&person, near.clone(), false)?) < most as usize {
         tx.add_mention(&person, written_at, false)?;
         return Ok(true);
     }
     let reason = format!("{login} has reached the limit of {most} mentions in an hour");
     tx.audit(AuditEntry::new(thread, AuditKind::Refusal, GATEWAY, &json!({ "reason": reason })))?;
-    // Issues are handled side by side, so the notice may be for a later mention.
-    if tx.count_mentions(&person, hour_before..=written_at + HOUR_MILLIS, true)? == 0 {
+    if tx.mention_times(&person, near, true)?.is_empty() {
         tx.add_mention(&person, written_at, true)?;
         let text = format!(
             "That was not done: {reason} (`forge.mentions_per_hour`). Further mentions over the limit start nothing \
@@ -34,21 +34,42 @@ pub(super) fn admits(tx: &mut Tx, most: u32, thread: &str, login: &str, written_
     Ok(false)
 }
 
+/// `times` are in order.
+fn most_in_an_hour(times: &[i64]) -> usize {
+    let in_hour_from =
+        |(index, start): (usize, &i64)| times.partition_point(|at| *at < start + HOUR_MILLIS) - index;
+    times.iter().enumerate().map(in_hour_from).max().unwrap_or(0)
+}
+
 #[cfg(test)]
 mod tests {
     use hopgate_ledger::{Ledger, Place, Thread};
 
     use super::*;
 
-    #[tokio::test]
-    async fn a_catch_up_in_any_order_is_no_burst() {
+    /// Which of the mentions at these minutes a limit of two admits.
+    async fn admitted<const N: usize>(minutes: [i64; N]) -> Vec<bool> {
         let folder = tempfile::tempdir().unwrap();
         let (ledger, _) = Ledger::open(folder.path()).unwrap();
-        let admitted = ledger.write(|tx: &mut Tx| -> Result<Vec<bool>> {
+        let admitted = ledger.write(move |tx: &mut Tx| -> Result<Vec<bool>> {
             tx.save_thread(&Thread::new("t".into(), "t".into(), Place::default()))?;
-            let minutes = [180, 0, 60, 30, 90, 150, 120, 181];
             minutes.into_iter().map(|minute| admits(tx, 2, "t", "Alice", minute * 60_000)).collect()
         });
-        assert_eq!(admitted.await.unwrap(), [true, true, true, true, true, true, true, false]);
+        admitted.await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_catch_up_in_any_order_is_no_burst() {
+        let admitted = admitted([180, 0, 60, 30, 90, 150, 120, 181]).await;
+        assert_eq!(admitted, [true, true, true, true, true, true, true, false]);
+    }
+
+    #[tokio::test]
+    async fn a_burst_in_any_order_is_held_to_the_limit() {
+        for minutes in [[1, 2, 3, 4], [4, 3, 2, 1], [1, 4, 2, 3], [2, 3, 1, 4]] {
+            assert_eq!(admitted(minutes).await, [true, true, false, false], "{minutes:?}");
+        }
+        // No hour has all three.
+        assert_eq!(admitted([0, 60, 30]).await, [true, true, true]);
     }
 }
