@@ -33,6 +33,21 @@ async fn a_fetch_that_hangs_holds_no_place_and_a_backlog_does_not_pile_onto_it()
 }
 
 #[tokio::test]
+async fn a_tool_call_that_hangs_holds_no_place() {
+    let (World { gateway, forge }, proxy) = world_with_one_place().await;
+    let (coder, gate) = (gateway.agent("coder"), Gate::closed());
+    let read = call_tool("read_pull_request", json!({"number": 1}));
+    let script = format!("echo begun; {}; while :; do {read}; done", gate.wait());
+    let task = coder.start(Message::new(&script).meta("repo", &*forge.repo)).await;
+    coder.has_said(task.id(), "begun").await;
+    proxy.decide(|_, _| Fate::Hang);
+    gate.open();
+
+    assert_eq!(gateway.agent("echo").send("not held up").await.answer(), "not held up");
+    assert_eq!(coder.cancel(task.id()).await.unwrap().state(), "canceled");
+}
+
+#[tokio::test]
 async fn the_stages_after_a_turn_hold_no_place_and_end_with_a_cancel_or_a_stop() {
     let (World { mut gateway, forge }, proxy) = world_with_one_place().await;
     let (coder, echo) = (gateway.agent("coder"), gateway.agent("echo"));

@@ -91,8 +91,8 @@ pub(crate) async fn call(turn: &LiveTurn, name: &str, arguments: Map<String, Val
     let done = match name {
         "comment" => comment(turn, arguments).await,
         "open_issue" => open_issue(turn, arguments).await,
-        "read_pull_request" => read_pull_request(turn, mirror, arguments).await,
-        "review" => review(turn, mirror, arguments).await,
+        "read_pull_request" => turn.run.on_forge(read_pull_request(turn, mirror, arguments)).await,
+        "review" => turn.run.on_forge(review(turn, mirror, arguments)).await,
         _ => return None,
     };
     Some(done.map(|answer| turn.store.mask(&answer)).map_err(|fault| fault.to_string()))
