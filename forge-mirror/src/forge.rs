@@ -49,6 +49,9 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
     /// A user or an organisation, under its present name.
     async fn owner(&self, name: &str) -> Result<User>;
 
+    /// Whether an owner is an organisation, and so no person.
+    async fn is_organisation(&self, name: &str) -> Result<bool>;
+
     /// The members of an organisation's team.
     async fn team_members(&self, org: &str, team: &str) -> Result<Vec<User>>;
 

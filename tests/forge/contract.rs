@@ -64,6 +64,7 @@ async fn accounts_are_known_by_their_tokens(forge: &dyn Forge, fixture: &impl Fi
     assert!(matches!(revoked, Err(ForgeError::Unauthorized)), "{revoked:?}");
 
     assert_eq!(forge.owner("ACME").await.unwrap().login, "acme");
+    assert!(forge.is_organisation("ACME").await.unwrap() && !forge.is_organisation("alice").await.unwrap());
     assert!(matches!(forge.owner("nobody-at-all").await, Err(ForgeError::NotFound)));
     let team = forge.as_account(fixture.token("alice")).team_members("acme", "maintainers").await.unwrap();
     assert_eq!(Vec::from_iter(team.iter().map(|member| member.login.as_str())), ["carol"]);

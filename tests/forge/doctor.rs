@@ -39,7 +39,7 @@ async fn each_wrong_token_right_and_secret_is_named_with_its_fix() {
             .config()
             .replace(Forge::WEBHOOK_SECRET, "another-secret")
             .replace("repos = [", "repos = [\"acme/missing\", ")
-            .replace("people = [", "people = [\"acme/maintainers\", \"alcie\", ");
+            .replace("people = [", "people = [\"acme/maintainers\", \"alcie\", \"acme\", ");
 
     let said = complaints(gateway.configure(&config)).await;
     for part in [
@@ -50,6 +50,7 @@ async fn each_wrong_token_right_and_secret_is_named_with_its_fix() {
         "wrong signature",
         "person alcie",
         "no such user",
+        "as acme/TEAM",
     ] {
         assert!(said.contains(part), "no {part:?} in {said}");
     }

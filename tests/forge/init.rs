@@ -170,6 +170,7 @@ async fn a_dry_run_and_each_mistake_leave_nothing_behind() {
         (new.init(&["--repo", "acme/no-such"]).await, "no repository acme/no-such"),
         (new.init(&["--repo", "widgets"]).await, "owner/name"),
         (new.init(&["--people", "alcie"]).await, "no user `alcie`"),
+        (new.init(&["--people", "acme"]).await, "as acme/TEAM"),
         (new.init(&["--people", "acme/nobody"]).await, "no team `acme/nobody`"),
         (new.init(&["--people", "acme/Owners"]).await, "--join-teams"),
         (new.init(&["--repo", "https://elsewhere.test/acme/app"]).await, "give --repo as owner/name"),

@@ -76,6 +76,10 @@ impl Forge for GiteaForge {
         self.0.owner(name).await
     }
 
+    async fn is_organisation(&self, name: &str) -> Result<bool> {
+        self.0.is_organisation(name).await
+    }
+
     async fn team_members(&self, org: &str, team: &str) -> Result<Vec<User>> {
         self.0.team_members(org, team).await
     }

@@ -66,6 +66,14 @@ impl Gitea {
         self.get(self.api(&["users", name])).await
     }
 
+    /// Whether an owner is an organisation, and so no person.
+    pub async fn is_organisation(&self, name: &str) -> Result<bool> {
+        match self.get::<serde::de::IgnoredAny>(self.api(&["orgs", name])).await {
+            Err(ForgeError::NotFound) => Ok(false),
+            found => found.map(|_| true),
+        }
+    }
+
     /// The repositories of a user or an organisation that this account can see.
     pub async fn repos_of(&self, owner: &str) -> Result<Vec<Repo>> {
         self.list(self.api(&["users", owner, "repos"])).await

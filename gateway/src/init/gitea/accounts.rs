@@ -25,6 +25,9 @@ impl Setup<'_> {
                 if self.admin.account(name).await.map_err(explained)?.is_none() {
                     bail!("Gitea has no user `{name}`; correct --people");
                 }
+                if explaining(self.admin.is_organisation(name)).await? {
+                    bail!("`{name}` is an organisation; give --people one of its teams, as {name}/TEAM");
+                }
                 continue;
             };
             let Some(members) = or_none(self.admin.team_members(org, team).await)? else {
