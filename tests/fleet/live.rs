@@ -39,7 +39,7 @@ async fn words_prove_nothing_and_only_the_named_agents_are_tried() {
     let config =
         agent("a", "claude") + &format!("program = {boasts:?}\n") + &agent("b", "chat") + &agent("c", "chat");
     let mut gateway = Gateway::stopped();
-    let output = gateway.configure(&config).cli(&["doctor", "--json", "--live", "a", "b"]).await;
+    let output = gateway.configure(&config).cli(&["doctor", "--json", "--live", "A", "@b"]).await;
 
     assert_eq!(
         (output.code, findings(&output, "agent a, live").matches("failed ").count()),

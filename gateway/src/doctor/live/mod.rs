@@ -26,6 +26,7 @@ pub(super) fn choose<'a>(
     names: Option<&[String]>,
 ) -> Result<Vec<&'a AgentSpec>, ConfigError> {
     let Some(names) = names else { return Ok(Vec::new()) };
+    let names = Vec::from_iter(names.iter().map(|name| name.trim().trim_start_matches('@').to_lowercase()));
     // One that takes the bare request may be a shell, which would run the prompt.
     let has_model = |spec: &&AgentSpec| {
         spec.runner().is_ok_and(|runner| runner.needs().briefing || runner.needs().history)
