@@ -364,9 +364,12 @@ impl Loop {
     }
 
     fn out_of_rounds(&mut self, what: &str, done: u32, flag: &str, out: &mut Vec<Command>) {
-        let reason = format!(
+        let mut reason = format!(
             "The {what} is not approved after {done} round(s). Resume with `{flag} N` to add N more."
         );
+        if self.is_held_by_check() {
+            reason += " If the check itself is wrong, resume with a corrected `--check`.";
+        }
         self.stop(&reason, out);
     }
 

@@ -175,7 +175,10 @@ fn a_corrected_check_runs_at_once_on_the_same_commit() {
         talk
     };
     let (mut out_of_rounds, mut stalled) = (failed(1), failed(5));
-    out_of_rounds.resume(json!({ "check": "mkae test" }), "", "c1").shows("not approved after 1 round(s)");
+    out_of_rounds
+        .resume(json!({ "check": "mkae test" }), "", "c1")
+        .shows("not approved after 1 round(s)")
+        .shows("corrected `--check`");
     stalled.says("fix-2", "The check has a typo.").at("c1").shows("Question");
     for mut talk in [out_of_rounds, stalled] {
         talk.resume(json!({ "check": "make test" }), "", "c1").shows("Do(Inspect)").at("c1");
