@@ -1,6 +1,9 @@
 //! A repository is deleted and made again under its name, so its issues' numbers start again.
 
-use super::*;
+use super::{
+    proxy::{Fate, Proxy},
+    *,
+};
 
 async fn issue_1_is_a_new_thread(has_webhooks: bool) {
     let forge = Forge::start().await;
@@ -105,7 +108,7 @@ async fn a_renamed_repository_keeps_its_threads_when_another_takes_its_old_name(
     let (old, stem) = (forge.repo.clone(), forge.repo.replace("acme/", ""));
     let table = forge.config().replace(&old, &format!("{old}*"));
     let gateway = Gateway::start(&format!("{}{table}poll_interval = \"1s\"\n", parrots())).await;
-    forge.open_issue("alice", "The first", "@claude once").await.hears("gateway", "completed").await;
+    forge.open_issue("alice", "The first", "@claude once").await.hears("claude", "once").await;
 
     forge.api("alice", "PATCH", &format!("/repos/{old}"), json!({"name": format!("{stem}-renamed")})).await;
     forge.api("alice", "POST", "/orgs/acme/repos", json!({"name": stem})).await;
@@ -118,5 +121,36 @@ async fn a_renamed_repository_keeps_its_threads_when_another_takes_its_old_name(
     let [twice, elsewhere, once] = <[Task; 3]>::try_from(gateway.agent("claude").tasks().await).unwrap();
     assert_eq!(twice.context(), once.context());
     assert_ne!(elsewhere.context(), once.context());
+    gateway.cli(&["audit", "verify"]).await.ok();
+}
+
+#[tokio::test]
+async fn a_reply_that_meets_a_rename_follows_its_repository_and_never_reaches_the_names_new_owner() {
+    let (World { mut gateway, forge }, proxy) = Proxy::world(&parrots(), "").await;
+    let (old, stem) = (forge.repo.clone(), forge.repo.replace("acme/", ""));
+    let config = std::fs::read_to_string(gateway.folder.join("hopgate.toml")).unwrap();
+    gateway.reload(&config.replace(&old, &format!("{old}*"))).await;
+    let is_reply = |body: &str| body.contains("hopgate:reply:");
+    let (held, is_held) = tokio::sync::watch::channel(false);
+    proxy.decide(move |_, body| {
+        if is_reply(body) {
+            held.send_replace(true);
+            Fate::Hang
+        } else {
+            Fate::Pass
+        }
+    });
+    forge.open_issue("alice", "The first", "@claude once").await;
+    until("the reply to be on its way", async || *is_held.borrow()).await;
+
+    forge.api("alice", "PATCH", &format!("/repos/{old}"), json!({"name": format!("{stem}-renamed")})).await;
+    forge.api("alice", "POST", "/orgs/acme/repos", json!({"name": stem})).await;
+    let other = forge.open_issue("alice", "Another first", "Nothing for an agent").await;
+    // As Gitea answers between the new repository and its first issue.
+    let mut refusal = Some(Fate::Refuse(404));
+    proxy.decide(move |_, body| refusal.take_if(|_| is_reply(body)).unwrap_or(Fate::Pass));
+
+    forge.issue(&format!("{old}-renamed"), 1).hears("claude", "once").await;
+    assert!(other.comments().await.is_empty());
     gateway.cli(&["audit", "verify"]).await.ok();
 }

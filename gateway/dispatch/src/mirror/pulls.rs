@@ -178,20 +178,28 @@ impl Mirror {
                 let body = Marker::new(PULL_MARKER, &thread.id)
                     .stamp(&format!("{verb} #{}\n\n{summary}", issue.number));
                 let title = render::title(&opening.title);
-                self.open_pull_as(&task.worker, &repo, NewPull::new(branch, base, &title, &body)).await?
+                self.open_pull_as(&task.worker, thread, &repo, NewPull::new(branch, base, &title, &body))
+                    .await?
             }
         };
         self.adopt(&task, &pull, false).await
     }
 
     /// Opens it from the agent's own account if that may, and else from the system account.
-    async fn open_pull_as(&self, agent: &str, repo: &RepoRef, pull: NewPull<'_>) -> Fallible<Pull> {
+    async fn open_pull_as(
+        &self,
+        agent: &str,
+        thread: &Thread,
+        repo: &RepoRef,
+        pull: NewPull<'_>,
+    ) -> Fallible<Pull> {
         let roster = self.forge.roster().await?;
         if let Some(own) = self.forge.account_of(&roster, agent) {
             let opened: Result<_, ForgeError> = own.open_pull(repo, pull).await;
             if !opened.as_ref().is_err_and(lacks_access) {
                 return Ok(opened?);
             }
+            self.require_own_repo(thread).await?;
         }
         Ok(self.forge.client().open_pull(repo, pull).await?)
     }

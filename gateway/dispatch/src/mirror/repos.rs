@@ -12,7 +12,7 @@ use secrecy::SecretString;
 use tokio::time::timeout;
 
 use super::{service::Mirror, threads};
-use crate::forge::{Fallible, is_pattern, promptly};
+use crate::forge::{Fallible, Fault, is_pattern, promptly};
 
 /// How long to wait for a repository's present name or id, where the last known one will do.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -107,6 +107,31 @@ impl Mirror {
             Ok(own.or(load_thread(tx, &id)?.repo_id).is_some_and(|own| own != now))
         });
         Ok(claimed.await?)
+    }
+
+    /// For a second try at a write: the first may have failed because the name was passing to another repository.
+    pub(super) async fn require_own_repo(&self, thread: &Thread) -> Fallible<()> {
+        if self.is_repo_replaced(thread).await? { Err(Fault::RepoReplaced) } else { Ok(()) }
+    }
+
+    /// Looks for a thread's replaced repository under the other watched names. True if the thread is there now.
+    pub(super) async fn follow_rename(&self, thread: &str, id: RepoId) -> Fallible<bool> {
+        for watch in self.forge.settings().watched() {
+            let covered = match self.forge.covered_by(watch).await {
+                Err(fault) if fault.is_temporary() => return Err(fault),
+                covered => covered.unwrap_or_default(),
+            };
+            let Some((name, _)) = covered.into_iter().find(|(_, repo)| repo.id == id) else { continue };
+            let (name, thread) = (self.ledger_name(id, watch, name).await?, thread.to_owned());
+            if self.forge.repo_now(&name).await?.id == id {
+                let moved = self.store.write(move |_, tx| {
+                    tx.claim_repo(&name, id)?;
+                    Ok(load_thread(tx, &thread)?.item().is_some_and(|item| item.repo == name))
+                });
+                return Ok(moved.await?);
+            }
+        }
+        Ok(false)
     }
 
     /// The place of a thread in a repository that a client has named and has the right to.

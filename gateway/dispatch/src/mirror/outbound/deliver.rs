@@ -29,6 +29,7 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
     let mut thread = mirror.store.read(move |tx| load_thread(tx, &id)).await?;
     let repo = issue::repo_of(&mirror.forge, &thread);
     let place = thread.item().map_or_else(|| repo.to_string(), |item| item.to_string());
+    let (id, repo_id) = (thread.id.clone(), thread.repo_id);
     let sent = async {
         // An entry with this error was given up, so an operator has retried it.
         let is_retried = entry.error.as_ref().is_some_and(|error| error.contains(ISSUE_DELETED));
@@ -49,7 +50,13 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
             sent => sent,
         }
     };
-    sent.await.map_err(|fault| fault.undelivered(&place, entry))
+    let sent = sent.await;
+    if let (Err(Fault::RepoReplaced), Some(repo_id)) = (&sent, repo_id)
+        && mirror.follow_rename(&id, repo_id).await.map_err(|fault| fault.undelivered(&place, entry))?
+    {
+        return Err(Undelivered::Later(format!("{place}: the repository has a new name")));
+    }
+    sent.map_err(|fault| fault.undelivered(&place, entry))
 }
 
 /// Whether the thread's issue is gone. A repository that we may no longer see hides its issues too, and is an error.

@@ -90,6 +90,7 @@ impl<'a> Poster<'a> {
             match self.create(&**own, marker, earlier.take(), &render(None)).await {
                 Err(Fault::Forge(error)) if lacks_access(&error) => {
                     tracing::warn!(agent, %error, "an agent's account cannot comment; the system account tries");
+                    self.mirror.require_own_repo(&self.thread).await?;
                 }
                 created => return Ok(created?.map(posted)),
             }

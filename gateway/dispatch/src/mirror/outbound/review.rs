@@ -97,6 +97,7 @@ async fn send(
         match send_as(&*own, poster, review, pull, earlier.take()).await {
             Err(Fault::Forge(error)) if lacks_access(&error) => {
                 tracing::warn!(review.agent, %error, "an agent's account cannot review; the system account tries");
+                poster.mirror.require_own_repo(&poster.thread).await?;
             }
             sent => return sent,
         }
