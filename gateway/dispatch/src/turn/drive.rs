@@ -107,9 +107,7 @@ async fn work(turns: &Arc<Turns>, run: &Run, mut launch: Launch) -> Result<()> {
     let (id, resume_prompt) = (run.task.clone(), launch.resume_prompt.clone());
     let own = Arc::clone(turns);
     let concluded = turns.store.write_retrying(move |rules, tx| {
-        last.store(rules, tx, &id)?;
-        let mut task = load_task(tx, &id)?;
-        budget::close_turn(rules, tx, &task)?;
+        let mut task = close(rules, tx, &id, &last)?;
         conclude(&own, rules, tx, &mut task, &ending, resume_prompt.as_deref(), commits)?;
         Ok(task.live)
     });
@@ -130,8 +128,10 @@ async fn take_turns(
             Some(failure) => (Ended::Turn(Ending::Failed(failure)), Records::default()),
             None => take_turn(turns, run, agent, launch).await?,
         };
-        let pause = match &ended {
-            Ended::Turn(Ending::SessionGone) if launch.session.is_some() => None,
+        match &ended {
+            Ended::Turn(Ending::SessionGone) if launch.session.is_some() => {
+                *launch = start_cold(turns, launch, last).await?;
+            }
             Ended::Turn(Ending::Failed(failure)) if failure.kind == FailureKind::Quota => {
                 turns.exhausted.note(agent, failure);
                 let Some(pause) = quota::pause(agent, failure).filter(|_| !waited) else {
@@ -140,39 +140,48 @@ async fn take_turns(
                 tracing::info!(task = run.task, agent = agent.name, "a turn waits for its quota");
                 last.notes.push((Topic::Turn, quota::waiting_note(failure, pause)));
                 last.show_progress = true;
-                Some(pause)
+                let id = run.task.clone();
+                turns.store.write_retrying(move |rules, tx| close(rules, tx, &id, &last).map(drop)).await?;
+                waited = true;
+                launch.resume_prompt = Some(quota::resume_prompt(launch.resume_prompt.as_deref()));
+                if !quota::wait(run, turns.store.shutdown(), pause).await {
+                    return Ok((Ended::WaitInterrupted, Records::default()));
+                }
+                *launch = resume(turns, launch).await?;
             }
             Ended::Turn(_) | Ended::OverBudget(_) | Ended::WaitInterrupted => return Ok((ended, last)),
-        };
-        let id = run.task.clone();
-        let closed = turns.store.write_retrying(move |rules, tx| {
-            last.store(rules, tx, &id)?;
-            let task = load_task(tx, &id)?;
-            budget::close_turn(rules, tx, &task)
-        });
-        closed.await?;
-        if let Some(pause) = pause {
-            waited = true;
-            launch.resume_prompt = Some(quota::resume_prompt(launch.resume_prompt.as_deref()));
-            if !quota::wait(run, turns.store.shutdown(), pause).await {
-                return Ok((Ended::WaitInterrupted, Records::default()));
-            }
         }
-        let (id, resume_prompt) = (run.task.clone(), launch.resume_prompt.clone());
-        let reloaded = turns.store.write_retrying(move |rules, tx| {
-            let mut task = load_task(tx, &id)?;
-            if pause.is_some() {
-                count_turn(rules, tx, &mut task)?;
-                tx.update_task(&task)?;
-            } else {
-                tx.forget_session(&task.thread, &task.seat())?;
-                let note = "The agent's session is gone, so it starts cold from the thread.";
-                announce(rules, tx, &mut task, note)?;
-            }
-            Launch::load(tx, task, resume_prompt.clone())
-        });
-        *launch = reloaded.await?;
     }
+}
+
+/// Stores a turn's last records and its cost, and gives its task.
+fn close(rules: &Rules, tx: &mut Tx, id: &str, last: &Records) -> Result<Task> {
+    last.store(rules, tx, id)?;
+    let task = load_task(tx, id)?;
+    budget::close_turn(rules, tx, &task)?;
+    Ok(task)
+}
+
+async fn start_cold(turns: &Turns, launch: &Launch, last: Records) -> Result<Launch> {
+    let (id, resume_prompt) = (launch.task.id.clone(), launch.resume_prompt.clone());
+    let cold = turns.store.write_retrying(move |rules, tx| {
+        let mut task = close(rules, tx, &id, &last)?;
+        tx.forget_session(&task.thread, &task.seat())?;
+        announce(rules, tx, &mut task, "The agent's session is gone, so it starts cold from the thread.")?;
+        Launch::load(tx, task, resume_prompt.clone())
+    });
+    cold.await
+}
+
+async fn resume(turns: &Turns, launch: &Launch) -> Result<Launch> {
+    let (id, resume_prompt) = (launch.task.id.clone(), launch.resume_prompt.clone());
+    let resumed = turns.store.write_retrying(move |rules, tx| {
+        let mut task = load_task(tx, &id)?;
+        count_turn(rules, tx, &mut task)?;
+        tx.update_task(&task)?;
+        Launch::load(tx, task, resume_prompt.clone())
+    });
+    resumed.await
 }
 
 async fn take_turn(turns: &Turns, run: &Run, agent: &Agent, launch: &Launch) -> Result<(Ended, Records)> {
