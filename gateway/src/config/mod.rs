@@ -32,6 +32,6 @@ pub(crate) use self::{
     schema::schema,
     source::{ConfigError, suggestion},
     start_only::StartOnly,
-    values::{Address, Listen},
+    values::{Address, Listen, normalize_name},
     workflows::BUILT_IN_LOOP,
 };

@@ -66,6 +66,11 @@ impl<T: fmt::Display> fmt::Display for Spanned<T> {
     }
 }
 
+/// A typed name as it is compared: in lower case, with no `@` or space around it.
+pub(crate) fn normalize_name(typed: &str) -> String {
+    typed.trim().trim_start_matches('@').to_ascii_lowercase()
+}
+
 /// The name of an agent, a client, a launcher or a skill. Names are compared in lower case.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
@@ -75,7 +80,7 @@ impl TryFrom<String> for Name {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let name = text.trim().trim_start_matches('@').to_ascii_lowercase();
+        let name = normalize_name(&text);
         let plain = |letter: char| letter.is_ascii_alphanumeric();
         let inner = name.chars().all(|letter| plain(letter) || "-_.".contains(letter));
         if !(inner && name.starts_with(plain) && name.ends_with(plain) && name.len() <= 64) {

@@ -8,7 +8,10 @@ use std::{
 use clap::Args;
 use hopgate_workflows::LoopSettings;
 
-use crate::{config::ConfigError, text_file::expand_home};
+use crate::{
+    config::{ConfigError, normalize_name},
+    text_file::expand_home,
+};
 
 #[derive(Args)]
 pub(in crate::cli) struct Flags {
@@ -81,14 +84,10 @@ pub(in crate::cli) struct Flags {
 }
 
 fn choice(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=').map(|(agent, value)| (name(agent), value.trim())) {
+    match text.split_once('=').map(|(agent, value)| (normalize_name(agent), value.trim())) {
         Some((agent, value)) if !agent.is_empty() && !value.is_empty() => Ok((agent, value.into())),
         _ => Err("name the agent too, as in claude=VALUE"),
     }
-}
-
-fn name(typed: &str) -> String {
-    typed.trim().trim_start_matches('@').to_lowercase()
 }
 
 impl Flags {
@@ -96,7 +95,8 @@ impl Flags {
     pub(super) fn settings(&self) -> LoopSettings {
         let mut settings = LoopSettings::default();
         [settings.planner, settings.implementer, settings.reviewer] =
-            [&self.planner, &self.implementer, &self.reviewer].map(|agent| agent.as_deref().map(name));
+            [&self.planner, &self.implementer, &self.reviewer]
+                .map(|agent| agent.as_deref().map(normalize_name));
         settings.models.extend(self.model.clone());
         settings
             .efforts

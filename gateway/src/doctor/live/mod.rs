@@ -10,7 +10,7 @@ use hopgate_launchers::{AgentSpec, Launcher, Usage};
 use self::exercise::{Exercise, Step};
 use super::finding::Finding;
 use crate::{
-    config::{Config, ConfigError},
+    config::{Config, ConfigError, normalize_name},
     terminal::inert,
 };
 
@@ -26,7 +26,7 @@ pub(super) fn choose<'a>(
     names: Option<&[String]>,
 ) -> Result<Vec<&'a AgentSpec>, ConfigError> {
     let Some(names) = names else { return Ok(Vec::new()) };
-    let names = Vec::from_iter(names.iter().map(|name| name.trim().trim_start_matches('@').to_lowercase()));
+    let names = Vec::from_iter(names.iter().map(|name| normalize_name(name)));
     // One that takes the bare request may be a shell, which would run the prompt.
     let has_model = |spec: &&AgentSpec| {
         spec.runner().is_ok_and(|runner| runner.needs().briefing || runner.needs().history)
