@@ -153,10 +153,9 @@ async fn check_people(forge: &Connection, system: &str) -> Vec<ForgeCheck> {
     let mut checks = Vec::new();
     for name in settings.people.iter().filter(|name| !name.contains('/')) {
         let subject = format!("person {name}");
-        // A token that may not read organisations still finds users.
-        let is_organisation = forge.client().is_organisation(name).await.unwrap_or(false);
         checks.push(match forge.client().owner(name).await {
-            Ok(_) if is_organisation => {
+            // A token that may not read organisations still finds users.
+            Ok(_) if forge.client().is_organisation(name).await.unwrap_or(false) => {
                 let remedy = format!("Name one of its teams in `forge.people`, as {name}/TEAM.");
                 ForgeCheck::failed(subject, "is an organisation", remedy)
             }
