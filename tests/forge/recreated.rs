@@ -108,7 +108,9 @@ async fn a_renamed_repository_keeps_its_threads_when_another_takes_its_old_name(
     let (old, stem) = (forge.repo.clone(), forge.repo.replace("acme/", ""));
     let table = forge.config().replace(&old, &format!("{old}*"));
     let gateway = Gateway::start(&format!("{}{table}poll_interval = \"1s\"\n", parrots())).await;
-    forge.open_issue("alice", "The first", "@claude once").await.hears("claude", "once").await;
+    let first = forge.open_issue("alice", "The first", "@claude once").await;
+    first.hears("gateway", "completed").await;
+    first.hears("claude", "once").await;
 
     forge.api("alice", "PATCH", &format!("/repos/{old}"), json!({"name": format!("{stem}-renamed")})).await;
     forge.api("alice", "POST", "/orgs/acme/repos", json!({"name": stem})).await;
