@@ -126,33 +126,56 @@ async fn a_renamed_repository_keeps_its_threads_when_another_takes_its_old_name(
     gateway.cli(&["audit", "verify"]).await.ok();
 }
 
-#[tokio::test]
-async fn a_reply_that_meets_a_rename_follows_its_repository_and_never_reaches_the_names_new_owner() {
-    let (World { mut gateway, forge }, proxy) = Proxy::world(&parrots(), "").await;
+/// The repository is renamed, and another takes its name, while the write that `is_held` picks is on its way.
+///
+/// If `is_refused`, that write then gets a 404, as Gitea answers between the new repository and its first issue.
+async fn a_write_follows_a_rename(
+    is_held: fn(&str, &str) -> bool,
+    is_refused: bool,
+    has_successor_issue: bool,
+) {
+    let gate = Gate::closed();
+    let (World { mut gateway, forge }, proxy) = Proxy::world(&shell("coder"), "").await;
     let (old, stem) = (forge.repo.clone(), forge.repo.replace("acme/", ""));
     let config = std::fs::read_to_string(gateway.folder.join("hopgate.toml")).unwrap();
     gateway.reload(&config.replace(&old, &format!("{old}*"))).await;
-    let is_reply = |body: &str| body.contains("hopgate:reply:");
-    let (held, is_held) = tokio::sync::watch::channel(false);
-    proxy.decide(move |_, body| {
-        if is_reply(body) {
-            held.send_replace(true);
+    let (holding, is_holding) = tokio::sync::watch::channel(false);
+    proxy.decide(move |call, body| {
+        if is_held(call, body) {
+            holding.send_replace(true);
             Fate::Hang
         } else {
             Fate::Pass
         }
     });
-    forge.open_issue("alice", "The first", "@claude once").await;
-    until("the reply to be on its way", async || *is_held.borrow()).await;
+    let request = format!("@coder {}; echo $((6 * 7)) apples", gate.wait());
+    forge.open_issue("alice", "The first", &request).await.hears("gateway", "working").await;
+    gate.open();
+    until("the write to be on its way", async || *is_holding.borrow()).await;
 
     forge.api("alice", "PATCH", &format!("/repos/{old}"), json!({"name": format!("{stem}-renamed")})).await;
     forge.api("alice", "POST", "/orgs/acme/repos", json!({"name": stem})).await;
-    let other = forge.open_issue("alice", "Another first", "Nothing for an agent").await;
-    // As Gitea answers between the new repository and its first issue.
-    let mut refusal = Some(Fate::Refuse(404));
-    proxy.decide(move |_, body| refusal.take_if(|_| is_reply(body)).unwrap_or(Fate::Pass));
+    if has_successor_issue {
+        forge.open_issue("alice", "Another first", "Nothing for an agent").await;
+    }
+    let mut refusal = is_refused.then_some(Fate::Refuse(404));
+    proxy.decide(move |call, body| refusal.take_if(|_| is_held(call, body)).unwrap_or(Fate::Pass));
 
-    forge.issue(&format!("{old}-renamed"), 1).hears("claude", "once").await;
-    assert!(other.comments().await.is_empty());
+    let moved = forge.issue(&format!("{old}-renamed"), 1);
+    moved.hears("gateway", "42 apples").await;
+    moved.hears("gateway", "**completed").await;
+    assert_eq!(forge.get(&format!("/repos/{old}/issues/comments")).await, json!([]));
     gateway.cli(&["audit", "verify"]).await.ok();
+}
+
+#[tokio::test]
+async fn a_reply_that_meets_a_rename_follows_its_repository_and_never_reaches_the_names_new_owner() {
+    a_write_follows_a_rename(|_, body| body.contains("hopgate:reply:"), true, true).await;
+}
+
+#[tokio::test]
+async fn a_status_that_meets_a_rename_is_taken_neither_for_a_deleted_comment_nor_for_a_deleted_issue() {
+    let is_last_status = |call: &str, body: &str| call.starts_with("PATCH") && body.contains("**completed");
+    a_write_follows_a_rename(is_last_status, false, true).await;
+    a_write_follows_a_rename(is_last_status, false, false).await;
 }

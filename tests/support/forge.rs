@@ -66,7 +66,8 @@ impl Forge {
 
     /// Makes `acme/PREFIX-N` with these options of Gitea's API, and gives its full name.
     pub async fn create_repo(&self, prefix: &str, mut options: Value) -> String {
-        let name = format!("{prefix}-{}", unique());
+        // Padded, so that no name starts with another and a pattern can match one alone.
+        let name = format!("{prefix}-{:05}", unique());
         options["name"] = json!(name);
         self.api("alice", "POST", "/orgs/acme/repos", options).await;
         format!("acme/{name}")

@@ -42,10 +42,11 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
         }
         let poster = Poster::open(mirror, thread, &repo).await?;
         match send(&poster, &outgoing, entry.attempts).await {
-            Err(Fault::Forge(ForgeError::NotFound) | Fault::Extra { .. })
-                if is_deleted(&mirror.forge, &poster.thread).await? =>
-            {
-                Err(Fault::IssueDeleted)
+            Err(fault @ (Fault::Forge(ForgeError::NotFound) | Fault::Extra { .. })) => {
+                let is_gone = is_deleted(&mirror.forge, &poster.thread).await?;
+                // Asked last, so that the answers before it are known to be from the thread's own repository.
+                mirror.require_own_repo(&poster.thread).await?;
+                Err(if is_gone { Fault::IssueDeleted } else { fault })
             }
             sent => sent,
         }
@@ -94,6 +95,7 @@ async fn send(poster: &Poster<'_>, outgoing: &Outgoing, attempts: u32) -> Fallib
             let opened = poster.mirror.open_pull(&poster.thread, task, branch, base).await;
             let opened = opened.map_err(|fault| fault.of_extra("the pull request"));
             if let Err(refusal @ Fault::Extra { .. }) = &opened {
+                poster.mirror.require_own_repo(&poster.thread).await?;
                 let marker = Marker::new("unopened", task);
                 let notice = format!("The change is on the branch {}, but {refusal}", code(branch));
                 poster.post(&marker, None, |_| Rendered::notice(&marker, &notice)).await?;

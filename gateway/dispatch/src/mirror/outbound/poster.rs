@@ -134,7 +134,8 @@ impl<'a> Poster<'a> {
             match self.edit(client, marker, id, rendered).await {
                 // Somebody has deleted it, and every task has a status.
                 Err(Fault::Forge(ForgeError::NotFound)) => {
-                    earlier = self.earlier(marker).await?.filter(|post| post.comment == Some(id))
+                    self.mirror.require_own_repo(&self.thread).await?;
+                    earlier = self.earlier(marker).await?.filter(|post| post.comment == Some(id));
                 }
                 edited => return edited,
             }
