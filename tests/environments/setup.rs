@@ -78,14 +78,19 @@ async fn a_failed_set_up_ends_the_task_before_the_model_is_called_and_is_tried_a
 
 #[tokio::test]
 async fn each_way_for_set_up_to_fail_names_its_remedy() {
-    let config = shell("coder") + "[environments]\nsetup_timeout = \"5s\"\ncache_size = \"1MiB\"\n";
-    let gateway = Gateway::start(&config).await;
-    for (definition, remedy) in [
-        (with_setup("sleep 600"), "`environments.setup_timeout`"),
-        (with_setup("head -c 2000000 /dev/zero > /env/big"), "`environments.cache_size`"),
-        (with_setup("curl -fsS https://downloads.example.com/tool"), "`environments.setup_hosts`"),
-        ("[environment]\nsetup_hosts = [\"example.com\"]".into(), "line 2: unknown field `setup_hosts`"),
-        ("#".repeat(300_000), "larger than 256 KiB"),
+    // Apart, so that the short timeout cannot end a set-up that should fail in another way.
+    let hasty = Gateway::start(&(shell("coder") + "[environments]\nsetup_timeout = \"5s\"\n")).await;
+    let small = Gateway::start(&(shell("coder") + "[environments]\ncache_size = \"1MiB\"\n")).await;
+    for (gateway, definition, remedy) in [
+        (&hasty, with_setup("sleep 600"), "`environments.setup_timeout`"),
+        (&small, with_setup("head -c 2000000 /dev/zero > /env/big"), "`environments.cache_size`"),
+        (&small, with_setup("curl -fsS https://downloads.example.com/tool"), "`environments.setup_hosts`"),
+        (
+            &small,
+            "[environment]\nsetup_hosts = [\"example.com\"]".into(),
+            "line 2: unknown field `setup_hosts`",
+        ),
+        (&small, "#".repeat(300_000), "larger than 256 KiB"),
     ] {
         let task = gateway.agent("coder").send(Project::new(&definition).await.ask("true")).await;
         assert!(task.outcome() == "environment" && task.status_text().contains(remedy), "{task:?}");
