@@ -9,13 +9,14 @@ use crate::support::*;
 #[tokio::test]
 async fn keep_alives_carry_a_client_with_a_five_second_read_timeout_through_silence() {
     let gateway = Gateway::start(&shell("sh")).await;
-    let agent = gateway.agent("sh");
+    let (agent, gate) = (gateway.agent("sh"), Gate::closed());
     let impatient =
         reqwest::Client::builder().no_proxy().read_timeout(Duration::from_secs(5)).build().unwrap();
-    let task = agent.start("sleep 7; echo awake").await;
+    let task = agent.start(format!("{}; sleep 7; echo awake", gate.wait())).await;
 
     let call = json!({"jsonrpc": "2.0", "id": 1, "method": "SubscribeToTask", "params": {"id": task.id()}});
     let response = impatient.execute(agent.post().json(&call).build().unwrap()).await.unwrap();
+    gate.open();
     let stream = Stream::new(response).finish().await;
 
     assert_eq!(stream.reply(), "awake");

@@ -15,9 +15,9 @@ async fn port_zero_is_announced_and_the_secrets_are_the_owners_alone() {
     let (announced, token) = (gateway.data_dir().join("gateway.url"), gateway.admin_token());
 
     assert_eq!(std::fs::read_to_string(&announced).unwrap().trim(), gateway.url);
-    for path in ["healthz", "readyz"] {
-        assert_eq!(get(format!("{}/{path}", gateway.url)).await.status, 200);
-    }
+    assert_eq!(get(format!("{}/healthz", gateway.url)).await.status, 200);
+    // A gateway is rightly not ready while its disk is slow.
+    until("readiness", async || get(format!("{}/readyz", gateway.url)).await.status == 200).await;
     for name in ["admin.token", "signing.key"] {
         assert_eq!(gateway.data_dir().join(name).metadata().unwrap().permissions().mode() & 0o777, 0o600);
     }

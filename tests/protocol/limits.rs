@@ -115,7 +115,7 @@ async fn a_sender_that_stalls_in_its_headers_or_its_body_is_cut_off() {
 #[tokio::test]
 async fn a_reader_that_stalls_loses_its_stream_and_its_task_goes_on() {
     let limits = "[limits]\nslow_reader_timeout = \"5s\"\nstreams_per_client = 1\n";
-    let gateway = Gateway::start(&format!("{limits}{}", shell("sh"))).await;
+    let mut gateway = Gateway::start(&format!("{limits}{}", shell("sh"))).await;
     let (agent, flood, end) = (gateway.agent("sh"), Gate::closed(), Gate::closed());
     // More than the sockets between the two can hold.
     let mut stalled = agent.stream(format!("{}; seq 2000000; {}", flood.wait(), end.wait())).await;
@@ -124,6 +124,8 @@ async fn a_reader_that_stalls_loses_its_stream_and_its_task_goes_on() {
 
     flood.open();
     eventually("the stream's place", async || agent.subscribe(task.id()).await.ok()).await;
+    // The short limit would also cut off the test's own reading of the long reply.
+    gateway.reload(&shell("sh")).await;
     end.open();
     assert_eq!(agent.settled(task.id()).await.reply().lines().count(), 2_000_000);
 }

@@ -88,8 +88,8 @@ async fn max_running_follows_a_reload_both_ways() {
 
     gateway.reload(&config(1)).await;
     let third = sh.start("echo third").await;
-    // The answer to a write comes after any launch that was made before it.
-    assert_eq!(get(format!("{}/readyz", gateway.url)).await.status, 200);
+    // The answer to a write, even a refused one, comes after any launch that was made before it.
+    assert_eq!(sh.cancel(second.id()).await.unwrap_err().code, -32002);
     assert_eq!(sh.get(third.id()).await.state(), "submitted");
     gate.open();
     assert_eq!(sh.settled(third.id()).await.answer(), "third");
