@@ -110,9 +110,7 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
         return "[]".into_response();
     }
     head.headers.remove(header::TRANSFER_ENCODING);
-    let client =
-        reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
-    let onward = client.request(head.method, format!("{}{}", proxy.gitea, head.uri)).headers(head.headers);
+    let onward = http().request(head.method, format!("{}{}", proxy.gitea, head.uri)).headers(head.headers);
     if let Fate::LandLate = fate {
         proxy.late.lock().unwrap().push(onward.body(body));
         return StatusCode::GATEWAY_TIMEOUT.into_response();
