@@ -101,12 +101,13 @@ async fn a_turn_that_the_gateway_died_in_counts_and_one_that_gave_its_cost_count
 
 #[tokio::test]
 async fn a_turn_that_times_out_before_it_shows_any_usage_counts_too() {
-    let cli = fake_cli("codex", r#"echo '{"type":"thread.started","thread_id":"t1"}'; sleep 600"#);
+    // The gateway names Copilot's session itself, so nothing has to be printed before the time is up.
+    let cli = fake_cli("copilot", "sleep 600");
     let config = format!(
-        "[limits]\nturn_timeout = \"3s\"\n[agents.codex]\nprogram = {cli:?}\nbudget = {{ cost_usd = 1 }}\n"
+        "[limits]\nturn_timeout = \"3s\"\n[agents.copilot]\nprogram = {cli:?}\nbudget = {{ cost_usd = 1 }}\n"
     );
     let gateway = Gateway::start(&config).await;
-    let first = gateway.agent("codex").send("think").await;
+    let first = gateway.agent("copilot").send("think").await;
     assert_eq!((first.outcome(), &first.meta("usage")["estimatedUsd"]), ("timeout", &json!(1.0)));
-    assert_eq!(gateway.agent("codex").send("think").await.outcome(), "budget");
+    assert_eq!(gateway.agent("copilot").send("think").await.outcome(), "budget");
 }
