@@ -115,7 +115,9 @@ async fn a_mentioned_loop_asks_in_the_thread_and_merges_only_on_an_approval() {
     let World { gateway, forge } = World::start(&(Crew::usual().with("fix", fix).config() + ship)).await;
     let issue = forge.open_issue("alice", "A greeting", "@ship Greet the world").await;
 
-    issue.hears("gateway", "Round 2 changed nothing").await;
+    // The status comment may give the reason before the task waits for an answer.
+    let question = issue.hears("gateway", "What should the agents do?").await;
+    assert!(question.body.contains("Round 2 changed nothing"), "{}", question.body);
     assert_eq!(pulls(&forge).await.len(), 0);
     issue.comment("alice", "@ship Name the world.").await;
     report_check(&forge, &the_pull(&forge).await["head"]["sha"], "success").await;
