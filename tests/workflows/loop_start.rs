@@ -120,19 +120,20 @@ async fn nothing_is_spent_until_the_agents_and_the_origin_are_known_to_work() {
 async fn on_a_shared_ledger_a_loop_does_not_wait_for_ever_for_an_agent_that_no_node_has() {
     let (gate, database) = (Gate::closed(), Postgres::start());
     let crew = Crew::usual().held("plan", &gate).config();
-    let node = |agents: &str| format!("{crew}\n[node]\nlease = '4s'\nagents = {agents}\n");
+    let node = |agents: &str, lease: &str| format!("{crew}\n[node]\nlease = '{lease}'\nagents = {agents}\n");
     let offers_codex = || !database.sql("SELECT id FROM nodes WHERE agents LIKE '%codex%'").is_empty();
     let mut project = Project::local(&crew).await;
     project.gateway.database = Some(database.clone());
-    project.gateway.configure(&node("['claude']")).serve().await;
+    project.gateway.configure(&node("['claude']", "60s")).serve().await;
     project.run(&["--goal", "Greet"]).await.ends(1, &["No turn was started. No node can run `codex`"]);
 
-    project.gateway.reload(&node("['claude', 'codex']")).await;
+    project.gateway.reload(&node("['claude', 'codex']", "60s")).await;
     until("the node to offer codex", async || offers_codex()).await;
     let mut resume = project.command(&["--resume"]);
     let lose_codex = async {
         until("the planner's turn", async || project.file("live.log").contains("at plan.")).await;
-        project.gateway.reload(&node("['claude']")).await;
+        // Only now is the lease short: the step waits for two of them, but a busy node can lose one.
+        project.gateway.reload(&node("['claude']", "4s")).await;
         until("the node to give codex up", async || !offers_codex()).await;
         gate.open();
     };
