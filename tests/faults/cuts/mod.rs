@@ -74,9 +74,17 @@ async fn run(stage: Stage, cut: Cut, random: &mut StdRng) {
         Cut::Cancel => {
             // A cancel may wait to learn whether it came too late, and the task may have ended before it.
             let mut cancel = Box::pin(one.cancel(&id));
-            let answered = tokio::time::timeout(Duration::from_secs(2), &mut cancel).await;
+            let mut is_answered = tokio::time::timeout(Duration::from_secs(2), &mut cancel).await.is_ok();
+            if !is_answered && stage < Stage::Push {
+                // Only a cancel that is stored is sure to come before the push.
+                let is_stored = async || !scene.audited("control").await.is_empty();
+                is_answered = tokio::select! {
+                    _ = &mut cancel => true,
+                    () = until("the cancel to be stored", is_stored) => false,
+                };
+            }
             scene.holds.release();
-            if answered.is_err() {
+            if !is_answered {
                 cancel.await.ok();
             }
         }

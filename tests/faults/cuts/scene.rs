@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use rand::{RngExt, rngs::StdRng};
+use serde_json::Value;
 
 use super::{Stage, holds::Holds};
 use crate::support::*;
@@ -74,6 +75,13 @@ impl Scene {
     pub(super) async fn is_over(&self, id: &str) -> bool {
         self.gateway.agent("one").get(id).await.state() == "failed"
             || !self.issue.comments_with("gateway", "The change is in pull request").await.is_empty()
+    }
+
+    /// The audit's entries of this kind.
+    pub(super) async fn audited(&self, kind: &str) -> Vec<Value> {
+        let export = self.gateway.cli(&["audit", "export"]).await.ok();
+        let entries = export.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+        entries.filter(|entry| entry["kind"] == kind).collect()
     }
 
     /// Runs a script in Alice's clone.

@@ -1,7 +1,5 @@
 //! What must hold after a cut. The forge is the truth, and everything else is held against it.
 
-use serde_json::Value;
-
 use super::scene::{FILES, Scene};
 use crate::support::*;
 
@@ -53,7 +51,7 @@ pub(super) async fn the_next_tasks_work(scene: &Scene) {
 /// Waits until the gateway has nothing left to deliver, and checks what holds after every task.
 async fn agreed_commits(scene: &Scene, task: &Task, pushes: bool) -> Vec<Commit> {
     let is_decided =
-        async || !pushes || audited_pushes(scene).await.iter().any(|push| push["task"] == task.id());
+        async || !pushes || scene.audited("push").await.iter().any(|push| push["task"] == task.id());
     until("the audit to have the push", is_decided).await;
     let is_shown = async || {
         let status =
@@ -66,6 +64,10 @@ async fn agreed_commits(scene: &Scene, task: &Task, pushes: bool) -> Vec<Commit>
         failed.contains("No delivery has failed") && scene.holds.is_idle() && !scene.holds.has_children()
     };
     until("every delivery", is_delivered).await;
+    // This notice joins the thread's letters only once the pull request is open.
+    if scene.audited("push").await.iter().any(|push| push["detail"]["error"].is_null()) {
+        scene.issue.hears("gateway", "The change is in pull request").await;
+    }
     // The thread's letters go in order, so the answer to this comes after all of them.
     let asked = scene.issue.comments_with("gateway", "| task |").await.len();
     scene.issue.comment("alice", "/hopgate status").await;
@@ -79,7 +81,7 @@ async fn agreed_commits(scene: &Scene, task: &Task, pushes: bool) -> Vec<Commit>
             "not only {author}'s own change: {changes:?}"
         );
     }
-    let mut pushed = audited_pushes(scene).await;
+    let mut pushed = scene.audited("push").await;
     pushed.retain(|push| push["detail"]["error"].is_null());
     let mut pushed = Vec::from_iter(pushed.iter().map(|push| push["detail"]["commit"].as_str().unwrap()));
     pushed.reverse();
@@ -96,12 +98,6 @@ async fn agreed_commits(scene: &Scene, task: &Task, pushes: bool) -> Vec<Commit>
     let replies = scene.issue.comments_with("gateway", &format!("<!-- hopgate:reply:{}", task.id())).await;
     assert_eq!(replies.len(), 1, "{replies:?}");
     commits
-}
-
-async fn audited_pushes(scene: &Scene) -> Vec<Value> {
-    let export = scene.gateway.cli(&["audit", "export"]).await.ok();
-    let entries = export.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    entries.filter(|entry| entry["kind"] == "push").collect()
 }
 
 /// On any branch, the latest first.
