@@ -137,12 +137,17 @@ async fn check_comments(tasks: &[Task], forge: &Forge) {
         tasks.iter().filter(|task| task.outcome() != "hop-cap").map(|task| format!("reply:{}", task.id()));
     let expected: Vec<_> = statuses.chain(replies).collect();
 
-    let found = eventually("every task's comments", async || {
-        Some(markers(forge).await).filter(|found| expected.iter().all(|marker| found.contains_key(marker)))
+    // A write that was slow inside Gitea can land after its retry, and a later poll takes it back.
+    let found = eventually("every task's comments, each once", async || {
+        let found = markers(forge).await;
+        if let Some((marker, count)) = found.iter().find(|(_, count)| **count > 1) {
+            println!("{marker} is there {count} times");
+            return None;
+        }
+        expected.iter().all(|marker| found.contains_key(marker)).then_some(found)
     })
     .await;
-    for (marker, count) in &found {
-        assert_eq!(*count, 1, "{marker} was posted {count} times");
+    for marker in found.keys() {
         let is_of_a_task = marker.starts_with("status:") || marker.starts_with("reply:");
         assert!(!is_of_a_task || expected.contains(marker), "{marker} should not have been posted");
     }
