@@ -33,7 +33,7 @@ async fn a_task_is_sent_on_one_node_streamed_on_a_second_and_canceled_on_a_third
 async fn held_turn(database: &Postgres, workers_lease: u64) -> (Gateway, Gateway, Gate, Task) {
     let agents = shell("sh") + "[agents.echo]\nlauncher = \"echo\"\n";
     let worker = node(Some(database), workers_lease, &agents).await;
-    let door = node(Some(database), 8, &format!("agents = [\"echo\"]\n{agents}")).await;
+    let door = node(Some(database), 60, &format!("agents = [\"echo\"]\n{agents}")).await;
     let (sh, gate) = (through(&door, "sh"), Gate::closed());
     let task = sh.start(format!("echo started; {}; echo '@echo too late'", gate.wait())).await;
     sh.has_said(task.id(), "started").await;

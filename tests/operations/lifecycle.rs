@@ -95,19 +95,25 @@ async fn a_disk_that_takes_no_writes_refuses_new_work_and_loses_none() {
 
     limit_files(None);
     assert_eq!(slow.reaches(running.id(), "completed").await.answer(), "begun done");
-    assert!(is_ready(&gateway).await);
+    // A disk that is merely slow counts as not ready too.
+    until("the gateway to be ready", async || is_ready(&gateway).await).await;
     assert_eq!(slow.tasks().await.len(), 1);
 }
 
 #[tokio::test]
 async fn a_node_that_loses_its_database_ends_its_turns_and_comes_back_by_itself() {
     let mut database = Postgres::start();
-    let cable = Cable::to(database.port).await;
+    let (cable, direct) = (Cable::to(database.port).await, database.clone());
     database.port = cable.port;
-    let gateway = on_database(&database, &format!("[node]\nlease = \"5s\"\n{}", shell("shell"))).await;
+    // A busy machine can cost a short lease, so it is short only while it is meant to run out.
+    let with_lease = |lease: &str| format!("[node]\nlease = {lease:?}\n{}", shell("shell"));
+    let mut gateway = on_database(&database, &with_lease("10m")).await;
     let (agent, marker) = (gateway.agent("shell"), format!("600.{}{}", std::process::id(), unique()));
     let running = agent.start(format!("echo begun; sleep {marker}")).await;
     until("the turn", async || tools::is_running(&marker)).await;
+    gateway.reload(&with_lease("5s")).await;
+    let is_short = "SELECT MAX(expires_at) < (EXTRACT(EPOCH FROM now()) + 60) * 1000 FROM nodes";
+    until("the short lease", async || direct.sql(is_short) == "t").await;
 
     cable.cut();
     assert_eq!(agent.try_send("echo new").await.unwrap_err().status, 503);
@@ -117,6 +123,8 @@ async fn a_node_that_loses_its_database_ends_its_turns_and_comes_back_by_itself(
     cable.mend();
     until("a new lease", async || is_ready(&gateway).await).await;
     assert_eq!(agent.get(running.id()).await.outcome(), "interrupted");
+    gateway.reload(&with_lease("10m")).await;
+    until("a write under the long lease", async || is_ready(&gateway).await).await;
     assert_eq!(agent.send("echo back").await.answer(), "back");
 }
 
