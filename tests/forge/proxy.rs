@@ -64,6 +64,19 @@ impl Proxy {
         *self.rule.lock().unwrap() = Box::new(rule);
     }
 
+    /// Makes the calls that `is_held` picks hang. The future ends once one does.
+    pub fn hold(&self, is_held: fn(&str, &str) -> bool) -> impl Future<Output = ()> + use<> {
+        let (holding, is_holding) = tokio::sync::watch::channel(false);
+        self.decide(move |call, body| {
+            if !is_held(call, body) {
+                return Fate::Pass;
+            }
+            holding.send_replace(true);
+            Fate::Hang
+        });
+        async move { until("a call to be held", async || *is_holding.borrow()).await }
+    }
+
     pub fn heal(&self) {
         self.decide(|_, _| Fate::Pass);
     }

@@ -103,6 +103,29 @@ async fn a_former_repositorys_commits_never_reach_its_successor() {
 }
 
 #[tokio::test]
+async fn a_push_asks_whose_the_name_is_although_no_comment_has_asked_yet() {
+    let (World { gateway, forge }, proxy) = Proxy::world(&shell("coder"), "poll_interval = \"0\"\n").await;
+    // The thread's comments wait behind this one from now on.
+    let held = proxy.hold(|_, body| body.contains("The change is in pull request"));
+    let (coder, gate) = (gateway.agent("coder"), Gate::closed());
+    let first = coder.send(Message::new("echo secret >old").meta("repo", &*forge.repo)).await;
+    held.await;
+    let second = coder
+        .start(Message::new(&format!("echo begun; {}; echo more >new", gate.wait())).after(&first))
+        .await;
+    coder.has_said(second.id(), "begun").await;
+    forge.api("alice", "DELETE", &format!("/repos/{}", forge.repo), Value::Null).await;
+    let again = json!({"name": forge.repo.strip_prefix("acme/"), "auto_init": true});
+    forge.api("alice", "POST", "/orgs/acme/repos", again).await;
+
+    gate.open();
+
+    let second = coder.settled(second.id()).await;
+    assert!(second.status_text().contains("another has its name"), "{second:?}");
+    assert_eq!(forge.get(&format!("/repos/{}/branches", forge.repo)).await.as_array().unwrap().len(), 1);
+}
+
+#[tokio::test]
 async fn a_renamed_repository_keeps_its_threads_when_another_takes_its_old_name() {
     let mut forge = Forge::start().await;
     let (old, stem) = (forge.repo.clone(), forge.repo.replace("acme/", ""));
@@ -139,19 +162,11 @@ async fn a_write_follows_a_rename(
     let (old, stem) = (forge.repo.clone(), forge.repo.replace("acme/", ""));
     let config = std::fs::read_to_string(gateway.folder.join("hopgate.toml")).unwrap();
     gateway.reload(&config.replace(&old, &format!("{old}*"))).await;
-    let (holding, is_holding) = tokio::sync::watch::channel(false);
-    proxy.decide(move |call, body| {
-        if is_held(call, body) {
-            holding.send_replace(true);
-            Fate::Hang
-        } else {
-            Fate::Pass
-        }
-    });
+    let held = proxy.hold(is_held);
     let request = format!("@coder {}; echo $((6 * 7)) apples", gate.wait());
     forge.open_issue("alice", "The first", &request).await.hears("gateway", "working").await;
     gate.open();
-    until("the write to be on its way", async || *is_holding.borrow()).await;
+    held.await;
 
     forge.api("alice", "PATCH", &format!("/repos/{old}"), json!({"name": format!("{stem}-renamed")})).await;
     forge.api("alice", "POST", "/orgs/acme/repos", json!({"name": stem})).await;

@@ -93,7 +93,7 @@ impl Attempt {
         if is_canceled(&task) && task.next.pushing.is_none() {
             return Ok(Outcome::Canceled);
         }
-        remote::require_same_repo(&thread)?;
+        Box::pin(remote::require_same_repo(changes, &thread)).await?;
         let (refreshed, source) = Box::pin(catch_up(changes, &thread.id, Follow::Base)).await?;
         let (branch, (_, thread)) = (refreshed.branch, changes.load(&push.task).await.map_err(failed)?);
         let no_issue = || GitError::Unreachable("the thread has no issue yet".into());

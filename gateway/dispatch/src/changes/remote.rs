@@ -201,13 +201,20 @@ pub(crate) fn is_local(thread: &Thread) -> bool {
 }
 
 /// Refuses a push for a thread whose repository was deleted, as its name now belongs to another.
-pub(crate) fn require_same_repo(thread: &Thread) -> Result<(), GitError> {
-    if thread.is_parted() && thread.issue_repository() == thread.forge_repo() {
-        return Err(GitError::Refused(
-            "the thread's repository was deleted, and another has its name".into(),
-        ));
+///
+/// The forge is asked, since the ledger learns of that only from a webhook, a poll or a comment.
+pub(crate) async fn require_same_repo(changes: &Changes, thread: &Thread) -> Result<(), GitError> {
+    let Some(mirror) = changes.mirror().filter(|_| thread.issue_repository() == thread.forge_repo()) else {
+        return Ok(());
+    };
+    match mirror.has_lost_repo(thread).await {
+        Ok(true) => {
+            Err(GitError::Refused("the thread's repository was deleted, and another has its name".into()))
+        }
+        Err(fault) if fault.is_temporary() => Err(GitError::Unreachable(fault.to_string())),
+        // Git reports a repository that is gone or closed to us.
+        Ok(false) | Err(_) => Ok(()),
     }
-    Ok(())
 }
 
 pub(super) fn is_redirect(error: &GitError) -> bool {

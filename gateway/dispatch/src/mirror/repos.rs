@@ -109,6 +109,15 @@ impl Mirror {
         Ok(claimed.await?)
     }
 
+    /// Like [`Mirror::is_repo_replaced`], but a thread whose repository was only renamed is moved there first.
+    pub(crate) async fn has_lost_repo(&self, thread: &Thread) -> Fallible<bool> {
+        if !self.is_repo_replaced(thread).await? {
+            return Ok(false);
+        }
+        let Some(id) = thread.repo_id else { return Ok(true) };
+        Ok(!self.follow_rename(&thread.id, id).await?)
+    }
+
     /// For a second try at a write: the first may have failed because the name was passing to another repository.
     pub(super) async fn require_own_repo(&self, thread: &Thread) -> Fallible<()> {
         if self.is_repo_replaced(thread).await? { Err(Fault::RepoReplaced) } else { Ok(()) }

@@ -24,7 +24,7 @@ impl Work<'_> {
     }
 
     pub(super) async fn publish(&mut self, head: &str, title: &str, body: &str) -> Attempt<Event> {
-        remote::require_same_repo(&self.thread)?;
+        self.on_forge(remote::require_same_repo(self.changes(), &self.thread)).await?;
         let (origin, summary) = (self.on_forge(self.origin()).await?, self.state.summary());
         let (name, base) = (summary.branch.unwrap_or_default(), summary.base.unwrap_or_default());
         let branch = changes::branch(self.changes(), &self.thread.id);
