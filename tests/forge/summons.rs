@@ -3,7 +3,7 @@
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::json;
 
-use super::*;
+use super::{proxy::Proxy, *};
 
 #[tokio::test]
 async fn only_a_whole_name_at_the_start_of_a_line_of_prose_summons() {
@@ -210,6 +210,22 @@ async fn a_pull_request_and_its_reviews_summon_with_file_and_line() {
     drain(&pull).await;
     let expected = ["On notes.txt:2: rename this", "see the notes\n\nOn notes.txt:1: drop this"];
     assert_eq!(answers(&gateway, "codex").await, expected);
+}
+
+#[tokio::test]
+async fn a_review_that_is_sent_while_its_pull_request_is_polled_summons_once() {
+    let (World { gateway, forge }, proxy) = Proxy::world(&parrots(), "poll_interval = \"1s\"\n").await;
+    // The poll has read the timeline by then.
+    let held = proxy.hold(|call, _| call.ends_with("/issues/1/comments"));
+    let pull = open_pull(&forge, "alice", "Nothing for an agent").await;
+    held.await;
+
+    review(&forge, &pull, "alice", "", &[(2, "@codex rename this")]).await;
+    proxy.heal();
+
+    pull.hears("codex", "rename this").await;
+    drain(&pull).await;
+    assert_eq!(answers(&gateway, "codex").await, ["On notes.txt:2: rename this"]);
 }
 
 /// The API cannot answer a line comment, so this signs in and posts the web page's form.

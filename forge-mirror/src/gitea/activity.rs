@@ -61,7 +61,7 @@ pub(super) async fn history(
     wanted: TextFilter<'_>,
 ) -> Result<History> {
     let (repo, number) = (issue.item.repo.path(), issue.item.number);
-    let timeline = gitea.timeline(repo, number, since).await?;
+    let (reviews, timeline) = reviews_and_timeline(gitea, &issue.item, since).await?;
     let comments = gitea.comments(repo, number).await?;
     let recent = Vec::from_iter(comments.iter().filter(|comment| comment.updated_at >= since));
     let is_new = issue.created_at >= since;
@@ -79,20 +79,22 @@ pub(super) async fn history(
         ));
     }
     found.extend(assignments(issue, &timeline, |at| edits.of_body(issue, at)));
-    found.extend(review_activity(reviews(gitea, &issue.item).await?, &timeline, since));
+    found.extend(review_activity(reviews, &timeline, since));
     Ok(History { activity: in_order(found), comments: comments.into_iter().map(convert::comment).collect() })
 }
 
 /// Gitea's webhooks name neither the assignee nor the review. Only the timeline does.
 pub(super) async fn behind(gitea: &Gitea, event: &ItemEvent, since: DateTime<Utc>) -> Result<Vec<Activity>> {
     let (issue, since) = (&event.issue, since.max(event.issue.updated_at - WEBHOOK_LAG));
-    let timeline = gitea.timeline(issue.item.repo.path(), issue.item.number, since);
     Ok(in_order(match event.change {
         // The webhook's copy of the issue is what the assigner saw.
-        ItemChange::Assigned => assignments(issue, &timeline.await?, |_| Edited::No),
+        ItemChange::Assigned => {
+            let timeline = gitea.timeline(issue.item.repo.path(), issue.item.number, since).await?;
+            assignments(issue, &timeline, |_| Edited::No)
+        }
         ItemChange::Reviewed => {
-            let timeline = timeline.await?;
-            review_activity(reviews(gitea, &issue.item).await?, &timeline, since)
+            let (reviews, timeline) = reviews_and_timeline(gitea, &issue.item, since).await?;
+            review_activity(reviews, &timeline, since)
         }
         ItemChange::Opened
         | ItemChange::Edited { .. }
@@ -100,6 +102,15 @@ pub(super) async fn behind(gitea: &Gitea, event: &ItemEvent, since: DateTime<Utc
         | ItemChange::CommentEdited { .. }
         | ItemChange::CommentDeleted(_) => Vec::new(),
     }))
+}
+
+/// In this order, so that the timeline has the sending of every review. Without it, each line would count alone.
+async fn reviews_and_timeline(
+    gitea: &Gitea,
+    item: &ItemRef,
+    since: DateTime<Utc>,
+) -> Result<(Vec<Review>, Vec<TimelineEvent>)> {
+    Ok((reviews(gitea, item).await?, gitea.timeline(item.repo.path(), item.number, since).await?))
 }
 
 pub(super) async fn reviews(gitea: &Gitea, item: &ItemRef) -> Result<Vec<Review>> {
