@@ -71,8 +71,9 @@ impl Router {
     /// Finds what no notice brings: work that waited for a node, or whose notice was lost.
     pub(super) async fn catch_up(self) {
         let pending = |tx: &Tx| Ok((tx.paused()?, tx.open_tasks()?, tx.unheld_lanes()?));
+        let version = self.scheduler.pause_version();
         let Ok((paused, open, lanes)) = self.store.read(pending).await else { return };
-        self.scheduler.set_paused(paused);
+        self.scheduler.correct_paused(version, paused);
         let mut busy: HashSet<_> =
             open.iter().filter(|task| task.live).map(|task| (&task.thread, task.seat())).collect();
         for task in &open {

@@ -92,6 +92,8 @@ impl Client {
 #[derive(Default)]
 pub(crate) struct Queue {
     pub(crate) paused: bool,
+    /// How often `paused` has been set.
+    pub(crate) pause_version: u64,
     /// Runs may take their slots again, and nothing starts.
     pub(crate) draining: bool,
     /// How many slots there are. A reload may set it below `running`.
@@ -113,6 +115,16 @@ pub(crate) struct Queue {
 impl Queue {
     pub(crate) fn new(max_running: u32, paused: bool) -> Self {
         Self { paused, max_running, ..Self::default() }
+    }
+
+    pub(crate) fn set_paused(&mut self, paused: bool) {
+        (self.paused, self.pause_version) = (paused, self.pause_version.wrapping_add(1));
+        self.unblock();
+    }
+
+    /// What was set since `version` is newer than `paused`, and stays.
+    pub(crate) fn correct_paused(&mut self, version: u64, paused: bool) {
+        if version == self.pause_version { self.set_paused(paused) } else { self.unblock() }
     }
 
     pub(crate) fn add(&mut self, entry: Entry) {
@@ -335,6 +347,17 @@ mod tests {
             });
         }
         queue
+    }
+
+    #[test]
+    fn a_read_of_the_pause_that_a_notice_has_overtaken_is_dropped() {
+        let mut queue = Queue::new(1, true);
+        let before_the_resume = queue.pause_version;
+        queue.set_paused(false);
+        queue.correct_paused(before_the_resume, true);
+        assert!(!queue.paused);
+        queue.correct_paused(queue.pause_version, true);
+        assert!(queue.paused);
     }
 
     fn start(queue: &mut Queue, expected: &str) -> RunId {

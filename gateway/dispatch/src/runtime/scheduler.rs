@@ -89,8 +89,16 @@ impl Scheduler {
     }
 
     pub(crate) fn set_paused(&self, paused: bool) {
-        lock(&self.queue).paused = paused;
-        self.unblock();
+        lock(&self.queue).set_paused(paused);
+    }
+
+    pub(crate) fn pause_version(&self) -> u64 {
+        lock(&self.queue).pause_version
+    }
+
+    /// Takes `paused` from a read of the ledger that began at `version`.
+    pub(crate) fn correct_paused(&self, version: u64, paused: bool) {
+        lock(&self.queue).correct_paused(version, paused);
     }
 
     pub(crate) fn is_paused(&self) -> bool {
