@@ -1,17 +1,12 @@
 //! Converts between the forge's clock and the ledger's.
 
-use std::time::Duration;
-
 use chrono::{DateTime, TimeDelta, Utc};
 use hopgate_ledger::now;
 
 use crate::{
-    forge::{Connection, Fallible},
+    forge::{Connection, Fallible, promptly},
     mirror::service::Mirror,
 };
-
-/// How long a mention waits to learn the forge's time.
-const SKEW_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// When a text was written.
 #[derive(Debug, Clone, Copy)]
@@ -44,7 +39,7 @@ impl Timing {
 
 /// What to add to a time of the forge to get the end of its step on this machine's clock. `None` if the forge does not say.
 pub(super) async fn lateness(forge: &Connection) -> Option<TimeDelta> {
-    let skew = tokio::time::timeout(SKEW_TIMEOUT, forge.client().clock_skew()).await.ok()?.ok()?;
+    let skew = promptly(async { Ok(forge.client().clock_skew().await?) }).await.ok()?;
     Some(forge.client().capabilities().time_step - skew)
 }
 
