@@ -13,6 +13,7 @@ use hopgate_launchers::remote::{Follower, Progress, text_of};
 use rustix::fs::{Stat, fstat};
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::connect::Target;
 use crate::terminal::{inert, print_json};
@@ -44,13 +45,12 @@ pub(super) async fn show_with(
     mut on_file: impl FnMut(&Artifact) -> Option<String>,
 ) -> anyhow::Result<Task> {
     let mut screen = Screen::new(target.json);
-    let mut interrupt = std::pin::pin!(tokio::signal::ctrl_c());
-    let (mut id, mut cancelable) = (String::new(), on_interrupt == OnInterrupt::Cancel);
+    let (mut id, mut interrupts) = (String::new(), None::<Signal>);
     loop {
         let progress = tokio::select! {
             progress = follower.next() => progress?,
-            _ = &mut interrupt, if cancelable && !id.is_empty() => {
-                cancelable = false;
+            Some(()) = async { interrupts.as_mut()?.recv().await } => {
+                interrupts = None;
                 screen.note("canceling")?;
                 target.client(None).cancel(&id).await?;
                 continue;
@@ -58,6 +58,9 @@ pub(super) async fn show_with(
         };
         if let Some(task) = follower.task().filter(|_| id.is_empty()) {
             id.clone_from(&task.id);
+            // Before the task is shown. `ctrl_c()` would listen only from its first poll.
+            interrupts =
+                (on_interrupt == OnInterrupt::Cancel).then(|| signal(SignalKind::interrupt())).transpose()?;
             screen.note(&format!("task {id} in context {}", task.context_id))?;
         }
         match progress {

@@ -18,6 +18,7 @@ use hopgate_launchers::{
 };
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
+use tokio::signal::unix::{SignalKind, signal};
 
 /// For each turn, unless the agent's own is shorter.
 const TURN_TIMEOUT: Duration = Duration::from_secs(5 * 60);
@@ -101,13 +102,15 @@ impl Exercise {
     async fn ask(&mut self, request: &str, desk: Arc<Desk>, steps: &mut Vec<Step>) -> Option<String> {
         let mut turn = self.turn.clone();
         (turn.request, turn.cancel) = (request.to_owned(), self.turn.cancel.child_token());
+        // Listens from before the turn, and also while an event is handled.
+        let mut interrupts = signal(SignalKind::interrupt()).ok();
         let mut events = self.runner.run(turn, desk);
         let (mut answer, mut used) = (String::new(), Usage::default());
         let ending = loop {
             let event = tokio::select! {
                 event = events.next() => event,
                 // The turn must end in order, to give a refreshed login back.
-                Ok(()) = tokio::signal::ctrl_c() => {
+                Some(()) = async { interrupts.as_mut()?.recv().await } => {
                     self.turn.cancel.cancel();
                     continue;
                 }
