@@ -7,7 +7,8 @@ use tokio::{process::Command, time::timeout};
 use url::Url;
 
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(30);
-const REGISTRY_TIMEOUT: Duration = Duration::from_secs(5);
+/// A registry that has not answered by then is taken to need no login.
+const REGISTRY_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_PAGE: usize = 1 << 20;
 /// A probe must not make a version manager download anything.
 const NO_DOWNLOADS: [(&str, &str); 5] = [
