@@ -31,7 +31,10 @@ port = 6379
     let coder = gateway.agent("coder");
     let count = "psql -qAtc 'set client_min_messages = error' -c 'create table if not exists t ()' \
                  -c 'insert into t default values' -c 'select count(*) from t'; redis-cli incr visits";
-    let first = coder.send(project.ask(count)).await;
+    // Killed, it leaves a lock that names a process of the next turn's sandbox.
+    let crash =
+        "pid=$(head -n 1 /env/db/postmaster.pid); kill -9 $pid; sed -i 1s/.*/2/ /env/db/postmaster.pid";
+    let first = coder.send(project.ask(&format!("{count}; {crash}"))).await;
     assert_eq!(first.answer(), "1\n1");
     assert!(!tools::is_running(&marker));
     assert_eq!(coder.send(Message::new(count).after(&first)).await.answer(), "2\n1");

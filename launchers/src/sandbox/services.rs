@@ -31,6 +31,10 @@ struct Running {
 /// Starts all at once, so that their waits overlap.
 pub(super) fn start(job: &Job) -> Result<(), Exit> {
     let failed = |name: &str, why: String, output| Exit::ServiceFailed { name: name.to_owned(), why, output };
+    job.services
+        .values()
+        .filter(|service| is_postgres(service))
+        .for_each(|service| unlock_postgres(service, job));
     let mut started = Vec::new();
     for (name, service) in &job.services {
         let running = spawn(service, job)
@@ -73,8 +77,21 @@ fn spawn(service: &Service, job: &Job) -> io::Result<Running> {
 
 fn is_ready(service: &Service, port: u16) -> bool {
     let connected = ["127.0.0.1", "::1"].into_iter().find_map(|host| TcpStream::connect((host, port)).ok());
-    let is_postgres = ["postgres", "pg_ctl"].iter().any(|program| service.command.contains(program));
-    connected.is_some_and(|stream| !(is_postgres && postgres_is_starting(stream).unwrap_or(false)))
+    connected.is_some_and(|stream| !(is_postgres(service) && postgres_is_starting(stream).unwrap_or(false)))
+}
+
+fn is_postgres(service: &Service) -> bool {
+    ["postgres", "pg_ctl"].iter().any(|program| service.command.contains(program))
+}
+
+/// A PostgreSQL that was killed leaves its process id behind, and will not start if this sandbox has that id too.
+fn unlock_postgres(service: &Service, job: &Job) {
+    let words =
+        service.command.split([' ', '\t', '\n', '=', '"', '\'']).map(|word| word.trim_start_matches("-D"));
+    for folder in words.chain(job.env.get("PGDATA").map(String::as_str)).filter(|word| !word.is_empty()) {
+        // Most words name no folder.
+        let _ = std::fs::remove_file(job.folder.join(folder).join("postmaster.pid"));
+    }
 }
 
 /// PostgreSQL opens its port first, and for a while turns each client away with the code 57P03.
