@@ -61,8 +61,14 @@ async fn a_cost_that_the_cli_does_not_report_is_priced_or_unknown() {
 
 #[tokio::test]
 async fn timing_out_again_and_again_does_not_escape_a_budget_in_dollars() {
-    let model = Model::start().await;
-    let config = model.agent("claude") + "budget = { cost_usd = 0.0005 }\nturn_timeout = \"6s\"\n";
+    // A recording of Claude Code up to its first command, as the real one may take all of the time to start.
+    let recorded =
+        std::fs::read_to_string(tools::project("launchers/transcripts/claude-tool-call.jsonl")).unwrap();
+    let begun = Vec::from_iter(recorded.lines().take(8)).join("\n");
+    let cli = fake_cli("claude", &format!("cat <<'END'\n{begun}\nEND\nsleep 600"));
+    let config = format!(
+        "[agents.claude]\nprogram = {cli:?}\nbudget = {{ cost_usd = 0.0005 }}\nturn_timeout = '6s'\n"
+    );
     let gateway = Gateway::start(&config).await;
     let checked = gateway.cli(&["config", "check"]).await;
     assert!(checked.stderr.contains("`claude` reports no cost for a turn that times out"), "{checked:?}");
