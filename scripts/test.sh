@@ -5,7 +5,10 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 command -v cargo >/dev/null || { echo "test: cargo is not on PATH. Install Rust: https://rustup.rs" >&2 && exit 1; }
-scripts/setup.sh
+# Installing mostly waits for the network, so the build begins beside it. The checks below report what it fails on.
+cargo test --locked --workspace --no-run &>/dev/null &
+scripts/setup.sh || { kill $! 2>/dev/null; exit 1; }
+wait $! || true
 export PATH=$PWD/.tools/bin:$PATH
 # The integration tests mostly wait for other processes, so more of them than there are cores run at once.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 2))}
@@ -17,6 +20,11 @@ check() {
 }
 
 mapfile -t shell_scripts < <(find .ci/run scripts examples tests -name '*.sh' -o -path .ci/run)
+# Those that lean most on the ledger. All of them on PostgreSQL would take CI over its hour.
+ledger_tests=(
+  main_job:: memory:: changes::{approvals,audit,budgets}:: workflows::{general,loop_crash}::
+  forge::{audit,catch_up,mention_limit,mirror,recreated,restore}::
+)
 
 check rustfmt cargo fmt --all --check
 check "rustfmt outside the workspace" rustfmt --edition 2024 --check fuzz/targets/*.rs tests/benchmarks/peers/rust/src/*.rs
@@ -28,7 +36,7 @@ check clippy cargo clippy --locked --workspace --all-targets -- -D warnings
 check rustdoc env RUSTDOCFLAGS=-Dwarnings cargo doc --locked --workspace --no-deps
 check tests cargo test --locked --workspace --no-fail-fast
 check "tests on PostgreSQL" env HOPGATE_TEST_DATABASE=postgres \
-  cargo test --locked --workspace --test integration -- main_job:: forge:: changes:: workflows:: memory::
+  cargo test --locked --workspace --test integration -- "${ledger_tests[@]}"
 
 if ((${#failed[@]})); then
   echo "FAILED: ${failed[*]}" >&2
