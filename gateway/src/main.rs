@@ -8,6 +8,7 @@
 //! 5. `config`, and the small modules beside it.
 
 mod a2a;
+mod allocator;
 mod api;
 mod app;
 mod auth;
@@ -39,6 +40,7 @@ const WRONG_USAGE: u8 = 2;
 fn main() -> ExitCode {
     // This program is also the first process of each sandbox, where it must start no threads.
     hopgate_launchers::run_helper_if_asked();
+    allocator::return_large_blocks();
     let cli = cli::Cli::parse();
     cli.start_log();
     let run = || {
