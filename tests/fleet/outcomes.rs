@@ -61,6 +61,9 @@ async fn denied_tools_show_in_the_task_and_in_the_thread() {
 
 #[tokio::test]
 async fn a_missing_program_is_named_with_its_remedy() {
-    let gateway = Gateway::start("[agents.absent]\nlauncher = \"codex\"\n").await;
+    let mut gateway = Gateway::stopped();
+    // On a shared ledger the task waits for a node that has the program.
+    gateway.database = None;
+    gateway.configure("[agents.absent]\nlauncher = \"codex\"\n").serve().await;
     assert_failed(&gateway.agent("absent").send("go").await, "error", "Install `codex`");
 }

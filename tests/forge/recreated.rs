@@ -60,10 +60,7 @@ async fn a_repository_made_again_before_an_upgrade_is_told_by_its_age() {
     // As format 1 left it, a minute ago.
     let sql = "DELETE FROM forge_repos; UPDATE threads SET repo_id = NULL, created_at = created_at - 60000; \
                UPDATE audit SET at = at - 60000";
-    match &gateway.database {
-        Some(database) => drop(database.sql(sql)),
-        None => gateway.run_sqlite(sql).await,
-    }
+    gateway.run_sql(sql).await;
     recreate(&forge).await;
     let issue = forge.open_issue("alice", "The first", "@claude new").await;
 

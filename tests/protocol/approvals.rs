@@ -99,12 +99,9 @@ async fn the_audit_is_exported_as_json_lines_and_a_changed_row_fails_verify() {
     assert_eq!(report, json!({ "threads": 2, "entries": entries.len(), "findings": [] }));
 
     gateway.stop().await;
-    let change = "import sqlite3, sys\nwith sqlite3.connect(sys.argv[1]) as db: \
-                  db.execute(\"UPDATE audit SET actor = 'bob' WHERE task = ? AND seq = 1\", sys.argv[2:])";
-    let mut python = tools::command(tools::installed("bin/python3"));
-    Output::of(python.args(["-c", change]).arg(gateway.data_dir().join("ledger.db")).arg(tasks[1].id()), "")
-        .await
-        .ok();
+    gateway
+        .run_sql(&format!("UPDATE audit SET actor = 'bob' WHERE task = '{}' AND seq = 1", tasks[1].id()))
+        .await;
     gateway.serve().await;
 
     let failed = gateway.cli(&["audit", "verify"]).await;

@@ -97,10 +97,12 @@ async fn completions_and_the_manual_know_the_subcommands() {
 
 #[tokio::test]
 async fn with_no_gateway_the_ledger_can_be_read_and_nothing_is_launched() {
-    let mut gateway = Gateway::stopped();
-    let never_ran = gateway.configure(ECHO).cli(&["audit", "verify"]).await;
+    let (mut gateway, mut unused) = (Gateway::stopped(), Gateway::stopped());
+    // A shared ledger may be read from a folder that no gateway has used.
+    unused.database = None;
+    let never_ran = unused.configure(ECHO).cli(&["audit", "verify"]).await;
     assert!(never_ran.code == 1 && never_ran.stderr.contains("no gateway has run"), "{never_ran:?}");
-    gateway.serve().await;
+    gateway.configure(ECHO).serve().await;
     gateway.cli(&["pause"]).await.ok();
     let task = gateway.agent("echo").start("hello").await;
     gateway.stop().await;

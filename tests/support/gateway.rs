@@ -111,6 +111,14 @@ impl Gateway {
         self.folder.join("data")
     }
 
+    /// Runs SQL on the ledger, of either kind, of a gateway that is not running.
+    pub async fn run_sql(&self, sql: &str) {
+        match &self.database {
+            Some(database) => drop(database.sql(sql)),
+            None => self.run_sqlite(sql).await,
+        }
+    }
+
     /// Runs SQL on the SQLite ledger of a gateway that is not running.
     pub async fn run_sqlite(&self, sql: &str) {
         let mut python = tools::command(tools::installed("bin/python3"));

@@ -118,7 +118,10 @@ async fn run(stage: Stage, cut: Cut, random: &mut StdRng) {
     if cut == Cut::Cancel && stage < Stage::Push {
         assert_eq!(task.state(), "canceled");
     }
-    if cut == Cut::FrozenForge || (cut == Cut::Kill && stage >= Stage::Commit) {
+    if cut == Cut::Kill && stage == Stage::Commit && scene.gateway.database.is_some() {
+        // Files that are not committed are on one node's disk, so a shared ledger does not go on by itself.
+        assert_eq!(task.outcome(), "interrupted");
+    } else if cut == Cut::FrozenForge || (cut == Cut::Kill && stage >= Stage::Commit) {
         assert_eq!(task.state(), "completed");
     }
     verdict::all_agree_on_the_cut_task(&scene, &task, stage >= Stage::Push).await;
