@@ -99,9 +99,12 @@ async fn a_former_repositorys_commits_never_reach_its_successor() {
     assert_eq!(forge.get(&format!("/repos/{}", forge.repo)).await["empty"], true);
 }
 
-#[tokio::test]
-async fn a_push_asks_whose_the_name_is_although_no_comment_has_asked_yet() {
-    let (World { gateway, forge }, proxy) = Proxy::world(&shell("coder"), "poll_interval = \"0\"\n").await;
+/// A thread's second turn, during which `vacate` frees its repository's name and another repository takes it.
+async fn turn_that_loses_the_name(vacate: impl AsyncFnOnce(&Forge)) -> Task {
+    let (World { mut gateway, forge }, proxy) =
+        Proxy::world(&shell("coder"), "poll_interval = \"0\"\n").await;
+    let config = std::fs::read_to_string(gateway.folder.join("hopgate.toml")).unwrap();
+    gateway.reload(&config.replace(&forge.repo, &format!("{}*", forge.repo))).await;
     // The thread's comments wait behind this one from now on.
     let held = proxy.hold(|_, body| body.contains("The change is in pull request"));
     let (coder, gate) = (gateway.agent("coder"), Gate::closed());
@@ -111,15 +114,34 @@ async fn a_push_asks_whose_the_name_is_although_no_comment_has_asked_yet() {
         .start(Message::new(&format!("echo begun; {}; echo more >new", gate.wait())).after(&first))
         .await;
     coder.has_said(second.id(), "begun").await;
-    forge.api("alice", "DELETE", &format!("/repos/{}", forge.repo), Value::Null).await;
+    vacate(&forge).await;
     let again = json!({"name": forge.repo.strip_prefix("acme/"), "auto_init": true});
     forge.api("alice", "POST", "/orgs/acme/repos", again).await;
 
     gate.open();
 
     let second = coder.settled(second.id()).await;
-    assert!(second.status_text().contains("another has its name"), "{second:?}");
     assert_eq!(forge.get(&format!("/repos/{}/branches", forge.repo)).await.as_array().unwrap().len(), 1);
+    second
+}
+
+#[tokio::test]
+async fn a_push_asks_whose_the_name_is_although_no_comment_has_asked_yet() {
+    let delete = async |forge: &Forge| {
+        forge.api("alice", "DELETE", &format!("/repos/{}", forge.repo), Value::Null).await;
+    };
+    let task = turn_that_loses_the_name(delete).await;
+    assert!(task.status_text().contains("another has its name"), "{task:?}");
+}
+
+#[tokio::test]
+async fn a_turn_that_meets_a_rename_keeps_its_branch_and_pushes_there() {
+    let rename = async |forge: &Forge| {
+        let renamed = json!({"name": format!("{}-renamed", forge.repo.replace("acme/", ""))});
+        forge.api("alice", "PATCH", &format!("/repos/{}", forge.repo), renamed).await;
+    };
+    let said = turn_that_loses_the_name(rename).await.status_text();
+    assert!(said.starts_with("Pushed") && said.ends_with("to `hopgate/issue-1`."), "{said}");
 }
 
 #[tokio::test]

@@ -56,6 +56,10 @@ pub(crate) async fn refresh(
     follow: Follow,
 ) -> Result<Refreshed, Failure> {
     let branch = branch(changes, &thread.id);
+    // A fetch from the old name's new owner would look as if the branch had been deleted.
+    if let Some(mirror) = changes.mirror().filter(|_| thread.forge_repo().is_some()) {
+        Box::pin(mirror.keep_up_with_rename(thread)).await;
+    }
     match with_branch(changes, thread, catch_up(changes, &thread.id, follow)).await {
         Ok((refreshed, _)) => Ok(refreshed),
         Err(error @ GitError::Unreachable(_)) if branch.exists().await? => {

@@ -115,7 +115,15 @@ impl Mirror {
             return Ok(false);
         }
         let Some(id) = thread.repo_id else { return Ok(true) };
-        Ok(!self.follow_rename(&thread.id, id).await?)
+        match self.follow_rename(&thread.id, id).await {
+            Err(fault) if fault.is_temporary() => Err(fault),
+            moved => Ok(!moved.unwrap_or(false)),
+        }
+    }
+
+    /// Moves a thread whose repository was renamed and has lost its old name, if the forge says so in time.
+    pub(crate) async fn keep_up_with_rename(&self, thread: &Thread) {
+        drop(timeout(LOOKUP_TIMEOUT, self.has_lost_repo(thread)).await);
     }
 
     /// For a second try at a write: the first may have failed because the name was passing to another repository.
