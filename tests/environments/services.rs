@@ -15,10 +15,10 @@ async fn postgresql_and_redis_run_with_the_turn_and_each_thread_has_its_own() {
         r#"
 [environment]
 setup = "initdb --auth=trust --no-sync --pgdata /env/db"
-env = {{ PGHOST = "localhost", PGDATABASE = "postgres" }}
+env = {{ PGHOST = "localhost", PGDATABASE = "postgres", DATA = "/env/db" }}
 
 [environment.services.db]
-command = "postgres -D /env/db"
+command = "postgres -D $DATA -k /env/db"
 port = 5432
 
 [environment.services.cache]
@@ -32,8 +32,7 @@ port = 6379
     let count = "psql -qAtc 'set client_min_messages = error' -c 'create table if not exists t ()' \
                  -c 'insert into t default values' -c 'select count(*) from t'; redis-cli incr visits";
     // Killed, it leaves a lock that names a process of the next turn's sandbox.
-    let crash =
-        "pid=$(head -n 1 /env/db/postmaster.pid); kill -9 $pid; sed -i 1s/.*/2/ /env/db/postmaster.pid";
+    let crash = "pid=$(head -n 1 /env/db/postmaster.pid); kill -9 $pid; sed -i 1s/.*/2/ /env/db/postmaster.pid /env/db/.s.*.lock";
     let first = coder.send(project.ask(&format!("{count}; {crash}"))).await;
     assert_eq!(first.answer(), "1\n1");
     assert!(!tools::is_running(&marker));

@@ -86,11 +86,14 @@ fn is_postgres(service: &Service) -> bool {
 
 /// A PostgreSQL that was killed leaves its process id behind, and will not start if this sandbox has that id too.
 fn unlock_postgres(service: &Service, job: &Job) {
-    let words =
-        service.command.split([' ', '\t', '\n', '=', '"', '\'']).map(|word| word.trim_start_matches("-D"));
-    for folder in words.chain(job.env.get("PGDATA").map(String::as_str)).filter(|word| !word.is_empty()) {
-        // Most words name no folder.
-        let _ = std::fs::remove_file(job.folder.join(folder).join("postmaster.pid"));
+    let words = service.command.split(|letter: char| letter.is_whitespace() || "=\"';&|()".contains(letter));
+    let folders = words.map(|word| word.trim_start_matches("-D")).chain(job.env.values().map(String::as_str));
+    let socket_lock = format!(".s.PGSQL.{}.lock", service.port.unwrap_or(5432));
+    for folder in folders.filter(|word| !word.is_empty()) {
+        for lock in ["postmaster.pid", &socket_lock] {
+            // Most words name no folder.
+            let _ = std::fs::remove_file(job.folder.join(folder).join(lock));
+        }
     }
 }
 
