@@ -6,9 +6,13 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 command -v cargo >/dev/null || { echo "test: cargo is not on PATH. Install Rust: https://rustup.rs" >&2 && exit 1; }
 # Installing mostly waits for the network, so the build begins beside it. The checks below report what it fails on.
-cargo test --locked --workspace --no-run &>/dev/null &
-scripts/setup.sh || { kill $! 2>/dev/null; exit 1; }
+set -m
+cargo test --locked --workspace --no-run </dev/null &>/dev/null &
+set +m
+trap 'kill -- -$! 2>/dev/null || true' EXIT
+scripts/setup.sh
 wait $! || true
+trap - EXIT
 export PATH=$PWD/.tools/bin:$PATH
 # The integration tests mostly wait for other processes, so more of them than there are cores run at once.
 export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(nproc) + 2))}
