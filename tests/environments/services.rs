@@ -31,12 +31,14 @@ port = 6379
     let coder = gateway.agent("coder");
     let count = "psql -qAtc 'set client_min_messages = error' -c 'create table if not exists t ()' \
                  -c 'insert into t default values' -c 'select count(*) from t'; redis-cli incr visits";
-    // Killed, it leaves a lock that names a process of the next turn's sandbox.
-    let crash = "pid=$(head -n 1 /env/db/postmaster.pid); kill -9 $pid; sed -i 1s/.*/2/ /env/db/postmaster.pid /env/db/.s.*.lock";
-    let first = coder.send(project.ask(&format!("{count}; {crash}"))).await;
+    let first = coder.send(project.ask(count)).await;
     assert_eq!(first.answer(), "1\n1");
     assert!(!tools::is_running(&marker));
-    assert_eq!(coder.send(Message::new(count).after(&first)).await.answer(), "2\n1");
+    // Killed, it leaves locks that name a process of the next turn's sandbox.
+    let crash = "kill -9 $(head -n 1 /env/db/postmaster.pid); \
+                 sed -i 1s/.*/2/ /env/db/postmaster.pid /env/db/.s.*.lock";
+    assert_eq!(coder.send(Message::new(&format!("{count}; {crash}")).after(&first)).await.answer(), "2\n1");
+    assert_eq!(coder.send(Message::new(count).after(&first)).await.answer(), "3\n1");
     assert_eq!(coder.send(project.ask(count)).await.answer(), "1\n1");
     assert_eq!(project.pushed().await, "");
 }

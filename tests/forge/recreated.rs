@@ -177,12 +177,13 @@ async fn a_write_follows_a_rename(
     has_successor_issue: bool,
 ) {
     let gate = Gate::closed();
-    let (World { mut gateway, forge }, proxy) = Proxy::world(&shell("coder"), "").await;
+    let (World { mut gateway, forge }, proxy) =
+        Proxy::world(&(shell("claude") + &forge_token("claude")), "").await;
     let (old, stem) = (forge.repo.clone(), forge.repo.replace("acme/", ""));
     let config = std::fs::read_to_string(gateway.folder.join("hopgate.toml")).unwrap();
     gateway.reload(&config.replace(&old, &format!("{old}*"))).await;
     let held = proxy.hold(is_held);
-    let request = format!("@coder {}; echo $((6 * 7)) apples", gate.wait());
+    let request = format!("@claude {}; echo $((6 * 7)) apples", gate.wait());
     forge.open_issue("alice", "The first", &request).await.hears("gateway", "working").await;
     gate.open();
     held.await;
@@ -196,7 +197,7 @@ async fn a_write_follows_a_rename(
     proxy.decide(move |call, body| refusal.take_if(|_| is_held(call, body)).unwrap_or(Fate::Pass));
 
     let moved = forge.issue(&format!("{old}-renamed"), 1);
-    moved.hears("gateway", "42 apples").await;
+    moved.hears("claude", "42 apples").await;
     moved.hears("gateway", "**completed").await;
     assert_eq!(forge.get(&format!("/repos/{old}/issues/comments")).await, json!([]));
     gateway.cli(&["audit", "verify"]).await.ok();
