@@ -3,6 +3,7 @@
 mod agents;
 mod endpoint;
 mod facts;
+mod import;
 #[cfg(feature = "local-model")]
 mod model;
 mod notes;

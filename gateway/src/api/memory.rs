@@ -9,8 +9,8 @@ use axum::{
     response::Response,
     routing::{get, post},
 };
-use hopgate_dispatch::{Error, IndexProgress, MemoryAnswer, MemoryScope};
-use serde::Deserialize;
+use hopgate_dispatch::{Error, Import, Imported, IndexProgress, MemoryAnswer, MemoryScope};
+use serde::{Deserialize, de::DeserializeOwned};
 
 use super::export;
 use crate::{auth::Identity, body, error::ApiError, state::Gateway};
@@ -20,6 +20,8 @@ type Shared = State<Arc<Gateway>>;
 pub(crate) fn routes() -> Router<Arc<Gateway>> {
     Router::new()
         .route("/memory/export", get(export))
+        .route("/memory/import", post(import))
+        .route("/memory/list", post(list))
         .route("/memory/index", post(index))
         .route("/memory/{tool}", post(call))
 }
@@ -32,6 +34,41 @@ async fn call(
     Query(scope): Query<MemoryScope>,
     request: Request,
 ) -> Result<Json<MemoryAnswer>, ApiError> {
+    let arguments = arguments(&gateway, request).await?;
+    let answer = gateway.dispatcher.memory(&who.caller, &scope, &format!("memory_{tool}"), &arguments).await;
+    answer.map(Json).map_err(|error| refusal(&gateway, error))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ListOptions {
+    topic: Option<String>,
+    limit: Option<u32>,
+}
+
+async fn list(
+    State(gateway): Shared,
+    who: Identity,
+    Query(scope): Query<MemoryScope>,
+    request: Request,
+) -> Result<Json<MemoryAnswer>, ApiError> {
+    let ListOptions { topic, limit } = arguments(&gateway, request).await?;
+    let answer = gateway.dispatcher.list_memory(&who.caller, &scope, topic.as_deref(), limit).await;
+    answer.map(Json).map_err(|error| refusal(&gateway, error))
+}
+
+async fn import(
+    State(gateway): Shared,
+    who: Identity,
+    Query(scope): Query<MemoryScope>,
+    request: Request,
+) -> Result<Json<Imported>, ApiError> {
+    let import: Import = arguments(&gateway, request).await?;
+    let imported = gateway.dispatcher.import_memory(&who.caller, &scope, &import).await;
+    imported.map(Json).map_err(|error| refusal(&gateway, error))
+}
+
+async fn arguments<T: DeserializeOwned>(gateway: &Gateway, request: Request) -> Result<T, ApiError> {
     let (head, body) = request.into_parts();
     if !body::is_json(&head.headers) {
         return Err(ApiError::http(
@@ -40,12 +77,9 @@ async fn call(
         ));
     }
     let body = body::read(&head.headers, body, gateway.limits).await?;
-    let arguments = serde_json::from_slice(if body.is_empty() { b"{}" } else { body::json(&body)? })
-        .map_err(|error| {
-            ApiError::invalid(format!("the body must be a JSON object: {:.200}", error.to_string()))
-        })?;
-    let answer = gateway.dispatcher.memory(&who.caller, &scope, &format!("memory_{tool}"), &arguments).await;
-    answer.map(Json).map_err(|error| refusal(&gateway, error))
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { body::json(&body)? }).map_err(|error| {
+        ApiError::invalid(format!("the body must be a JSON object: {:.200}", error.to_string()))
+    })
 }
 
 /// The usual mapping has A2A's errors, which speak of tasks.

@@ -1,7 +1,10 @@
 //! `hopgate memory`: the agents' memory tools for a person, on the running gateway or on one that lives for the call.
 
+mod import;
+
 use std::{
     io::{Read, Write},
+    path::PathBuf,
     process::ExitCode,
     time::Duration,
 };
@@ -54,6 +57,15 @@ enum Command {
         #[serde(flatten)]
         shared: Shared,
     },
+    /// List the newest notes and facts. An admin gets those of every scope
+    List {
+        /// Only the notes under this topic
+        #[arg(long)]
+        topic: Option<String>,
+        /// How many notes to show, and how many facts, up to 1000 [default: 50]
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
+    },
     /// Search the notes by meaning and by words
     Search {
         /// A question, or some words
@@ -98,6 +110,11 @@ enum Command {
     },
     /// Write the notes and facts as JSON Lines. An admin gets those of every scope
     Export,
+    /// Store the notes and facts of an export. Safe to repeat
+    Import {
+        /// JSON Lines. `-` reads standard input
+        file: PathBuf,
+    },
     /// Fetch the sentence model, and embed the notes that have no vector from it
     Index,
 }
@@ -191,12 +208,16 @@ impl Memory {
     async fn call(&self, target: &Target, own_gateway: bool) -> anyhow::Result<ExitCode> {
         let tool = match &self.command {
             Command::Add { .. } => "add",
+            Command::List { .. } => "list",
             Command::Search { .. } => "search",
             Command::Forget { .. } => "forget",
             Command::Fact(Fact::Add { .. }) => "fact_add",
             Command::Fact(Fact::End { .. }) => "fact_end",
             Command::Facts { .. } => "facts",
             Command::Export => return self.export(target).await,
+            Command::Import { file } => {
+                return import::run(target, file, || self.request(target, Method::POST, "import")).await;
+            }
             Command::Index => return report(target, &index(target, true).await?),
         };
         let answer: Value =

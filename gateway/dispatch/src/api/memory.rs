@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     dispatcher::Dispatcher,
-    memory::{self, IndexProgress, MemoryAnswer, MemoryEntry, MemoryScope},
+    memory::{self, Import, Imported, IndexProgress, MemoryAnswer, MemoryEntry, MemoryScope},
 };
 
 impl Dispatcher {
@@ -19,6 +19,27 @@ impl Dispatcher {
         arguments: &Map<String, Value>,
     ) -> Result<MemoryAnswer> {
         memory::call_as_client(&self.memory, caller, scope, tool, arguments).await
+    }
+
+    /// The newest notes and facts. An admin that names no scope gets every scope.
+    pub async fn list_memory(
+        &self,
+        caller: &Caller,
+        scope: &MemoryScope,
+        topic: Option<&str>,
+        limit: Option<u32>,
+    ) -> Result<MemoryAnswer> {
+        memory::list(&self.memory, caller, scope, topic, limit).await
+    }
+
+    /// Stores lines of an export in the caller's own name: all of them or none. Safe to repeat.
+    pub async fn import_memory(
+        &self,
+        caller: &Caller,
+        scope: &MemoryScope,
+        import: &Import,
+    ) -> Result<Imported> {
+        memory::import(&self.memory, caller, scope, import).await
     }
 
     /// The next notes and then facts. Pass `None` first, then the last entry's id, until none come.

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::{answer::MemoryEntry, service::Memory};
 use crate::{config::Config, live_turn::LiveTurn};
 
-const FLEET: &str = "fleet";
+pub(super) const FLEET: &str = "fleet";
 /// The thread whose audit has the writes that no task made.
 const DIRECT_WRITES: &str = "memory";
 

@@ -1,6 +1,7 @@
 //! Memory as a client uses it itself, with no task in between.
 
-use hopgate_ledger::{Caller, CallerKind, Repository, Scope};
+use hopgate_forge_mirror::ForgeError;
+use hopgate_ledger::{Caller, CallerKind, Repository, Scope, Tx};
 use hopgate_tasks::{
     Error, Policy, Result,
     policy::Decision,
@@ -18,6 +19,7 @@ use super::{
     input::Id,
     service::Memory,
 };
+use crate::forge::Fault;
 
 const ENTRIES_PER_PAGE: u32 = 500;
 
@@ -34,7 +36,7 @@ pub struct MemoryScope {
 
 impl MemoryScope {
     /// The scope's name, and its repository.
-    fn checked(&self, caller: &Caller) -> Result<(String, Option<Repository>)> {
+    pub(super) fn checked(&self, caller: &Caller) -> Result<(String, Option<Repository>)> {
         match (&self.repo, self.client.as_deref().map(str::trim)) {
             (Some(_), Some(_)) => Err(Error::Invalid("name a repository or a client, not both".into())),
             (Some(repo), None) => {
@@ -54,6 +56,30 @@ impl MemoryScope {
             (None, _) => Ok((client_scope(&caller.id), None)),
         }
     }
+
+    /// Whether it names none. To an admin who reads, that means every scope.
+    pub(super) fn is_default(&self) -> bool {
+        self.repo.is_none() && self.client.is_none()
+    }
+}
+
+/// Refuses a repository that the forge does not know, as no agent would ever read its notes.
+///
+/// What a deleted one has left can still be read and forgotten. While the forge is away, the name is trusted.
+pub(super) async fn require_known(memory: &Memory, repo: Option<&Repository>, adds: bool) -> Result<()> {
+    let config = memory.store.config();
+    let (Some(forge), Some(repo @ Repository::Forge(name))) = (&config.forge, repo) else { return Ok(()) };
+    let scope = repo_scope(repo);
+    let is_used = move |tx: &Tx| Ok(tx.count_notes(&scope)? > 0 || tx.count_facts(&scope)? > 0);
+    if !adds && memory.store.read(is_used).await? {
+        return Ok(());
+    }
+    match forge.repo(name).await {
+        Err(Fault::Forge(ForgeError::NotFound)) => Err(Error::Invalid(format!(
+            "the forge has no repository `{name}`; check the name, and that the system account may see it"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// Runs one of the agents' tools in the caller's own name, if its scopes and policy allow that.
@@ -71,6 +97,7 @@ pub(crate) async fn call_as_client(
     // That there is no fleet's scope is the more useful refusal.
     access.written_scope(Some(is_for_fleet(arguments)))?;
     permit(&access.config.rules.policy, caller, repo.as_ref(), call, arguments)?;
+    require_known(memory, repo.as_ref(), matches!(call, Call::Add | Call::AddFact)).await?;
     call.run(&access, arguments).await
 }
 
@@ -84,7 +111,8 @@ pub(crate) async fn export(
     require(caller, Scope::Read)?;
     let (own, repo) = scope.checked(caller)?;
     permit(&memory.store.config().rules.policy, caller, repo.as_ref(), Call::Search, &Map::new())?;
-    let everything = is_admin(caller) && scope.repo.is_none() && scope.client.is_none();
+    require_known(memory, repo.as_ref(), false).await?;
+    let everything = is_admin(caller) && scope.is_default();
     let (scope, after) = ((!everything).then_some(own), after.map_or(Ok(Id::Note(0)), str::parse)?);
     let page = memory.store.read(move |tx| {
         let (notes, after_fact) = match after {
@@ -109,7 +137,7 @@ fn is_for_fleet(arguments: &Map<String, Value>) -> bool {
 
 /// Policy judges a client's call as it would an agent's, so a direct call cannot bypass it. With no task to wait
 /// in, "ask" passes only for those who would be asked. An admin is checked only for the fleet's scope.
-fn permit(
+pub(super) fn permit(
     policy: &Policy,
     caller: &Caller,
     repo: Option<&Repository>,

@@ -51,7 +51,7 @@ pub(super) struct Query {
     timeline: Option<bool>,
 }
 
-fn part(access: &Access, name: &str, typed: &str) -> Result<String> {
+pub(super) fn part(access: &Access, name: &str, typed: &str) -> Result<String> {
     input::label(access.masker(), name, Some(typed))?.ok_or_else(|| {
         Error::Invalid(format!("`{name}` is empty; a fact has a subject, a relation and an object"))
     })
@@ -92,6 +92,20 @@ pub(super) async fn add(access: &Access<'_>, add: Add) -> Result<MemoryAnswer> {
         store(tx, writer, fact, add.replace == Some(true))
     });
     storing.await
+}
+
+/// Stores a fact unless it never held, or its scope says the same for any of its time. Returns whether it did.
+pub(super) fn store_if_new(tx: &mut Tx, writer: &Writer, fact: Fact) -> Result<bool> {
+    let mut filter = FactFilter::default();
+    [filter.subject, filter.relation, filter.object] =
+        [&fact.subject, &fact.relation, &fact.object].map(|part| Some(part.clone()));
+    let overlaps = |other: &Fact| other.valid_from.max(fact.valid_from) < end_of(other).min(end_of(&fact));
+    if end_of(&fact) == fact.valid_from
+        || tx.facts(&fact.scope, &filter, MOST_PER_SCOPE)?.iter().any(overlaps)
+    {
+        return Ok(false);
+    }
+    store(tx, writer, fact, false).map(|_| true)
 }
 
 fn store(tx: &mut Tx, writer: &Writer, fact: Fact, replace: bool) -> Result<MemoryAnswer> {

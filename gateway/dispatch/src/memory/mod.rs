@@ -10,7 +10,9 @@ mod call;
 mod direct;
 mod embedding;
 mod facts;
+mod import;
 mod input;
+mod list;
 mod notes;
 mod service;
 mod store;
@@ -22,10 +24,13 @@ pub use self::{
     answer::{MemoryAnswer, MemoryEntry},
     direct::MemoryScope,
     embedding::IndexProgress,
+    import::{Import, Imported},
 };
 pub(crate) use self::{
     direct::{call_as_client, export},
     embedding::{progress, start},
+    import::import,
+    list::list,
     service::Memory,
     tools::{call, recollections, tools},
 };

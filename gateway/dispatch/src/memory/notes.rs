@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use hopgate_ledger::memory::Note;
+use hopgate_ledger::{Tx, memory::Note};
 use hopgate_memory::Query;
 use hopgate_tasks::{Error, Result};
 use serde::Deserialize;
 
 use super::{
-    access::Access,
+    access::{Access, Writer},
     answer::{MemoryAnswer, MemoryEntry},
     embedding, input,
     store::Notes,
@@ -35,8 +35,23 @@ pub(super) struct Search {
     pub(super) limit: Option<usize>,
 }
 
-fn topic(access: &Access, typed: Option<&str>) -> Result<Option<String>> {
+pub(super) fn topic(access: &Access, typed: Option<&str>) -> Result<Option<String>> {
     Ok(input::label(access.masker(), "topic", typed)?.map(|topic| topic.to_lowercase()))
+}
+
+/// Returns the note as it is stored, and whether it is new. A scope holds at `most` so many.
+pub(super) fn store(tx: &mut Tx, writer: &Writer, note: Note, most: u64) -> Result<(Note, bool)> {
+    let (note, is_new) = tx.add_note(note)?;
+    if is_new && tx.count_notes(&note.scope)? > most {
+        return Err(Error::WrongState(format!(
+            "`{}` is full at {most} notes; forget some, or raise `memory.max_notes`",
+            note.scope
+        )));
+    }
+    if is_new {
+        writer.audit(tx, "add", &note.clone().into())?;
+    }
+    Ok((note, is_new))
 }
 
 pub(super) async fn add(access: &Access<'_>, add: Add) -> Result<MemoryAnswer> {
@@ -44,17 +59,7 @@ pub(super) async fn add(access: &Access<'_>, add: Add) -> Result<MemoryAnswer> {
     let (text, most) = (input::note(access.masker(), &add.text, settings.note_size)?, settings.max_notes);
     let (scope, topic) = (access.written_scope(add.fleet)?, topic(access, add.topic.as_deref())?);
     let storing = access.write(move |tx, writer| {
-        let (note, is_new) = tx.add_note(Note::new(scope, topic, text, writer.source.clone()))?;
-        if is_new && tx.count_notes(&note.scope)? > most {
-            return Err(Error::WrongState(format!(
-                "`{}` is full at {most} notes; forget some, or raise `memory.max_notes`",
-                note.scope
-            )));
-        }
-        if is_new {
-            writer.audit(tx, "add", &note.clone().into())?;
-        }
-        Ok((note, is_new))
+        store(tx, writer, Note::new(scope, topic, text, writer.source.clone()), most)
     });
     let (note, is_new) = storing.await?;
     let embedded = if is_new { embedding::embed_note(access.memory, &note).await } else { Ok(()) };

@@ -164,6 +164,12 @@ impl Tx<'_> {
         self.all(sql, params![scope, subject, relation, object, about, at, most], read)
     }
 
+    /// The newest `most` facts, of one scope or of all.
+    pub fn latest_facts(&self, scope: Option<&str>, most: u32) -> Result<Vec<Fact>> {
+        let sql = select_facts!("WHERE scope = coalesce($1, scope) ORDER BY id DESC LIMIT $2");
+        self.all(sql, params![scope, most], read)
+    }
+
     /// The next `most` facts after an id, of one scope or of all.
     pub fn facts_after(&self, scope: Option<&str>, after: u64, most: u32) -> Result<Vec<Fact>> {
         let sql = select_facts!("WHERE id > $2 AND scope = coalesce($1, scope) ORDER BY id LIMIT $3");

@@ -146,6 +146,15 @@ impl Tx<'_> {
         self.all(sql, params![scope, after, most], read)
     }
 
+    /// The newest `most` notes, of one scope or of all, and under one topic or any.
+    pub fn latest_notes(&self, scope: Option<&str>, topic: Option<&str>, most: u32) -> Result<Vec<Note>> {
+        let sql = select_notes!(
+            "WHERE scope = coalesce($1, scope) AND coalesce(topic, '') = coalesce($2, topic, '') \
+             ORDER BY id DESC LIMIT $3"
+        );
+        self.all(sql, params![scope, topic, most], read)
+    }
+
     /// The next `most` notes after an id that have no vector from this model.
     pub fn unembedded_notes(&self, model: &str, after: u64, most: u32) -> Result<Vec<Note>> {
         let sql = select_notes!(
