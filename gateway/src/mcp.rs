@@ -231,7 +231,9 @@ fn read<T: DeserializeOwned>(arguments: Value) -> Result<T, ApiError> {
         .map_err(|error| ApiError::invalid(format!("the arguments are wrong: {:.300}", error.to_string())))
 }
 
-fn summary(Snapshot { task, thread, mut reply, artifacts, .. }: Snapshot) -> Value {
+fn summary(snapshot: Snapshot) -> Value {
+    let status = snapshot.status_message();
+    let Snapshot { task, thread, mut reply, artifacts, pull, .. } = snapshot;
     if reply.len() > REPLY_SIZE {
         reply.truncate(reply.floor_char_boundary(REPLY_SIZE));
         reply.push_str(&format!(
@@ -245,11 +247,12 @@ fn summary(Snapshot { task, thread, mut reply, artifacts, .. }: Snapshot) -> Val
         "context": thread.context,
         "state": task.state,
         "outcome": task.outcome,
-        "status": task.note,
+        "status": status,
         "notes": Value::from_iter(task.next.notes.into_iter().map(|note| note.text)),
         "reply": reply,
         "artifacts": Value::from_iter(artifacts.into_iter().map(|file| file.name)),
         "issueUrl": thread.issue_url,
+        "pull": pull,
     })
 }
 
@@ -275,7 +278,7 @@ fn catalogue() -> Vec<Tool> {
         "message_id": text("Makes a repeat of this call return the first task instead of running again."),
         "wait_seconds": wait,
     });
-    let id = text("The task's id.");
+    let id = text("The task's id, a unique prefix of it, or its issue as owner/name#12.");
     vec![
         tool(
             "list_agents",

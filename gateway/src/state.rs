@@ -8,17 +8,21 @@ use axum::{
 };
 use hopgate_agent_cards::v1::{A2AError, error_code};
 use hopgate_dispatch::{Dispatcher, Error};
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     auth::{Authenticator, Identity},
-    config::ConnectionLimits,
+    config::{ConnectionLimits, Reloaded},
     directory::Directory,
     error::ApiError,
     outbound::Outbound,
 };
 
 const TRY_AGAIN: Duration = Duration::from_secs(5);
+
+/// Asks for a reload, and gets what has changed or why nothing has.
+pub(crate) type ReloadRequest = oneshot::Sender<Result<Reloaded, String>>;
 
 pub(crate) struct Gateway {
     pub(crate) dispatcher: Dispatcher,
@@ -32,6 +36,8 @@ pub(crate) struct Gateway {
     pub(crate) is_local: bool,
     /// Ends the streams that are still open when dispatch has stopped.
     pub(crate) closing: CancellationToken,
+    /// Closed unless `hopgate serve` runs this gateway.
+    pub(crate) reloads: mpsc::Sender<ReloadRequest>,
 }
 
 impl Gateway {

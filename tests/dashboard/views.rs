@@ -1,8 +1,14 @@
 //! What the dashboard offers, counts and marks, and how it bears a gateway that changes or falls silent.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use axum::http::StatusCode;
 use serde_json::json;
 
-use super::{BOB, CLIENTS, play};
+use super::{BOB, CLIENTS, gateway_that_asks, play};
 use crate::support::*;
 
 #[tokio::test]
@@ -67,4 +73,41 @@ async fn a_pull_request_where_nobody_was_asked_opens_the_thread_that_made_it() {
     let number = eventually("the pull request", async || forge.get(&pulls).await[0]["number"].as_u64()).await;
     let pull = forge.issue(&forge.repo, number).reference();
     play("pull-request", &gateway, json!({ "task": task.id(), "pull": pull })).await;
+}
+
+#[tokio::test]
+async fn status_and_the_page_show_what_waits_and_what_is_undelivered_until_a_retry() {
+    let is_gone = Arc::new(AtomicBool::new(true));
+    let gone = Arc::clone(&is_gone);
+    let receiver = axum::Router::new()
+        .fallback(async move || if gone.load(Ordering::SeqCst) { StatusCode::GONE } else { StatusCode::OK });
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, receiver).into_future());
+    let push = "[push]\nallow_hosts = ['127.0.0.1']\n";
+    let gateway = gateway_that_asks(r#"contains(input.detail.text, "risky")"#, push).await;
+    let echo = gateway.agent("echo");
+    let configuration = json!({ "taskPushNotificationConfig": { "url": url } });
+    let sent = json!({ "message": Message::new("a risky plan").0, "configuration": configuration });
+    let asking = Task(echo.call("SendMessage", sent).await.unwrap()["task"].take());
+    let approval = asking.meta("approval").as_str().unwrap();
+    gateway.cli(&["pause"]).await.ok();
+    let queued = echo.start("later").await;
+
+    let status = eventually("the failed delivery", async || {
+        Some(gateway.cli(&["status"]).await.ok()).filter(|status| status.contains("answered 410"))
+    })
+    .await;
+    for words in
+        ["is paused", "0 running, 1 queued", asking.id(), &format!("approval {approval}"), "Undelivered: 1"]
+    {
+        assert!(status.contains(words), "no {words:?} in {status}");
+    }
+    assert_eq!(gateway.cli(&["status", "--token", BOB]).await.code, 1);
+
+    is_gone.store(false, Ordering::SeqCst);
+    play("undelivered", &gateway, json!({ "queued": queued.id() })).await;
+    gateway.cli(&["approvals", "deny", &format!("{approval:.5}")]).await.ok();
+    let status = gateway.cli(&["status", "--json"]).await.json();
+    assert_eq!((&status["waiting"]["count"], &status["undelivered"]["count"]), (&json!(0), &json!(0)));
 }

@@ -93,6 +93,8 @@ async fn a_wait_for_the_quota_is_on_the_task_and_outlasts_a_restart() {
     })
     .await;
     assert_eq!(waiting.meta("usage")["turns"], 1);
+    assert!(waiting.status_text().starts_with("Waiting for the quota of `a`, until"), "{waiting:?}");
+    assert!(gateway.cli(&["tasks", "list"]).await.ok().contains("waits for a quota"));
 
     gateway.restart().await;
     let task = agent.settled(task.id()).await;

@@ -13,8 +13,10 @@ mod hops;
 mod isolation;
 mod real_clis;
 mod repeats;
+mod results;
 mod scheduling;
 mod streams;
+mod waits;
 
 const ECHO: &str = "\n[agents.echo]\nlauncher = \"echo\"\n";
 

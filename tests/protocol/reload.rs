@@ -1,4 +1,4 @@
-//! SIGHUP.
+//! SIGHUP and `hopgate reload`.
 
 use super::{ECHO, client, get, token};
 use crate::support::*;
@@ -44,6 +44,37 @@ async fn a_wrong_config_leaves_the_old_one_whole() {
         );
     }
     assert!(gateway.log().contains("did you mean `hop_cap`?"));
+}
+
+#[tokio::test]
+async fn the_command_says_what_changed_or_why_not() {
+    let config = |more: &str| format!("{more}{ECHO}[clients.ci]\ntoken = {{ file = \"ci.token\" }}\n");
+    let mut gateway = Gateway::stopped();
+    gateway.write("ci.token", token("old"));
+    assert!(gateway.configure(&config("")).cli(&["reload"]).await.stderr.contains("no gateway is running"));
+    gateway.configure(&config(&client("gone"))).serve().await;
+    assert_eq!(gateway.cli(&["reload"]).await.ok(), "Reloaded. Nothing has changed.\n");
+    assert!(gateway.cli(&["reload", "--token", &token("old")]).await.stderr.contains("agent:admin"));
+
+    for (wrong, why) in
+        [("policy = \"absent.rego\"\n", "absent.rego"), ("[limits]\nhop_cop = 1\n", "`hop_cap`")]
+    {
+        let refused = gateway.configure(&config(wrong)).cli(&["reload"]).await;
+        let says_why = refused.stderr.contains("the old config stays") && refused.stderr.contains(why);
+        assert!(refused.code == 2 && says_why, "{refused:?}");
+    }
+
+    gateway.write("ci.token", token("new"));
+    let reloaded = gateway
+        .configure(&config("listen = \"127.0.0.1:0\"\n[limits]\nhop_cap = 5\n"))
+        .cli(&["reload"])
+        .await;
+    assert!(reloaded.stderr.contains("another `listen` needs a restart"), "{reloaded:?}");
+    assert_eq!(
+        reloaded.ok(),
+        "Reloaded.\nadded    limits.hop_cap\nchanged  clients.ci.token\nremoved  clients.gone\n"
+    );
+    assert_eq!(gateway.agent("echo").with_token(&token("new")).send("hello").await.answer(), "hello");
 }
 
 #[tokio::test]

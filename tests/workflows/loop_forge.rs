@@ -206,6 +206,7 @@ async fn a_plain_client_gives_its_own_loop_a_check_but_replaces_no_configured_on
 
     let task = own.send(order(json!({ "check": "true", "plan": PLAN, "skip_plan_review": true }))).await;
     assert!(task.answer().contains("The pull request is open") && task.artifact("check-1.txt").is_some());
+    assert_eq!(task.meta("pull"), &the_pull(&forge).await["html_url"]);
 
     // A new commit has the check run again, and not with the settings of an agent that this client may not use.
     let file = json!({ "branch": the_pull(&forge).await["head"]["ref"], "content": "bGF0ZQ==" });

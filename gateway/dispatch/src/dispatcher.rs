@@ -13,7 +13,7 @@ use crate::{
     endings::Endings,
     environment::{Environments, ahead},
     memory::{self, Memory},
-    mirror::inbound,
+    mirror::{self, inbound},
     node::{self, Node},
     runtime::{Deliverer, Driver, Outbox, Scheduler, approvals, lease, notices::Router},
     settings::Settings,
@@ -155,6 +155,7 @@ impl Dispatcher {
                 store.retry_at_start(|| inbound::watch(store, forge.settings())).await?;
             }
             shutdown.spawn(inbound::keep_polling(store.clone()));
+            shutdown.spawn(mirror::keep_waits_true(store.clone(), Arc::clone(scheduler)));
         }
         Ok(())
     }

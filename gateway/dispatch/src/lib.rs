@@ -43,6 +43,7 @@ pub use api::{
     admin::Hops,
     audit::{AuditReport, Finding},
     calls::Page,
+    status::StatusReport,
     views::View,
 };
 pub use backup::{back_up, copy_ledger};
@@ -56,7 +57,7 @@ pub use hopgate_ledger::{
     PushConfig, Scope, Spent, State, Status, Task, TaskFilter, Thread, ToolCall, ToolState, Update,
 };
 pub use hopgate_tasks::{
-    Error, Limits, Policy, Prices, Request, Skill, StartError,
+    Error, Limits, Policy, Prices, Request, Skill, StartError, Wait,
     rights::{may_use_agent, may_use_skill},
 };
 pub use memory::*;

@@ -1,8 +1,8 @@
 //! A task's events, folded into what it looks like now.
 
-use hopgate_ledger::{Event, File, Outcome, Task, Thread, Tx, Update};
+use hopgate_ledger::{Event, File, ItemKind, Outcome, Task, Thread, Tx, Update};
 use hopgate_tasks::{
-    Result,
+    Result, Rules, Wait, lifecycle,
     rows::{load_task, load_thread},
 };
 
@@ -26,10 +26,24 @@ pub struct Snapshot {
     pub seq: u64,
     /// Whether `reply` and `artifacts` are left out for their size. Its stream then begins with its first event.
     pub replays: bool,
+    /// What it waits for, if anything.
+    pub wait: Option<Wait>,
+    /// The page of its pull request, or else of its thread's.
+    pub pull: Option<String>,
     pub(crate) head_start: HeadStart,
 }
 
 impl Snapshot {
+    /// The task's note, with what it waits for.
+    pub fn status_message(&self) -> String {
+        Wait::message(self.wait, &self.task)
+    }
+
+    /// Also with a wait that the task's row does not show, such as for a place.
+    pub(crate) fn with_wait(self, rules: &Rules, tx: &Tx) -> Result<Self> {
+        Ok(Self { wait: lifecycle::waits_for(rules, tx, &self.task)?, ..self })
+    }
+
     pub(crate) fn whole(tx: &Tx, task: Task) -> Result<Self> {
         Self::load(tx, task, true)
     }
@@ -43,8 +57,11 @@ impl Snapshot {
 
     /// With no history, reply or files.
     pub(crate) fn bare(tx: &Tx, task: Task) -> Result<Self> {
+        let thread = load_thread(tx, &task.thread)?;
         Ok(Self {
-            thread: load_thread(tx, &task.thread)?,
+            wait: Wait::stored(&task),
+            pull: pull_of(tx, &task, &thread)?,
+            thread,
             seq: tx.last_event(&task.id)?,
             task,
             history: Vec::new(),
@@ -92,6 +109,19 @@ impl Snapshot {
             }
         }
     }
+}
+
+/// The page of the pull request that a task's change went to, or else of its thread's.
+pub(crate) fn pull_of(tx: &Tx, task: &Task, thread: &Thread) -> Result<Option<String>> {
+    if task.next.pull.is_some() {
+        return Ok(task.next.pull.clone());
+    }
+    if let Some(repo) = thread.forge_repo().filter(|_| thread.issue.is_some())
+        && let Some(number) = tx.pull_of(&thread.id)?
+    {
+        return Ok(tx.thread_by_item(&repo.item(ItemKind::Pull, number))?.and_then(|pull| pull.issue_url));
+    }
+    Ok(thread.issue_url.clone().filter(|_| thread.is_pull))
 }
 
 /// The files that a task has made so far.

@@ -84,12 +84,16 @@ pub struct Status {
     pub approval: Option<String>,
     /// [`Task::spent`].
     pub spent: Spent,
+    /// [`Next::pull`](crate::Next::pull).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull: Option<String>,
 }
 
 impl From<&Task> for Status {
     fn from(task: &Task) -> Self {
         let Task { state, outcome, spent, .. } = *task;
-        Self { state, outcome, spent, note: task.note.clone(), approval: task.approval.clone() }
+        let (note, approval, pull) = (task.note.clone(), task.approval.clone(), task.next.pull.clone());
+        Self { state, outcome, note, approval, spent, pull }
     }
 }
 

@@ -22,6 +22,7 @@ mod nodes;
 mod notice;
 mod outbox;
 mod overview;
+mod prefixes;
 mod push;
 mod recent;
 mod repos;

@@ -77,6 +77,12 @@ impl Tx<'_> {
         self.all(sql, params![limit], read)
     }
 
+    /// How many entries there are, and how many of them have failed at least once.
+    pub fn count_outbox_entries(&self) -> Result<(u64, u64)> {
+        let sql = "SELECT COUNT(*), COUNT(NULLIF(attempts, 0)) FROM outbox";
+        Ok(self.one(sql, params![], |row| Ok((row.count()?, row.count()?)))?.unwrap_or_default())
+    }
+
     /// Removes an entry that has arrived.
     pub fn delivered(&mut self, id: i64) -> Result<()> {
         self.execute("DELETE FROM outbox WHERE id = $1", params![id])

@@ -135,6 +135,15 @@ pub struct Next {
     /// What the audit needs of a long reply, read ahead so that no write has to wait for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reply_summary: Option<serde_json::Value>,
+    /// The page of the pull request that its change went to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pull: Option<String>,
+    /// Whether files came with it. [`Tx::earlier_tasks_with_files`](crate::Tx::earlier_tasks_with_files) looks for this.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_files: bool,
+    /// What its status comment says that it waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shown_wait: Option<String>,
 }
 
 /// How far a task has come.

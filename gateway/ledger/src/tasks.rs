@@ -92,6 +92,22 @@ impl Tx<'_> {
         self.all(select_tasks!("WHERE thread = $1 ORDER BY id"), params![thread], read)
     }
 
+    /// The latest `most` tasks that came with files before this one in its thread, latest first.
+    pub fn earlier_tasks_with_files(&self, task: &Task, most: u32) -> Result<Vec<Task>> {
+        let sql = select_tasks!(
+            r#"WHERE thread = $1 AND id < $2 AND next LIKE '%"has_files":true%' ORDER BY id DESC LIMIT $3"#
+        );
+        self.all(sql, params![task.thread, task.id, most], read)
+    }
+
+    /// The task that a thread's name stands for: the newest that is open, else the newest. A step never is.
+    pub fn current_task(&self, thread: &str) -> Result<Option<Task>> {
+        let sql = select_tasks!(
+            "WHERE thread = $1 AND door <> 'step' ORDER BY settled_at IS NULL DESC, id DESC LIMIT 1"
+        );
+        self.one(sql, params![thread], read)
+    }
+
     /// Whether a thread has any task.
     pub fn has_tasks(&self, thread: &str) -> Result<bool> {
         Ok(self.one("SELECT 1 FROM tasks WHERE thread = $1 LIMIT 1", params![thread], |_| Ok(()))?.is_some())

@@ -85,7 +85,16 @@ async fn handle(
 }
 
 fn route<'a>(verb: &str, path: &'a str) -> Result<Action<'a>, ApiError> {
-    let segments: Vec<&str> = path.trim_matches('/').split('/').collect();
+    let segments: Vec<&str> = match path.trim_matches('/').split_once('/') {
+        // An issue's name or address stands for a task, and has slashes of its own.
+        Some(("tasks", issue))
+            if (issue.contains('#') || issue.contains("://"))
+                && !issue.contains("/pushNotificationConfigs") =>
+        {
+            vec!["tasks", issue]
+        }
+        _ => path.trim_matches('/').split('/').collect(),
+    };
     let (method, in_path) = match (verb, segments.as_slice()) {
         ("POST", ["message:send"]) => (Method::Send, vec![]),
         ("POST", ["message:stream"]) => (Method::Stream, vec![]),

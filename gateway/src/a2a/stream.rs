@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 use futures::{StreamExt, stream::BoxStream};
 use hopgate_agent_cards::{Version, split, v1::StreamResponse};
-use hopgate_dispatch::{Event, Snapshot, State, Status, Updates};
+use hopgate_dispatch::{Dispatcher, Event, Snapshot, State, Status, Updates, Wait};
 
 use super::{
     call::Call,
@@ -42,7 +42,26 @@ struct Replay {
     status: Option<StreamResponse>,
 }
 
+/// Follows what a task waits for, which can change with no event.
+struct WaitWatch {
+    dispatcher: Dispatcher,
+    task: String,
+    /// The last event, unless that shows the task at work.
+    seq: Option<u64>,
+    shown: Option<Wait>,
+}
+
+impl WaitWatch {
+    async fn next(&self) -> Wait {
+        match self.seq {
+            Some(seq) => self.dispatcher.next_wait(&self.task, seq, self.shown).await,
+            None => std::future::pending().await,
+        }
+    }
+}
+
 struct Following {
+    waits: WaitWatch,
     updates: Updates,
     translator: Translator,
     reader: Reader,
@@ -74,6 +93,12 @@ impl Call<'_> {
             }
             Replay { through: snapshot.seq, status }
         });
+        let waits = WaitWatch {
+            dispatcher: self.gateway.dispatcher.clone(),
+            task: snapshot.task.id.clone(),
+            seq: Some(snapshot.seq),
+            shown: snapshot.wait,
+        };
         let mut opening = split(StreamResponse::Task(wire::task(snapshot, history_length)));
         opening.extend(
             final_update.filter(|_| !matches!(opening.last(), Some(StreamResponse::StatusUpdate(_)))),
@@ -83,7 +108,7 @@ impl Call<'_> {
         let cut_off =
             Box::pin(async move { closing.run_until_cancelled(ended).await.map_or(STOPPING, |()| EXPIRED) });
         let following =
-            (!over).then_some(Following { updates, translator, reader, replay, cut_off, _slot: slot });
+            (!over).then_some(Following { waits, updates, translator, reader, replay, cut_off, _slot: slot });
         let rest = futures::stream::unfold(following, async |following| Some(following?.next().await));
         futures::stream::iter([marked(opening, over)]).chain(rest).flat_map(futures::stream::iter).boxed()
     }
@@ -100,6 +125,10 @@ impl Following {
             biased;
             why = &mut self.cut_off => Err(why),
             update = self.updates.next() => update.ok_or(STOPPING),
+            wait = self.waits.next(), if self.replay.is_none() => {
+                self.waits.shown = Some(wait);
+                return (marked(vec![self.translator.waits_for(wait)], false), Some(self));
+            }
         };
         match update {
             Ok(update) if self.replay.is_some() => {
@@ -112,6 +141,9 @@ impl Following {
                 (marked(output.into_iter().chain(status).flat_map(split).collect(), false), Some(self))
             }
             Ok(update) => {
+                // A note may follow the status with which a task is queued.
+                let may_wait = matches!(update.event, Event::Status(_) | Event::Note(_));
+                (self.waits.seq, self.waits.shown) = (may_wait.then_some(update.seq), None);
                 let over =
                     matches!(&update.event, Event::Status(status) if self.reader.leaves_at(status.state));
                 let events = self.translator.translate(&update).into_iter().flat_map(split).collect();

@@ -10,7 +10,7 @@ use hopgate_agent_cards::{
         TaskStatusUpdateEvent,
     },
 };
-use hopgate_dispatch::{Asked, Event, Snapshot, State, Status, ToolCall, ToolState, Update};
+use hopgate_dispatch::{Asked, Event, Snapshot, State, Status, ToolCall, ToolState, Update, Wait};
 use hopgate_ledger::Repository;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -33,7 +33,8 @@ pub(super) const STATES: [(State, TaskState); 8] = [
 /// The task, with at most `history_length` of its latest messages.
 pub(super) fn task(snapshot: Snapshot, history_length: Option<usize>) -> Task {
     let (translator, status) = (Translator::new(&snapshot), Status::from(&snapshot.task));
-    let Snapshot { task, thread, history, reply, artifacts, .. } = snapshot;
+    let message = snapshot.status_message();
+    let Snapshot { task, thread, history, reply, artifacts, wait, pull, .. } = snapshot;
     let repo = thread.repository().or_else(|| thread.issue_repository().map(Repository::Forge));
     let notes = Vec::from_iter(task.next.notes.iter().map(|note| &note.text));
     let mut facts = outcome(&status);
@@ -42,6 +43,9 @@ pub(super) fn task(snapshot: Snapshot, history_length: Option<usize>) -> Task {
         ("repo", json!(repo.map(|repo| repo.to_string()))),
         ("issue", json!(thread.issue)),
         ("issueUrl", json!(thread.issue_url)),
+        ("issueRef", json!(thread.item().map(|item| item.to_string()))),
+        ("pull", json!(pull)),
+        ("waitsFor", json!(wait.map(Wait::word))),
         ("hop", json!(task.hop)),
         ("parent", json!(task.parent)),
         ("notes", json!(Some(notes).filter(|notes| !notes.is_empty()))),
@@ -55,7 +59,12 @@ pub(super) fn task(snapshot: Snapshot, history_length: Option<usize>) -> Task {
     let reply = (!reply.is_empty()).then(|| reply_artifact(reply));
     let artifacts = Vec::from_iter(reply.into_iter().chain(artifacts.into_iter().map(parts::artifact)));
     Task {
-        status: translator.status(status.state, status.note, task.updated_at),
+        status: translator.waiting(
+            status.state,
+            message,
+            task.updated_at,
+            wait.filter(|_| !status.state.is_waiting()),
+        ),
         id: task.id,
         context_id: thread.context,
         artifacts: Some(artifacts).filter(|all| !all.is_empty()),
@@ -74,7 +83,7 @@ pub(super) fn bare_message(snapshot: &Snapshot) -> Option<Message> {
     Some(Message { task_id: None, ..message })
 }
 
-/// Turns one task's events into stream items. An item depends on the log alone, so every stream shows the same.
+/// Turns one task's events into stream items. Each depends on the log alone, so every stream shows the same.
 pub(super) struct Translator {
     task_id: String,
     context_id: String,
@@ -118,6 +127,21 @@ impl Translator {
 
     pub(super) fn changed(&self, status: &Status, at: i64) -> StreamResponse {
         self.status_update(self.status(status.state, status.note.clone(), at), outcome(status))
+    }
+
+    /// Says that the task waits for something else now. It is in no log, so a later stream does not repeat it.
+    pub(super) fn waits_for(&self, wait: Wait) -> StreamResponse {
+        let status = self.waiting(self.state, wait.to_string(), hopgate_ledger::now(), Some(wait));
+        self.status_update(status, present([("waitsFor", json!(wait.word()))]).collect())
+    }
+
+    /// One state has a message for each thing that the task waits for, and each needs an id of its own.
+    fn waiting(&self, state: State, note: String, at: i64, wait: Option<Wait>) -> TaskStatus {
+        let mut status = self.status(state, note, at);
+        if let (Some(message), Some(wait)) = (&mut status.message, wait) {
+            message.message_id = format!("{}-{}", message.message_id, <&str>::from(wait));
+        }
+        status
     }
 
     fn status(&self, state: State, note: String, at: i64) -> TaskStatus {
@@ -193,6 +217,7 @@ fn outcome(status: &Status) -> Map<String, Value> {
         ("outcome", json!(status.outcome)),
         ("approval", json!(status.approval)),
         ("usage", json!(usage)),
+        ("pull", json!(status.pull)),
     ])
     .collect()
 }

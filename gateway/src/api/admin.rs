@@ -9,11 +9,12 @@ use axum::{
     response::Response,
     routing::{get, post},
 };
-use hopgate_dispatch::{Approval, AuditReport, Error, Hops, OutboxEntry};
+use hopgate_dispatch::{Approval, AuditReport, Error, Hops, OutboxEntry, Scope, StatusReport};
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
 use super::export;
-use crate::{auth::Identity, error::ApiError, state::Gateway};
+use crate::{auth::Identity, config::Reloaded, error::ApiError, state::Gateway};
 
 type Shared = State<Arc<Gateway>>;
 type Answer<T> = Result<Json<T>, ApiError>;
@@ -94,6 +95,8 @@ pub(crate) struct Acknowledge {
 
 pub(crate) fn routes() -> Router<Arc<Gateway>> {
     Router::new()
+        .route("/admin/status", get(status))
+        .route("/admin/reload", post(reload))
         .route("/admin/pause", post(pause))
         .route("/admin/resume", post(resume))
         .route("/admin/hops", get(hops))
@@ -109,6 +112,27 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
 
 fn respond<T>(gateway: &Gateway, result: Result<T, Error>) -> Answer<T> {
     result.map(Json).map_err(|error| gateway.refusal(error))
+}
+
+async fn status(State(gateway): Shared, who: Identity) -> Answer<StatusReport> {
+    respond(&gateway, gateway.dispatcher.status(&who.caller).await)
+}
+
+async fn reload(State(gateway): Shared, who: Identity) -> Answer<Reloaded> {
+    if !who.caller.scopes.contains(&Scope::Admin) {
+        return Err(gateway.auth.missing_scope(Scope::Admin));
+    }
+    let (reply, answer) = oneshot::channel();
+    // If nobody takes the request, `reply` is dropped, which the answer shows.
+    let _ = gateway.reloads.send(reply).await;
+    match answer.await {
+        Ok(Ok(reloaded)) => Ok(Json(reloaded)),
+        Ok(Err(why)) => Err(ApiError::invalid(format!("the old config stays, because of this: {why}"))),
+        Err(_) => Err(ApiError::http(
+            StatusCode::CONFLICT,
+            "this gateway is stopping, or lives for one command; the next start reads the config",
+        )),
+    }
 }
 
 async fn pause(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<PauseState> {

@@ -11,6 +11,7 @@ use anyhow::Context;
 use axum::Router;
 use hopgate_dispatch::{Dispatcher, Settings};
 use secrecy::{ExposeSecret, SecretString};
+use tokio::sync::mpsc;
 
 use super::routes::router;
 use crate::{
@@ -19,7 +20,7 @@ use crate::{
     config::{ClientConfig, Config},
     directory::Directory,
     outbound::Outbound,
-    state::Gateway,
+    state::{Gateway, ReloadRequest},
 };
 
 /// The handlers' state, and the routes that hold it.
@@ -51,6 +52,7 @@ impl Plan {
         self,
         dispatcher: Dispatcher,
         address: SocketAddr,
+        reloads: mpsc::Sender<ReloadRequest>,
         before: Option<&Gateway>,
     ) -> anyhow::Result<Doors> {
         let Self { mut config, admin_token, outbound } = self;
@@ -84,6 +86,7 @@ impl Plan {
             )?,
             advertised_scopes: scopes,
             dispatcher,
+            reloads,
             auth,
             outbound,
             limits: config.limits,

@@ -8,6 +8,7 @@ use hopgate_dispatch::Dispatcher;
 use hopgate_launchers::Payer;
 use tokio::{
     signal::unix::{SignalKind, signal},
+    sync::mpsc,
     task::JoinHandle,
 };
 
@@ -16,8 +17,9 @@ use super::{
     listener,
 };
 use crate::{
-    config::{Config, ConfigFile, StartOnly},
+    config::{Config, ConfigFile, Outline, Reloaded, StartOnly},
     data_folder::Announcement,
+    state::ReloadRequest,
 };
 
 /// How long open connections get to take their last events.
@@ -34,9 +36,10 @@ pub(crate) struct Running {
     started_with: StartOnly,
 }
 
-/// `hopgate serve`: runs until SIGTERM or Ctrl-C, and calls `read` again on SIGHUP.
+/// `hopgate serve`: runs until SIGTERM or Ctrl-C, and calls `read` again on SIGHUP or `hopgate reload`.
 pub(crate) async fn serve(read: impl Fn() -> anyhow::Result<ConfigFile>) -> anyhow::Result<()> {
-    let (config, mut hangup) = (read()?.resolve()?, signal(SignalKind::hangup())?);
+    let file = read()?;
+    let (mut outline, config, mut hangup) = (file.outline(), file.resolve()?, signal(SignalKind::hangup())?);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // A file that may grow no more is a full disk, and no reason to die.
     let _too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
@@ -55,7 +58,10 @@ pub(crate) async fn serve(read: impl Fn() -> anyhow::Result<ConfigFile>) -> anyh
         tracing::warn!("tasks will fail, because {}. {}", failure.reason, failure.remedy);
     }
     let token_path = config.data_folder.admin_token_path();
-    let running = start(config).await?;
+    let (reloads, mut requests) = mpsc::channel(1);
+    outline.add_agents(&config);
+    let running = start_with(config, reloads).await?;
+    outline.add_file("admin.token", &token_path);
     tracing::info!("the admin token, which also opens the dashboard at /ui, is in {}", token_path.display());
     if running.is_paused() {
         tracing::warn!(
@@ -70,16 +76,24 @@ pub(crate) async fn serve(read: impl Fn() -> anyhow::Result<ConfigFile>) -> anyh
         eprintln!("{ready}")
     }
     loop {
-        tokio::select! {
+        let request = tokio::select! {
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
-            _ = hangup.recv() => {}
-        }
-        match async { running.reload(read()?).await }.await {
-            Ok(()) => tracing::info!("reloaded the config"),
+            _ = hangup.recv() => None,
+            Some(request) = requests.recv() => Some(request),
+        };
+        let reloaded = async { running.reload(read()?, &mut outline).await }.await;
+        match &reloaded {
+            Ok(Reloaded { added, changed, removed, .. }) => {
+                tracing::info!(?added, ?changed, ?removed, "reloaded the config")
+            }
             Err(error) => tracing::error!("the old config stays, because of this: {error:#}"),
         }
+        if let Some(request) = request {
+            let _ = request.send(reloaded.map_err(|error| format!("{error:#}")));
+        }
     }
+    drop(requests);
     tracing::info!("stopping once the running turns are done; a second Ctrl-C ends them now");
     tokio::select! {
         () = running.dispatcher.drain() => {}
@@ -89,7 +103,12 @@ pub(crate) async fn serve(read: impl Fn() -> anyhow::Result<ConfigFile>) -> anyh
     Ok(())
 }
 
+/// Starts a gateway that takes no reloads.
 pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
+    start_with(config, mpsc::channel(1).0).await
+}
+
+async fn start_with(config: Config, reloads: mpsc::Sender<ReloadRequest>) -> anyhow::Result<Running> {
     let (listen, started_with, passive) = (config.listen, config.start_only(), config.settings.passive);
     // Before dispatch starts: a gateway that cannot listen must not launch the queued tasks.
     let listener = listener::bind(listen)
@@ -97,7 +116,7 @@ pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
     let address = listener.local_addr()?;
     let (plan, settings) = Plan::new(config)?;
     let dispatcher = Dispatcher::start(settings).await?;
-    let doors = plan.build(dispatcher.clone(), address, None).await?;
+    let doors = plan.build(dispatcher.clone(), address, reloads, None).await?;
     let closing = doors.gateway.closing.clone();
     let doors = Arc::new(ArcSwap::from_pointee(doors));
     let server = tokio::spawn(listener::serve(listener, Arc::clone(&doors), closing));
@@ -109,13 +128,19 @@ pub(crate) async fn start(config: Config) -> anyhow::Result<Running> {
 
 impl Running {
     /// All that can fail comes before the swap. Dispatch is last, and changes nothing if it fails.
-    async fn reload(&self, file: ConfigFile) -> anyhow::Result<()> {
-        let config = file.resolve_keeping(Some(&self.started_with))?;
-        config.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    /// `running` is the outline of the config in use, and is kept so.
+    async fn reload(&self, file: ConfigFile, running: &mut Outline) -> anyhow::Result<Reloaded> {
+        let (mut outline, config) = (file.outline(), file.resolve_keeping(Some(&self.started_with))?);
+        outline.add_agents(&config);
+        let warnings = config.warnings();
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let (before, folder) = (self.doors.load_full(), &self.started_with.data_folder);
         let had_admin_token = folder.admin_token()?.is_some();
         let (plan, settings) = Plan::new(config)?;
-        let doors = Arc::new(plan.build(self.dispatcher.clone(), self.address, Some(&before.gateway)).await?);
+        let reloads = before.gateway.reloads.clone();
+        let doors = Arc::new(
+            plan.build(self.dispatcher.clone(), self.address, reloads, Some(&before.gateway)).await?,
+        );
         if let Err(error) = self.dispatcher.reload(settings).await {
             if !had_admin_token {
                 // The new token would open nothing, and would pass for having replaced the old one.
@@ -125,7 +150,10 @@ impl Running {
         }
         self.doors.store(Arc::clone(&doors));
         before.gateway.auth.retire_for(&doors.gateway.auth);
-        Ok(())
+        outline.add_file("admin.token", &folder.admin_token_path());
+        let reloaded = Reloaded::between(running, &outline, warnings);
+        *running = outline;
+        Ok(reloaded)
     }
 
     pub(crate) fn url(&self) -> String {

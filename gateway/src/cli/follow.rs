@@ -85,9 +85,12 @@ pub(super) async fn show_with(
         (Err(_), Some(seen)) => seen.clone(),
         (read, _) => read?,
     };
-    let Metadata { agent, issue_url, .. } = Metadata::of(&task);
-    if !issue_url.is_empty() {
+    let Metadata { agent, issue_url, pull, .. } = Metadata::of(&task);
+    if !issue_url.is_empty() && issue_url != pull {
         screen.note(&issue_url)?;
+    }
+    if !pull.is_empty() {
+        screen.note(&format!("pull request {pull}"))?;
     }
     if task.status.state == TaskState::InputRequired {
         screen.note(&format!("to answer: hopgate send {agent} ANSWER --task {id}"))?;
@@ -111,6 +114,9 @@ pub(super) struct Metadata {
     pub(super) approval: String,
     pub(super) repo: String,
     pub(super) issue_url: String,
+    pub(super) issue_ref: String,
+    pub(super) pull: String,
+    pub(super) waits_for: String,
     pub(super) hop: Option<u32>,
     pub(super) parent: String,
     pub(super) notes: Vec<String>,
@@ -122,6 +128,23 @@ impl Metadata {
     pub(super) fn of(task: &Task) -> Self {
         let fields = task.metadata.as_ref().and_then(|all| all.get(EXTENSION_KEY));
         fields.and_then(|fields| Self::deserialize(fields).ok()).unwrap_or_default()
+    }
+}
+
+/// A `waitsFor` as the words that follow "waits for".
+pub(super) fn awaited(wait: &str) -> &str {
+    match wait {
+        "pause" => "the pause to end",
+        "thread" => "its thread",
+        "place" => "a place",
+        "quota" => "a quota",
+        "question" => "an answer to its question",
+        "approval" => "an approval",
+        "hop-cap" => "a person, at the hop-cap",
+        "forge" => "the forge",
+        "issue" => "its issue",
+        "gateway" => "a gateway",
+        newer => newer,
     }
 }
 

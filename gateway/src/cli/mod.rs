@@ -7,8 +7,11 @@ mod follow;
 mod global;
 mod manual;
 mod memory;
+mod output;
+mod reload;
 mod review_loop;
 mod send;
+mod status;
 mod storage;
 mod tasks;
 
@@ -64,15 +67,19 @@ enum Command {
     Loop(Box<review_loop::Flags>),
     /// List the agents
     Agents,
-    /// List, show, watch, cancel and retry tasks
+    /// List, show, watch, cancel and retry tasks, and save their files
     #[command(subcommand)]
     Tasks(tasks::Tasks),
+    /// Show the pause, the queue, what waits for a person and what is undelivered
+    Status,
+    /// Have the running gateway read its config again, and say what changed or why not
+    Reload,
     #[command(flatten)]
     Admin(admin::Admin),
     /// Give a repository its dependencies and services, and manage their snapshots
     #[command(subcommand)]
     Env(env::Env),
-    /// Add, search and forget what agents remember across threads
+    /// Add, list, search and forget what agents remember across threads
     Memory(memory::Memory),
     /// Try the sandbox, each agent and the forge, and name the fix for what fails
     Doctor {
@@ -139,6 +146,8 @@ impl Cli {
             Command::Tasks(tasks) => {
                 Session::run(&global, tasks.purpose(), async |target| tasks.run(target).await).await
             }
+            Command::Status => Session::run(&global, Purpose::Inspect, status::show).await,
+            Command::Reload => reload::run(&global).await,
             Command::Admin(admin) => {
                 Session::run(&global, Purpose::Inspect, async |target| admin.run(target).await).await
             }

@@ -1,14 +1,11 @@
 //! `hopgate send`: one task, on the running gateway or on one that lives for this task.
 
-mod output;
-
 use std::{
     io::Read,
     path::{Path, PathBuf},
-    process::ExitCode,
+    process::{ExitCode, Stdio},
 };
 
-use anyhow::Context;
 use clap::Args;
 use hopgate_agent_cards::{
     TaskOptions,
@@ -20,8 +17,9 @@ use super::{
     connect::{Purpose, Session, Target},
     follow::{self, OnInterrupt},
     global::Global,
+    output,
 };
-use crate::{config::ConfigError, text_file::expand_home};
+use crate::{config::ConfigError, terminal::inert, text_file::expand_home};
 
 #[derive(Args)]
 pub(super) struct Send {
@@ -30,7 +28,7 @@ pub(super) struct Send {
     /// The request. `-` reads standard input
     #[arg(allow_hyphen_values = true)]
     text: String,
-    /// Continue this thread
+    /// Continue this thread: its context id, a unique prefix of that, or OWNER/REPO#N
     #[arg(long, value_name = "ID")]
     context: Option<String>,
     /// Answer the question or the approval that this task waits for
@@ -65,6 +63,15 @@ pub(super) struct Send {
 impl Send {
     pub(super) async fn run(self, global: &Global) -> anyhow::Result<ExitCode> {
         let message = self.message()?;
+        if let Some(folder) = self.repo.as_deref().map(repository).filter(|repo| repo.starts_with('/'))
+            && has_uncommitted_edits(&folder).await
+        {
+            eprintln!(
+                "· uncommitted edits in {} are left out: the agent gets what is committed. Commit them, or send \
+                 files with --file",
+                inert(&folder)
+            );
+        }
         Session::run(global, Purpose::Run, async |target| self.send(target, message).await).await
     }
 
@@ -73,8 +80,7 @@ impl Send {
         let follower = Follower::send(target.client(Some(agent)), message).await?;
         let task = follow::show(target, follower, OnInterrupt::Cancel).await?;
         if let Some(folder) = &self.output {
-            output::save(&task, folder)
-                .with_context(|| format!("cannot save the artifacts in {}", folder.display()))?;
+            output::save(&task, folder)?;
         }
         Ok(follow::exit_code(&task))
     }
@@ -114,6 +120,14 @@ pub(super) fn repository(typed: &str) -> String {
     let is_folder = matches!(typed.split('/').next(), Some("" | "." | ".." | "~"));
     let folder = is_folder.then(|| expand_home(Path::new(typed)).canonicalize().ok()).flatten();
     folder.map_or(typed.to_owned(), |folder| folder.to_string_lossy().into_owned())
+}
+
+/// `false` also where git cannot tell. The gateway then says what is wrong with the folder.
+async fn has_uncommitted_edits(folder: &str) -> bool {
+    let mut git = tokio::process::Command::new("git");
+    git.args(["-C", folder, "-c", "core.fsmonitor=false", "--no-optional-locks", "status", "--porcelain"]);
+    let status = git.stdin(Stdio::null()).kill_on_drop(true).output().await;
+    status.is_ok_and(|status| !status.stdout.is_empty())
 }
 
 fn issue_number(text: &str) -> Result<u64, std::num::ParseIntError> {

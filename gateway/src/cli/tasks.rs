@@ -1,9 +1,10 @@
 //! `hopgate agents` and `hopgate tasks`.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::Subcommand;
 use hopgate_agent_cards::v1::{ListTasksResponse, Task};
+use hopgate_dispatch::Spent;
 use hopgate_launchers::remote::{Follower, text_of};
 use reqwest::Method;
 use serde::Deserialize;
@@ -11,8 +12,9 @@ use serde_json::{Value, json};
 
 use super::{
     connect::{Purpose, Target},
-    follow::{self, Metadata, OnInterrupt, state_name},
+    follow::{self, Metadata, OnInterrupt, awaited, state_name},
     global::Global,
+    output,
 };
 use crate::terminal::{print, print_json, print_table};
 
@@ -29,6 +31,9 @@ const STATES: [&str; 8] = [
 const PAGE_SIZE: usize = 100;
 
 #[derive(Subcommand)]
+#[command(
+    after_help = "An ID may be a unique prefix. A context id or OWNER/REPO#N means that thread's current task."
+)]
 pub(super) enum Tasks {
     /// List tasks, the latest change first
     List {
@@ -47,6 +52,13 @@ pub(super) enum Tasks {
     },
     /// Show a task and its answer
     Show { id: String },
+    /// Save a task's files and its patch, with their folders. Nothing is overwritten
+    Files {
+        id: String,
+        /// Where to save them
+        #[arg(long, default_value = ".", value_name = "DIR")]
+        output: PathBuf,
+    },
     /// Stream a task from its beginning
     Watch { id: String },
     /// Cancel a task
@@ -69,6 +81,16 @@ impl Tasks {
                     .await?;
             }
             Self::Show { id } => show(target, &target.client(None).task(&id).await?)?,
+            Self::Files { id, output } => {
+                let task = target.client(None).task(&id).await?;
+                let saved = output::save(&task, &output)?;
+                if target.json {
+                    let files = Value::from_iter(saved.iter().map(|path| path.to_string_lossy()));
+                    print_json(&json!({ "task": task.id, "files": files }))?;
+                } else if saved.is_empty() {
+                    print(&format!("The task is {} and has no files.", state_name(&task.status.state)))?;
+                }
+            }
             Self::Watch { id } => {
                 let follower = Follower::watch(target.client(None), &id).await?;
                 return Ok(follow::exit_code(&follow::show(target, follower, OnInterrupt::Leave).await?));
@@ -149,19 +171,35 @@ async fn list(
     }
     let row = |task: &Task| {
         let request = request(task).split_whitespace().take(20).collect::<Vec<_>>().join(" ");
+        let Metadata { agent, outcome, waits_for, usage, issue_ref, .. } = Metadata::of(task);
+        let outcome =
+            if waits_for.is_empty() { outcome } else { format!("waits for {}", awaited(&waits_for)) };
+        let or_dash = |cell: String| if cell.is_empty() { "-".into() } else { cell };
         [
             task.id.clone(),
-            Metadata::of(task).agent,
+            agent,
             state_name(&task.status.state),
+            or_dash(outcome),
+            or_dash(usage.and_then(|usage| Spent::deserialize(usage).ok()).map(cost).unwrap_or_default()),
+            or_dash(issue_ref),
             changed(task),
             format!("{request:.50}"),
         ]
     };
-    print_table(["ID", "AGENT", "STATE", "CHANGED", "REQUEST"], tasks.iter().map(row))?;
+    print_table(
+        ["ID", "AGENT", "STATE", "OUTCOME", "COST", "ISSUE", "CHANGED", "REQUEST"],
+        tasks.iter().map(row),
+    )?;
     if !token.is_empty() {
         eprintln!("{} of {total} shown; see more with --limit", tasks.len());
     }
     Ok(())
+}
+
+/// Empty if it is unknown, and with a `+` if a part of it is.
+fn cost(spent: Spent) -> String {
+    let more = if spent.is_partial || spent.estimated_usd.is_some() { "+" } else { "" };
+    spent.cost_usd.map(|usd| format!("${usd:.4}{more}")).unwrap_or_default()
 }
 
 fn show(target: &Target, task: &Task) -> anyhow::Result<()> {
@@ -177,7 +215,7 @@ fn show(target: &Target, task: &Task) -> anyhow::Result<()> {
         ("status", task.status.message.as_ref().map(|message| text_of(&message.parts)).unwrap_or_default()),
         ("changed", changed(task)),
     ];
-    let Metadata { agent, outcome, approval, repo, issue_url, hop, parent, notes, usage } =
+    let Metadata { agent, outcome, approval, repo, issue_url, pull, hop, parent, notes, usage, .. } =
         Metadata::of(task);
     facts.extend([
         ("agent", agent),
@@ -185,6 +223,7 @@ fn show(target: &Target, task: &Task) -> anyhow::Result<()> {
         ("approval", approval),
         ("repo", repo),
         ("issueUrl", issue_url),
+        ("pull", pull),
         ("hop", hop.map(|hop| hop.to_string()).unwrap_or_default()),
         ("parent", parent),
         ("usage", usage.map(|usage| usage.to_string()).unwrap_or_default()),

@@ -14,7 +14,9 @@ use serde::Deserialize;
 use super::{
     access,
     agents::{self, AgentConfig},
-    environments, forge, git, limits, memory, registries, repos,
+    environments, forge, git, limits, memory,
+    outline::Outline,
+    registries, repos,
     resolved::Config,
     resolver::{Named, Resolver},
     source::{ConfigError, Source},
@@ -102,6 +104,10 @@ impl ConfigFile {
             ConfigError("there is no place for the data folder; name one with --data-dir".into())
         })?;
         Ok(Self { source, root, data_folder: DataFolder(folder) })
+    }
+
+    pub(crate) fn outline(&self) -> Outline {
+        Outline::of(&self.source)
     }
 
     pub(crate) fn data_folder(self) -> DataFolder {

@@ -11,6 +11,7 @@ mod forge;
 mod git;
 mod limits;
 mod memory;
+mod outline;
 mod registries;
 mod repos;
 mod resolved;
@@ -28,6 +29,7 @@ pub(crate) use self::{
     agents::AgentConfig,
     file::{ConfigFile, USUAL_FILE},
     limits::ConnectionLimits,
+    outline::{Outline, Reloaded},
     resolved::Config,
     schema::schema,
     source::{ConfigError, suggestion},

@@ -7,6 +7,8 @@ use secrecy::{ExposeSecret, SecretString};
 use super::{resolved::Config, resolver::Resolver};
 use crate::data_folder::DataFolder;
 
+pub(super) const KEYS: [&str; 3] = ["listen", "data_dir", "database_url"];
+
 #[derive(Clone)]
 pub(crate) struct StartOnly {
     pub(crate) listen: SocketAddr,
@@ -24,11 +26,11 @@ impl Resolver<'_> {
         let [old_url, new_url] =
             [running, written].map(|it| it.database_url.as_ref().map(ExposeSecret::expose_secret));
         let changes = [
-            ("listen", running.listen != written.listen),
-            ("data_dir", running.data_folder.0 != written.data_folder.0),
-            ("database_url", old_url != new_url),
+            running.listen != written.listen,
+            running.data_folder.0 != written.data_folder.0,
+            old_url != new_url,
         ];
-        for (key, _) in changes.iter().filter(|(_, has_changed)| *has_changed) {
+        for (key, _) in KEYS.iter().zip(changes).filter(|(_, has_changed)| *has_changed) {
             self.cautions.push(format!("another `{key}` needs a restart; until then the old one is used"));
         }
         self.secrets.extend(running.database_url.clone());

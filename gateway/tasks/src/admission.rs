@@ -178,11 +178,13 @@ fn create(
     });
     let counted = count_hop(rules, tx, &task, origin.asker, request.hop.unwrap_or(0), origin.said_at)?;
     let receiver = request.push.take();
-    task.hop = counted.hop;
+    (task.hop, task.next.has_files) = (counted.hop, !request.files.is_empty());
     task.audit_seq = record(tx, &task, request, origin, origin.asker == Asker::Agent && !counted.held)?;
     tx.insert_task(&task)?;
     if task.terms.update {
         task.next.stage = Stage::Update;
+    }
+    if task.terms.update || task.next.has_files {
         tx.update_task(&task)?;
     }
     push::subscribe(tx, &task, receiver)?;
@@ -290,6 +292,7 @@ fn answer(rules: &Rules, tx: &mut Tx, mut task: Task, request: Request, origin: 
             "the thread is at its hop cap, so only a person can answer this question".into(),
         ));
     }
+    task.next.has_files |= !request.files.is_empty();
     task.audit_seq = record(tx, &task, request, origin, origin.asker == Asker::Agent)?;
     states::resume(rules, tx, &mut task, format!("{} answers your question.", origin.author))?;
     Ok(task)

@@ -7,6 +7,7 @@ use crate::{
     audit::{GATEWAY, audit},
     error::{Error, Result},
     gate::outcome_of,
+    names,
     offer::offer,
     policy::Proposal,
     rights::require,
@@ -57,7 +58,8 @@ pub fn answer_as(rules: &Rules, tx: &mut Tx, caller: &Caller, id: &str, said: An
             "only a person answers an approval; use a client with `kind = \"person\"`".into(),
         ));
     }
-    answer(rules, tx, id, said, &caller.id)
+    let approval = names::approval(tx, id, |_| Ok(true))?.ok_or_else(|| not_found("approval", id))?;
+    answer(rules, tx, &approval.id, said, &caller.id)
 }
 
 /// Reads a message to a task that waits for an approval.

@@ -30,6 +30,8 @@ pub mod lifecycle;
 #[doc(hidden)]
 pub mod mask;
 #[doc(hidden)]
+pub mod names;
+#[doc(hidden)]
 pub mod notes;
 mod observer;
 mod offer;
@@ -57,6 +59,8 @@ mod tests;
 pub mod text;
 #[doc(hidden)]
 pub mod threads;
+mod wait;
+mod waiting;
 
 pub use error::{Error, Result, StartError};
 #[doc(hidden)]
@@ -66,3 +70,4 @@ pub use request::Request;
 #[doc(hidden)]
 pub use rules::{AgentRules, MirrorMode, QueueLength, Rules, SummonsReader};
 pub use settings::{Limits, Prices, Skill};
+pub use wait::Wait;

@@ -7,5 +7,6 @@ pub use crate::{
     ending::canceled_note,
     offer::offer,
     settling::{abandon, settle},
-    states::{announce_queued, is_queued, launch, notify, requeue, resume, wait},
+    states::{announce_queued, await_quota, is_queued, launch, notify, requeue, resume, wait},
+    waiting::waits_for,
 };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hopgate_ledger::{Budget, Tx};
+use hopgate_ledger::{Budget, Task, Tx};
 
 use crate::{
     error::{Error, Result},
@@ -11,6 +11,7 @@ use crate::{
     policy::Policy,
     settings::{Limits, Skill},
     text,
+    wait::Wait,
 };
 
 /// The configuration that one transaction is decided by.
@@ -102,8 +103,13 @@ pub trait SummonsReader: Send + Sync {
     fn summonses(&self, reply: &str, speaker: &str) -> Vec<(String, String)>;
 }
 
-/// Counts the tasks in this node's queue.
+/// What the rules ask of this node's queue.
 pub trait QueueLength: Send + Sync {
     /// How many tasks of this client wait to be launched.
     fn queued(&self, client: &str) -> u32;
+
+    /// Why a task that needs a place gets none now. Its thread is not looked at.
+    fn hold_up(&self, _task: &Task) -> Option<Wait> {
+        None
+    }
 }

@@ -73,6 +73,14 @@ pub fn launch(rules: &Rules, tx: &mut Tx, task: &mut Task) -> Result<()> {
     change(rules, tx, task, State::Working, None, "").map(drop)
 }
 
+/// Has a launched task say that it waits for its agent's quota, or with an empty `note` that it no longer does.
+pub fn await_quota(rules: &Rules, tx: &mut Tx, task: &mut Task, note: &str) -> Result<()> {
+    if task.state == State::Working {
+        change(rules, tx, task, State::Working, None, note)?;
+    }
+    Ok(())
+}
+
 /// Holds a task at the hop cap until a person releases it.
 pub(crate) fn hold(rules: &Rules, tx: &mut Tx, task: &mut Task) -> Result<()> {
     let first =

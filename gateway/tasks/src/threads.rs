@@ -62,15 +62,8 @@ pub fn create(tx: &mut Tx, place: Place, context: Option<String>) -> Result<Thre
     Ok(thread)
 }
 
-/// The thread that an operator means by an issue, a pull request or a context id.
-pub fn find(tx: &Tx, name: &str) -> Result<Thread> {
-    let name = name.trim();
-    let by_issue = issue_in(name).map(|item| tx.thread_by_item(&item)).transpose()?.flatten();
-    by_issue.or(tx.thread_by_context(name)?).ok_or_else(|| not_found("thread", name))
-}
-
 /// Reads `OWNER/REPO#N`, or the address of an issue or a pull request.
-fn issue_in(name: &str) -> Option<ItemRef> {
+pub fn issue_in(name: &str) -> Option<ItemRef> {
     // Issues and pull requests share one run of numbers, so a thread is found under either kind.
     let item =
         |repo: &str, number: &str| Some(RepoRef::stored(repo).item(ItemKind::Issue, number.parse().ok()?));

@@ -9,6 +9,8 @@ export default async function ({ task, pull, signedIn, sees }) {
   await page.keyboard.press("Enter");
   await sees(page.locator(".facts"), task);
   await page.reaches("Done");
+  const link = page.locator(".facts").getByRole("link");
+  assert.ok((await link.getAttribute("href")).endsWith(pull.replace("#", "/pulls/")));
 
   const stranger = await signedIn("bob");
   assert.equal(await stranger.call("GET", path), 404);

@@ -1,7 +1,11 @@
 //! What an operator can do: the kill switch, hop counts and the outbox.
 
 use hopgate_ledger::{Caller, CallerKind, OutboxEntry, Outcome, Scope, Task, Thread, Tx};
-use hopgate_tasks::{Error, Result, control, rights::require, threads};
+use hopgate_tasks::{
+    Error, Result, control, names,
+    rights::require,
+    rows::{load_thread, not_found},
+};
 
 use crate::dispatcher::Dispatcher;
 
@@ -49,12 +53,13 @@ impl Dispatcher {
         self.scheduler.is_paused()
     }
 
-    /// The hop count of a thread, named as `OWNER/REPO#N` or by its context id.
+    /// The hop count of a thread, named as `OWNER/REPO#N`, or by its context id or a unique prefix of that.
     pub async fn hops(&self, caller: &Caller, thread: &str) -> Result<Hops> {
         require(caller, Scope::Admin)?;
         let (name, cap) = (thread.to_owned(), self.store.config().rules.limits.hop_cap);
+        let caller = caller.clone();
         let show = move |tx: &Tx| {
-            let thread = threads::find(tx, &name)?;
+            let thread = find(tx, &caller, &name)?;
             let mut tasks = tx.open_thread_tasks(&thread.id)?;
             tasks.retain(|task| task.outcome == Some(Outcome::HopCap));
             Ok(Hops { thread, cap, tasks })
@@ -65,10 +70,11 @@ impl Dispatcher {
     /// Resets a thread's hop count and launches what it holds.
     pub async fn reset_hops(&self, caller: &Caller, thread: &str) -> Result<Hops> {
         require_operator(caller)?;
-        let (name, by) = (thread.to_owned(), caller.id.clone());
+        let (name, caller) = (thread.to_owned(), caller.clone());
         let reset = self.store.write(move |rules, tx| {
-            let tasks = control::release(rules, tx, &threads::find(tx, &name)?.id, &by)?;
-            Ok(Hops { thread: threads::find(tx, &name)?, cap: rules.limits.hop_cap, tasks })
+            let id = find(tx, &caller, &name)?.id;
+            let tasks = control::release(rules, tx, &id, &caller.id)?;
+            Ok(Hops { thread: load_thread(tx, &id)?, cap: rules.limits.hop_cap, tasks })
         });
         reset.await
     }
@@ -80,10 +86,16 @@ impl Dispatcher {
     }
 
     /// Tries the outbox entries that were given up again, and returns how many there are.
+    /// Those that this node would try later by itself are tried now.
     pub async fn redeliver(&self, caller: &Caller) -> Result<usize> {
         require(caller, Scope::Admin)?;
+        self.outbox.hurry();
         self.store.write(|_, tx| Ok(tx.retry_outbox_entries()?)).await
     }
+}
+
+fn find(tx: &Tx, caller: &Caller, name: &str) -> Result<Thread> {
+    names::thread(tx, caller, name)?.ok_or_else(|| not_found("thread", name))
 }
 
 /// An agent may pause the gateway, but may not lift a pause or the hop cap.

@@ -1,19 +1,25 @@
 //! What any client can do with tasks.
 
+use std::time::Duration;
+
 use futures::StreamExt;
 use hopgate_ledger::{Caller, Door, Place, Repository, Scope, State, Task, TaskFilter, Tx};
 use hopgate_tasks::{
-    Error, Request, Result,
+    Error, Request, Result, Wait,
     admission::{Origin, admit},
-    control,
-    rights::{self, require, visible_task},
+    control, lifecycle, names,
+    request::repo_name,
+    rights::{self, require},
     rows::load_thread,
+    threads,
 };
 
 use crate::{dispatcher::Dispatcher, mirror::Mirror, snapshot::Snapshot, streams::Updates, turn};
 
 /// A subscriber gets a larger reply from the ledger piece by piece, so that one that stalls holds none of it.
 const LARGEST_OPENING: u64 = 1 << 20;
+/// However fast the queue moves, a stream asks no more often why its task waits.
+const WAIT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// One page of tasks.
 #[derive(Debug)]
@@ -34,7 +40,8 @@ impl Dispatcher {
         if self.store.shutdown().draining.is_cancelled() {
             return Err(hopgate_ledger::Error::Closed.into());
         }
-        let checked = request.checked(&self.store.config().rules.masker)?;
+        let mut checked = request.checked(&self.store.config().rules.masker)?;
+        self.spell_out(caller, &mut checked.request).await?;
         let origin = Origin::at(caller.clone(), self.place(caller, &checked.request).await?);
         let (streams, scheduler, turns) = (self.streams.clone(), self.scheduler.clone(), self.turns.clone());
         let runtime = tokio::runtime::Handle::current();
@@ -42,11 +49,41 @@ impl Dispatcher {
             let task = admit(rules, tx, checked, origin)?;
             let mut snapshot = Snapshot::whole(tx, task)?;
             snapshot.head_start = streams.head_start(&snapshot.task.id, snapshot.seq);
-            turn::launch_at_once(&turns, &scheduler, rules, tx, &snapshot.task, runtime)?;
+            if turn::launch_at_once(&turns, &scheduler, rules, tx, &snapshot.task, runtime)? {
+                return Ok(snapshot);
+            }
             scheduler.expect(tx, &snapshot.task);
-            Ok(snapshot)
+            snapshot.with_wait(rules, tx)
         });
         admitted.await
+    }
+
+    /// Replaces a prefix or an issue that stands for the request's task or context.
+    async fn spell_out(&self, caller: &Caller, request: &mut Request) -> Result<()> {
+        if let Some(name) = request.task.take_if(|name| names::is_short_form(name)) {
+            let caller = caller.clone();
+            request.task = Some(self.store.read(move |tx| names::task(tx, &caller, &name)).await?.id);
+        }
+        let Some(name) = request.context.clone().filter(|name| names::is_short_form(name)) else {
+            return Ok(());
+        };
+        let (asker, issue) = (caller.clone(), threads::issue_in(name.trim()));
+        // An answer goes to a task, which is in the thread that made a pull request and not in its own.
+        let find = if request.task.is_some() { names::thread_with_tasks } else { names::thread };
+        if let Some(thread) = self.store.read(move |tx| find(tx, &asker, &name)).await? {
+            request.context = Some(thread.context);
+        } else if let Some(issue) = issue
+            && self.store.config().rules.has_forge()
+            && let Ok(repo) = repo_name(issue.repo.path())
+            && rights::require_repo(caller, &repo).is_ok()
+            && request.repo.as_ref().is_none_or(|named| *named == repo.to_string())
+            && request.issue.is_none_or(|named| named == issue.number)
+        {
+            // To a caller that may not join that issue, it is a name like any other.
+            (request.context, request.repo, request.issue) =
+                (None, Some(repo.to_string()), Some(issue.number));
+        }
+        Ok(())
     }
 
     /// The repository and issue that a checked request names, if its caller may use them.
@@ -71,21 +108,24 @@ impl Dispatcher {
         Ok(Place { repository: Some(repository), git_ref: request.git_ref.clone(), ..located })
     }
 
-    /// A task as it stands.
+    /// A task as it stands. Here and below, `id` may also be a unique prefix, a context or `OWNER/REPO#N`.
     pub async fn task(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
         require(caller, Scope::Read)?;
-        let (caller, id) = (caller.clone(), id.to_owned());
-        self.store.read(move |tx| Snapshot::whole(tx, visible_task(tx, &caller, &id)?)).await
+        let (caller, id, config) = (caller.clone(), id.to_owned(), self.store.config());
+        let read =
+            move |tx: &Tx| Snapshot::whole(tx, names::task(tx, &caller, &id)?)?.with_wait(&config.rules, tx);
+        self.store.read(read).await
     }
 
     /// Like [`Dispatcher::task`], for a caller that goes on to [`Dispatcher::follow`] it. See [`Snapshot::replays`].
     pub async fn task_to_follow(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
         require(caller, Scope::Read)?;
-        let (caller, id) = (caller.clone(), id.to_owned());
+        let (caller, id, config) = (caller.clone(), id.to_owned(), self.store.config());
         let read = self.store.read(move |tx| {
-            let task = visible_task(tx, &caller, &id)?;
-            let replays = tx.output_size(&id)? > LARGEST_OPENING;
-            Ok(Snapshot { replays, ..Snapshot::brief(tx, task, !replays, usize::MAX)? })
+            let task = names::task(tx, &caller, &id)?;
+            let replays = tx.output_size(&task.id)? > LARGEST_OPENING;
+            Snapshot { replays, ..Snapshot::brief(tx, task, !replays, usize::MAX)? }
+                .with_wait(&config.rules, tx)
         });
         read.await
     }
@@ -97,6 +137,31 @@ impl Dispatcher {
             return futures::stream::empty().boxed();
         }
         snapshot.follow(&self.streams)
+    }
+
+    /// Returns when a task waits for something other than `shown`, which no event tells. It never does once the
+    /// task has an event after the one numbered `seq`, so race it with [`Dispatcher::follow`].
+    ///
+    /// The caller has the right to a [`Snapshot`] of the task.
+    pub async fn next_wait(&self, task: &str, seq: u64, shown: Option<Wait>) -> Wait {
+        loop {
+            tokio::time::sleep(WAIT_INTERVAL).await;
+            let (moved, id, config) = (self.scheduler.moved.notified(), task.to_owned(), self.store.config());
+            let read = self.store.read(move |tx| {
+                let Some(task) = tx.task(&id)? else { return Ok(None) };
+                let wait = lifecycle::waits_for(&config.rules, tx, &task)?;
+                let may_change = lifecycle::is_queued(&task) || (wait.is_some() && !task.state.is_waiting());
+                // A wait that the row shows came with an event.
+                let news = wait.filter(|wait| Some(*wait) != Wait::stored(&task));
+                Ok((tx.last_event(&id)? == seq && may_change).then_some(news))
+            });
+            match read.await {
+                Ok(Some(Some(wait))) if Some(wait) != shown => return wait,
+                Ok(Some(_)) => moved.await,
+                Ok(None) => std::future::pending().await,
+                Err(_) => {}
+            }
+        }
     }
 
     /// Waits until a task has settled or waits for someone, as a blocking send does.
@@ -147,13 +212,22 @@ impl Dispatcher {
             .map(|name| self.store.config().agent(&name).map_or(name.clone(), |agent| agent.name.clone()));
         let size = filter.limit.clamp(1, 1000);
         filter.limit = size + 1;
+        let (caller, config) = (caller.clone(), self.store.config());
         let page = move |tx: &Tx| {
+            if let Some(name) = filter.context.as_ref().filter(|name| names::is_short_form(name))
+                && let Some(thread) = names::thread_with_tasks(tx, &caller, name)?
+            {
+                filter.context = Some(thread.context);
+            }
             let (mut tasks, total) = tx.list_tasks(member.as_deref(), &filter)?;
             let more = tasks.len() > size as usize;
             tasks.truncate(size as usize);
             let next = tasks.last().filter(|_| more).map(|last| (last.updated_at, last.id.clone()));
             Ok(Page {
-                tasks: tasks.into_iter().map(|task| load(tx, task)).collect::<Result<_>>()?,
+                tasks: tasks
+                    .into_iter()
+                    .map(|task| load(tx, task)?.with_wait(&config.rules, tx))
+                    .collect::<Result<_>>()?,
                 total,
                 next,
             })
@@ -166,7 +240,7 @@ impl Dispatcher {
         require(caller, Scope::Write)?;
         let (caller, id) = (caller.clone(), id.to_owned());
         let canceling = self.store.write(move |rules, tx| {
-            visible_task(tx, &caller, &id)?;
+            let id = names::task(tx, &caller, &id)?.id;
             let task = control::cancel(rules, tx, &id, &caller.id)?;
             Snapshot::whole(tx, task)
         });
@@ -179,12 +253,12 @@ impl Dispatcher {
         let (caller, id) = (caller.clone(), id.to_owned());
         let scheduler = self.scheduler.clone();
         let retried = self.store.write(move |rules, tx| {
-            let task = visible_task(tx, &caller, &id)?;
+            let task = names::task(tx, &caller, &id)?;
             let thread = load_thread(tx, &task.thread)?;
             rights::require_thread(&caller, &thread)?;
             let task = control::retry(rules, tx, &task, Door::A2a, Origin::client(caller, thread))?;
             scheduler.expect(tx, &task);
-            Snapshot::whole(tx, task)
+            Snapshot::whole(tx, task)?.with_wait(rules, tx)
         });
         retried.await
     }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use hopgate_ledger::{Caller, CallerKind, Next, Outcome, Scope, State, Task, Thread, Tx};
 use hopgate_tasks::{
-    Result, Rules, lifecycle, rights,
+    Result, Rules, Wait, lifecycle, rights,
     rows::{load_task, load_thread},
     text,
 };
@@ -16,7 +16,7 @@ use super::{
     admin::require_operator,
     views::{Action, TaskLine, Unpushed},
 };
-use crate::changes::WITHHELD;
+use crate::{changes::WITHHELD, snapshot::pull_of};
 
 const LONGEST_TITLE: usize = 200;
 pub(super) const LONGEST_NOTE: usize = 2000;
@@ -44,6 +44,7 @@ impl<'a, 't> Lines<'a, 't> {
         let tx = self.tx;
         let approval = task.approval.as_deref().map(|id| tx.approval(id)).transpose()?.flatten();
         let thread = load_thread(tx, &task.thread)?;
+        let wait = lifecycle::waits_for(self.rules, tx, task)?.filter(|_| !task.state.is_waiting());
         Ok(TaskLine {
             id: task.id.clone(),
             agent: task.agent.clone(),
@@ -65,6 +66,8 @@ impl<'a, 't> Lines<'a, 't> {
             answer_skill: self.answer_skill(task).map(Into::into),
             actions: self.actions(task, &thread),
             unpushed: self.unpushed(task)?,
+            wait: wait.map(|wait| text::cut(&Wait::message(Some(wait), task), LONGEST_NOTE)),
+            pull: pull_of(tx, task, &thread)?,
             context: thread.context,
         })
     }

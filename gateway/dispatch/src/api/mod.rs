@@ -12,5 +12,6 @@ mod open_tasks;
 mod overview;
 mod push;
 mod service;
+pub(crate) mod status;
 pub(crate) mod views;
 mod webhook;

@@ -9,9 +9,9 @@ use hopgate_ledger::{Caller, Door, OpenTask, Outcome, Scope, State, Task, Tx};
 use hopgate_tasks::{
     Error, Result,
     budget::DAY,
+    names,
     rights::{self, require, visible_task},
     rows::{load_task, load_thread, not_found},
-    threads,
 };
 
 use super::{
@@ -19,6 +19,7 @@ use super::{
     decisions,
     lines::Lines,
     open_tasks::Sorted,
+    status,
     views::{
         Action, Content, Cost, Counts, Frame, Health, Page, Recent, SpendRow, Standing, ThreadLine, View,
     },
@@ -87,19 +88,20 @@ impl Dispatcher {
                 queue: page(&mut lines, &[open.running, open.queued].concat(), queue, QUEUE_PAGE)?,
                 recent: Recent { tasks, count, has_more: ended.len() > recent as usize },
                 agents,
+                undelivered: member.is_none().then(|| status::undelivered(tx)).transpose()?,
             }))
         };
         self.store.read(view).await
     }
 
-    /// A task and the newest tasks of its thread. A context id or `OWNER/REPO#N` means that thread's last task.
+    /// A task and the newest tasks of its thread. A context id or `OWNER/REPO#N` means that thread's current task.
     pub async fn thread_view(&self, caller: &Caller, name: &str) -> Result<View> {
         require(caller, Scope::Read)?;
         let (caller, name, config) = (caller.clone(), name.trim().to_owned(), self.store.config());
         let view = move |tx: &Tx| {
-            let task = match find(tx, &name)? {
-                Some(task) if rights::sees(tx, &caller, &task.thread)? => task,
-                _ => return Err(not_found("a task or thread named", &name)),
+            let task = match names::task(tx, &caller, &name) {
+                Err(Error::NotFound(_)) => return Err(not_found("a task or thread named", &name)),
+                found => found?,
             };
             let thread = load_thread(tx, &task.thread)?;
             let mut tasks = load(tx, tx.latest_thread_task_ids(&thread.id, MOST_IN_THREAD + 1)?)?;
@@ -166,25 +168,6 @@ impl Dispatcher {
 
 fn load(tx: &Tx, ids: Vec<String>) -> Result<Vec<Task>> {
     ids.iter().map(|id| load_task(tx, id)).collect()
-}
-
-fn find(tx: &Tx, name: &str) -> Result<Option<Task>> {
-    if let Some(task) = tx.task(&name.to_lowercase())? {
-        return Ok(Some(task));
-    }
-    let thread = match threads::find(tx, name) {
-        Err(Error::NotFound(_)) => return Ok(None),
-        found => found?,
-    };
-    let mut latest = tx.latest_thread_task_ids(&thread.id, 1)?;
-    // A pull request where nobody was asked stands for the thread that made it.
-    if latest.is_empty()
-        && let Some(item) = thread.item()
-        && let Some(origin) = tx.thread_of_pull(&item)?
-    {
-        latest = tx.latest_thread_task_ids(&origin.id, 1)?;
-    }
-    Ok(load(tx, latest)?.pop())
 }
 
 fn frame(tx: &Tx, caller: &Caller, open: &Sorted) -> Result<Frame> {

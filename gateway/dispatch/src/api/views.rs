@@ -24,6 +24,8 @@ pub(crate) enum Content {
         queue: Page,
         recent: Recent,
         agents: BTreeMap<String, Standing>,
+        /// For an admin.
+        undelivered: Option<Backlog>,
     },
     Thread {
         #[serde(flatten)]
@@ -107,6 +109,27 @@ pub(crate) struct Recent {
     pub(crate) has_more: bool,
 }
 
+/// The outbox entries that have failed. `hopgate status` prints these fields too, so they stay.
+#[derive(Debug, Serialize)]
+pub(crate) struct Backlog {
+    pub(crate) count: u64,
+    /// How many more have not been tried yet.
+    pub(crate) untried: u64,
+    /// The oldest.
+    pub(crate) entries: Vec<FailedWrite>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct FailedWrite {
+    pub(crate) id: i64,
+    pub(crate) lane: String,
+    /// `stuck` if it was given up, else `waiting`.
+    pub(crate) state: &'static str,
+    pub(crate) attempts: u32,
+    pub(crate) error: Option<String>,
+    pub(crate) at: i64,
+}
+
 /// Why a completed task's change is not on its branch.
 #[derive(Debug, Serialize)]
 #[serde(tag = "state", rename_all = "lowercase")]
@@ -168,6 +191,9 @@ pub(crate) struct TaskLine {
     pub(crate) answer_skill: Option<String>,
     pub(crate) actions: Vec<Action>,
     pub(crate) unpushed: Option<Unpushed>,
+    /// What it waits for, unless that is a person.
+    pub(crate) wait: Option<String>,
+    pub(crate) pull: Option<String>,
 }
 
 #[derive(Debug, Serialize)]

@@ -11,7 +11,7 @@ use super::{
     service::Changes,
     stage::{advance, permitted},
 };
-use crate::runtime::Run;
+use crate::{mirror, runtime::Run};
 
 pub(crate) const LANE: &str = "branch:";
 /// How long a cancel waits to learn how a push that has begun comes out.
@@ -32,7 +32,15 @@ pub(super) async fn push(changes: &Changes, run: &Run, task: &Task) -> Result<()
     })
     .await?;
     // With the remote up, whoever sees the task complete finds the branch. With it down, the task goes on.
-    if pushes && run.cancel.run_until_cancelled(changes.outbox.tried(&lane)).await.is_none() {
+    let delivered = async {
+        changes.outbox.tried(&lane).await;
+        // And its last status names the pull request.
+        let thread = task.thread.clone();
+        if let Ok(Some(lane)) = changes.store.read(move |tx| mirror::lane_opening_pull(tx, &thread)).await {
+            changes.outbox.tried(&lane).await;
+        }
+    };
+    if pushes && run.cancel.run_until_cancelled(delivered).await.is_none() {
         let (task, _) = changes.load(&task.id).await?;
         if task.canceling && task.next.pushing.is_some() {
             let _ = tokio::time::timeout(CANCEL_GRACE, changes.outbox.tried(&lane)).await;

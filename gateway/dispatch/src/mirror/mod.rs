@@ -23,13 +23,15 @@ mod summons;
 mod threads;
 pub(crate) mod tools;
 mod verify;
+mod waits;
 
 pub(crate) use self::{
     briefing::brief,
     merge::MergeReport,
     observer::Observer,
-    pulls::{comment_on_pull, pushed},
+    pulls::{comment_on_pull, lane_opening_pull, name_pull, pushed},
     service::Mirror,
     summons::Summons,
     verify::verify,
+    waits::keep_waits_true,
 };

@@ -1,7 +1,7 @@
 //! Turns each change to a task into outbox entries, in the transaction that stores the change.
 
 use hopgate_forge_mirror::render::fenced;
-use hopgate_ledger::{Outcome, Task, Tx};
+use hopgate_ledger::{Outcome, State, Task, Tx};
 use hopgate_tasks::{Change, Result, TaskObserver};
 
 use super::outgoing::{Outgoing, lane, notice};
@@ -12,6 +12,12 @@ pub(crate) struct Observer;
 impl TaskObserver for Observer {
     fn changed(&self, tx: &mut Tx, task: &Task, change: Change) -> Result<()> {
         match change {
+            // It runs now, and its comment says that it waits.
+            Change::State { .. }
+                if task.live && task.state == State::Working && task.next.shown_wait.is_some() =>
+            {
+                update_status(tx, task)
+            }
             Change::State { .. } => Ok(()),
             // Nothing of a new task can wait yet, so the lane's backlog need not be read.
             Change::Admitted => {

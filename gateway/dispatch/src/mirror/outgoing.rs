@@ -11,6 +11,8 @@ use super::review::QueuedReview;
 pub(super) const LANE: &str = "thread:";
 /// The kind of marker on an issue that was opened for a thread.
 pub(super) const ISSUE_MARKER: &str = "thread";
+/// The kind of marker on a task's status comment.
+pub(super) const STATUS_MARKER: &str = "status";
 /// The kind of marker on a pull request that was opened for a thread.
 pub(super) const PULL_MARKER: &str = "pull";
 

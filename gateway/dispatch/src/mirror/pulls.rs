@@ -7,7 +7,7 @@ use hopgate_forge_mirror::{
     model::{HeadRepo, NewPull, Pull},
     render,
 };
-use hopgate_ledger::{AuditEntry, AuditKind, CommitId, ItemKind, ItemRef, RepoRef, Task, Thread, Tx};
+use hopgate_ledger::{AuditEntry, AuditKind, CommitId, Door, ItemKind, ItemRef, RepoRef, Task, Thread, Tx};
 use hopgate_tasks::{
     Result,
     lifecycle::LONGEST_SAID,
@@ -60,6 +60,25 @@ impl From<Pull> for PullHead {
 pub(crate) fn pushed(tx: &mut Tx, task: &Task, branch: &str, base: &str) -> Result<()> {
     let outgoing = Outgoing::Pull { task: task.id.clone(), branch: branch.to_owned(), base: base.to_owned() };
     Ok(tx.enqueue(&lane(&task.thread), &outgoing)?)
+}
+
+/// The thread's lane of the outbox, while a pull request waits in it to be opened.
+pub(crate) fn lane_opening_pull(tx: &Tx, thread: &str) -> Result<Option<String>> {
+    let (lane, is_pull) =
+        (lane(thread), |body: &String| matches!(serde_json::from_str(body), Ok(Outgoing::Pull { .. })));
+    Ok(tx.waiting_outbox_bodies(&lane)?.iter().any(is_pull).then_some(lane))
+}
+
+/// Records a pull request's page on the task whose change it has, and on the workflows that this is a step of.
+pub(crate) fn name_pull(tx: &mut Tx, task: &str, url: &str) -> Result<()> {
+    let mut next = Some(task.to_owned());
+    while let Some(id) = next {
+        let mut task = load_task(tx, &id)?;
+        task.next.pull = Some(url.to_owned());
+        tx.update_task(&task)?;
+        next = task.parent.filter(|_| task.door == Door::Step);
+    }
+    Ok(())
 }
 
 /// Has an agent say something on a pull request from [`Mirror::open_or_update_pull`], once for each `key`.
@@ -138,12 +157,8 @@ impl Mirror {
         let waited = async {
             loop {
                 let id = thread.to_owned();
-                let state = self.store.read(move |tx| {
-                    let is_pull =
-                        |body: &String| matches!(serde_json::from_str(body), Ok(Outgoing::Pull { .. }));
-                    Ok((tx.waiting_outbox_bodies(&lane(&id))?.iter().any(is_pull), tx.pull_of(&id)?))
-                });
-                if let (false, number) = state.await? {
+                let state = self.store.read(move |tx| Ok((lane_opening_pull(tx, &id)?, tx.pull_of(&id)?)));
+                if let (None, number) = state.await? {
                     return Ok(number);
                 }
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -161,10 +176,10 @@ impl Mirror {
         base: &str,
     ) -> Fallible<()> {
         let (Some(repo), Some(issue)) = (thread.forge_repo(), thread.item()) else { return Ok(()) };
-        if self.own_pull(thread).await?.is_some() {
-            return Ok(());
-        }
         let (id, task) = (thread.id.clone(), task.to_owned());
+        if let Some(own) = self.own_pull(thread).await? {
+            return Ok(self.store.write(move |_, tx| name_pull(tx, &task, &own.url)).await?);
+        }
         let read = self.store.read(move |tx| {
             let task = load_task(tx, &task)?;
             Ok((tx.opening(&id)?.unwrap_or_default(), tx.reply(&task.id, 0, u64::MAX)?, task))
@@ -217,6 +232,7 @@ impl Mirror {
             if rewritten {
                 threads::keep_opening(rules, tx, &own, &issue, false)?;
             }
+            name_pull(tx, &task.id, &issue.url)?;
             if own.id == task.thread || tx.pull_of(&task.thread)? == Some(item.number) {
                 return Ok(());
             }

@@ -42,11 +42,13 @@ pub(crate) struct Outbox {
     /// The lanes that have a worker, and whether an entry came since it last read the lane.
     workers: Mutex<HashMap<String, bool>>,
     moved: Notify,
+    hurried: Notify,
 }
 
 impl Outbox {
     pub(crate) fn new(store: Store, node: Arc<Node>) -> Self {
-        Self { store, node, deliverer: OnceLock::new(), workers: Mutex::default(), moved: Notify::new() }
+        let (moved, hurried) = (Notify::new(), Notify::new());
+        Self { store, node, deliverer: OnceLock::new(), workers: Mutex::default(), moved, hurried }
     }
 
     /// Nothing is delivered before this call.
@@ -57,6 +59,11 @@ impl Outbox {
     /// Clears the workers after the lease is lost.
     pub(crate) fn clear_workers(&self) {
         lock(&self.workers).clear();
+    }
+
+    /// Ends each worker's pause after a failure.
+    pub(crate) fn hurry(&self) {
+        self.hurried.notify_waiters();
     }
 
     /// Starts a worker for a lane that has none.
@@ -103,7 +110,7 @@ impl Outbox {
             self.moved.notify_waiters();
             match step {
                 Ok(Some(pause)) if pause.is_zero() => {}
-                Ok(Some(pause)) => sleep(pause).await,
+                Ok(Some(pause)) => drop(timeout(pause, self.hurried.notified()).await),
                 Ok(None) => {
                     let mut workers = lock(&self.workers);
                     if workers.get(&lane) != Some(&true) {

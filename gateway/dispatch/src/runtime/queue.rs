@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use hopgate_ledger::Task;
+use hopgate_tasks::Wait;
 
 /// A thread's id and a seat in it.
 pub(crate) type Lane = (String, String);
@@ -182,6 +183,28 @@ impl Queue {
 
     pub(crate) fn is_forge_crowded(&self) -> bool {
         self.stalled >= self.max_running
+    }
+
+    /// Why a task has no slot and gets none now, its lane aside.
+    pub(crate) fn hold_up(&self, task: &Task) -> Option<Wait> {
+        let run = self.runs.iter().filter(|(_, run)| run.entry.task == task.id).max_by_key(|(id, _)| **id);
+        if run.map_or(task.live, |(id, _)| !self.is_returning(*id)) {
+            return None;
+        }
+        let (caller, is_new) = (&task.terms.caller, run.is_none());
+        let client = self.clients.get(&caller.client);
+        let is_behind_forge = || client.is_some_and(|it| it.after_forge.iter().any(|it| it.task == task.id));
+        if self.paused {
+            Some(Wait::Pause)
+        } else if self.draining && is_new {
+            Some(Wait::Gateway)
+        } else if caller.max_concurrent > 0 && client.is_some_and(|it| it.running >= caller.max_concurrent) {
+            Some(Wait::ClientPlace)
+        } else if self.running >= self.max_running {
+            Some(Wait::Place)
+        } else {
+            (self.is_forge_crowded() && is_behind_forge()).then_some(Wait::Forge)
+        }
     }
 
     fn openings(&self) -> Openings {

@@ -8,7 +8,7 @@ use std::{
 
 use futures::future::BoxFuture;
 use hopgate_ledger::{Notice, Task, Tx};
-use hopgate_tasks::QueueLength;
+use hopgate_tasks::{QueueLength, Wait};
 use tokio::{runtime::Handle, sync::Notify};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -170,6 +170,10 @@ impl Scheduler {
 impl QueueLength for Scheduler {
     fn queued(&self, client: &str) -> u32 {
         lock(&self.queue).queued(client)
+    }
+
+    fn hold_up(&self, task: &Task) -> Option<Wait> {
+        lock(&self.queue).hold_up(task)
     }
 }
 

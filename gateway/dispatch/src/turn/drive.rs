@@ -34,6 +34,7 @@ impl Driver for Turns {
 }
 
 /// Launches a task in the transaction that has just queued it, if nothing is ahead of it. That saves it a commit.
+/// Returns whether it did.
 pub(crate) fn launch_at_once(
     turns: &Arc<Turns>,
     scheduler: &Arc<Scheduler>,
@@ -41,14 +42,14 @@ pub(crate) fn launch_at_once(
     tx: &mut Tx,
     task: &Task,
     runtime: Handle,
-) -> Result<()> {
+) -> Result<bool> {
     // Another task of its thread may be on its way into the queue.
     let is_alone = |tx: &Tx| Ok::<_, Error>(task.audit_seq == 1 || tx.is_alone_in_thread(task)?);
     let queues_it = |notice: &Notice| matches!(notice, Notice::Queued(queued) if queued.id == task.id);
     if !tx.notices().iter().any(queues_it) || !turns.node.launches(&task.worker) || !is_alone(tx)? {
-        return Ok(());
+        return Ok(false);
     }
-    let Some(run) = scheduler.start_at_once(task) else { return Ok(()) };
+    let Some(run) = scheduler.start_at_once(task) else { return Ok(false) };
     let ((launched, outcome), driver) = (mpsc::channel(), Arc::clone(turns));
     // First, so that the run gives its slot back whatever becomes of the claim.
     tx.after_commit(move |committed| {
@@ -58,8 +59,9 @@ pub(crate) fn launch_at_once(
     if let claim @ Claim::Launched(_) = claim::claim(turns, rules, tx, &task.id)? {
         tx.notices().retain(|notice| !queues_it(notice));
         let _ = launched.send(claim);
+        return Ok(true);
     }
-    Ok(())
+    Ok(false)
 }
 
 /// `claimed` is a claim that is committed already.
@@ -140,8 +142,12 @@ async fn take_turns(
                 tracing::info!(task = run.task, agent = agent.name, "a turn waits for its quota");
                 last.notes.push((Topic::Turn, quota::waiting_note(failure, pause)));
                 last.show_progress = true;
-                let id = run.task.clone();
-                turns.store.write_retrying(move |rules, tx| close(rules, tx, &id, &last).map(drop)).await?;
+                let (id, status) = (run.task.clone(), quota::waiting_status(agent, pause));
+                let shown = turns.store.write_retrying(move |rules, tx| {
+                    let mut task = close(rules, tx, &id, &last)?;
+                    lifecycle::await_quota(rules, tx, &mut task, &status)
+                });
+                shown.await?;
                 waited = true;
                 launch.resume_prompt = Some(quota::resume_prompt(launch.resume_prompt.as_deref()));
                 if !quota::wait(run, turns.store.shutdown(), pause).await {
@@ -179,6 +185,7 @@ async fn resume(turns: &Turns, launch: &Launch) -> Result<Launch> {
         let mut task = load_task(tx, &id)?;
         count_turn(rules, tx, &mut task)?;
         tx.update_task(&task)?;
+        lifecycle::await_quota(rules, tx, &mut task, "")?;
         Launch::load(tx, task, resume_prompt.clone())
     });
     resumed.await

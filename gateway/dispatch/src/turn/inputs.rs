@@ -13,9 +13,12 @@ use hopgate_tasks::{
 use super::{launch::Launch, notes::announce};
 use crate::{mirror::Mirror, runtime::Run, settings::Agent, store::Store};
 
+/// How many files of a thread's earlier requests a turn gets.
+const MOST_KEPT: u32 = 64;
+
 #[derive(Default)]
 pub(super) struct Inputs {
-    /// The request's, then the thread's attachments, each with a name of its own.
+    /// The request's, those of earlier requests, then the thread's attachments, each with a name of its own.
     pub(super) files: Vec<File>,
     /// The names of those that are new to the agent's session.
     pub(super) unseen: Vec<String>,
@@ -30,6 +33,19 @@ pub(super) async fn gather(store: &Store, run: &Run, agent: &Agent, launch: &Lau
         if is_cold { 0 } else { sent - launch.requests.last().map_or(0, |asked| asked.files.len()) };
     let mut is_unseen: Vec<bool> = (0..sent).map(|index| index >= earlier).collect();
     let (mut origins, mut left_out) = (Vec::new(), Vec::new());
+
+    // What was sent for this gateway's agents does not go on to another gateway unasked.
+    let mut earlier_left_out = Vec::new();
+    if launch.task.audit_seq > 1 && !agent.runner.needs().remote {
+        let (task, room) = (launch.task.clone(), store.config().rules.limits.artifact_size);
+        let taken = Vec::from_iter(files.iter().map(|file| file.name.clone()));
+        let found = store.read_retrying(move |tx| sent_earlier(tx, &task, taken, room)).await?;
+        let seen = launch.session.as_ref().map_or(0, |(_, seen)| *seen);
+        is_unseen.extend(found.files.iter().map(|(_, audit_seq)| *audit_seq > seen));
+        files.extend(found.files.into_iter().map(|(file, _)| file));
+        earlier_left_out = found.left_out;
+    }
+    let kept = files.len() - sent;
 
     let (thread, task) = (&launch.thread, launch.task.clone());
     // The team's files are not sent to another gateway unasked.
@@ -72,10 +88,21 @@ pub(super) async fn gather(store: &Store, run: &Run, agent: &Agent, launch: &Lau
     name_files(&mut files);
 
     let names: Vec<_> = files.iter().map(|file| file.name.clone()).collect();
-    let (own, attached) = names.split_at(sent);
+    let (own, others) = names.split_at(sent);
+    let (kept, attached) = others.split_at(kept);
     let mut lines = Vec::new();
     if !own.is_empty() {
         lines.push(format!("These files came with the request and are in /input: {}", own.join(", ")));
+    }
+    if !kept.is_empty() {
+        lines.push(format!(
+            "These files were sent earlier in the thread and are in /input: {}",
+            kept.join(", ")
+        ));
+    }
+    if !earlier_left_out.is_empty() {
+        let names = text::cut(&earlier_left_out.join(", "), 1000);
+        lines.push(format!("There is no room in /input for these earlier files: {names}"));
     }
     if !attached.is_empty() {
         lines.push("These files are attached in the thread:".into());
@@ -87,6 +114,34 @@ pub(super) async fn gather(store: &Store, run: &Run, agent: &Agent, launch: &Lau
     lines.extend(withheld.map(|note| note.text.clone()));
     let unseen = names.into_iter().zip(is_unseen).filter(|(_, is_unseen)| *is_unseen).map(|(name, _)| name);
     Ok(Inputs { files, unseen: unseen.collect(), description: lines.join("\n") })
+}
+
+/// The files of a thread's earlier requests.
+#[derive(Default)]
+struct Earlier {
+    /// Each with its request's place in the audit.
+    files: Vec<(File, u64)>,
+    left_out: Vec<String>,
+}
+
+/// The newest that fit in `room` bytes. A file replaces older ones of its name, and so do those `taken`.
+fn sent_earlier(tx: &Tx, task: &Task, mut taken: Vec<String>, mut room: usize) -> Result<Earlier> {
+    let mut found = Earlier::default();
+    for earlier in tx.earlier_tasks_with_files(task, MOST_KEPT)? {
+        for file in tx.requests(&earlier.id)?.into_iter().rev().flat_map(|asked| asked.files) {
+            if taken.contains(&file.name) {
+                continue;
+            }
+            taken.push(file.name.clone());
+            if file.content.len() > room || found.files.len() == MOST_KEPT as usize {
+                found.left_out.push(file.name);
+            } else {
+                room -= file.content.len();
+                found.files.push((file, earlier.audit_seq));
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// A client's task in an issue that only mirrors it must not wait for the forge.

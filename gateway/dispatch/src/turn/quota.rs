@@ -51,9 +51,17 @@ pub(super) fn pause(agent: &Agent, failure: &Failure) -> Option<Duration> {
 }
 
 pub(super) fn waiting_note(failure: &Failure, pause: Duration) -> String {
+    format!("{} Waiting {} s for it to return{}.", failure.reason, pause.as_secs(), until(pause))
+}
+
+/// The task's status message for as long as it waits.
+pub(super) fn waiting_status(agent: &Agent, pause: Duration) -> String {
+    format!("Waiting for the quota of `{}`{}.", agent.name, until(pause))
+}
+
+fn until(pause: Duration) -> String {
     let end = chrono::TimeDelta::from_std(pause).ok().and_then(|pause| Utc::now().checked_add_signed(pause));
-    let until = end.map(|end| end.format(", until %F %R UTC").to_string()).unwrap_or_default();
-    format!("{} Waiting {} s for it to return{until}.", failure.reason, pause.as_secs())
+    end.map(|end| end.format(", until %F %R UTC").to_string()).unwrap_or_default()
 }
 
 /// `earlier` is what the turn that met the limit was to be told, such as a person's decision. It may not have heard it.

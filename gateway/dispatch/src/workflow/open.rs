@@ -18,7 +18,7 @@ use crate::{
 pub(super) fn open<'a, 't>(
     rules: &'a Rules,
     tx: &'a mut Tx<'t>,
-    task: Task,
+    mut task: Task,
     workflow: &Workflow,
 ) -> Result<Advance<'a, 't>> {
     let request = tx.requests(&task.id)?.into_iter().next().unwrap_or_default().text;
@@ -31,6 +31,11 @@ pub(super) fn open<'a, 't>(
         }
         WorkflowKind::ReviewLoop(preset) => review_loop(rules, tx, &task, workflow, preset, &request)?,
     };
+    // A resumed loop has its pull request already.
+    if let Some(earlier) = record.tasks.iter().rev().nth(1) {
+        task.next.pull = tx.task(earlier)?.and_then(|earlier| earlier.next.pull);
+        tx.update_task(&task)?;
+    }
     let mut advance = Advance::new(rules, tx, task, record);
     advance.feed(event)?;
     Ok(advance)

@@ -187,7 +187,9 @@ impl Flags {
         let (repo, named) = if id.is_empty() {
             (Some(self.repository()?), None)
         } else {
-            (None, target.client(None).task(id).await.ok())
+            // A thread's name finds a task too, which need not be the loop's.
+            let task = target.client(None).task(id).await.ok();
+            (None, task.filter(|task| task.id.starts_with(&id.to_lowercase())))
         };
         let (agent, context) = match &named {
             Some(task) => (Metadata::of(task).agent, task.context_id.as_str()),

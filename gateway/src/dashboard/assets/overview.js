@@ -1,11 +1,11 @@
 // The first screen: what waits for a person, the queue, recent tasks, the agents and their spend.
 
-import { get, may, me, refresh, repeat } from "./api.js";
+import { get, may, me, post, refresh, repeat } from "./api.js";
 import { compose } from "./compose.js";
 import { h, show } from "./dom.js";
 import { environments } from "./environments.js";
 import { ago, cost, duration, plural } from "./format.js";
-import { address, avatar, numberedPager, pager, pill, section, standing, state, title, waitingFor } from "./parts.js";
+import { action, address, avatar, numberedPager, pager, pill, section, standing, state, title, waitingFor, whyItWaits } from "./parts.js";
 import { spend } from "./spend.js";
 
 const RECENT_PAGE = 12;
@@ -40,7 +40,11 @@ export function overview(signal, report) {
     }
     sendBox.hidden = !may("send") || me.agents.length === 0;
     document.title = view.waiting.count ? `(${view.waiting.count}) hopgate` : "hopgate";
-    show(waiting, view.waiting.count > 0 && waitingList(view, turn("waiting")));
+    show(
+      waiting,
+      view.waiting.count > 0 && waitingList(view, turn("waiting")),
+      view.undelivered?.count > 0 && undeliveredList(view),
+    );
     show(lists, queue(view, turn("queue")), recentList(view, passed, turn("passed")));
     show(agents, section("Agents", h("ul", { class: "rows" }, me.agents.map((agent) => agentRow(agent, view)))));
   }
@@ -79,11 +83,33 @@ function waitingList({ waiting, now }, turnTo) {
   return card;
 }
 
+function undeliveredList({ undelivered: { count, untried, entries }, now }) {
+  const row = ({ state, attempts, error, at }) => [
+    h(
+      "div",
+      { class: "spread" },
+      h("small", {}, `Written ${ago(at, now)} · ${plural(attempts, "attempt")}`),
+      state === "stuck" ? pill("Given up", "bad") : pill("Still trying", "warn"),
+    ),
+    h("p", {}, error),
+  ];
+  const card = section(
+    "Undelivered",
+    aside(`${count.toLocaleString("en")} failed${untried ? ` · ${untried.toLocaleString("en")} not tried yet` : ""}`),
+    list(entries, row),
+    count > entries.length && h("p", { class: "quiet" }, `These are the oldest ${entries.length}.`),
+    h("div", { class: "buttons" }, action("Retry", () => post("admin/outbox/retry"), "primary")),
+  );
+  card.classList.add("attention", "undelivered");
+  return card;
+}
+
 function queue({ queue, counts, now }, turnTo) {
+  const row = (task) => [taskRow(task, now), whyItWaits(task)];
   return section(
     "Queue",
     aside(`${counts.running} running · ${counts.queued.toLocaleString("en")} queued`),
-    queue.count ? list(queue.tasks, (task) => taskRow(task, now)) : h("p", { class: "quiet" }, "Nothing is running."),
+    queue.count ? list(queue.tasks, row) : h("p", { class: "quiet" }, "Nothing is running."),
     numberedPager(queue, turnTo),
   );
 }

@@ -105,6 +105,9 @@ export function numberedPager({ from, size, count }, turnTo) {
 
 export const cancelButton = (task) => may("cancel", task) && action("Cancel task", () => post(`tasks/${task.id}/cancel`));
 
+/** What holds up a task that waits for no person. */
+export const whyItWaits = ({ wait }) => wait && h("p", { class: "waiting quiet" }, wait.replaceAll("`", ""));
+
 /** What a task waits for, and the buttons that this caller may press. */
 export function waitingFor(task, now) {
   const { approval } = task;

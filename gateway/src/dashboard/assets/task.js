@@ -6,9 +6,9 @@ import { h, show } from "./dom.js";
 import { ago, atLeast, cost, count, duration, plural } from "./format.js";
 import { graph } from "./graph.js";
 import { log } from "./log.js";
-import { action, address, avatar, cancelButton, isSettled, section, state, waitingFor } from "./parts.js";
+import { action, address, avatar, cancelButton, isSettled, section, state, waitingFor, whyItWaits } from "./parts.js";
 
-/** `name` is a task's id, or a thread's name for its latest task. */
+/** `name` is a task's id or its start, or a thread's name for its current task. */
 export function taskView(name, signal, report) {
   const [main, side, waiting] = [0, 1, 2].map(() => h("div", { class: "stack" }));
   const heading = h("div", { class: "stack" });
@@ -29,7 +29,8 @@ export function taskView(name, signal, report) {
 
   repeat(2000, signal, async (ending) => {
     const view = await get("thread", { name: latest?.id ?? name }, ending).catch((error) => {
-      if (error.status !== 404 || latest) throw error;
+      // 400 is a prefix that fits several tasks, which the message names.
+      if (![400, 404].includes(error.status) || latest) throw error;
       document.title = "Not found · hopgate";
       show(main, section("Not found", h("p", {}, error.message), h("a", { href: "#/" }, "Back to the overview")));
     });
@@ -46,7 +47,7 @@ export function taskView(name, signal, report) {
     annotate({ ...view.decisions, unpushed: task.unpushed });
     document.title = `${task.worker} · ${state(task).textContent} · hopgate`;
     show(heading, header(task), facts(task, now));
-    show(waiting, task.state === "auth-required" && waitingFor(task, now));
+    show(waiting, task.state === "auth-required" ? waitingFor(task, now) : whyItWaits(task));
     const answers = may("answer", task);
     replyBox.hidden = !answers && !(may("send", task) && me.agents.length > 0);
     main.classList.toggle("answering", answers);
@@ -69,6 +70,8 @@ function header(task) {
   );
 }
 
+const pullLink = (href) => h("a", { href, target: "_blank", rel: "noreferrer" }, `#${href.split("/").at(-1)}`);
+
 function facts(task, now) {
   const { turns, inputTokens, cachedTokens, outputTokens, costUsd } = task.spent;
   const fact = (term, value, title) => h("div", {}, h("dt", {}, term), h("dd", { title }, value));
@@ -80,6 +83,7 @@ function facts(task, now) {
     inputTokens + outputTokens > 0 && fact("Tokens", tokens, `${count(cachedTokens)} came from a cache`),
     fact("Time", duration((isSettled(task) ? task.updatedAt : now) - task.createdAt)),
     fact("Asked", ago(task.createdAt, now), new Date(task.createdAt).toLocaleString()),
+    /^https?:\/\//.test(task.pull) && fact("Pull request", pullLink(task.pull)),
     fact("Id", h("code", {}, task.id)),
   );
 }

@@ -1,9 +1,11 @@
 //! Does what a person's `/hopgate` command says, within the thread where it stands.
 
 use hopgate_forge_mirror::{Command, render::code};
-use hopgate_ledger::{Answer, Door, Scope, State, Task, Tx};
+use hopgate_ledger::{Answer, Approval, Door, Scope, State, Task, Tx};
 use hopgate_tasks::{
-    Error, Result, Rules, approvals, control, rights,
+    Error, Result, Rules, approvals, control,
+    names::{self, task_in},
+    rights,
     rows::{load_thread, not_found},
 };
 
@@ -63,12 +65,6 @@ fn help(line: &str) -> String {
     )
 }
 
-fn task_in(tx: &Tx, thread: &str, id: &str) -> Result<Task> {
-    tx.task(&id.to_lowercase())?
-        .filter(|task| task.thread == thread)
-        .ok_or_else(|| not_found("in this thread, task", id))
-}
-
 /// The latest task that ended badly and whose agent has not been asked again since.
 fn last_unfinished(tasks: Vec<Task>) -> Option<Task> {
     let mut asked_since = Vec::new();
@@ -80,12 +76,11 @@ fn last_unfinished(tasks: Vec<Task>) -> Option<Task> {
 }
 
 fn answer(rules: &Rules, tx: &mut Tx, thread: &str, id: &str, said: Answer, by: &str) -> Result<()> {
-    match tx.approval(&id.to_lowercase())? {
-        Some(approval) if approval.thread == thread || is_pull_of(tx, thread, &approval.thread)? => {
-            approvals::answer(rules, tx, &approval.id, said, by).map(drop)
-        }
-        _ => Err(not_found("in this thread, approval", id)),
-    }
+    let is_here =
+        |approval: &Approval| Ok(approval.thread == thread || is_pull_of(tx, thread, &approval.thread)?);
+    let approval =
+        names::approval(tx, id, is_here)?.ok_or_else(|| not_found("in this thread, approval", id))?;
+    approvals::answer(rules, tx, &approval.id, said, by).map(drop)
 }
 
 /// A merge is asked for in the thread that made the change, and people answer where they review it.

@@ -8,19 +8,22 @@ use hopgate_forge_mirror::{
 };
 use hopgate_ledger::{Asked, Event, Outcome, Spent, State, ToolCall, ToolState, Topic, Tx};
 use hopgate_tasks::{
-    Result,
+    Result, Wait, lifecycle,
     rows::{load_task, load_thread},
 };
 
 use super::{files::Output, poster::Poster};
 use crate::{
     forge::Fallible,
-    mirror::outgoing::{Outgoing, lane, state_of},
+    mirror::{
+        outgoing::{Outgoing, STATUS_MARKER, lane, state_of},
+        waits,
+    },
 };
 
 pub(super) async fn status(poster: &Poster<'_>, task: &str) -> Fallible<()> {
-    let (id, marker) = (task.to_owned(), Marker::new("status", task));
-    let stamp = marker.clone();
+    let (id, marker) = (task.to_owned(), Marker::new(STATUS_MARKER, task));
+    let (stamp, config) = (marker.clone(), poster.mirror.store.config());
     let rendered = poster.mirror.store.read(move |tx| {
         let task = load_task(tx, &id)?;
         let thread = load_thread(tx, &task.thread)?;
@@ -39,21 +42,39 @@ pub(super) async fn status(poster: &Poster<'_>, task: &str) -> Fallible<()> {
         };
         let (door, state) = (task.door.to_string(), state_of(&task));
         // How a turn failed or was stopped, and its question, are in the reply, and an approval has its notice.
-        let is_said_elsewhere = matches!(task.outcome, Some(Outcome::Question | Outcome::Approval))
-            || (matches!(task.state, State::Failed | State::Rejected) && task.spent.turns > 0);
+        let wait = lifecycle::waits_for(&config.rules, tx, &task)?;
+        let note = match wait {
+            Some(wait @ (Wait::Question | Wait::Approval)) => wait.to_string(),
+            _ if matches!(task.state, State::Failed | State::Rejected) && task.spent.turns > 0 => {
+                String::new()
+            }
+            _ => Wait::message(wait, &task),
+        };
         let notes = task.next.notes.iter().filter(|note| matches!(note.topic, Topic::Input | Topic::Turn));
         let notes = Vec::from_iter(notes.map(|note| &*note.text));
         let status = Status::new(&id, &agent, &task.author, &door, task.hop, &request, &state)
-            .with_details(progress.as_deref(), if is_said_elsewhere { "" } else { &task.note })
+            .with_details(progress.as_deref(), &note)
             .with_notes(&notes)
             .with_audit_head(thread.audit_seq, &thread.audit_head);
-        Ok((status.render(&stamp), task))
+        Ok((status.render(&stamp), waits::name_of(&task, wait), task))
     });
-    let (rendered, shown) = rendered.await?;
+    let (rendered, shown_wait, shown) = rendered.await?;
     poster.upsert_comment(&marker, &rendered).await?;
+    let (id, config) = (shown.id.clone(), poster.mirror.store.config());
+    let read = poster.mirror.store.read(move |tx| {
+        let task = load_task(tx, &id)?;
+        Ok((task.state, waits::current(&config.rules, tx, &task)?, task.next.shown_wait))
+    });
+    let (state, wait, remembered) = read.await?;
+    if wait != shown_wait || (wait != remembered && !state.is_settled()) {
+        let id = shown.id.clone();
+        let corrected = poster.mirror.store.write(move |rules, tx| {
+            let task = load_task(tx, &id)?;
+            waits::correct(rules, tx, task, shown_wait.as_deref())
+        });
+        corrected.await?;
+    }
     // A node that was frozen in between has just put an old state over a newer one.
-    let id = shown.id.clone();
-    let state = poster.mirror.store.read(move |tx| load_task(tx, &id)).await?.state;
     if state != shown.state && (state.is_settled() || state.is_waiting()) {
         poster
             .mirror

@@ -10,7 +10,10 @@ use super::{
     setback::{Attempt, stop},
     work::Work,
 };
-use crate::changes::{self, push::Push, remote};
+use crate::{
+    changes::{self, push::Push, remote},
+    mirror,
+};
 
 impl Work<'_> {
     pub(super) async fn inspect(&self) -> Attempt<Event> {
@@ -61,6 +64,10 @@ impl Work<'_> {
             Some(pulls) => Some(self.on_forge(pulls.publish(&name, &base, head, title, body)).await?),
             None => None,
         };
+        if let Some(pull) = &pull {
+            let (task, url) = (self.driver.task.id.clone(), pull.url.clone());
+            self.store().write_retrying(move |_, tx| mirror::name_pull(tx, &task, &url)).await?;
+        }
         Ok(Event::Published(pull))
     }
 

@@ -1,4 +1,4 @@
-//! Saves a task's files for `--output`.
+//! Saves a task's files for `send --output` and `tasks files`.
 //!
 //! Invariant: the agent chose the names, so nothing is overwritten, and no file lands outside the folder, in a
 //! repository's `.git`, or among the settings in a hidden folder that was there before.
@@ -11,13 +11,19 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use anyhow::Context;
 use hopgate_agent_cards::v1::{PartContent, Task};
 
 use crate::terminal::inert;
 
-pub(super) fn save(task: &Task, folder: &Path) -> io::Result<()> {
+/// Returns where each file went.
+pub(super) fn save(task: &Task, folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    write_all(task, folder).with_context(|| format!("cannot save the artifacts in {}", folder.display()))
+}
+
+fn write_all(task: &Task, folder: &Path) -> io::Result<Vec<PathBuf>> {
     fs::create_dir_all(folder)?;
-    let mut made = HashSet::new();
+    let (mut made, mut saved) = (HashSet::new(), Vec::new());
     for artifact in task.artifacts.iter().flatten() {
         let name = artifact.name.as_ref().unwrap_or(&artifact.artifact_id);
         if name == "reply" {
@@ -33,8 +39,9 @@ pub(super) fn save(task: &Task, folder: &Path) -> io::Result<()> {
             }?;
         }
         eprintln!("· saved {}", inert(&path.display().to_string()));
+        saved.push(path);
     }
-    Ok(())
+    Ok(saved)
 }
 
 /// A free path for `name`, whose folders are made and added to `made`.
