@@ -15,9 +15,9 @@ pub enum Command {
     Cancel(Option<String>),
     /// Run the named task again, or else the thread's last one that did not complete.
     Retry(Option<String>),
-    /// Grant the approval with this id.
+    /// Grant the approval with this id. An empty one stands for the only approval that is open.
     Approve(String),
-    /// Refuse the approval with this id.
+    /// Refuse the approval with this id, likewise.
     Deny(String),
     /// List the thread's tasks.
     Status,
@@ -25,6 +25,8 @@ pub enum Command {
     Unknown(String),
     /// Merge the base into the thread's branch. The rest of the line is for the agent, if there is a conflict.
     Update(String),
+    /// Start over from the base, with new sessions.
+    Restart,
 }
 
 /// The commands in `text`, in order, each once.
@@ -53,8 +55,9 @@ fn read(line: &str) -> Option<Command> {
         ("update", _) => Command::Update(line.split_whitespace().skip(2).collect::<Vec<_>>().join(" ")),
         ("cancel", id) => Command::Cancel(id.filter(|id| looks_like_id(id))),
         ("retry", id) => Command::Retry(id.filter(|id| looks_like_id(id))),
-        ("approve", Some(id)) => Command::Approve(id),
-        ("deny", Some(id)) => Command::Deny(id),
+        ("approve", id) => Command::Approve(id.unwrap_or_default()),
+        ("deny", id) => Command::Deny(id.unwrap_or_default()),
+        ("restart", _) => Command::Restart,
         _ => Command::Unknown(line.to_owned()),
     })
 }

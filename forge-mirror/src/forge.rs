@@ -12,9 +12,9 @@ use secrecy::SecretString;
 use crate::{
     error::{ForgeError, WebhookError},
     model::{
-        Activity, Attachment, Capabilities, Checks, Comment, ForgeEvent, History, Issue, ItemEvent, Label,
-        MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review, ReviewComment, Text, User,
-        Verdict,
+        Activity, Attachment, Capabilities, Checks, Comment, ForgeEvent, History, Issue, IssueState,
+        ItemEvent, Label, MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review,
+        ReviewComment, Text, User, Verdict,
     },
 };
 
@@ -70,6 +70,9 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
         limit: usize,
     ) -> Result<(Vec<u8>, bool)>;
 
+    /// The newest commit of a branch. `None` if there is no such branch.
+    async fn branch_tip(&self, repo: &RepoRef, name: &str) -> Result<Option<CommitId>>;
+
     /// A repository's address for git, and the token to use there.
     fn git_remote(&self, repo: &RepoRef) -> (String, SecretString);
 
@@ -88,7 +91,7 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
     /// Fetches what a webhook left out of its copy of the issue, if anything.
     async fn complete_issue(&self, issue: &mut Issue) -> Result<()>;
 
-    /// The assignments or reviews behind an event that only says that there was one, none older than `since`.
+    /// The assignments, reviews or closing behind an event that only says that there was one, none older than `since`.
     async fn activity_behind(&self, event: &ItemEvent, since: DateTime<Utc>) -> Result<Vec<Activity>>;
 
     /// The items on which anything happened at or after `since`. The edit of a comment that is not `wanted` may be missed.
@@ -118,6 +121,9 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
 
     /// Replaces an issue's body, and closes it.
     async fn close_issue(&self, item: &ItemRef, body: &str) -> Result<()>;
+
+    /// Closes or reopens an issue, and leaves its text alone. Harmless to repeat.
+    async fn set_state(&self, item: &ItemRef, state: IssueState) -> Result<()>;
 
     /// Deletes an issue, which most accounts may not do.
     async fn delete_issue(&self, item: &ItemRef) -> Result<()>;
@@ -169,6 +175,9 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
 
     /// The first `limit` bytes of a pull request's diff, and whether that is all of it.
     async fn diff(&self, item: &ItemRef, limit: usize) -> Result<(String, bool)>;
+
+    /// Asks an account to review a pull request. Harmless to repeat until it has.
+    async fn request_review(&self, item: &ItemRef, login: &str) -> Result<()>;
 
     /// The reviews that have been sent, oldest first, with their line comments. An issue has none.
     async fn reviews(&self, item: &ItemRef) -> Result<Vec<Review>>;

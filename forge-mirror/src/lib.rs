@@ -14,6 +14,8 @@ mod links;
 mod marker;
 mod merge_style;
 pub mod model;
+mod near_miss;
+mod options;
 mod prose;
 pub mod render;
 mod summons;
@@ -32,4 +34,6 @@ pub use hopgate_refs::{CommitId, ForgeName, ItemKind, ItemRef, RefError, RepoId,
 pub use links::linked_attachments;
 pub use marker::Marker;
 pub use model::{Attachment, Checks, HELD_LABEL, MergeStyle, NewPull, Permissions, User, Verdict};
+pub use near_miss::{NearMiss, near_miss};
+pub use options::MentionOptions;
 pub use summons::{Summons, SummonsRules, summonses};

@@ -82,6 +82,9 @@ pub struct Issue {
     pub updated_at: DateTime<Utc>,
     /// The files of its own text.
     pub assets: Vec<Attachment>,
+    /// The branch or tag in its branch field.
+    #[serde(default)]
+    pub branch: Option<String>,
 }
 
 impl Issue {
@@ -303,8 +306,11 @@ pub enum Verdict {
 pub struct NewLineComment {
     /// The file.
     pub path: String,
-    /// The line in its new version.
+    /// The line in its new version, unless `is_old`.
     pub line: u64,
+    /// Whether the line is numbered as it was before the change.
+    #[serde(default)]
+    pub is_old: bool,
     /// The remark.
     pub body: String,
 }
@@ -312,7 +318,7 @@ pub struct NewLineComment {
 impl NewLineComment {
     /// A remark with all its parts.
     pub fn new(path: String, line: u64, body: String) -> Self {
-        Self { path, line, body }
+        Self { path, line, is_old: false, body }
     }
 }
 
@@ -410,6 +416,22 @@ pub enum Activity {
     Assigned(Assignment),
     /// A review was sent at this time. It has only the line comments that were sent with it and are unchanged.
     Reviewed(Review, DateTime<Utc>),
+    /// Somebody was asked for a review.
+    ReviewRequested(Assignment),
+    /// It was closed, other than by a merge or a commit, and has not been reopened.
+    Closed(Act),
+}
+
+/// Something that an account did on an issue.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Act {
+    /// Unique among the forge's acts of this kind.
+    pub id: u64,
+    /// Who did it.
+    pub by: User,
+    /// When.
+    pub at: DateTime<Utc>,
 }
 
 /// The assigning of an issue to one account.
@@ -492,6 +514,10 @@ pub enum ItemChange {
     CommentDeleted(Comment),
     /// A review was sent. The rest has to be fetched.
     Reviewed,
+    /// Somebody was asked for a review. The rest has to be fetched.
+    ReviewRequested,
+    /// It was closed or merged. The rest has to be fetched.
+    Closed,
 }
 
 /// The ways in which forges differ that a caller has to allow for.

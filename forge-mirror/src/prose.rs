@@ -38,11 +38,16 @@ pub(crate) fn normalize(text: &str) -> String {
 
 /// The lines of prose whose first word starts with `sigil`.
 pub(crate) fn lines(text: &str, sigil: char) -> Vec<Line<'_>> {
+    lines_where(text, |words| words.starts_with(sigil))
+}
+
+/// The lines of prose whose words are `wanted`.
+pub(crate) fn lines_where(text: &str, wanted: impl Fn(&str) -> bool) -> Vec<Line<'_>> {
     let mut found = Vec::new();
     let mut start = 0;
     for line in text.split_inclusive('\n') {
         let (words, quoted) = strip_markers(line);
-        if words.starts_with(sigil) {
+        if wanted(words) {
             let words_start = start + line.len() - words.len();
             found.push(Line { start, words_start, words: words.trim_end(), quoted });
         }

@@ -18,7 +18,7 @@ use crate::{
     forge::TextFilter,
     links::linked_attachments,
     model::{
-        Activity, Assignment, Edited, History, Issue, ItemChange, ItemEvent, Review, ReviewComment, Text,
+        Act, Activity, Assignment, Edited, History, Issue, ItemChange, ItemEvent, Review, ReviewComment, Text,
     },
 };
 
@@ -80,6 +80,7 @@ pub(super) async fn history(
     }
     found.extend(assignments(issue, &timeline, |at| edits.of_body(issue, at)));
     found.extend(review_activity(reviews, &timeline, since));
+    found.extend(closing(gitea, issue, &timeline).await?);
     Ok(History { activity: in_order(found), comments: comments.into_iter().map(convert::comment).collect() })
 }
 
@@ -88,9 +89,13 @@ pub(super) async fn behind(gitea: &Gitea, event: &ItemEvent, since: DateTime<Utc
     let (issue, since) = (&event.issue, since.max(event.issue.updated_at - WEBHOOK_LAG));
     Ok(in_order(match event.change {
         // The webhook's copy of the issue is what the assigner saw.
-        ItemChange::Assigned => {
+        ItemChange::Assigned | ItemChange::ReviewRequested => {
             let timeline = gitea.timeline(issue.item.repo.path(), issue.item.number, since).await?;
             assignments(issue, &timeline, |_| Edited::No)
+        }
+        ItemChange::Closed => {
+            let timeline = gitea.timeline(issue.item.repo.path(), issue.item.number, since).await?;
+            Vec::from_iter(closing(gitea, issue, &timeline).await?)
         }
         ItemChange::Reviewed => {
             let (reviews, timeline) = reviews_and_timeline(gitea, &issue.item, since).await?;
@@ -173,8 +178,27 @@ fn in_order(mut found: Numbered) -> Vec<Activity> {
     found.into_iter().map(|(_, activity)| activity).collect()
 }
 
+/// A request for a review is written down as an assignment is.
 fn is_assignment(event: &TimelineEvent) -> bool {
-    event.kind == "assignees" && !event.removed_assignee
+    matches!(&*event.kind, "assignees" | "review_request") && !event.removed_assignee
+}
+
+/// Gitea's entry for a closing does not say what caused it. A merge or a commit that did has an entry of its own.
+async fn closing(gitea: &Gitea, issue: &Issue, recent: &[TimelineEvent]) -> Result<Option<(u64, Activity)>> {
+    let last = recent.iter().rfind(|event| matches!(&*event.kind, "close" | "reopen"));
+    let Some(closed) = last.filter(|event| event.kind == "close") else { return Ok(None) };
+    let is_just_before =
+        |time: DateTime<Utc>, lag: TimeDelta| (closed.created_at - lag..=closed.created_at).contains(&time);
+    let is_cause = |event: &TimelineEvent| {
+        let merged_at = event.ref_issue.as_ref().and_then(|other| other.pull_request.as_ref()?.merged_at);
+        (event.ref_action == "closes" && merged_at.is_some_and(|time| is_just_before(time, WEBHOOK_LAG)))
+            || (event.kind == "commit_ref"
+                && event.user == closed.user
+                && is_just_before(event.created_at, OPENING_TIME * 2))
+    };
+    let whole = gitea.timeline(issue.item.repo.path(), issue.item.number, issue.created_at).await?;
+    let act = Act { id: closed.id, by: closed.user.clone(), at: closed.created_at };
+    Ok((!whole.iter().any(is_cause)).then_some((closed.id, Activity::Closed(act))))
 }
 
 fn sending_of(review: u64, timeline: &[TimelineEvent]) -> Option<&TimelineEvent> {
@@ -195,7 +219,8 @@ fn assignments(
             at_opening: event.user == issue.user && event.created_at <= issue.created_at + OPENING_TIME * 5,
             edited: edited_since(event.created_at),
         };
-        Some((event.id, Activity::Assigned(assignment)))
+        let activity = if event.kind == "assignees" { Activity::Assigned } else { Activity::ReviewRequested };
+        Some((event.id, activity(assignment)))
     };
     timeline.iter().filter(|event| is_assignment(event)).filter_map(assignment).collect()
 }

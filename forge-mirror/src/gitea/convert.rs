@@ -31,6 +31,9 @@ fn kind(is_pull: bool) -> ItemKind {
 }
 
 pub(super) fn issue(repo: &RepoRef, issue: types::Issue) -> Issue {
+    let named = ["refs/heads/", "refs/tags/"].iter().find_map(|folder| issue.git_ref.strip_prefix(folder));
+    let branch =
+        Some(named.unwrap_or(&issue.git_ref).to_owned()).filter(|name| !name.is_empty() && !issue.is_pull());
     Issue {
         item: repo.item(kind(issue.is_pull()), issue.number),
         repo_id: issue.repository.map(|repo| RepoId(repo.id)),
@@ -42,6 +45,7 @@ pub(super) fn issue(repo: &RepoRef, issue: types::Issue) -> Issue {
         created_at: issue.created_at,
         updated_at: issue.updated_at,
         assets: issue.assets,
+        branch,
     }
 }
 
@@ -101,6 +105,8 @@ impl From<Delivery> for ItemEvent {
             Change::Opened => ItemChange::Opened,
             Change::Edited { from } => ItemChange::Edited { from },
             Change::Assigned => ItemChange::Assigned,
+            Change::ReviewRequested => ItemChange::ReviewRequested,
+            Change::Closed => ItemChange::Closed,
             Change::Commented(new) => ItemChange::Commented(comment(new)),
             Change::CommentEdited { comment: now, from } => {
                 ItemChange::CommentEdited { comment: comment(now), from }

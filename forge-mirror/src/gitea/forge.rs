@@ -20,9 +20,9 @@ use crate::{
     error::{ForgeError, WebhookError},
     forge::{Forge, ForgeAdmin, TextFilter, sealed::Sealed},
     model::{
-        Activity, Attachment, Capabilities, Checks, Comment, ForgeEvent, History, Issue, ItemEvent, Label,
-        MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review, ReviewComment, Text, User,
-        Verdict,
+        Activity, Attachment, Capabilities, Checks, Comment, ForgeEvent, History, Issue, IssueState,
+        ItemEvent, Label, MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review,
+        ReviewComment, Text, User, Verdict,
     },
 };
 
@@ -100,6 +100,10 @@ impl Forge for GiteaForge {
         limit: usize,
     ) -> Result<(Vec<u8>, bool)> {
         self.0.file(repo.path(), commit.as_str(), path, limit).await
+    }
+
+    async fn branch_tip(&self, repo: &RepoRef, name: &str) -> Result<Option<CommitId>> {
+        Ok(self.0.branch_tip(repo.path(), name).await?.map(|id| CommitId::stored(&id)))
     }
 
     fn git_remote(&self, repo: &RepoRef) -> (String, SecretString) {
@@ -188,6 +192,10 @@ impl Forge for GiteaForge {
 
     async fn close_issue(&self, item: &ItemRef, body: &str) -> Result<()> {
         self.0.close_issue(item.repo.path(), item.number, body).await.map(drop)
+    }
+
+    async fn set_state(&self, item: &ItemRef, state: IssueState) -> Result<()> {
+        self.0.set_open(item.repo.path(), item.number, state == IssueState::Open).await
     }
 
     async fn delete_issue(&self, item: &ItemRef) -> Result<()> {
@@ -280,6 +288,10 @@ impl Forge for GiteaForge {
 
     async fn diff(&self, item: &ItemRef, limit: usize) -> Result<(String, bool)> {
         self.0.diff(item.repo.path(), item.number, limit).await
+    }
+
+    async fn request_review(&self, item: &ItemRef, login: &str) -> Result<()> {
+        self.0.request_review(item.repo.path(), item.number, login).await
     }
 
     async fn reviews(&self, item: &ItemRef) -> Result<Vec<Review>> {

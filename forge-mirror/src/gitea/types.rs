@@ -86,6 +86,8 @@ pub struct Issue {
     /// Those of its own text.
     #[serde(default, deserialize_with = "or_default")]
     pub assets: Vec<Attachment>,
+    #[serde(default, rename = "ref", deserialize_with = "or_default")]
+    pub(crate) git_ref: String,
     #[serde(default)]
     pub(crate) pull_request: Option<Present>,
     #[serde(default)]
@@ -101,6 +103,17 @@ pub(crate) struct RepoSummary {
 /// An object of which only its presence matters.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Present {}
+
+/// An issue or a pull request that refers to another.
+#[derive(Debug, Clone, Deserialize)]
+pub(crate) struct Referrer {
+    pub(crate) pull_request: Option<MergeTime>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub(crate) struct MergeTime {
+    pub(crate) merged_at: Option<DateTime<Utc>>,
+}
 
 impl Issue {
     /// Whether this is a pull request.
@@ -156,6 +169,10 @@ pub struct TimelineEvent {
     /// The review that a `review` entry sent.
     #[serde(default)]
     pub review_id: u64,
+    /// `closes`, if a reference has a closing word.
+    #[serde(default)]
+    pub(crate) ref_action: String,
+    pub(crate) ref_issue: Option<Referrer>,
     pub created_at: DateTime<Utc>,
 }
 

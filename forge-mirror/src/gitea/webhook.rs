@@ -60,6 +60,10 @@ pub enum Change {
         /// The review's body.
         content: String,
     },
+    /// Somebody was asked for a review.
+    ReviewRequested,
+    /// The issue was closed, or the pull request merged.
+    Closed,
 }
 
 #[derive(Deserialize)]
@@ -138,6 +142,8 @@ impl Payload {
             ("opened", None) => Change::Opened,
             ("edited", None) => Change::Edited { from: before? },
             ("assigned", None) => Change::Assigned,
+            ("review_requested", None) => Change::ReviewRequested,
+            ("closed", None) => Change::Closed,
             ("reviewed", _) => Change::Reviewed { content: self.review?.content },
             ("created", Some(comment)) => Change::Commented(comment),
             ("edited", Some(comment)) => Change::CommentEdited { comment, from: before? },

@@ -78,6 +78,8 @@ pub struct Status<'a> {
     pub notes: &'a [&'a str],
     /// The id and hash of the newest entry in the thread's audit chain.
     pub audit_head: Option<(u64, &'a str)>,
+    /// A line for each of its steps that has no comments of its own, as plain text.
+    pub steps: &'a [String],
 }
 
 impl<'a> Status<'a> {
@@ -103,6 +105,7 @@ impl<'a> Status<'a> {
             note: "",
             notes: &[],
             audit_head: None,
+            steps: &[],
         }
     }
 
@@ -116,6 +119,12 @@ impl<'a> Status<'a> {
     #[must_use]
     pub fn with_notes(self, notes: &'a [&'a str]) -> Self {
         Self { notes, ..self }
+    }
+
+    /// With its steps.
+    #[must_use]
+    pub fn with_steps(self, steps: &'a [String]) -> Self {
+        Self { steps, ..self }
     }
 
     /// With the newest entry of the thread's audit chain.
@@ -144,6 +153,10 @@ impl<'a> Status<'a> {
         }
         if !self.note.trim().is_empty() {
             body += &format!("\n{}\n", tame(cut(self.note, LONGEST_REASON), true));
+        }
+        if !self.steps.is_empty() {
+            body +=
+                &format!("\n**Steps:**\n\n{}", listing(self.steps.join("\n"), "steps.txt", &mut attachments));
         }
         if !self.notes.is_empty() {
             let notes = self.notes.join("\n");

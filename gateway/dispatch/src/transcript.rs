@@ -50,8 +50,15 @@ pub(crate) fn read(
 }
 
 pub(crate) fn render(said: &[AuditEntry], cut_short: bool, cold: bool) -> String {
-    let mut out =
-        String::from(if cold { "The thread so far" } else { "New in the thread since your last turn" });
+    render_under(
+        if cold { "The thread so far" } else { "New in the thread since your last turn" },
+        said,
+        cut_short,
+    )
+}
+
+pub(crate) fn render_under(heading: &str, said: &[AuditEntry], cut_short: bool) -> String {
+    let mut out = heading.to_owned();
     out += if cut_short { ", without its oldest part:\n" } else { ":\n" };
     for entry in said {
         out += &format!(

@@ -164,6 +164,11 @@ impl Tx<'_> {
         self.one("SELECT number FROM forge_pulls WHERE thread = $1", params![thread], |row| row.count())
     }
 
+    /// Leaves a thread without a pull request.
+    pub fn forget_pull(&mut self, thread: &str) -> Result<()> {
+        self.execute("DELETE FROM forge_pulls WHERE thread = $1", params![thread])
+    }
+
     /// Records a thread's pull request.
     pub fn set_pull(&mut self, thread: &str, number: u64) -> Result<()> {
         let sql = "INSERT INTO forge_pulls VALUES ($1, $2) ON CONFLICT (thread) DO UPDATE SET number = $2";

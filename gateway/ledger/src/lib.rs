@@ -3,6 +3,8 @@
 //! All SQL is in this crate, as methods of [`Tx`]. A caller composes them in [`Ledger::write`], which
 //! returns once the work is on disk. What the rows mean is decided by the caller.
 
+pub use terms::DiffLine;
+
 mod approvals;
 mod audit;
 mod bus;

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// Step N takes format N to N + 1. A released step never changes.
-const STEPS: [&str; 2] = [
+const STEPS: [&str; 3] = [
     concat!(
         include_str!("../migrations/0001_core.sql"),
         include_str!("../migrations/0001_nodes.sql"),
@@ -18,6 +18,7 @@ const STEPS: [&str; 2] = [
         include_str!("../migrations/0001_workflows.sql")
     ),
     include_str!("../migrations/0002_repositories.sql"),
+    include_str!("../migrations/0003_conversations.sql"),
 ];
 const FORMAT: u32 = STEPS.len() as u32;
 

@@ -96,6 +96,11 @@ impl Task {
         }
     }
 
+    /// The thread whose issue or pull request has its comments.
+    pub fn shown_in(&self) -> &str {
+        self.terms.shown_in.as_deref().unwrap_or(&self.thread)
+    }
+
     /// Whose session and folders it uses. Turns of one seat in one thread run one at a time.
     pub fn seat(&self) -> String {
         self.terms.seat.as_ref().map_or_else(|| self.worker.clone(), |seat| format!("{}+{seat}", self.worker))

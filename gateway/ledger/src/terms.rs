@@ -150,4 +150,35 @@ pub struct Terms {
     /// What the caller told a workflow besides the request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub options: Option<serde_json::Value>,
+    /// The thread of the pull request on which it was asked for, if that is not its own thread.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shown_in: Option<String>,
+    /// The lines of a diff on which it was asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub lines: Vec<DiffLine>,
+    /// The base that its mention named. A read-only task sees that branch in place of the thread's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<String>,
+    /// The earlier task whose unfinished edits it starts from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumes: Option<String>,
+}
+
+/// A line of a pull request's diff.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DiffLine {
+    /// The file.
+    pub path: String,
+    /// The line's number.
+    pub number: u64,
+    /// Whether that is its number before the change.
+    pub is_old: bool,
+}
+
+impl DiffLine {
+    /// A line with all its parts.
+    pub fn new(path: String, number: u64, is_old: bool) -> Self {
+        Self { path, number, is_old }
+    }
 }

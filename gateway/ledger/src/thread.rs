@@ -36,6 +36,10 @@ pub struct Thread {
     pub audit_seq: u64,
     /// That entry's hash.
     pub audit_head: String,
+    /// If its issue is a pull request that the gateway opened, the thread that made the change.
+    pub origin: Option<String>,
+    /// The number of the audit entry at which it last started over, or 0. Older sessions and files are void.
+    pub restarted: u64,
 }
 
 /// Where a thread is, or is to be once it is stored.

@@ -13,7 +13,7 @@ macro_rules! select_threads {
     ($rest:literal) => {
         concat!(
             "SELECT id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, hops, audit_seq, \
-             audit_head, branch, forge, repo_id FROM threads ",
+             audit_head, branch, forge, repo_id, origin, restarted FROM threads ",
             $rest
         )
     };
@@ -23,16 +23,30 @@ impl Tx<'_> {
     /// Stores a new thread, or where an existing one is mirrored. The counts are left as they are.
     pub fn save_thread(&mut self, thread: &Thread) -> Result<()> {
         let sql = "INSERT INTO threads (id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, \
-                   hops, audit_seq, audit_head, created_at, branch, forge, repo_id) \
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, '', $10, $11, $12, $13) \
+                   hops, audit_seq, audit_head, created_at, branch, forge, repo_id, origin, restarted) \
+                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, 0, '', $10, $11, $12, $13, $14, $15) \
                    ON CONFLICT (id) DO UPDATE SET context = $2, repo = $3, git_ref = $4, issue_repo = $5, issue = $6, \
-                   issue_url = $7, is_pull = $8, untrusted = $9, branch = $11, forge = $12, repo_id = $13";
+                   issue_url = $7, is_pull = $8, untrusted = $9, branch = $11, forge = $12, repo_id = $13, \
+             origin = $14, restarted = $15";
         let Thread { id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, .. } =
             thread;
         let (now, branch, forge, repo_id) = (self.now(), &thread.branch, &thread.forge, thread.repo_id);
         let values = params![
-            id, context, repo, git_ref, issue_repo, issue, issue_url, is_pull, untrusted, now, branch, forge,
-            repo_id
+            id,
+            context,
+            repo,
+            git_ref,
+            issue_repo,
+            issue,
+            issue_url,
+            is_pull,
+            untrusted,
+            now,
+            branch,
+            forge,
+            repo_id,
+            thread.origin,
+            thread.restarted
         ];
         self.evict(|recent| &mut recent.threads, id);
         self.execute(sql, values)
@@ -122,5 +136,7 @@ fn read(row: &mut Row) -> Result<Thread> {
         branch: row.get()?,
         forge: ForgeName::stored(&row.get::<String>()?),
         repo_id: row.get::<Option<i64>>()?.map(|id| RepoId(id.cast_unsigned())),
+        origin: row.get()?,
+        restarted: row.count()?,
     })
 }

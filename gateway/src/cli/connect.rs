@@ -102,6 +102,7 @@ pub(super) struct Target {
     pub(super) connection: Connection,
     /// Whether to print JSON.
     pub(super) json: bool,
+    is_own: bool,
     _visit: Option<std::fs::File>,
 }
 
@@ -132,7 +133,11 @@ impl Target {
             given => given,
         };
         let connection = Connection::new(&url.0, credentials.unwrap_or_default())?;
-        Ok(Self { url: url.0, connection, json: global.json, _visit: visit })
+        Ok(Self { url: url.0, connection, json: global.json, is_own, _visit: visit })
+    }
+
+    pub(super) fn is_on_this_machine(&self) -> bool {
+        self.is_own || matches!(self.url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
     }
 
     /// A client of one agent, or of the tasks of all.

@@ -72,6 +72,8 @@ pub(crate) enum ControlDetail {
     Cancel,
     #[serde(rename = "reset hops")]
     ResetHops { released: u32 },
+    #[serde(rename = "restart")]
+    Restart,
 }
 
 /// An entry's detail, if it can be read as a `T`. The caller checks the entry's kind.

@@ -1,4 +1,4 @@
-//! Cancel, retry and release, as the command line, A2A and `/hopgate` commands all do them.
+//! Cancel, retry, release and restart, as the command line, A2A and `/hopgate` commands all do them.
 
 use hopgate_ledger::{AuditKind, Door, Outcome, Task, Tx};
 
@@ -11,6 +11,7 @@ use crate::{
     hops::Asker,
     offer::offer,
     request::Request,
+    rows::load_thread,
     rules::Rules,
 };
 
@@ -34,7 +35,34 @@ pub fn retry(rules: &Rules, tx: &mut Tx, task: &Task, door: Door, mut origin: Or
     };
     (origin.step.keep_local, origin.step.update) = (task.terms.keep_local, task.terms.update);
     (origin.step.read_only, origin.step.untrusted) = (task.terms.read_only, task.terms.untrusted);
+    if task.terms.base.is_some() {
+        (origin.step.base, origin.step.seat) = (task.terms.base.clone(), task.terms.seat.clone());
+    }
+    if origin.step.shown_in == task.terms.shown_in {
+        origin.step.lines.clone_from(&task.terms.lines);
+    }
+    // An update begins its merge anew.
+    origin.step.resumes = (!task.terms.update).then(|| task.id.clone());
     admit(rules, tx, request.checked(&rules.masker)?, origin)
+}
+
+/// Cancels a thread's open tasks, and has its next turns start with no session, from a clean checkout of `base`.
+///
+/// Only the ledger changes here. Each seat and the branch are cleared when they are next used, after a turn that is
+/// still ending has let go of them. Returns how many tasks were open.
+pub fn restart(rules: &Rules, tx: &mut Tx, thread: &str, base: Option<String>, by: &str) -> Result<usize> {
+    let open = tx.open_thread_tasks(thread)?;
+    for task in &open {
+        cancel(rules, tx, &task.id, by)?;
+    }
+    let said = "The thread starts over here, from a clean checkout. The changes above that were not merged are not in it.";
+    let entry = audit::entry(thread, AuditKind::Control, by, &ControlDetail::Restart)?;
+    let restarted = tx.audit(entry.saying(Some(said.into())))?;
+    let mut thread = load_thread(tx, thread)?;
+    (thread.restarted, thread.git_ref) = (restarted, base);
+    tx.save_thread(&thread)?;
+    tx.forget_pull(&thread.id)?;
+    Ok(open.len())
 }
 
 /// Resets a thread's count and those of its held tasks' chains, and launches these tasks as the first new hops.

@@ -68,12 +68,15 @@ pub fn canceled_note(task: &Task) -> String {
         (Some(what), _) => {
             format!("The cancel came while {what} was being pushed, and that may still arrive.")
         }
-        (None, Stage::Turn) => return String::new(),
+        (None, Stage::Turn) => return task.next.report.clone(),
         (None, Stage::Merge | Stage::Merging) if task.next.push.is_none() => String::new(),
-        (None, Stage::Commit) => "The task was canceled after its turn, so nothing of it is pushed. As with any \
-                                  canceled turn, files that stay in the agent's checkout go with its next task."
-            .into(),
-        (None, Stage::Push | Stage::Merge | Stage::Merging | Stage::Update | _) => "The task was canceled before its push, so nothing of it is pushed.".into(),
+        (None, Stage::Commit) => {
+            "The task was canceled after its turn, so nothing of it is pushed. A retry brings its edits back."
+                .into()
+        }
+        (None, Stage::Push | Stage::Merge | Stage::Merging | Stage::Update | _) => {
+            "The task was canceled before its push, so nothing of it is pushed.".into()
+        }
     };
     format!("{} {ending}", task.next.report).trim().to_owned()
 }

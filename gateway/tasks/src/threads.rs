@@ -33,7 +33,7 @@ pub(crate) fn resolve(tx: &mut Tx, caller: &Caller, request: &Request, place: Pl
         // A thread is made as soon as a person speaks on an issue, and its first task still chooses its start.
         (None, Some(mut joined)) if !tx.has_tasks(&joined.id)? => {
             joined.context = request.context.clone().unwrap_or(joined.context);
-            joined.git_ref = place.git_ref;
+            joined.git_ref = place.git_ref.or(joined.git_ref);
             tx.save_thread(&joined)?;
             joined
         }

@@ -19,14 +19,16 @@ mod markdown;
 mod protocol;
 mod review;
 
-use serde::{Deserialize, Serialize};
-
 pub use hopgate_refs::Checks;
+use serde::{Deserialize, Serialize};
 
 pub use self::{
     graph::{Graph, GraphRun, StepSpec},
     protocol::{Answer, Ask, Change, Command, Effect, Event, Evidence, Pull},
-    review::{Loop, LoopSettings, Phase, Role, Standing, Summary, branch_name, commit_subject, rehearse},
+    review::{
+        Loop, LoopSettings, Phase, Role, Standing, Summary, branch_name, commit_subject, pull_title,
+        rehearse, without_suggestions,
+    },
 };
 
 /// A workflow that cannot work, with what to change.

@@ -180,12 +180,23 @@ pub struct Change {
     pub start: String,
     /// From `start` to `head`. Empty where the branch changes nothing.
     pub diff: String,
+    /// A title for it, from its commits.
+    #[serde(default)]
+    pub title: String,
+    /// Its commits' subjects, oldest first.
+    #[serde(default)]
+    pub subjects: Vec<String>,
 }
 
 impl Change {
     /// Makes a change.
     pub fn new(head: String, start: String, diff: String) -> Self {
-        Self { head, start, diff }
+        Self { head, start, diff, ..Self::default() }
+    }
+
+    /// The same, with what its commits say of it.
+    pub fn described(self, title: String, subjects: Vec<String>) -> Self {
+        Self { title, subjects, ..self }
     }
 }
 

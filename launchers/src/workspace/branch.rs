@@ -28,6 +28,8 @@ pub(super) const WITHHELD: &str = "refs/hopgate/withheld/";
 pub(super) const BEFORE: &str = "refs/hopgate/before/";
 /// By their own ids: former tips whose commits were taken off the branch, and must never return.
 pub(super) const REMOVED: &str = "refs/hopgate/removed/";
+/// By the caller's number: where the branch started over.
+const RESTARTS: &str = "refs/hopgate/restarts/";
 /// The base as it was when the branch last looked.
 pub(super) const SEEN_BASE: &str = "refs/seen/base";
 /// The file that names the base.
@@ -89,6 +91,26 @@ impl Branch {
     pub async fn restart(&self, commit: &str, base: &str) -> Result<(), GitError> {
         let _lock = lock(&self.path).await;
         self.start_at(commit, base).await
+    }
+
+    /// Whether [`Branch::start_over`] has been done with this number.
+    pub async fn has_started_over(&self, number: u64) -> Result<bool, GitError> {
+        Ok(self.find(&format!("{RESTARTS}{number}")).await?.is_some())
+    }
+
+    /// Starts it at one of the mirror's commits, whether or not it exists, and keeps no commit of its own.
+    pub async fn start_over(
+        &self,
+        number: u64,
+        mirror: &Mirror,
+        commit: &str,
+        base: &str,
+    ) -> Result<(), GitError> {
+        let _lock = lock(&self.path).await;
+        self.take_objects(mirror).await?;
+        self.copy_refs(mirror, None).await?;
+        self.start_at(commit, base).await?;
+        self.set_refs(&[(format!("{RESTARTS}{number}"), commit)]).await
     }
 
     async fn start_at(&self, commit: &str, base: &str) -> Result<(), GitError> {

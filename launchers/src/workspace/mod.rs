@@ -9,6 +9,7 @@
 mod branch;
 mod checkout;
 mod commit;
+mod describe;
 mod diff;
 mod error;
 mod follow;
@@ -30,10 +31,12 @@ mod signing;
 mod store;
 mod submodules;
 mod transfer;
+mod unfinished;
 
 pub use branch::{Branch, Landed};
 pub use checkout::{Change, Checkout, SubmoduleEdit, Work};
 pub use commit::{Author, Commit};
+pub use describe::Outline;
 pub use error::GitError;
 pub use follow::{Followed, Following};
 pub use git::Remote;

@@ -38,6 +38,12 @@ impl Gitea {
         self.write(Method::PATCH, url, json!({ "body": body, "state": "closed" })).await
     }
 
+    pub(crate) async fn set_open(&self, repo: &str, number: u64, is_open: bool) -> Result<()> {
+        let (url, state) =
+            (self.in_repo(repo, &format!("issues/{number}"))?, if is_open { "open" } else { "closed" });
+        self.send(Method::PATCH, url, &json!({ "state": state })).await.map(drop)
+    }
+
     /// Deletes an issue. Only a repository's admin may.
     pub async fn delete_issue(&self, repo: &str, number: u64) -> Result<()> {
         self.call(Method::DELETE, self.in_repo(repo, &format!("issues/{number}"))?, |request| request)

@@ -10,7 +10,7 @@ use super::http::{Gitea, Result, read_up_to};
 use crate::{
     error::ForgeError,
     gitea::types::{Pull, Review, ReviewComment, or_default},
-    model::{Checks, MergeStyle, NewPull, Verdict},
+    model::{Checks, MergeStyle, NewLineComment, NewPull, Verdict},
 };
 
 /// How often a merge is tried while Gitea still checks the pull request, a second apart.
@@ -93,14 +93,34 @@ impl Gitea {
         body: &str,
         lines: &[(String, u64, String)],
     ) -> Result<Review> {
+        let lines =
+            lines.iter().map(|(path, line, body)| NewLineComment::new(path.clone(), *line, body.clone()));
+        self.send_review(repo, number, head, verdict, body, &Vec::from_iter(lines)).await
+    }
+
+    pub(crate) async fn request_review(&self, repo: &str, number: u64, login: &str) -> Result<()> {
+        let url = self.in_repo(repo, &format!("pulls/{number}/requested_reviewers"))?;
+        self.send(Method::POST, url, &json!({ "reviewers": [login] })).await.map(drop)
+    }
+
+    pub(crate) async fn send_review(
+        &self,
+        repo: &str,
+        number: u64,
+        head: &str,
+        verdict: Verdict,
+        body: &str,
+        lines: &[NewLineComment],
+    ) -> Result<Review> {
         let event = match verdict {
             Verdict::RequestChanges => "REQUEST_CHANGES",
             Verdict::Comment => "COMMENT",
         };
-        let comments: Vec<Value> = lines
-            .iter()
-            .map(|(path, line, body)| json!({ "path": path, "new_position": line, "body": body }))
-            .collect();
+        let comment = |line: &NewLineComment| {
+            let side = if line.is_old { "old_position" } else { "new_position" };
+            json!({ "path": line.path, side: line.line, "body": line.body })
+        };
+        let comments: Vec<Value> = lines.iter().map(comment).collect();
         let review = json!({ "event": event, "commit_id": head, "body": body, "comments": comments });
         self.write(Method::POST, self.in_repo(repo, &format!("pulls/{number}/reviews"))?, review).await
     }

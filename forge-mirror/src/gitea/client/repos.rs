@@ -61,6 +61,29 @@ impl Gitea {
         read_up_to(self.call(Method::GET, url, |request| request).await?, limit).await
     }
 
+    pub(crate) async fn branch_tip(&self, repo: &str, name: &str) -> Result<Option<String>> {
+        #[derive(Deserialize)]
+        struct Branch {
+            commit: Commit,
+        }
+        #[derive(Deserialize)]
+        struct Commit {
+            id: String,
+        }
+
+        if name.split('/').any(|part| matches!(part, "" | "." | "..")) {
+            return Ok(None);
+        }
+        let mut url = self.in_repo(repo, "branches")?;
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.extend(name.split('/'));
+        }
+        match self.get::<Branch>(url).await {
+            Err(ForgeError::NotFound) => Ok(None),
+            found => Ok(Some(found?.commit.id)),
+        }
+    }
+
     /// A user or an organisation, under its present name.
     pub async fn owner(&self, name: &str) -> Result<User> {
         self.get(self.api(&["users", name])).await

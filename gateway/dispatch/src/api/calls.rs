@@ -105,7 +105,11 @@ impl Dispatcher {
                 return Err(Error::Invalid(message));
             }
         };
-        Ok(Place { repository: Some(repository), git_ref: request.git_ref.clone(), ..located })
+        Ok(Place {
+            repository: Some(repository),
+            git_ref: request.git_ref.clone().or(located.git_ref),
+            ..located
+        })
     }
 
     /// A task as it stands. Here and below, `id` may also be a unique prefix, a context or `OWNER/REPO#N`.

@@ -31,13 +31,10 @@ pub(super) struct Committed {
 
 pub(super) async fn commit(changes: &Arc<Changes>, run: &Run, task: &Task, thread: &Thread) -> Result<()> {
     let id = task.id.clone();
-    let words = changes
-        .store
-        .read_retrying(move |tx| Ok((tx.requests(&id)?.into_iter().next(), tx.reply(&id, 0, u64::MAX)?)));
-    let (request, reply) = words.await?;
-    let subject = subject(&request.unwrap_or_default().text, &reply);
+    let reply = changes.store.read_retrying(move |tx| Ok(tx.reply(&id, 0, u64::MAX)?)).await?;
+    let subject = hopgate_workflows::commit_subject(&reply);
     // Whatever a cancel cuts short here is made again or withdrawn before the next turn.
-    let committed = run.cancel.run_until_cancelled(Box::pin(land(changes, task, thread, &subject))).await;
+    let committed = run.cancel.run_until_cancelled(Box::pin(land(changes, task, thread, subject))).await;
     conclude(changes, run, committed).await
 }
 
@@ -67,7 +64,7 @@ async fn land(
     changes: &Arc<Changes>,
     task: &Task,
     thread: &Thread,
-    subject: &str,
+    subject: Option<String>,
 ) -> Result<Committed, Failure> {
     let mut done = Committed::default();
     let (branch, checkout) = (branch(changes, &thread.id), checkout(changes, &workspace(changes, task)));
@@ -124,17 +121,25 @@ impl Committed {
         task: &Task,
         thread: &Thread,
         change: Change,
-        subject: &str,
+        subject: Option<String>,
     ) -> Result<Option<Landed>, Failure> {
         let refreshed = refresh(changes, thread, Follow::of(task)).await?;
         self.notes.extend(refreshed.notes.into_iter().chain(refreshed.problem));
         let (branch, author) = (refreshed.branch, author(changes, thread, &task.worker).await);
-        let subject = if task.terms.update { &update_subject(&branch.base().await?) } else { subject };
-        let clean = |message: &str| match message.trim() {
-            "" => subject.to_owned(),
-            _ => defuse_closing_words(&changes.store.mask(message)),
+        let subject = match subject {
+            _ if task.terms.update => update_subject(&branch.base().await?),
+            Some(suggested) => render::title(&suggested),
+            None => render::title(&changes.store.mask(&branch.subject_for(&change).await?)),
         };
-        let message = message(subject, task);
+        let clean = |message: &str| {
+            let (suggested, rest) =
+                (hopgate_workflows::commit_subject(message), hopgate_workflows::without_suggestions(message));
+            match format!("{}\n\n{rest}", suggested.unwrap_or_default()).trim() {
+                "" => subject.clone(),
+                message => defuse_closing_words(&changes.store.mask(message)),
+            }
+        };
+        let message = message(&subject, task);
         let landing =
             with_branch(changes, thread, branch.land_commits(&task.id, change, &author, &message, &clean))
                 .await?;
@@ -243,9 +248,4 @@ pub(super) fn message(subject: &str, task: &Task) -> String {
 
 pub(super) fn update_subject(base: &str) -> String {
     render::title(&format!("Merge branch '{base}'"))
-}
-
-/// One line that closes no issue: the agent's suggestion, or else the start of the request.
-fn subject(request: &str, reply: &str) -> String {
-    render::title(hopgate_workflows::commit_subject(reply).as_deref().unwrap_or(request))
 }

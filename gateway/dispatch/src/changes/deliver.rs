@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use hopgate_forge_mirror::render::code;
-use hopgate_launchers::workspace::GitError;
+use hopgate_launchers::workspace::{GitError, Outline};
 use hopgate_ledger::{AuditKind, CommitId, OutboxEntry, Repository, State, Tx};
 use hopgate_tasks::{Change, Result, Rules, lifecycle, rows::load_task};
 use serde_json::json;
@@ -20,7 +20,7 @@ use super::{
     stage::report,
 };
 use crate::{
-    mirror::{self, inbound::PUSHED},
+    mirror::{self, PUSHED},
     undelivered::Undelivered,
 };
 
@@ -35,7 +35,7 @@ struct Attempt {
 #[derive(Clone)]
 enum Outcome {
     /// With the name of the base.
-    Pushed(String),
+    Pushed(String, Outline),
     Canceled,
     Failed(String),
 }
@@ -96,6 +96,7 @@ impl Attempt {
         Box::pin(remote::require_same_repo(changes, &thread)).await?;
         let (refreshed, source) = Box::pin(catch_up(changes, &thread.id, Follow::Base)).await?;
         let (branch, (_, thread)) = (refreshed.branch, changes.load(&push.task).await.map_err(failed)?);
+
         let no_issue = || GitError::Unreachable("the thread has no issue yet".into());
         let target = refreshed.place.and_then(|place| place.target).ok_or_else(no_issue)?;
         let landed = branch.landed(&push.task).await?;
@@ -106,7 +107,16 @@ impl Attempt {
             .target
             .as_ref()
             .is_some_and(|planned| planned.branch != target.branch && !remote::is_own(&target.branch));
-        let pushed = Outcome::Pushed(branch.base().await?);
+        let outline = if thread.forge_repo().is_some() {
+            branch.outline(self.commit.as_str()).await?
+        } else {
+            Outline::default()
+        };
+        let pushed = Outcome::Pushed(branch.base().await?, outline);
+        if task.audit_seq < thread.restarted {
+            let tip = branch.remote_tip(&self.target.branch).await?;
+            return Ok(if tip.as_deref() == Some(self.commit.as_str()) { pushed } else { Outcome::Canceled });
+        }
 
         if !self.aside {
             self.target = target;
@@ -172,16 +182,16 @@ impl Attempt {
         let Self { target: Destination { repo, branch: name }, aside, .. } = self;
         let (mut task, commit, shown) = (load_task(tx, task)?, self.short(), code(name));
         let (note, error) = match outcome {
-            Outcome::Pushed(_) if *aside => (
+            Outcome::Pushed(..) if *aside => (
                 format!(
                     "Commit {commit} conflicts with the thread's branch, and is pushed to the side branch {shown}."
                 ),
                 None,
             ),
-            Outcome::Pushed(_) if is_canceled(&task) => {
+            Outcome::Pushed(..) if is_canceled(&task) => {
                 (format!("The cancel came too late. {PUSHED}{commit} to {shown}."), None)
             }
-            Outcome::Pushed(_) => (format!("{PUSHED}{commit} to {shown}."), None),
+            Outcome::Pushed(..) => (format!("{PUSHED}{commit} to {shown}."), None),
             Outcome::Canceled => {
                 (format!("The task was canceled, so commit {commit} is not pushed."), Some("canceled"))
             }
@@ -208,12 +218,12 @@ impl Attempt {
             lifecycle::notify(rules, tx, &task, Change::Progress)?;
         }
         match outcome {
-            Outcome::Pushed(base) if !aside && rules.has_forge() && !repo.is_local() => {
-                mirror::pushed(tx, &task, name, base)
+            Outcome::Pushed(base, outline) if !aside && rules.has_forge() && !repo.is_local() => {
+                mirror::pushed(tx, &task, name, base, outline)
             }
-            Outcome::Pushed(_) if !aside => Ok(()),
-            Outcome::Pushed(_) | Outcome::Failed(_) => {
-                rules.notice(tx, &task.thread, &rules.masker.mask(&note))
+            Outcome::Pushed(..) if !aside => Ok(()),
+            Outcome::Pushed(..) | Outcome::Failed(_) => {
+                rules.notice(tx, task.shown_in(), &rules.masker.mask(&note))
             }
             Outcome::Canceled => Ok(()),
         }

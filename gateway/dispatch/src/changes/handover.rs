@@ -5,11 +5,12 @@ use std::{
     sync::Arc,
 };
 
+use hopgate_forge_mirror::render::code;
 use hopgate_launchers::{
     Failure,
-    workspace::{Branch, Checkout},
+    workspace::{Branch, Checkout, GitError},
 };
-use hopgate_ledger::{Task, Thread};
+use hopgate_ledger::{Repository, Task, Thread};
 
 use super::{
     author::named,
@@ -17,7 +18,9 @@ use super::{
     remote::Source,
     revision::Revision,
     service::{Changes, branch, checkout, repository_of},
+    set_aside,
     share::with_branch,
+    stage::listed,
     submodules::Submodules,
 };
 
@@ -25,6 +28,8 @@ use super::{
 pub(crate) struct Ready {
     /// For the task, and for its agent.
     pub(crate) notes: Vec<String>,
+    /// For its agent alone: the repository, the base, and how the branch stands to that.
+    pub(crate) standing: String,
     /// The default branch, or for a local repository the thread's base.
     /// `None` if the remote is down and this node has never seen it.
     pub(crate) base: Option<Revision>,
@@ -51,7 +56,22 @@ pub(crate) async fn prepare(
         branch.fetch_lfs(&source.mirror, &source.remote, &branch.head().await?).await?;
     }
     let checkout = checkout(changes, workspace);
+    if let Some(name) = task.terms.base.as_ref().filter(|_| task.terms.read_only) {
+        let tip = branch.remote_tip(name).await?.ok_or_else(|| GitError::UnknownRef(name.clone()))?;
+        let source = Source::of(changes, thread).await?;
+        branch.fetch_lfs(&source.mirror, &source.remote, &tip).await?;
+        checkout.reset_to(&branch.as_mirror(), &tip).await?;
+        let ready = Box::pin(complete(changes, task, thread, &checkout, false)).await?;
+        checkout.hide(hidden).await?;
+        let standing = format!(
+            "{} For this request, the checkout is its branch {}.",
+            name_repository(thread)?,
+            code(name)
+        );
+        return Ok(Ready { standing, ..ready });
+    }
     let before = checkout.commit().ok();
+    notes.extend(Box::pin(set_aside::before_turn(changes, task, thread)).await?);
     if !Box::pin(checkout.update(&branch)).await? {
         notes.push(
             "The checkout keeps an unfinished turn's changes, and so is behind the thread's branch.".into(),
@@ -60,6 +80,7 @@ pub(crate) async fn prepare(
     let is_due = refreshed.place.is_some() && before != Some(checkout.commit()?);
     let mut ready = Box::pin(complete(changes, task, thread, &checkout, is_due)).await?;
     ready.notes.splice(..0, notes);
+    ready.standing = standing(thread, &branch).await?;
     if checkout.is_unfinished() {
         let note = "An earlier turn left a merge or a rebase under way. Nothing is pushed until it is finished or aborted.";
         ready.notes.push(note.into());
@@ -69,6 +90,27 @@ pub(crate) async fn prepare(
     }
     checkout.hide(hidden).await?;
     Ok(ready)
+}
+
+fn name_repository(thread: &Thread) -> Result<String, GitError> {
+    let name = match repository_of(thread)? {
+        Repository::Forge(repo) => repo.to_string(),
+        // Where it lies on this machine is none of the agent's business.
+        Repository::Local(folder) => folder.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+    };
+    Ok(format!("The repository is {}.", code(&name)))
+}
+
+async fn standing(thread: &Thread, branch: &Branch) -> Result<String, GitError> {
+    let (base, (behind, conflicts)) = (code(&branch.base().await?), branch.behind_base().await?);
+    let mut standing = format!("{} The base of your branch is {base}.", name_repository(thread)?);
+    if behind > 0 {
+        standing += &format!(" The branch is {behind} commit(s) behind it.");
+    }
+    if !conflicts.is_empty() {
+        standing += &format!(" The two conflict in {}.", listed(&conflicts));
+    }
+    Ok(standing)
 }
 
 /// Makes a folder exactly the branch's tip, with no fetch, for a check to run in.
@@ -99,7 +141,13 @@ async fn complete(
         let nothing = || Revision::new(repo, branch.as_mirror(), &"0".repeat(40));
         head.trusted = Some(Arc::new(base.clone().unwrap_or_else(nothing)));
     }
-    let mut ready = Ready { notes: Vec::new(), base, head, read_paths: vec![branch.path().into()] };
+    let mut ready = Ready {
+        notes: Vec::new(),
+        standing: String::new(),
+        base,
+        head,
+        read_paths: vec![branch.path().into()],
+    };
     if checkout.may_have_submodules() {
         let mut submodules = Submodules::fetch(changes, &ready.head, &task.terms.caller, is_due).await?;
         ready.read_paths.extend(submodules.check_out(checkout).await?);

@@ -17,6 +17,7 @@ pub(crate) mod remote;
 mod revision;
 mod secrets;
 mod service;
+pub(crate) mod set_aside;
 mod share;
 mod stage;
 mod stalls;

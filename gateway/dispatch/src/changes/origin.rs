@@ -1,5 +1,7 @@
 //! Where the review loop's branch goes: the forge's repository, or whatever a local checkout calls `origin`.
 
+use std::path::Path;
+
 use hopgate_launchers::workspace::{GitError, Remote, Upstream};
 use hopgate_ledger::{RepoRef, Repository};
 use hopgate_tasks::text;
@@ -62,6 +64,17 @@ pub(super) fn on_forge(changes: &Changes, address: &str) -> Option<RepoRef> {
         Host::Forge(repo) => Some(repo),
         Host::GitHub | Host::Other => None,
     }
+}
+
+/// The repository on the forge at this address that a local one was cloned from.
+pub(crate) async fn cloned_from(folder: &Path, forge: &Url) -> Option<RepoRef> {
+    let upstream = Upstream::of(folder).await.ok()??;
+    [upstream.written, upstream.remote.url].iter().find_map(|address| {
+        match recognize(address, Some(forge), None).0 {
+            Host::Forge(repo) => Some(repo),
+            Host::GitHub | Host::Other => None,
+        }
+    })
 }
 
 fn recognize(address: &str, forge: Option<&Url>, enterprise: Option<&str>) -> (Host, String) {

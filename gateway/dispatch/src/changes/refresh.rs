@@ -89,7 +89,19 @@ pub(super) async fn catch_up(
     let ((), pull) =
         tokio::try_join!(source.fetch_with(changes, also.as_deref()), remote::pull_of(changes, &thread))?;
     let mut place = Place::of(&source.mirror, &thread, pull.clone()).await?;
-    if !branch.exists().await? {
+    if thread.restarted > 0 && !branch.has_started_over(thread.restarted).await? {
+        let is_pushed = match &place.target {
+            Some(target) => source.mirror.tip(&target.branch).await?.is_some(),
+            None => false,
+        };
+        if place.pull.is_none() && (is_pushed || thread.branch.is_some()) {
+            thread = rename(changes, &source, thread, None).await?;
+            place = Place::of(&source.mirror, &thread, None).await?;
+        }
+        let (commit, base) = source.start(&thread, &place).await?;
+        source.mirror.complete(&source.remote, &commit).await?;
+        branch.start_over(thread.restarted, &source.mirror, &commit, &base).await?;
+    } else if !branch.exists().await? {
         let (commit, base) = source.start(&thread, &place).await?;
         source.mirror.complete(&source.remote, &commit).await?;
         branch.start(&source.mirror, &commit, &base).await?;
@@ -102,6 +114,7 @@ pub(super) async fn catch_up(
                 .as_ref()
                 .is_some_and(|target| [&pull.head.name, &pull.head.label].contains(&&target.branch))
     };
+    let open = pull.clone().filter(|pull| pull.is_open() && is_ours(pull) && follow == Follow::Base);
     let merged = pull.filter(|pull| follow == Follow::Base && pull.is_merged() && is_ours(pull));
     let mut following = Following::default();
     if let Some(pull) = &merged {
@@ -111,7 +124,7 @@ pub(super) async fn catch_up(
             branch.set_base(&pull.base.name).await?;
         }
         following.merged = Some(pull.head.sha.to_string());
-    } else if let Some(pull) = &place.pull {
+    } else if let Some(pull) = place.pull.as_ref().or(open.as_ref()) {
         branch.set_base(&pull.base.name).await?;
     }
     let base = branch.base().await?;
@@ -127,7 +140,7 @@ pub(super) async fn catch_up(
         branch.catch_up(&source.mirror, &following, &author(changes, &thread, GATEWAY).await).await?;
 
     if let Some(pull) = &merged {
-        thread = rename(changes, &source, thread).await?;
+        thread = rename(changes, &source, thread, Some(base.clone())).await?;
         place = Place::of(&source.mirror, &thread, None).await?;
         notes.push(format!(
             "Pull request #{} is merged, so this starts from {}.",
@@ -153,8 +166,13 @@ pub(super) async fn catch_up(
     Ok((Refreshed { branch, problem, notes, place: Some(place) }, source))
 }
 
-/// Gives a thread whose pull request is merged a branch name that is free, for its next one.
-async fn rename(changes: &Arc<Changes>, source: &Source, thread: Thread) -> Result<Thread, GitError> {
+/// Gives a thread a branch name that is free, for its next pull request, and with `base` another start.
+async fn rename(
+    changes: &Arc<Changes>,
+    source: &Source,
+    thread: Thread,
+    base: Option<String>,
+) -> Result<Thread, GitError> {
     let short = remote::short_name(&thread).unwrap_or_default();
     let last = thread.branch.as_ref().and_then(|name| name.rsplit_once(&format!("{short}-"))?.1.parse().ok());
     let mut number: u32 = last.unwrap_or(1);
@@ -167,7 +185,7 @@ async fn rename(changes: &Arc<Changes>, source: &Source, thread: Thread) -> Resu
     };
     let renamed = changes.store.write_retrying(move |_, tx| {
         let mut thread = load_thread(tx, &thread.id)?;
-        (thread.branch, thread.git_ref) = (Some(name.clone()), None);
+        (thread.branch, thread.git_ref) = (Some(name.clone()), base.clone().or(thread.git_ref));
         tx.save_thread(&thread)?;
         Ok(thread)
     });

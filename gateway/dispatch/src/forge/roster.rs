@@ -70,6 +70,15 @@ impl Roster {
         Marker::of(text).filter(|_| self.is_system(user) || self.agent_of(user).is_some())
     }
 
+    pub(crate) fn system_login(&self) -> &str {
+        &self.system
+    }
+
+    pub(crate) fn is_person(&self, login: &str) -> bool {
+        self.people.contains(&login.to_lowercase())
+            && !self.agents.iter().any(|(_, own)| own.eq_ignore_ascii_case(login))
+    }
+
     pub(crate) fn is_system(&self, user: &User) -> bool {
         self.system.eq_ignore_ascii_case(&user.login)
     }

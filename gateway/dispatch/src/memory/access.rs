@@ -12,7 +12,7 @@ use hopgate_tasks::{Error, Result, mask::Masker, rights, text};
 use serde_json::json;
 
 use super::{answer::MemoryEntry, service::Memory};
-use crate::{config::Config, live_turn::LiveTurn};
+use crate::{changes::origin::cloned_from, config::Config, live_turn::LiveTurn};
 
 pub(super) const FLEET: &str = "fleet";
 /// The thread whose audit has the writes that no task made.
@@ -31,6 +31,8 @@ pub(super) struct Access<'a> {
     /// One call sees one config, even across a reload.
     pub(super) config: Arc<Config>,
     own: String,
+    /// A local clone's own scope, from before it shared its forge repository's.
+    former: Option<String>,
     writer: Writer,
     turn: Option<&'a LiveTurn>,
 }
@@ -48,13 +50,30 @@ impl<'a> Access<'a> {
         let own = repo.as_ref().map_or_else(|| client_scope(&caller.id), repo_scope);
         let source = Attribution::new(caller.id.clone(), Some(task.worker.clone()), Some(task.id.clone()));
         let writer = Writer { source, thread: Some(task.thread.clone()) };
-        Self { memory, config: memory.store.config(), own, writer, turn }
+        Self { memory, config: memory.store.config(), own, former: None, writer, turn }
     }
 
     /// The caller's right to `own` has been checked.
     pub(super) fn of_client(memory: &'a Memory, caller: &Caller, own: String) -> Self {
         let writer = Writer { source: Attribution::new(caller.id.clone(), None, None), thread: None };
-        Self { memory, config: memory.store.config(), own, writer, turn: None }
+        Self { memory, config: memory.store.config(), own, former: None, writer, turn: None }
+    }
+
+    /// Has a local clone share the notes of the repository on the forge that it was cloned from.
+    pub(super) async fn following_clone(mut self, caller: &Caller, repo: Option<&Repository>) -> Self {
+        if let (Some(forge), Some(local @ Repository::Local(folder))) = (&self.config.forge, repo)
+            && self.own == repo_scope(local)
+            && let Some(origin) = cloned_from(folder, forge.url()).await.map(Repository::from)
+            && rights::require_repo(caller, &origin).is_ok()
+        {
+            self.former = Some(std::mem::replace(&mut self.own, repo_scope(&origin)));
+        }
+        self
+    }
+
+    /// Its scopes but the fleet's.
+    pub(super) fn own_scopes(&self) -> Vec<String> {
+        [self.own.clone()].into_iter().chain(self.former.clone()).collect()
     }
 
     pub(super) fn masker(&self) -> &Masker {
@@ -63,7 +82,7 @@ impl<'a> Access<'a> {
 
     pub(super) fn read_scopes(&self) -> Vec<String> {
         let fleet = self.config.memory.fleet.then(|| FLEET.to_owned());
-        std::iter::once(self.own.clone()).chain(fleet).collect()
+        self.own_scopes().into_iter().chain(fleet).collect()
     }
 
     pub(super) fn written_scope(&self, fleet: Option<bool>) -> Result<String> {

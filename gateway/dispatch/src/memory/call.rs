@@ -68,11 +68,15 @@ impl Call {
 async fn forget(access: &Access<'_>, Forget { id, fleet }: Forget) -> Result<MemoryAnswer> {
     let (id, scope) = (id.parse::<Id>()?, access.written_scope(fleet)?);
     let missing = Error::NotFound(format!("`{id}` of `{scope}`"));
+    let scopes = if fleet == Some(true) { vec![scope] } else { access.own_scopes() };
     let forgetting = access.write(move |tx, writer| {
-        let gone = match id {
-            Id::Note(note) => tx.delete_note(&scope, note)?.map(MemoryEntry::from),
-            Id::Fact(fact) => tx.delete_fact(&scope, fact)?.map(MemoryEntry::from),
-        };
+        let mut gone = None;
+        for scope in &scopes {
+            gone = gone.or(match id {
+                Id::Note(note) => tx.delete_note(scope, note)?.map(MemoryEntry::from),
+                Id::Fact(fact) => tx.delete_fact(scope, fact)?.map(MemoryEntry::from),
+            });
+        }
         let gone = gone.ok_or(missing)?;
         writer.audit(tx, "forget", &gone)?;
         Ok(gone)

@@ -93,7 +93,7 @@ pub(crate) async fn call_as_client(
     let call: Call = tool.parse().map_err(|_| not_found("the tool", tool))?;
     require(caller, if call.writes() { Scope::Write } else { Scope::Read })?;
     let (own, repo) = scope.checked(caller)?;
-    let access = Access::of_client(memory, caller, own);
+    let access = Access::of_client(memory, caller, own).following_clone(caller, repo.as_ref()).await;
     // That there is no fleet's scope is the more useful refusal.
     access.written_scope(Some(is_for_fleet(arguments)))?;
     permit(&access.config.rules.policy, caller, repo.as_ref(), call, arguments)?;
@@ -113,19 +113,28 @@ pub(crate) async fn export(
     permit(&memory.store.config().rules.policy, caller, repo.as_ref(), Call::Search, &Map::new())?;
     require_known(memory, repo.as_ref(), false).await?;
     let everything = is_admin(caller) && scope.is_default();
-    let (scope, after) = ((!everything).then_some(own), after.map_or(Ok(Id::Note(0)), str::parse)?);
+    let own =
+        Access::of_client(memory, caller, own).following_clone(caller, repo.as_ref()).await.own_scopes();
+    let scopes = if everything { vec![None] } else { own.into_iter().map(Some).collect() };
+    let after = after.map_or(Ok(Id::Note(0)), str::parse)?;
     let page = memory.store.read(move |tx| {
-        let (notes, after_fact) = match after {
-            Id::Note(after) => (tx.notes_after(scope.as_deref(), after, ENTRIES_PER_PAGE)?, 0),
-            Id::Fact(after) => (Vec::new(), after),
-        };
+        let (mut notes, mut facts) = (Vec::new(), Vec::new());
+        for scope in scopes.iter().map(Option::as_deref) {
+            if let Id::Note(after) = after {
+                notes.extend(tx.notes_after(scope, after, ENTRIES_PER_PAGE)?);
+            }
+            if notes.is_empty() {
+                let after = if let Id::Fact(after) = after { after } else { 0 };
+                facts.extend(tx.facts_after(scope, after, ENTRIES_PER_PAGE)?);
+            }
+        }
+        notes.sort_by_key(|note| note.id);
+        facts.sort_by_key(|fact| fact.id);
+        let most = ENTRIES_PER_PAGE as usize;
         Ok(if notes.is_empty() {
-            tx.facts_after(scope.as_deref(), after_fact, ENTRIES_PER_PAGE)?
-                .into_iter()
-                .map(Into::into)
-                .collect()
+            facts.into_iter().take(most).map(Into::into).collect()
         } else {
-            notes.into_iter().map(Into::into).collect()
+            notes.into_iter().take(most).map(Into::into).collect()
         })
     });
     page.await

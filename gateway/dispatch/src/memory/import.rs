@@ -138,7 +138,7 @@ async fn read(memory: &Memory, caller: &Caller, named: &MemoryScope, line: &str)
     };
     let ((own, repo), fleet) = (scope.checked(caller)?, written == Some(FLEET));
     require_known(memory, repo.as_ref(), true).await?;
-    let access = Access::of_client(memory, caller, own);
+    let access = Access::of_client(memory, caller, own).following_clone(caller, repo.as_ref()).await;
     let scope = access.written_scope(Some(fleet))?;
     let Line { text, topic, subject, relation, object, from, until, .. } = line;
     let (call, mut arguments, entry) = match (text, subject, relation, object) {

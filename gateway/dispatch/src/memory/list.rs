@@ -35,7 +35,7 @@ pub(crate) async fn list(
         )));
     }
     let (own, repo) = scope.checked(caller)?;
-    let access = Access::of_client(memory, caller, own);
+    let access = Access::of_client(memory, caller, own).following_clone(caller, repo.as_ref()).await;
     permit(&access.config.rules.policy, caller, repo.as_ref(), Call::Search, &Map::new())?;
     require_known(memory, repo.as_ref(), false).await?;
     let scopes = match is_admin(caller) && scope.is_default() {

@@ -43,6 +43,15 @@ pub(crate) struct Attachments {
     pub(crate) is_unknown: bool,
 }
 
+impl Attachments {
+    pub(crate) fn extend(&mut self, mut more: Self) {
+        more.files.retain(|new| self.files.iter().all(|known| known.uuid != new.uuid));
+        self.files.extend(more.files);
+        self.left_out.extend(more.left_out);
+        self.is_unknown |= more.is_unknown;
+    }
+}
+
 /// People's files, by their ids and with the person's name, and the UUIDs that people link to.
 struct Listing<'a> {
     roster: &'a Roster,

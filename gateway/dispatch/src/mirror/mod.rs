@@ -8,12 +8,15 @@
 mod attachments;
 mod briefing;
 mod comment_record;
+mod description;
 pub(crate) mod inbound;
+mod issue_state;
 mod merge;
 mod observer;
 pub(crate) mod outbound;
 mod outgoing;
 mod pulls;
+mod read_issue;
 mod repos;
 mod restored;
 mod review;
@@ -29,6 +32,7 @@ pub(crate) use self::{
     briefing::brief,
     merge::MergeReport,
     observer::Observer,
+    outgoing::PUSHED,
     pulls::{comment_on_pull, lane_opening_pull, name_pull, pushed},
     service::Mirror,
     summons::Summons,

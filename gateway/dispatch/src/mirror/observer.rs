@@ -4,13 +4,22 @@ use hopgate_forge_mirror::render::fenced;
 use hopgate_ledger::{Outcome, State, Task, Tx};
 use hopgate_tasks::{Change, Result, TaskObserver};
 
-use super::outgoing::{Outgoing, lane, notice};
+use super::{
+    issue_state,
+    outgoing::{Outgoing, is_quiet, lane, notice},
+};
 
 /// Is among the rules' observers only while a forge is configured.
 pub(crate) struct Observer;
 
 impl TaskObserver for Observer {
     fn changed(&self, tx: &mut Tx, task: &Task, change: Change) -> Result<()> {
+        if let Some(parent) = task.parent.as_ref().filter(|_| is_quiet(task)) {
+            if matches!(change, Change::Admitted | Change::Waiting | Change::Settled) {
+                tx.enqueue_once(&lane(task.shown_in()), &Outgoing::Status { task: parent.clone() })?;
+            }
+            return if change == Change::Waiting { ask_for_approval(tx, task) } else { Ok(()) };
+        }
         match change {
             // It runs now, and its comment says that it waits.
             Change::State { .. }
@@ -21,11 +30,14 @@ impl TaskObserver for Observer {
             Change::State { .. } => Ok(()),
             // Nothing of a new task can wait yet, so the lane's backlog need not be read.
             Change::Admitted => {
-                Ok(tx.enqueue(&lane(&task.thread), &Outgoing::Status { task: task.id.clone() })?)
+                issue_state::admitted(tx, task)?;
+                Ok(tx.enqueue(&lane(task.shown_in()), &Outgoing::Status { task: task.id.clone() })?)
             }
-            Change::Progress | Change::Held { first: false } | Change::Resumed | Change::Settled => {
-                update_status(tx, task)
+            Change::Settled => {
+                update_status(tx, task)?;
+                issue_state::settled(tx, task)
             }
+            Change::Progress | Change::Held { first: false } | Change::Resumed => update_status(tx, task),
             Change::Held { first: true } => {
                 update_status(tx, task)?;
                 let text = format!(
@@ -33,7 +45,7 @@ impl TaskObserver for Observer {
                      the task for **{}** is held.\n\nWrite `/hopgate continue` to let it run, or `/hopgate cancel`.",
                     task.agent
                 );
-                notice(tx, &task.thread, &text)?;
+                notice(tx, task.shown_in(), &text)?;
                 update_label(tx, task)
             }
             Change::Released => update_label(tx, task),
@@ -41,9 +53,13 @@ impl TaskObserver for Observer {
                 update_status(tx, task)?;
                 ask_for_approval(tx, task)
             }
-            Change::Reply { after, through } => Ok(
-                tx.enqueue(&lane(&task.thread), &Outgoing::Reply { task: task.id.clone(), after, through })?
-            ),
+            Change::Reply { after, through } => {
+                let (lane, id) = (lane(task.shown_in()), task.id.clone());
+                if !task.terms.lines.is_empty() {
+                    tx.enqueue(&lane, &Outgoing::LineAnswers { task: id.clone(), after, through })?;
+                }
+                Ok(tx.enqueue(&lane, &Outgoing::Reply { task: id, after, through })?)
+            }
         }
     }
 
@@ -53,11 +69,11 @@ impl TaskObserver for Observer {
 }
 
 fn update_status(tx: &mut Tx, task: &Task) -> Result<()> {
-    Ok(tx.enqueue_once(&lane(&task.thread), &Outgoing::Status { task: task.id.clone() })?)
+    Ok(tx.enqueue_once(&lane(task.shown_in()), &Outgoing::Status { task: task.id.clone() })?)
 }
 
 fn update_label(tx: &mut Tx, task: &Task) -> Result<()> {
-    Ok(tx.enqueue_once(&lane(&task.thread), &Outgoing::Label)?)
+    Ok(tx.enqueue_once(&lane(task.shown_in()), &Outgoing::Label)?)
 }
 
 /// Does nothing for a task that waits for an answer, whose question is in its reply.
@@ -70,5 +86,5 @@ fn ask_for_approval(tx: &mut Tx, task: &Task) -> Result<()> {
          `/hopgate approve {id}` or `/hopgate deny {id}`.",
         task.worker, approval.action, approval.reason
     );
-    notice(tx, &task.thread, &text)
+    notice(tx, task.shown_in(), &text)
 }

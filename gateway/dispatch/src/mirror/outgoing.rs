@@ -2,13 +2,16 @@
 //!
 //! Invariant: [`Outgoing`] is stored, so its names stay and a new field needs a default.
 
-use hopgate_ledger::{Outcome, Task, Tx};
+use hopgate_launchers::workspace::Outline;
+use hopgate_ledger::{Door, Outcome, Task, Tx};
 use hopgate_tasks::{Result, rows::new_id};
 use serde::{Deserialize, Serialize};
 
 use super::review::QueuedReview;
 
 pub(super) const LANE: &str = "thread:";
+/// Starts the sentence in which a task's report says that it pushed.
+pub(crate) const PUSHED: &str = "Pushed ";
 /// The kind of marker on an issue that was opened for a thread.
 pub(super) const ISSUE_MARKER: &str = "thread";
 /// The kind of marker on a task's status comment.
@@ -31,8 +34,18 @@ pub(super) enum Outgoing {
     Review(QueuedReview),
     /// Makes the label say whether anything is held.
     Label,
-    /// Opens the thread's pull request, unless it is open.
-    Pull { task: String, branch: String, base: String },
+    /// Opens the thread's pull request, or brings the text of the open one up to date.
+    Pull {
+        task: String,
+        branch: String,
+        base: String,
+        #[serde(default)]
+        outline: Outline,
+    },
+    /// The same part of a reply as [`Outgoing::Reply`], at the lines of the diff on which its task was asked for.
+    LineAnswers { task: String, after: u64, through: u64 },
+    /// Closes an issue that only mirrors answered questions, or reopens it.
+    State,
 }
 
 pub(super) fn lane(thread: &str) -> String {
@@ -42,6 +55,11 @@ pub(super) fn lane(thread: &str) -> String {
 /// Has the system account say something in a thread.
 pub(super) fn notice(tx: &mut Tx, thread: &str, markdown: &str) -> Result<()> {
     Ok(tx.enqueue(&lane(thread), &Outgoing::Notice { id: new_id(), text: markdown.to_owned() })?)
+}
+
+/// A review loop's steps have no comments of their own. The loop's status lists them, and its reply has their words.
+pub(super) fn is_quiet(task: &Task) -> bool {
+    task.door == Door::Step && task.terms.keep_local
 }
 
 /// A task's state, with the outcome where that says more.

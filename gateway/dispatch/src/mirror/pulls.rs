@@ -7,23 +7,24 @@ use hopgate_forge_mirror::{
     model::{HeadRepo, NewPull, Pull},
     render,
 };
+use hopgate_launchers::workspace::Outline;
 use hopgate_ledger::{AuditEntry, AuditKind, CommitId, Door, ItemKind, ItemRef, RepoRef, Task, Thread, Tx};
 use hopgate_tasks::{
     Result,
     lifecycle::LONGEST_SAID,
-    rows::{load_task, new_id, not_found},
+    rows::{load_task, load_thread, new_id, not_found},
     text,
 };
 use serde_json::json;
 
 use super::{
+    description::{self, Description},
     outgoing::{Outgoing, PULL_MARKER, lane, notice},
     service::Mirror,
     threads,
 };
-use crate::forge::{Fallible, Fault, lacks_access, promptly};
+use crate::forge::{Fallible, Fault, Roster, lacks_access, promptly};
 
-const LONGEST_SUMMARY: usize = 8_000;
 /// How long a caller waits for a pull request that is still in the outbox.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -56,9 +57,14 @@ impl From<Pull> for PullHead {
     }
 }
 
-/// Has the thread's pull request opened for a branch that was just pushed. The push itself updates an open one.
-pub(crate) fn pushed(tx: &mut Tx, task: &Task, branch: &str, base: &str) -> Result<()> {
-    let outgoing = Outgoing::Pull { task: task.id.clone(), branch: branch.to_owned(), base: base.to_owned() };
+/// Has the thread's pull request opened for a branch that was just pushed, or its text brought up to date.
+pub(crate) fn pushed(tx: &mut Tx, task: &Task, branch: &str, base: &str, outline: &Outline) -> Result<()> {
+    let outgoing = Outgoing::Pull {
+        task: task.id.clone(),
+        branch: branch.into(),
+        base: base.into(),
+        outline: outline.clone(),
+    };
     Ok(tx.enqueue(&lane(&task.thread), &outgoing)?)
 }
 
@@ -103,8 +109,10 @@ impl Mirror {
         repo: &RepoRef,
         pull: NewPull<'_>,
     ) -> Result<Pull> {
-        let marker = Marker::new(PULL_MARKER, &task.thread);
-        let body = render::Rendered::notice(&marker, &self.store.mask(pull.body)).body;
+        let (marker, id) = (Marker::new(PULL_MARKER, &task.thread), task.thread.clone());
+        let link = description::link(&self.store.read(move |tx| load_thread(tx, &id)).await?);
+        let tamed = render::Rendered::notice(&marker, &self.store.mask(pull.body)).body;
+        let body = marker.stamp(&(link + Marker::strip(&tamed)));
         let title = render::title(&self.store.mask(pull.title));
         let (client, pull) = (self.forge.client(), NewPull::new(pull.head, pull.base, &title, &body));
         let written = async {
@@ -112,7 +120,7 @@ impl Mirror {
                 Some(open) => client.edit_pull(&open.item, pull.title, pull.body).await?,
                 None => client.open_pull(repo, pull).await?,
             };
-            self.adopt(task, &written, true).await?;
+            self.adopt(task, &written, false).await?;
             Ok::<_, Fault>(written)
         };
         written.await.map_err(|fault| fault.for_caller(repo))
@@ -174,30 +182,45 @@ impl Mirror {
         task: &str,
         branch: &str,
         base: &str,
+        outline: &Outline,
     ) -> Fallible<()> {
-        let (Some(repo), Some(issue)) = (thread.forge_repo(), thread.item()) else { return Ok(()) };
-        let (id, task) = (thread.id.clone(), task.to_owned());
+        let Some(repo) = thread.forge_repo() else { return Ok(()) };
+        let task = task.to_owned();
         if let Some(own) = self.own_pull(thread).await? {
             return Ok(self.store.write(move |_, tx| name_pull(tx, &task, &own.url)).await?);
         }
-        let read = self.store.read(move |tx| {
+        let open = self.forge.client().find_open_pull(&repo, branch).await?;
+        let (own, outline, known) = (thread.clone(), outline.clone(), open.clone());
+        let written = self.store.write(move |_, tx| {
             let task = load_task(tx, &task)?;
-            Ok((tx.opening(&id)?.unwrap_or_default(), tx.reply(&task.id, 0, u64::MAX)?, task))
+            Ok((Description::write(tx, &own, &task, &outline, known.as_ref())?, task))
         });
-        let (opening, answer, task) = read.await?;
-        let pull = match self.forge.client().find_open_pull(&repo, branch).await? {
-            Some(open) => open,
+        let (Description { title, body }, task) = written.await?;
+        let pull = match open {
+            _ if task.audit_seq < thread.restarted => return Ok(()),
+            Some(open) if (open.title.trim(), open.body.trim()) == (title.trim(), body.trim()) => open,
+            Some(open) => self.forge.client().edit_pull(&open.item, &title, &body).await?,
             None => {
-                let summary = render::tame(render::cut(&answer, LONGEST_SUMMARY), true);
-                let verb = if issue.is_pull() { "Follows" } else { "Closes" };
-                let body = Marker::new(PULL_MARKER, &thread.id)
-                    .stamp(&format!("{verb} #{}\n\n{summary}", issue.number));
-                let title = render::title(&opening.title);
                 self.open_pull_as(&task.worker, thread, &repo, NewPull::new(branch, base, &title, &body))
                     .await?
             }
         };
-        self.adopt(&task, &pull, false).await
+        self.adopt(&task, &pull, true).await
+    }
+
+    /// Asks the person who began the task's chain for a review, once for each pull request.
+    async fn request_review(&self, roster: &Roster, task: &Task, pull: &Pull) -> Fallible<()> {
+        let (thread, chain, number) = (task.thread.clone(), task.chain.clone(), pull.item.number);
+        let first = self.store.read(move |tx| {
+            Ok(tx.task(&chain)?.filter(|_| tx.pull_of(&thread).is_ok_and(|known| known != Some(number))))
+        });
+        let Some(first) = first.await?.filter(|first| roster.is_person(&first.author)) else { return Ok(()) };
+        match self.forge.client().request_review(&pull.item, &first.author).await {
+            Err(error) if error.is_temporary() => return Err(error.into()),
+            Err(error) => tracing::warn!(%error, "a pull request goes without its reviewer"),
+            Ok(()) => {}
+        }
+        Ok(())
     }
 
     /// Opens it from the agent's own account if that may, and else from the system account.
@@ -219,29 +242,36 @@ impl Mirror {
         Ok(self.forge.client().open_pull(repo, pull).await?)
     }
 
-    /// Makes a pull request the task's thread's own, and says so there. With `rewritten`, copies its text again.
-    async fn adopt(&self, task: &Task, pull: &Pull, rewritten: bool) -> Fallible<()> {
+    /// Makes a pull request the task's thread's own, and with `announce` says so there.
+    async fn adopt(&self, task: &Task, pull: &Pull, announce: bool) -> Fallible<()> {
         let (roster, issue) = (self.forge.roster().await?, self.forge.client().issue(&pull.item).await?);
+        self.request_review(&roster, task, pull).await?;
         let (forge, task, branch) = (Arc::clone(&self.forge), task.clone(), pull.head.name.clone());
         let adopted = self.store.write(move |rules, tx| {
             let item = &issue.item;
             threads::claim(tx, &issue)?;
             let mut own = threads::enter(rules, tx, forge.settings(), &roster, &issue)?;
             own.untrusted |= task.terms.untrusted;
+            own.origin = Some(task.thread.clone()).filter(|origin| *origin != own.id);
             tx.save_thread(&own)?;
-            if rewritten {
-                threads::keep_opening(rules, tx, &own, &issue, false)?;
-            }
+            threads::keep_opening(rules, tx, &own, &issue, false)?;
             name_pull(tx, &task.id, &issue.url)?;
             if own.id == task.thread || tx.pull_of(&task.thread)? == Some(item.number) {
                 return Ok(());
+            }
+            if task.audit_seq < load_thread(tx, &task.thread)?.restarted {
+                return Ok(tx.mark_processed(&threads::left_behind(&own), "").map(drop)?);
             }
             tx.set_pull(&task.thread, item.number)?;
             let detail = json!({ "did": "opened", "repo": item.repo, "pull": item.number, "branch": branch });
             tx.audit(
                 AuditEntry::new(&task.thread, AuditKind::Comment, &task.worker, &detail).about(&task.id),
             )?;
-            notice(tx, &task.thread, &format!("The change is in pull request {item}."))
+            if announce {
+                notice(tx, task.shown_in(), &format!("The change is in pull request {item}."))
+            } else {
+                Ok(())
+            }
         });
         Ok(adopted.await?)
     }

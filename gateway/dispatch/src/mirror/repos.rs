@@ -160,7 +160,7 @@ impl Mirror {
             Some(number) => self.locate_issue(repo, number).await?,
             None => Place::default(),
         };
-        Ok(Place { repository: Some(Repository::Forge(repo.clone())), git_ref: None, ..place })
+        Ok(Place { repository: Some(Repository::Forge(repo.clone())), ..place })
     }
 
     async fn is_audit_repo(&self, repo: &RepoRef) -> Result<bool> {

@@ -19,6 +19,8 @@ pub(super) enum Conclusion {
     RequestChanges,
     #[strum(to_string = "comments")]
     Comment,
+    #[strum(to_string = "answers")]
+    Answer,
 }
 
 impl Conclusion {
@@ -35,7 +37,7 @@ impl Conclusion {
     /// What the forge is told. A real approval would count towards a branch rule that is there to involve a person.
     pub(super) fn verdict(self) -> Verdict {
         match self {
-            Self::Approve | Self::Comment => Verdict::Comment,
+            Self::Approve | Self::Comment | Self::Answer => Verdict::Comment,
             Self::RequestChanges => Verdict::RequestChanges,
         }
     }
@@ -80,7 +82,9 @@ impl QueuedReview {
         let body =
             marker.stamp(&format!("**{} {}.**\n\n{}", self.agent, self.conclusion, tame(&self.text, true)));
         let stamped = |line: &NewLineComment| {
-            NewLineComment::new(line.path.clone(), line.line, marker.stamp(&tame(&line.body, true)))
+            let mut line = line.clone();
+            line.body = marker.stamp(&tame(&line.body, true));
+            line
         };
         (body, self.lines.iter().map(stamped).collect())
     }

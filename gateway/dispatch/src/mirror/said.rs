@@ -1,8 +1,8 @@
 //! One thing that somebody said on the forge, whichever way it reached us.
 
 use chrono::{DateTime, Utc};
-use hopgate_forge_mirror::model::{Comment, Issue, Review, ReviewComment};
-use hopgate_ledger::Tx;
+use hopgate_forge_mirror::model::{Comment, Issue, Line, Review, ReviewComment};
+use hopgate_ledger::{DiffLine, Tx};
 use hopgate_tasks::text;
 
 use crate::forge::Speaker;
@@ -31,6 +31,8 @@ pub(super) struct Part {
     /// What goes before it, and before a task in it: the file and line.
     pub(super) lead: String,
     pub(super) text: String,
+    /// Where it stands, if it is a line comment.
+    pub(super) line: Option<DiffLine>,
 }
 
 /// Names what was said. Ids start again on a reinstalled forge, so the time is part of the name.
@@ -45,14 +47,19 @@ impl Said {
         Self::of(
             Kind::Opening,
             speaker,
-            Part { source, comment: None, lead: String::new(), text: issue.body.clone() },
+            Part { source, comment: None, lead: String::new(), line: None, text: issue.body.clone() },
         )
     }
 
     pub(super) fn comment(speaker: Speaker, comment: &Comment) -> Self {
         let source = source("comment", comment.id, comment.created_at);
-        let part =
-            Part { source, comment: Some(comment.id), lead: String::new(), text: comment.body.clone() };
+        let part = Part {
+            source,
+            comment: Some(comment.id),
+            lead: String::new(),
+            line: None,
+            text: comment.body.clone(),
+        };
         Self::of(Kind::Comment, speaker, part)
     }
 
@@ -62,7 +69,7 @@ impl Said {
         Self::of(
             Kind::Review,
             speaker,
-            Part { source, comment: None, lead: String::new(), text: review.body.clone() },
+            Part { source, comment: None, lead: String::new(), line: None, text: review.body.clone() },
         )
     }
 
@@ -84,6 +91,10 @@ impl From<&ReviewComment> for Part {
             comment: Some(line.id),
             lead: format!("On {}: ", text::line(&line.place(), 500)),
             text: line.body.clone(),
+            line: Some(match line.line {
+                Line::Old(number) => DiffLine::new(line.path.clone(), number, true),
+                Line::New(number) => DiffLine::new(line.path.clone(), number, false),
+            }),
         }
     }
 }

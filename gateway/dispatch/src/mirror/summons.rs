@@ -33,7 +33,43 @@ pub(super) fn summonses_in(
     text: &str,
     author: Option<&str>,
 ) -> Vec<hopgate_forge_mirror::Summons> {
-    let listed = config.rules.agents.iter().filter(|agent| agent.listed).map(|agent| agent.name.clone());
+    summonses_among(config, &[], text, author)
+}
+
+/// Like [`summonses_in`], where these agents that are not listed count too.
+///
+/// A forge offers accounts' names after an `@`, so the name of an agent's account summons it as well.
+pub(super) fn summonses_among(
+    config: &Config,
+    unlisted: &[String],
+    text: &str,
+    author: Option<&str>,
+) -> Vec<hopgate_forge_mirror::Summons> {
     let in_quotes = config.forge.as_ref().is_some_and(|forge| forge.settings().summon_in_quotes);
-    Summons::new(listed.collect(), in_quotes).read(text, author)
+    let roster = config.forge.as_ref().and_then(|forge| forge.last_roster());
+    let mut accounts = Vec::from_iter(roster.iter().flat_map(|roster| roster.accounts()));
+    accounts.retain(|(_, login)| config.rules.agent(login).is_err());
+    let names = listed(config)
+        .into_iter()
+        .chain(unlisted.iter().cloned())
+        .chain(accounts.iter().map(|(_, login)| login.clone()));
+
+    let mut found: Vec<hopgate_forge_mirror::Summons> = Vec::new();
+    for mut summons in Summons::new(names.collect(), in_quotes).read(text, author) {
+        if let Some((agent, _)) = accounts.iter().find(|(_, login)| *login == summons.agent) {
+            summons.agent.clone_from(agent);
+        }
+        match found.iter_mut().find(|earlier| earlier.agent == summons.agent) {
+            _ if author == Some(&summons.agent) => {}
+            Some(earlier) if earlier.task == summons.task => {}
+            Some(earlier) => earlier.task.extend(["\n\n", &summons.task]),
+            None => found.push(summons),
+        }
+    }
+    found
+}
+
+/// The names of the agents that anyone may be told of.
+pub(super) fn listed(config: &Config) -> Vec<String> {
+    config.rules.agents.iter().filter(|agent| agent.listed).map(|agent| agent.name.clone()).collect()
 }

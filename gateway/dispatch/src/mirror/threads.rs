@@ -3,7 +3,11 @@
 //! Invariant: an issue's number means something only in the repository that has the name now. A repository that
 //! is deleted and made again starts its numbers again, so its id is [claimed](claim) before a number is looked up.
 
-use hopgate_forge_mirror::{Marker, model::Issue, render};
+use hopgate_forge_mirror::{
+    Marker,
+    model::{Issue, IssueState},
+    render,
+};
 use hopgate_ledger::{
     AuditEntry, AuditKind, Notice, Place, PlacedIssue, Repository, Thread, Tx, forge::Opening,
 };
@@ -42,7 +46,7 @@ pub(super) fn place_of(settings: &ForgeSettings, roster: &Roster, issue: &Issue)
     let repo = &issue.item.repo;
     Place {
         repository: (*repo != settings.audit()).then(|| Repository::Forge(repo.clone())),
-        git_ref: None,
+        git_ref: issue.branch.clone().filter(|_| *repo != settings.audit()),
         issue: Some(PlacedIssue { item: issue.item.clone(), repo_id: issue.repo_id, url: issue.url.clone() }),
         untrusted: roster.speaker(&issue.user, &issue.body) == Speaker::Stranger,
     }
@@ -68,14 +72,44 @@ pub(super) fn enter(
         (None, Some(waiting)) if waiting.issue.is_none() => bind(rules, tx, &waiting.id, issue)?,
         (None, _) => {
             let place = place_of(settings, roster, issue);
-            let untrusted = place.untrusted || pulled_for.is_some_and(|origin| origin.untrusted);
-            threads::create(tx, Place { untrusted, ..place }, None)?
+            let untrusted = place.untrusted || pulled_for.as_ref().is_some_and(|origin| origin.untrusted);
+            let mut thread = threads::create(tx, Place { untrusted, ..place }, None)?;
+            if let Some(origin) = pulled_for.filter(|_| issue.is_pull()) {
+                thread.origin = Some(origin.id);
+                tx.save_thread(&thread)?;
+            }
+            thread
         }
     };
     if tx.opening(&thread.id)?.is_none() {
         keep_opening(rules, tx, &thread, issue, false)?;
     }
     Ok(thread)
+}
+
+/// The thread whose tasks, sessions and branch serve what is said in `here`, which `is_open` or not.
+///
+/// A pull request and the issue that it was made for are one piece of work. It is on its own only while it is open
+/// and its issue has started over, or while a task of its own is open, as one that a client has sent there.
+pub(super) fn working(tx: &Tx, here: &Thread, is_open: bool) -> Result<Thread> {
+    let origin = here.origin.as_deref().map(|id| tx.thread(id)).transpose()?.flatten();
+    let Some(origin) = origin.filter(|it| it.issue.is_some() && it.forge_repo() == here.forge_repo()) else {
+        return Ok(here.clone());
+    };
+    let is_left = is_open && tx.processed(&left_behind(here))?.is_some();
+    Ok(if is_left || !tx.open_thread_tasks(&here.id)?.is_empty() { here.clone() } else { origin })
+}
+
+/// Like [`working`], if the issue has a thread.
+pub(super) fn working_at(tx: &Tx, issue: &Issue) -> Result<Option<Thread>> {
+    tx.thread_by_item(&issue.item)?
+        .map(|here| working(tx, &here, issue.state == IssueState::Open))
+        .transpose()
+}
+
+/// The source that marks a pull request whose issue has started over.
+pub(super) fn left_behind(pull: &Thread) -> String {
+    format!("left-behind:{}", pull.id)
 }
 
 /// Stores the issue's present title and body as the thread's opening.

@@ -1,6 +1,6 @@
 //! The agents' tools that read from and write to the forge. Policy has allowed each call before it gets here.
 //!
-//! Invariant: a tool reaches only its own thread's repository, and nothing that it writes summons.
+//! Invariant: a tool writes only to its own thread's repository, and nothing that it writes summons.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -25,6 +25,7 @@ use serde_json::{Map, Value, json};
 use super::{
     briefing,
     outgoing::{Outgoing, lane},
+    read_issue,
     review::{Conclusion, QueuedReview, ReviewOutcome},
     service::Mirror,
 };
@@ -54,6 +55,7 @@ pub(crate) fn tools(config: &Config, thread: &Thread) -> Vec<Tool> {
             &["text"],
             json!({ "text": string }),
         ));
+        tools.push(tool("read_issue", "Gives another issue's text and conversation. `repo` is owner/name, and by default this thread's.", &["number"], json!({ "number": { "type": "integer" }, "repo": string }),));
         tools.push(tool(
             "open_issue",
             "Opens a child issue with a task for an agent, and returns without waiting for it. This is a hop.",
@@ -91,6 +93,9 @@ pub(crate) async fn call(turn: &LiveTurn, name: &str, arguments: Map<String, Val
     let done = match name {
         "comment" => comment(turn, arguments).await,
         "open_issue" => open_issue(turn, arguments).await,
+        "read_issue" => {
+            turn.run.on_forge(async { read_issue::read(turn, mirror, read(turn, arguments)?).await }).await
+        }
         "read_pull_request" => turn.run.on_forge(read_pull_request(turn, mirror, arguments)).await,
         "review" => turn.run.on_forge(review(turn, mirror, arguments)).await,
         _ => return None,
@@ -125,7 +130,7 @@ async fn record(turn: &LiveTurn, did: &'static str, words: String, outgoing: Out
         }
         let entry = AuditEntry::new(&task.thread, AuditKind::Comment, &task.worker, &json!({ "did": did }));
         tx.audit(entry.about(&task.id).saying(Some(text::cut(&words, LONGEST_SAID))))?;
-        Ok(tx.enqueue(&lane(&task.thread), &outgoing)?)
+        Ok(tx.enqueue(&lane(task.shown_in()), &outgoing)?)
     });
     Ok(recorded.await?)
 }
@@ -323,7 +328,7 @@ async fn require_lines(mirror: &Mirror, pull: &Pull, lines: &[NewLineComment]) -
 async fn delivery_of(turn: &LiveTurn, review: &QueuedReview) -> ReviewOutcome {
     loop {
         tokio::time::sleep(Duration::from_millis(100)).await;
-        let (review, thread) = (review.clone(), turn.task.thread.clone());
+        let (review, thread) = (review.clone(), turn.task.shown_in().to_owned());
         // The review is queued whatever this read says, so its failure must not make the agent send another.
         if let Ok(Some(outcome)) = turn.store.read(move |tx| review.outcome(tx, &thread)).await {
             return outcome;

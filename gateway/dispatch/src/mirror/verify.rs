@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use hopgate_forge_mirror::{ForgeError, Marker, render::Status};
 use hopgate_ledger::{AuditEntry, AuditKind, ItemRef, Thread};
-use hopgate_tasks::text;
+use hopgate_tasks::{audit::detail, text};
 
 use super::{
     comment_record::{CommentAction, CommentRecord},
@@ -42,7 +42,13 @@ struct Known {
 pub(crate) async fn verify(store: &Store, thread: &Thread, entries: &[AuditEntry]) -> Vec<Discrepancy> {
     let Some(mirror) = Mirror::current(store) else { return Vec::new() };
     // People edit their comments all day, and where no agent was ever asked that is no finding.
-    if !entries.iter().any(|entry| entry.is(AuditKind::Admission) || restored::is_of_an_unknown_task(entry)) {
+    let has_task = |entry: &AuditEntry| {
+        // A pull request shows the tasks of the thread that it was made for.
+        let is_shown = thread.origin.is_some()
+            && detail(entry).is_some_and(|it: CommentRecord| it.did == CommentAction::Wrote);
+        entry.is(AuditKind::Admission) || is_shown || restored::is_of_an_unknown_task(entry)
+    };
+    if !entries.iter().any(has_task) {
         return Vec::new();
     }
     let Some(item) = thread.item() else {
@@ -80,7 +86,7 @@ async fn compare(mirror: &Mirror, thread: &Thread, item: &ItemRef, seen: u64) ->
         .collect();
 
     // Read after the forge, so that the ledger knows of every write that the forge has shown.
-    let (id, markers) = (thread.id.clone(), ours.clone());
+    let (id, origin, markers) = (thread.id.clone(), thread.origin.clone().unwrap_or_default(), ours.clone());
     let read = store.read(move |tx| {
         let mut on_its_way = HashMap::new();
         if tx.next_outbox_entry(&lane(&id))?.is_some() {
@@ -88,9 +94,9 @@ async fn compare(mirror: &Mirror, thread: &Thread, item: &ItemRef, seen: u64) ->
                 on_its_way.extend(tx.forge_post(&id, marker.key())?.map(|post| (*comment, post.digest)));
             }
         }
-        Ok((tx.audit_entries(&id)?, on_its_way))
+        Ok((tx.audit_entries(&id)?, tx.audit_entries(&origin)?, on_its_way))
     });
-    let (entries, on_its_way) = read.await?;
+    let (entries, of_origin, on_its_way) = read.await?;
     let known = known_comments(&entries, seen);
 
     let former = |comment: &Known| comment.issue.filter(|issue| *issue != item.number);
@@ -140,9 +146,9 @@ async fn compare(mirror: &Mirror, thread: &Thread, item: &ItemRef, seen: u64) ->
             .get(id)
             .filter(|_| marker.id_of("status").is_some())
             .and_then(|body| Status::audit_head_in(body));
-        if let Some((seq, hash)) =
-            head.filter(|(seq, hash)| !entries.iter().any(|entry| entry.seq == *seq && entry.hash == *hash))
-        {
+        if let Some((seq, hash)) = head.filter(|(seq, hash)| {
+            !entries.iter().chain(&of_origin).any(|entry| entry.seq == *seq && entry.hash == *hash)
+        }) {
             let problem = format!("audit entry {seq} is not the one that comment {id} vouches for");
             problems.push(Discrepancy::finding(problem, hash));
         }

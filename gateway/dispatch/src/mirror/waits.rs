@@ -10,7 +10,7 @@ use hopgate_ledger::{Task, Tx};
 use hopgate_tasks::{Result, Rules, Wait, lifecycle, rows::load_task};
 use tokio::time::{Instant, sleep};
 
-use super::outgoing::{Outgoing, STATUS_MARKER, lane};
+use super::outgoing::{Outgoing, STATUS_MARKER, is_quiet, lane};
 use crate::{runtime::Scheduler, store::Store};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
@@ -32,7 +32,7 @@ pub(super) fn current(rules: &Rules, tx: &Tx, task: &Task) -> Result<Option<Stri
 pub(super) fn correct(rules: &Rules, tx: &mut Tx, mut task: Task, shown: Option<&str>) -> Result<()> {
     let now = current(rules, tx, &task)?;
     if now.as_deref() != shown {
-        tx.enqueue_once(&lane(&task.thread), &Outgoing::Status { task: task.id.clone() })?;
+        tx.enqueue_once(&lane(task.shown_in()), &Outgoing::Status { task: task.id.clone() })?;
     }
     if task.next.shown_wait != now && !task.state.is_settled() {
         task.next.shown_wait = now;
@@ -66,10 +66,10 @@ async fn stale(store: &Store) -> Result<Vec<String>> {
     }
     let read = store.read(move |tx| {
         let mut stale = Vec::new();
-        for task in tx.open_tasks()? {
+        for task in tx.open_tasks()?.into_iter().filter(|task| !is_quiet(task)) {
             // A comment that is not written yet will be right when it is.
             if current(&config.rules, tx, &task)? != task.next.shown_wait
-                && tx.forge_post(&task.thread, Marker::new(STATUS_MARKER, &task.id).key())?.is_some()
+                && tx.forge_post(task.shown_in(), Marker::new(STATUS_MARKER, &task.id).key())?.is_some()
             {
                 stale.push(task.id);
             }

@@ -108,7 +108,7 @@ async fn thread(turn: &LiveTurn) -> Result<Thread, String> {
 
 /// The issue and all that was said.
 async fn read_thread(turn: &LiveTurn) -> ToolReply {
-    let issue = mirror::brief(&turn.store, &thread(turn).await?, true).await;
+    let issue = mirror::brief(&turn.store, &turn.task, &thread(turn).await?, true).await;
     let id = turn.task.thread.clone();
     let read = turn.store.read_retrying(move |tx| transcript::read(tx, &id, 0, THREAD_SIZE, |_| true));
     let (said, cut_short) = read.await.map_err(|error| error.to_string())?;

@@ -33,7 +33,7 @@ pub(super) async fn brief(
         return Ok(());
     }
     let seen = launch.session.as_ref().map(|(_, seen)| *seen).filter(|_| !needs.history);
-    let issue = run.on_forge(mirror::brief(store, &launch.thread, seen.is_none())).await;
+    let issue = run.on_forge(mirror::brief(store, task, &launch.thread, seen.is_none())).await;
     let (own, budget) = (task.clone(), config.rules.limits.briefing_size);
     let (said, cut_short) =
         store.read_retrying(move |tx| transcript::for_turn(tx, &own, seen, budget)).await?;
@@ -58,6 +58,9 @@ pub(super) async fn brief(
         parts.push(folders.to_owned());
         parts.extend(turn.read_only.then(|| "The workspace is read-only for this request.".to_owned()));
     }
+    if needs.briefing && !task.terms.lines.is_empty() {
+        parts.push("Your answer is also posted at each line that the request names. To say something at one alone, start a paragraph with its `PATH:LINE`.".into());
+    }
     parts.extend([instruction, launch.resume_prompt.clone().unwrap_or_default()]);
     if needs.briefing {
         parts.push(format!(
@@ -80,7 +83,10 @@ fn introduction(agents: &[Arc<Agent>], agent: &Agent, launch: &Launch) -> String
         if launch.thread.repo.is_some() {
             out += " Your working folder is a checkout of the thread's branch. You may commit, and merge or \
                     rebase onto the remote's branches, which are fresh under `origin/`. You cannot push: when you \
-                    are done, the gateway pushes your commits, and one more with what you left uncommitted.";
+                    are done, the gateway pushes your commits, and one more with what you left uncommitted. Give that \
+                    one's subject in your answer, on a line that starts with `COMMIT_SUBJECT:`. Your answer also \
+                    becomes the pull request's text, so say what you changed and why. If its title no longer fits \
+                    the whole change, give a new one on a line that starts with `PULL_TITLE:`.";
         }
         out += " Files that you leave in /output go to your caller, and are attached to your answer in the thread.";
     }

@@ -106,6 +106,9 @@ async fn work(turns: &Arc<Turns>, run: &Run, mut launch: Launch) -> Result<()> {
     let agent = &turns.store.config().agent(&launch.task.worker)?;
     let (ending, last) = take_turns(turns, run, agent, &mut launch).await?;
     let commits = agent.can_edit(&launch.thread) && !launch.task.terms.read_only;
+    if commits && run.cancel.is_cancelled() {
+        Box::pin(changes::set_aside::after_cancel(&turns.changes, &run.task)).await?;
+    }
     let (id, resume_prompt) = (run.task.clone(), launch.resume_prompt.clone());
     let own = Arc::clone(turns);
     let concluded = turns.store.write_retrying(move |rules, tx| {

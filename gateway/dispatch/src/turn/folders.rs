@@ -49,7 +49,9 @@ pub(super) async fn make(
     (turn.home, turn.workspace) = (seat.join("home"), changes::workspace(changes, &launch.task));
     (turn.input, turn.output) = ((!files.is_empty()).then(|| input.clone()), Some(output.clone()));
     let lasting = [turn.home.clone(), turn.workspace.clone()];
+    let restarted = launch.thread.restarted;
     let make = move || {
+        clear_if_restarted(&seat, restarted)?;
         // A crash leaves the last turn's behind.
         remove_all(&scratch)?;
         lasting.iter().chain([&output]).try_for_each(fs::create_dir_all)?;
@@ -60,6 +62,17 @@ pub(super) async fn make(
         Ok(Scratch { folder: scratch, snapshot: None })
     };
     tokio::task::spawn_blocking(make).await?
+}
+
+/// Empties a seat that was last used before its thread started over.
+fn clear_if_restarted(seat: &Path, restarted: u64) -> io::Result<()> {
+    let marker = seat.join("restarted");
+    if restarted == 0 || fs::read_to_string(&marker).is_ok_and(|seen| seen == restarted.to_string()) {
+        return Ok(());
+    }
+    remove_all(seat)?;
+    fs::create_dir_all(seat)?;
+    fs::write(marker, restarted.to_string())
 }
 
 /// What a turn has left in its output folder.

@@ -6,7 +6,7 @@ use hopgate_tasks::{
     Result, Rules,
     mask::{Screened, WHY_WITHHELD},
     request::name_files,
-    rows::load_task,
+    rows::{load_task, load_thread},
     text,
 };
 
@@ -55,6 +55,13 @@ pub(super) async fn gather(store: &Store, run: &Run, agent: &Agent, launch: &Lau
     {
         let Rules { limits, masker, .. } = &store.config().rules;
         let mut found = run.on_forge(mirror.attachments(&item, limits.artifact_size)).await;
+        if let Some(id) = launch.task.terms.shown_in.clone()
+            && let Some(pull) = store.read_retrying(move |tx| load_thread(tx, &id)).await?.item()
+        {
+            let room =
+                limits.artifact_size - found.files.iter().map(|it| it.file.content.len()).sum::<usize>();
+            found.extend(run.on_forge(mirror.attachments(&pull, room)).await);
+        }
         for attached in found.files.extract_if(.., |it| masker.screen(&mut it.file) == Screened::Withheld) {
             let name = text::line(&masker.mask(&attached.file.name), 200);
             found

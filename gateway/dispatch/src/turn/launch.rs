@@ -18,10 +18,11 @@ pub(super) struct Launch {
 
 impl Launch {
     pub(super) fn load(tx: &Tx, task: Task, resume_prompt: Option<String>) -> Result<Self> {
+        let thread = load_thread(tx, &task.thread)?;
         Ok(Self {
-            thread: load_thread(tx, &task.thread)?,
             requests: tx.requests(&task.id)?,
-            session: tx.session(&task.thread, &task.seat())?,
+            session: tx.session(&task.thread, &task.seat())?.filter(|(_, seen)| *seen >= thread.restarted),
+            thread,
             chain_hops: tx.chain_hops(&task.chain)?,
             task,
             resume_prompt,

@@ -76,7 +76,7 @@ impl Prepared {
                 entered = environment::enter(&turns.environments, run, sources, needs.environment, &mut turn)
                     .await?;
             }
-            entered.briefing += &format!(" {}", ready.notes.join(" "));
+            entered.briefing = format!("{} {} {}", ready.standing, entered.briefing, ready.notes.join(" "));
             if entered.snapshot.is_some() {
                 changes::checkout(&turns.changes, &turn.workspace).exclude().await?;
             }

@@ -101,6 +101,9 @@ impl<'a, 't> Advance<'a, 't> {
             let task = load_task(self.tx, &step.task)?;
             if task.state.is_settled() {
                 self.record.steps.retain(|other| other.id != step.id);
+                if task.outcome == Some(Outcome::Canceled) && !task.terms.read_only {
+                    self.record.canceled = Some(task.id.clone());
+                }
                 let mut answer = answer_of(self.tx, &task)?;
                 if let (Answer::Said { text, .. }, None) = (&mut answer, self.record.review_loop())
                     && task.note.contains(SIDE_BRANCH)
@@ -167,6 +170,10 @@ impl<'a, 't> Advance<'a, 't> {
         origin.step.seat = Some(if seat.len() > LONGEST_SEAT { text::digest([seat]) } else { seat });
         (origin.step.read_only, origin.step.keep_local) =
             (ask.read_only, self.record.review_loop().is_some());
+        let canceled = self.record.canceled.as_ref().map(|id| load_task(self.tx, id)).transpose()?;
+        if !ask.read_only && canceled.is_some_and(|step| step.terms.seat == origin.step.seat) {
+            origin.step.resumes = self.record.canceled.take();
+        }
         let step = self.submit(request, origin)?;
         self.note(&format!("`{}` goes to {}, as task {}.", ask.name, step.agent, step.id))?;
         self.relay(&ask.name, "is asked", &ask.prompt)?;

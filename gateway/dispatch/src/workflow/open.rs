@@ -77,13 +77,18 @@ fn review_loop(
     let is_own_word = tx.requests(&task.id)?.first().is_some_and(|asked| asked.message_id.is_some());
     let merge_by = (may_merge && is_own_word && given.merge == Some(true)).then(|| caller.id.clone());
 
-    let earlier: Option<Record> = tx.latest_workflow_run(&task.thread, &task.worker)?;
+    let mut earlier: Option<Record> = tx.latest_workflow_run(&task.thread, &task.worker)?;
+    let began = earlier.as_ref().map(|earlier| tx.task(earlier.id())).transpose()?.flatten();
+    let restarted = load_thread(tx, &task.thread)?.restarted;
+    let is_void = earlier.take_if(|_| began.is_some_and(|first| first.audit_seq < restarted)).is_some();
     let saved = earlier.as_ref().and_then(Record::review_loop);
     let note = after_resume(request);
     let is_retry = saved.is_some_and(|saved| saved.goal() == request.trim())
         && earlier.as_ref().is_some_and(|earlier| !matches!(earlier.halt, Some(Halt::Done)));
-    let resumes = saved.is_some() && (options.resume || note.is_some() || is_retry);
-    if options.resume && saved.is_none() {
+    // What is said to a loop on its own pull request is feedback on that.
+    let is_feedback = task.terms.shown_in.is_some() && saved.is_some_and(|saved| !saved.summary().merged);
+    let resumes = saved.is_some() && (options.resume || note.is_some() || is_retry || is_feedback);
+    if (options.resume || (is_void && note.is_some())) && saved.is_none() {
         return Err(Error::Invalid("this thread has no loop to resume; start one with a goal".into()));
     }
     if let Some(saved) = saved.filter(|_| resumes) {

@@ -27,6 +27,9 @@ pub(super) struct Record {
     pub(super) merge_by: Option<String>,
     /// Whether the thread's branch holds only what an earlier loop has merged.
     pub(super) follows_merge: bool,
+    /// The last step that was canceled. The next one in its seat starts from its edits.
+    #[serde(default)]
+    pub(super) canceled: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -71,6 +74,7 @@ impl Record {
             options: Options::default(),
             merge_by: None,
             follows_merge: false,
+            canceled: None,
         }
     }
 

@@ -2,11 +2,13 @@
 
 mod dry_run;
 mod flags;
+mod origin;
 mod plan_file;
 
 use std::{path::Path, process::ExitCode};
 
 use anyhow::bail;
+pub(super) use flags::Flags;
 use hopgate_agent_cards::{
     TaskOptions,
     v1::{Artifact, ListTasksResponse, Message, Part, PartContent, Role, Task, TaskState},
@@ -26,7 +28,6 @@ use crate::{
     config::{BUILT_IN_LOOP, ConfigError},
     terminal::inert,
 };
-pub(super) use flags::Flags;
 
 /// `metadata.hopgate.options` of a loop's message.
 #[derive(Serialize)]
@@ -155,10 +156,14 @@ impl Flags {
                     foreground: is_own_gateway,
                     settings: &request.settings,
                 };
-                let mut options = TaskOptions::default();
-                (options.repo, options.options) = (request.repo, Some(serde_json::to_value(fields)?));
-                options.attach(&mut request.message);
-                Follower::send(client, request.message).await?
+                let (fields, message) = (serde_json::to_value(fields)?, &request.message);
+                let send = async |repo| {
+                    let (mut options, mut message) = (TaskOptions::default(), message.clone());
+                    (options.repo, options.options) = (repo, Some(fields.clone()));
+                    options.attach(&mut message);
+                    Ok(Follower::send(client.clone(), message).await?)
+                };
+                origin::send(target, request.repo, send).await?
             }
         };
         let mut sync = |artifact: &Artifact| request.plan.as_mut()?.sync(text_of(artifact, "plan.md")?);
@@ -195,16 +200,18 @@ impl Flags {
             Some(task) => (Metadata::of(task).agent, task.context_id.as_str()),
             None => (BUILT_IN_LOOP.into(), id),
         };
+        let on_forge = origin::name_of(repo.as_deref()).await;
         let (mut token, mut latest) = (String::new(), None::<Task>);
         loop {
             let query = [("contextId", context), ("pageSize", "100"), ("pageToken", &token)];
             let page: ListTasksResponse = serde_json::from_value(
                 target.call(Method::GET, &["agents", &agent, "tasks"], &query).await?,
             )?;
-            let fitting = page
-                .tasks
-                .into_iter()
-                .filter(|task| repo.as_ref().is_none_or(|repo| Metadata::of(task).repo == *repo));
+            let fitting = page.tasks.into_iter().filter(|task| {
+                repo.as_ref().is_none_or(|repo| {
+                    [Some(repo), on_forge.as_ref()].contains(&Some(&Metadata::of(task).repo))
+                })
+            });
             // Ids sort in the order of admission.
             latest = fitting.chain(latest).max_by(|one, other| one.id.cmp(&other.id));
             token = page.next_page_token;

@@ -25,7 +25,7 @@ pub use self::{
     rehearsal::rehearse,
     report::Summary,
     settings::{LoopSettings, Role, branch_name},
-    verdict::commit_subject,
+    verdict::{commit_subject, pull_title, without_suggestions},
 };
 use crate::{
     Answer, Ask, Change, Command, Effect, Event, Evidence, Invalid, Pull,

@@ -56,7 +56,6 @@ impl Loop {
         parts.join("\n\n")
     }
 
-    /// The first line of an implementer's prompt is the commit's subject where it suggests none.
     fn opening(&self) -> String {
         let opening = match self.phase {
             Phase::Plan => "You are the planner. Write the plan for a change to this repository.",
@@ -123,7 +122,7 @@ impl Loop {
                 "Before you start, sort the plan's checks into those that are runnable here and those that are blocked, \
                  with the cause. Then edit the files and run the runnable checks. The gateway commits for you. If the \
                  plan has to change, return all of it {returned}, with every heading kept.\n\n\
-                 You may suggest a commit subject, on a line that starts with `{SUBJECT}`. End your answer with a \
+                 Say what this turn changed as a commit subject, on a line that starts with `{SUBJECT}`. End your answer with a \
                  section `## Closeout` for the whole change, with a line for each of `{}`. Write \"none\" where there \
                  is nothing, and claim only what you saw.",
                 closeout::LABELS.join("`, `")

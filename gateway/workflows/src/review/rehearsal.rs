@@ -56,7 +56,7 @@ fn outcome(run: &Loop, effect: &Effect, branch: &str) -> Event {
         }
         Effect::Inspect => {
             let head = format!("COMMIT-{}", run.rounds.done + 1);
-            Event::Inspected(Change { head, start: "START".into(), diff: "(the diff)".into() })
+            Event::Inspected(Change::new(head, "START".into(), "(the diff)".into()))
         }
         Effect::Check { .. } => Event::Checked(Evidence { passed: true, output: "(its output)".into() }),
         Effect::Publish { .. } => Event::Published(Some(Pull { number: 1, url: String::new() })),

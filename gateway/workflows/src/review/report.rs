@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Loop, LoopSettings, Phase, rounds::flag};
+use super::{Loop, LoopSettings, Phase, rounds::flag, verdict::without_suggestions};
 use crate::{
     Pull,
     markdown::{abridged, fenced, first_line, quoted, section},
@@ -52,7 +52,8 @@ impl Loop {
     }
 
     pub(super) fn title(&self) -> String {
-        self.work.subject.clone().unwrap_or_else(|| first_line(&self.goal, 72))
+        let of_commits = Some(self.work.change.title.clone()).filter(|title| !title.is_empty());
+        self.work.subject.clone().or(of_commits).unwrap_or_else(|| first_line(&self.goal, 72))
     }
 
     /// The closeout comes last and the rest is quoted, so that an open fence can swallow no section.
@@ -64,6 +65,10 @@ impl Loop {
             format!("## Goal\n\n{}", quoted(&abridged(&self.goal, 4 << 10))),
             format!("## Constraints acknowledged\n\n{constraints}"),
         ];
+        if !self.work.change.subjects.is_empty() {
+            let subjects = self.work.change.subjects.iter().map(|subject| format!("- {subject}"));
+            parts.insert(0, format!("## Change\n\n{}", quoted(&Vec::from_iter(subjects).join("\n"))));
+        }
         parts.push(match self.approval() {
             None => format!("## Review\n\nNot approved yet: round {} is under review.", self.rounds.done + 1),
             Some(review) => {
@@ -75,7 +80,7 @@ impl Loop {
                     review.head,
                     self.rounds.done,
                     if review.refusals > 0 { flag(review.refusals) } else { String::new() },
-                    quoted(&abridged(briefing, 12 << 10)),
+                    quoted(&abridged(&without_suggestions(briefing), 12 << 10)),
                 )
             }
         });

@@ -10,6 +10,7 @@ pub(super) const PLAN_REJECTED: &str = "PLAN_STATUS: changes_requested";
 pub(super) const CHANGE_APPROVED: &str = "MERGE_DECISION: APPROVE";
 pub(super) const CHANGE_REJECTED: &str = "MERGE_DECISION: REQUEST_CHANGES";
 pub(super) const SUBJECT: &str = "COMMIT_SUBJECT:";
+const TITLE: &str = "PULL_TITLE:";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 pub(super) enum Verdict {
@@ -37,9 +38,40 @@ pub(super) fn read(answer: &str, approval: &str) -> (Verdict, String) {
 
 /// The commit subject that an answer suggests with a line `COMMIT_SUBJECT: …`, cut to 72 characters.
 pub fn commit_subject(answer: &str) -> Option<String> {
+    suggestion(answer, SUBJECT)
+}
+
+/// The title that an answer suggests for its pull request with a line `PULL_TITLE: …`, cut to 72 characters.
+pub fn pull_title(answer: &str) -> Option<String> {
+    suggestion(answer, TITLE)
+}
+
+fn suggestion(answer: &str, marker: &str) -> Option<String> {
     let answer = normalize(answer);
-    let subject = own_lines(&answer).filter_map(|(_, line)| line.strip_prefix(SUBJECT)).last()?;
-    Some(first_line(subject, 72)).filter(|subject| !subject.is_empty())
+    let words = own_lines(&answer).filter_map(|(_, line)| after_marker(line, marker)).last()?;
+    Some(first_line(words, 72)).filter(|words| !words.is_empty())
+}
+
+/// Models often make a marker bold, or an item of a list.
+fn after_marker<'a>(line: &'a str, marker: &str) -> Option<&'a str> {
+    let rest = line.trim_start_matches(['*', '-', ' ']).strip_prefix(marker.trim_end_matches(':'))?;
+    Some(rest.trim_start_matches('*').strip_prefix(':')?.trim_matches(['*', ' ']))
+}
+
+/// An answer without the lines that suggest a commit's subject or a pull request's title.
+pub fn without_suggestions(answer: &str) -> String {
+    if !answer.contains("COMMIT_SUBJECT") && !answer.contains("PULL_TITLE") {
+        return answer.into();
+    }
+    let answer = normalize(answer);
+    let (mut kept, mut from) = (String::new(), 0);
+    for (start, line) in own_lines(&answer) {
+        if after_marker(line, SUBJECT).or(after_marker(line, TITLE)).is_some() {
+            kept += slice(&answer, from..start);
+            from = slice(&answer, start..answer.len()).find('\n').map_or(answer.len(), |end| start + end + 1);
+        }
+    }
+    normalize(&(kept + slice(&answer, from..answer.len())))
 }
 
 #[cfg(test)]

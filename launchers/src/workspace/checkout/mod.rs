@@ -30,6 +30,7 @@ use super::{
     inside,
     lock::lock,
     store,
+    unfinished::Unfinished,
 };
 use crate::{Sandbox, sandbox::Confined};
 
@@ -124,6 +125,25 @@ impl Checkout {
     pub async fn reset(&self, branch: &Branch) -> Result<(), GitError> {
         let _lock = lock(&self.own).await;
         self.force(&branch.path, &branch.head().await?).await
+    }
+
+    /// Keeps what a turn has left in it under `key`, off the branch, and moves it to the branch's tip. Safe to repeat.
+    pub async fn set_aside(&self, branch: &Branch, key: &str) -> Result<(), GitError> {
+        let work = self.work(branch).await?;
+        if let Some(change) = &work.change {
+            branch.keep_unfinished(key, change).await?;
+        }
+        if work.is_untouched { Ok(()) } else { self.reset(branch).await }
+    }
+
+    /// Gives it the files and commits that were set aside under `key`, in place of whatever it holds.
+    pub async fn resume(&self, branch: &Branch, key: &str) -> Result<(), GitError> {
+        let Some(Unfinished { handed, tip, tree }) = branch.unfinished(key).await? else { return Ok(()) };
+        let _lock = lock(&self.own).await;
+        let mut state = State::read(&self.own).unwrap_or_default();
+        (state.source, state.commit, state.phase) =
+            (branch.path.clone(), handed, Phase::Resuming { tip, tree });
+        self.complete(state).await.map(drop)
     }
 
     /// Makes it a commit of the mirror, whatever it holds. Nothing can be committed from such a checkout.
@@ -224,13 +244,18 @@ impl Checkout {
             blocking(move || inside::remove(&path, ".git")).await?;
         }
         self.configure(&state.source).await?;
-        let (source, commit) = (state.source.clone(), state.commit.clone());
+        let (source, mut commit) = (state.source.clone(), state.commit.clone());
         match &state.phase {
             Phase::Whole => return Ok(state),
             Phase::Moving => self.write_files(&state, &commit, is_new).await?,
             Phase::Carrying(tree) => {
                 self.write_files(&state, tree, is_new).await?;
                 self.read_tree(&source, &commit).await?;
+            }
+            Phase::Resuming { tip, tree } => {
+                self.write_files(&state, tree, is_new).await?;
+                self.read_tree(&source, tip).await?;
+                commit.clone_from(tip);
             }
             Phase::Converting => {
                 self.read_tree(&source, &commit).await?;
@@ -245,6 +270,9 @@ impl Checkout {
             git_folder::borrow_objects(&own, &source)
         })
         .await?;
+        if matches!(state.phase, Phase::Resuming { .. }) {
+            self.read_tree(&state.source, &state.commit).await?;
+        }
         (state.phase, state.is_masked) = (Phase::Whole, false);
         state.write(&self.own)?;
         Ok(state)

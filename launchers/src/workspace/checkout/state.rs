@@ -38,6 +38,8 @@ pub(super) enum Phase {
     Moving,
     /// The files are being made those of this tree: the commit's, with an unfinished turn's changes.
     Carrying(String),
+    /// The same, and the agent's branch is being put at `tip`, which has that turn's own commits.
+    Resuming { tip: String, tree: String },
     /// The files are right, and `.git` is being made anew.
     Converting,
 }

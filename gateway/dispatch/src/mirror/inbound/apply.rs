@@ -6,28 +6,30 @@
 
 use std::sync::Arc;
 
-use hopgate_forge_mirror::{Summons, SummonsRules, commands, model::Issue, summonses};
-use hopgate_ledger::{AuditEntry, AuditKind, Outcome, RepoId, Thread, Tx, forge::Opening, now};
-use hopgate_tasks::{
-    Request, Result, Rules, admission,
-    audit::{GATEWAY, LONGEST_SAID},
-    text,
+use hopgate_forge_mirror::{
+    Command, commands,
+    model::{Issue, IssueState},
 };
-use serde::Serialize;
+use hopgate_ledger::{AuditEntry, AuditKind, RepoId, Thread, Tx, forge::Opening, now};
+use hopgate_tasks::{
+    Request, Result, Rules,
+    audit::{GATEWAY, LONGEST_SAID},
+    control, rights, text,
+};
 use serde_json::json;
 
 use super::{
     clock::{self, Timing, Written},
-    commands::run_command,
     event::{Assigned, IssueEvent},
-    requester::Requester,
+    facts::Facts,
+    requester::{Mention, Requester},
 };
 use crate::{
     config::Config,
-    forge::{Connection, Roster, Speaker},
+    forge::{Connection, Fallible, Roster, Speaker},
     mirror::{
         briefing::STRANGERS_WORDS,
-        comment_record::{CommentAction, CommentRecord},
+        comment_record::CommentRecord,
         outgoing::notice,
         said::{Kind, Said},
         service::Mirror,
@@ -49,13 +51,15 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub(super) async fn apply(mut self, mirror: &Mirror) -> Result<()> {
+    pub(super) async fn apply(mut self, mirror: &Mirror) -> Fallible<()> {
         let (config, forge) = (mirror.store.config(), Arc::clone(&mirror.forge));
         self.events.retain(|event| is_worth_a_write(&config, event));
         if self.events.is_empty() {
             return Ok(());
         }
-        let lateness = if self.may_reset_hops(mirror).await? { clock::lateness(&forge).await } else { None };
+        let facts = Facts::fetch(mirror, &self.issue, &self.events).await?;
+        let lateness =
+            if self.needs_forge_clock(mirror).await? { clock::lateness(&forge).await } else { None };
         let timing = Timing { received_at: self.received_at, lateness };
         let applied = mirror.store.write(move |rules, tx| {
             // The name has passed to another repository since the claim.
@@ -63,20 +67,33 @@ impl Batch {
                 return Ok(());
             }
             let ledger_ahead = tx.now() - now();
-            let handler =
-                Handler { rules, config: &config, forge: &forge, batch: &self, timing, ledger_ahead };
+            let handler = Handler {
+                rules,
+                config: &config,
+                forge: &forge,
+                batch: &self,
+                facts: &facts,
+                timing,
+                ledger_ahead,
+            };
             self.events.iter().try_for_each(|event| handler.handle(tx, event))
         });
-        applied.await
+        Ok(applied.await?)
     }
 
-    /// Only then is the forge asked for its time.
-    async fn may_reset_hops(&self, mirror: &Mirror) -> Result<bool> {
+    /// Whether it matters when a person spoke: to the hop count, or to an answer that names no approval.
+    async fn needs_forge_clock(&self, mirror: &Mirror) -> Result<bool> {
         if !self.events.iter().any(IssueEvent::needs_forge_clock) {
             return Ok(false);
         }
-        let item = self.issue.item.clone();
-        mirror.store.read(move |tx| Ok(tx.thread_by_item(&item)?.is_some_and(|thread| thread.hops > 0))).await
+        let is_bare =
+            |command: &Command| matches!(command, Command::Approve(id) | Command::Deny(id) if id.is_empty());
+        let answers = |event: &IssueEvent| matches!(event, IssueEvent::Said(said, _) if commands(&said.text()).iter().any(is_bare));
+        let issue = self.issue.clone();
+        let has_hops = mirror
+            .store
+            .read(move |tx| Ok(threads::working_at(tx, &issue)?.is_some_and(|thread| thread.hops > 0)));
+        Ok(self.events.iter().any(answers) || has_hops.await?)
     }
 }
 
@@ -95,6 +112,7 @@ struct Handler<'a> {
     config: &'a Config,
     forge: &'a Connection,
     batch: &'a Batch,
+    facts: &'a Facts,
     timing: Timing,
     ledger_ahead: i64,
 }
@@ -106,9 +124,9 @@ impl Handler<'_> {
                 Ok(said.parts.iter().try_for_each(|part| tx.mark_processed(&part.source, "").map(drop))?)
             }
             IssueEvent::Said(said, written) if tx.processed(&said.source)?.is_none() => {
-                let thread = self.enter(tx)?;
-                handle_text(&self.requester(&thread, &said.speaker, *written), tx, &thread, said)?;
-                self.correct_names(tx, &thread, said)
+                self.as_speaker(tx, &said.speaker, *written, |requester, tx| {
+                    super::text::handle(requester, tx, said)
+                })
             }
             IssueEvent::Edited { now, before } => {
                 let before = tx.processed(&now.source)?.or_else(|| before.clone()).unwrap_or_default();
@@ -126,6 +144,7 @@ impl Handler<'_> {
             {
                 self.assign(tx, assigned)
             }
+            IssueEvent::Closed { source, by } if tx.mark_processed(source, "")? => self.close(tx, by),
             IssueEvent::Touched { comment, how, by } => {
                 if let Some(thread) = tx.thread_by_item(&self.batch.issue.item)? {
                     let detail = json!(CommentRecord {
@@ -139,7 +158,7 @@ impl Handler<'_> {
                 }
                 Ok(())
             }
-            IssueEvent::Said(..) | IssueEvent::Assigned(_) => Ok(()),
+            IssueEvent::Said(..) | IssueEvent::Assigned(_) | IssueEvent::Closed { .. } => Ok(()),
         }
     }
 
@@ -147,26 +166,57 @@ impl Handler<'_> {
         threads::enter(self.rules, tx, self.forge.settings(), &self.batch.roster, &self.batch.issue)
     }
 
-    fn requester<'a>(&'a self, thread: &'a Thread, speaker: &'a Speaker, written: Written) -> Requester<'a> {
+    fn as_speaker(
+        &self,
+        tx: &mut Tx,
+        speaker: &Speaker,
+        written: Written,
+        act: impl FnOnce(&Requester<'_>, &mut Tx) -> Result<()>,
+    ) -> Result<()> {
+        let (here, issue) = (self.enter(tx)?, &self.batch.issue);
+        let thread = threads::working(tx, &here, issue.state == IssueState::Open)?;
         let said_at = self.timing.said_at(written, self.ledger_ahead);
         let written_at = match written {
             Written::AtOpening => self.batch.issue.created_at,
             Written::At(time) => time,
         };
-        Requester {
+        let requester = Requester {
             rules: self.rules,
             config: self.config,
             caller: self.forge.caller(),
+            roster: &self.batch.roster,
+            facts: self.facts,
+            issue,
+            here: &here,
             thread: &thread.id,
             speaker,
             said_at,
             written_at: written_at.timestamp_millis(),
+        };
+        act(&requester, tx)
+    }
+
+    /// Cancels the tasks of an issue that a person has closed, or those that were asked for on such a pull request.
+    fn close(&self, tx: &mut Tx, by: &Speaker) -> Result<()> {
+        let Some(here) = tx.thread_by_item(&self.batch.issue.item)? else { return Ok(()) };
+        let mut open = tx.open_thread_tasks(&here.id)?;
+        if let Some(origin) = &here.origin {
+            open.extend(tx.open_thread_tasks(origin)?.into_iter().filter(|task| task.shown_in() == here.id));
         }
+        open.retain(|task| !task.canceling);
+        let by = by.name().unwrap_or_default();
+        for task in &open {
+            control::cancel(self.rules, tx, &task.id, by)?;
+        }
+        if open.is_empty() {
+            return Ok(());
+        }
+        notice(tx, &here.id, &format!("{by} closed this, so its {} open task(s) are canceled.", open.len()))
     }
 
     /// Gives the issue's text to the agent as its task.
     fn assign(&self, tx: &mut Tx, assigned: &Assigned) -> Result<()> {
-        let Assigned { source, by, agent, written, is_edited } = assigned;
+        let Assigned { source, by, agent, written, is_edited, is_review } = assigned;
         let thread = self.enter(tx)?;
         let Opening { title, body, .. } = tx.opening(&thread.id)?.unwrap_or_default();
         let is_mentioned =
@@ -179,11 +229,24 @@ impl Handler<'_> {
                           ahead, assign it again or write a mention.";
             return notice(tx, &thread.id, advice);
         }
+        if *is_review {
+            let mut request = Request::new(
+                agent,
+                "Review this pull request. Give your verdict and line comments with the `review` tool.",
+            );
+            let skill = self.rules.agent(agent).ok().and_then(|agent| agent.skill("review"));
+            request.skill =
+                skill.map(|it| it.name.clone()).filter(|it| rights::may_use_skill(self.forge.caller(), it));
+            let mention = Mention { is_read_only: true, ..request.into() };
+            return self.as_speaker(tx, by, *written, |requester, tx| requester.summon(tx, source, mention));
+        }
         let mut task = format!("{title}\n\n{body}").trim().to_owned();
         if thread.untrusted {
             task = format!("Work on this issue. {STRANGERS_WORDS}\n{}", text::quote(&task));
         }
-        self.requester(&thread, by, *written).summon(tx, source, Request::new(agent, task))
+        self.as_speaker(tx, by, *written, |requester, tx| {
+            requester.summon(tx, source, Request::new(agent, task).into())
+        })
     }
 
     /// Takes over the issue's present text, and tells the sessions that were briefed with the old one.
@@ -203,85 +266,6 @@ impl Handler<'_> {
         }
         Ok(())
     }
-
-    /// A forge offers accounts' names after an `@`, and only an agent's own name summons it.
-    fn correct_names(&self, tx: &mut Tx, thread: &Thread, said: &Said) -> Result<()> {
-        let accounts = self.batch.roster.accounts().filter(|(_, login)| self.rules.agent(login).is_err());
-        for (agent, login) in accounts.filter(|_| said.speaker.is_person()) {
-            if !summonses(&said.text(), &[login], SummonsRules::default()).is_empty() {
-                let advice = format!(
-                    "`@{login}` is an account, and summons nobody. Write `@{agent}` in a new comment."
-                );
-                return notice(tx, &thread.id, &advice);
-            }
-        }
-        Ok(())
-    }
-}
-
-/// The audit's detail of a text that was read. One that is a comment is read back as a [`CommentRecord`].
-#[derive(Serialize)]
-struct TextRecord<'a> {
-    did: CommentAction,
-    source: &'a str,
-    issue: Option<u64>,
-    comment: Option<u64>,
-    digest: String,
-}
-
-/// Records a new text, then runs its commands and summonses.
-fn handle_text(requester: &Requester<'_>, tx: &mut Tx, thread: &Thread, said: &Said) -> Result<()> {
-    let (mut summonses, mut found_commands) = (Vec::<Summons>::new(), Vec::new());
-    for part in &said.parts {
-        let words = requester.rules.masker.mask(&part.text);
-        tx.mark_processed(&part.source, &words)?;
-        if said.kind != Kind::Opening && !words.trim().is_empty() {
-            let detail = json!(TextRecord {
-                did: CommentAction::Read,
-                source: &part.source,
-                issue: thread.issue,
-                comment: part.comment,
-                digest: text::digest([&words])
-            });
-            let copy = format!("{}{}", part.lead, text::cut(&words, LONGEST_SAID));
-            tx.audit(
-                AuditEntry::new(&thread.id, AuditKind::Comment, requester.name(), &detail).saying(Some(copy)),
-            )?;
-        }
-        for mut summons in summonses_in(requester.config, &words, said.speaker.agent()) {
-            summons.task.insert_str(0, &part.lead);
-            match summonses.iter_mut().find(|earlier| earlier.agent == summons.agent) {
-                Some(earlier) => earlier.task.extend(["\n\n", &summons.task]),
-                None => summonses.push(summons),
-            }
-        }
-        found_commands.extend(commands(&words));
-    }
-    let mut asking = tx.open_thread_tasks(&thread.id)?;
-    asking.retain(|task| task.outcome == Some(Outcome::Question));
-    let mut requests: Vec<_> =
-        summonses.into_iter().map(|summons| Request::new(summons.agent, summons.task)).collect();
-    if said.speaker.is_person() {
-        admission::reset_hops(tx, &thread.id, requester.said_at)?;
-        for command in &found_commands {
-            let done = run_command(requester, tx, command);
-            requester.report_refusal(tx, done)?;
-        }
-        // With one question open, a person's next words to nobody in particular are its answer.
-        let is_plain = requests.is_empty() && found_commands.is_empty() && !said.text().starts_with('@');
-        if let ([only], Kind::Comment, true) = (asking.as_slice(), said.kind, is_plain) {
-            requests.push(Request::new(&only.agent, said.text()));
-        }
-    }
-    for mut request in requests {
-        let asked = tx
-            .open_thread_tasks(&thread.id)?
-            .into_iter()
-            .find(|task| task.outcome == Some(Outcome::Question) && task.agent == request.agent);
-        request.task = asked.map(|task| task.id);
-        requester.summon(tx, &said.source, request)?;
-    }
-    Ok(())
 }
 
 /// Whether an edited text has a summons or a command that it did not have before.

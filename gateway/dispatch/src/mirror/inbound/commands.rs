@@ -9,8 +9,8 @@ use hopgate_tasks::{
     rows::{load_thread, not_found},
 };
 
-use super::{requester::Requester, update::request_update};
-use crate::mirror::outgoing::{notice, state_of};
+use super::{requester::Requester, start_over, update::request_update};
+use crate::mirror::outgoing::state_of;
 
 const MOST_LISTED: usize = 30;
 
@@ -19,7 +19,7 @@ pub(super) fn run_command(person: &Requester<'_>, tx: &mut Tx, command: &Command
     let nothing = |what: &str| Err(Error::WrongState(format!("this thread has no task {what}")));
     match command {
         Command::Continue if control::release(rules, tx, thread, by)?.is_empty() => {
-            notice(tx, thread, "The hop count is reset. This thread has no task that is held.")
+            person.tell(tx, "The hop count is reset. This thread has no task that is held.")
         }
         Command::Continue => Ok(()),
         Command::Cancel(named) => {
@@ -45,22 +45,23 @@ pub(super) fn run_command(person: &Requester<'_>, tx: &mut Tx, command: &Command
             control::retry(rules, tx, &task, Door::Forge, origin).map(drop)
         }
         Command::Update(words) => request_update(person, tx, words),
-        Command::Approve(id) => answer(rules, tx, thread, id, Answer::Approved, by),
-        Command::Deny(id) => answer(rules, tx, thread, id, Answer::Denied, by),
+        Command::Restart => start_over::on_command(person, tx),
+        Command::Approve(id) => answer(person, tx, id, Answer::Approved),
+        Command::Deny(id) => answer(person, tx, id, Answer::Denied),
         Command::Status => {
             let overview = overview(rules, tx, thread)?;
-            notice(tx, thread, &overview)
+            person.tell(tx, &overview)
         }
-        Command::Unknown(line) => notice(tx, thread, &help(line)),
+        Command::Unknown(line) => person.tell(tx, &help(line)),
         // Only a command that is newer than this crate.
-        _ => notice(tx, thread, &help("That")),
+        _ => person.tell(tx, &help("That")),
     }
 }
 
 fn help(line: &str) -> String {
     format!(
         "{} is not a command. These are: `/hopgate continue`, `/hopgate cancel [TASK]`, `/hopgate retry [TASK]`, \
-         `/hopgate approve ID`, `/hopgate deny ID`, `/hopgate update` and `/hopgate status`.",
+         `/hopgate approve [ID]`, `/hopgate deny [ID]`, `/hopgate update`, `/hopgate restart` and `/hopgate status`.",
         code(line)
     )
 }
@@ -75,12 +76,31 @@ fn last_unfinished(tasks: Vec<Task>) -> Option<Task> {
     })
 }
 
-fn answer(rules: &Rules, tx: &mut Tx, thread: &str, id: &str, said: Answer, by: &str) -> Result<()> {
-    let is_here =
-        |approval: &Approval| Ok(approval.thread == thread || is_pull_of(tx, thread, &approval.thread)?);
-    let approval =
-        names::approval(tx, id, is_here)?.ok_or_else(|| not_found("in this thread, approval", id))?;
-    approvals::answer(rules, tx, &approval.id, said, by).map(drop)
+fn answer(person: &Requester<'_>, tx: &mut Tx, id: &str, said: Answer) -> Result<()> {
+    let is_here = |approval: &Approval| {
+        Ok(approval.thread == person.thread || is_pull_of(tx, &person.here.id, &approval.thread)?)
+    };
+    let id = if id.is_empty() {
+        only_open(tx, person.said_at, is_here)?
+    } else {
+        names::approval(tx, id, is_here)?.ok_or_else(|| not_found("in this thread, approval", id))?.id
+    };
+    approvals::answer(person.rules, tx, &id, said, person.name()).map(drop)
+}
+
+/// An answer that names no approval is never taken for one that was asked for after it was written.
+fn only_open(tx: &Tx, said_at: Option<i64>, is_here: impl Fn(&Approval) -> Result<bool>) -> Result<String> {
+    let mut ids = Vec::new();
+    for open in tx.open_approvals()? {
+        if is_here(&open)? && said_at.is_none_or(|time| open.created_at <= time) {
+            ids.push(open.id);
+        }
+    }
+    match ids.as_slice() {
+        [only] => Ok(only.clone()),
+        [] => Err(Error::WrongState("this thread had no open approval".into())),
+        _ => Err(Error::Invalid(format!("several approvals are open, so add one's id: {}", ids.join(", ")))),
+    }
 }
 
 /// A merge is asked for in the thread that made the change, and people answer where they review it.

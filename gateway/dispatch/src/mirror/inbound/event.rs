@@ -16,6 +16,11 @@ pub(super) enum IssueEvent {
     /// A person has changed the issue's own text.
     Revised,
     Assigned(Assigned),
+    /// It was closed, and not by a merge.
+    Closed {
+        source: String,
+        by: Speaker,
+    },
     /// Somebody edited or deleted a comment.
     Touched {
         comment: u64,
@@ -24,7 +29,7 @@ pub(super) enum IssueEvent {
     },
 }
 
-/// The issue was assigned to an agent's account.
+/// The issue was assigned to an agent's account, or that was asked for a review.
 pub(super) struct Assigned {
     pub(super) source: String,
     pub(super) by: Speaker,
@@ -32,6 +37,7 @@ pub(super) struct Assigned {
     pub(super) written: Written,
     /// Whether the issue's text may have changed since.
     pub(super) is_edited: bool,
+    pub(super) is_review: bool,
 }
 
 impl IssueEvent {
@@ -40,6 +46,7 @@ impl IssueEvent {
         match self {
             Self::Said(said, _) | Self::Edited { now: said, .. } => Some(&said.source),
             Self::Assigned(assigned) => Some(&assigned.source),
+            Self::Closed { source, .. } => Some(source),
             Self::Revised | Self::Touched { .. } => None,
         }
     }
@@ -50,7 +57,7 @@ impl IssueEvent {
             Self::Said(Said { speaker: by, .. }, written) | Self::Assigned(Assigned { by, written, .. }) => {
                 by.is_person() && matches!(written, Written::At(_))
             }
-            Self::Edited { .. } | Self::Revised | Self::Touched { .. } => false,
+            Self::Edited { .. } | Self::Closed { .. } | Self::Revised | Self::Touched { .. } => false,
         }
     }
 }

@@ -92,7 +92,15 @@ impl ActivityFetcher<'_> {
                         Said::of(Kind::Comment, roster.speaker(&line.user, &line.body), (&line).into());
                     events.push(text(said, Written::At(line.created_at), edited));
                 }
-                Activity::Assigned(assignment) => events.extend(self.assignment(&assignment).await?),
+                Activity::Assigned(assignment) => events.extend(self.assignment(&assignment, false).await?),
+                Activity::ReviewRequested(request) => events.extend(self.assignment(&request, true).await?),
+                Activity::Closed(act) => {
+                    let by = roster.speaker(&act.by, "");
+                    events.extend(
+                        by.is_person()
+                            .then(|| IssueEvent::Closed { source: source("closing", act.id, act.at), by }),
+                    );
+                }
                 Activity::Reviewed(review, sent_at) => events.extend(self.review(&review, sent_at)),
                 _ => {}
             }
@@ -101,7 +109,7 @@ impl ActivityFetcher<'_> {
     }
 
     /// `None` unless an agent was assigned by somebody else.
-    async fn assignment(&self, assignment: &Assignment) -> Fallible<Option<IssueEvent>> {
+    async fn assignment(&self, assignment: &Assignment, is_review: bool) -> Fallible<Option<IssueEvent>> {
         let by = self.roster.speaker(&assignment.by, "");
         let Some(agent) =
             self.roster.agent_of(&assignment.assignee).filter(|agent| by.agent() != Some(agent))
@@ -109,10 +117,17 @@ impl ActivityFetcher<'_> {
             return Ok(None);
         };
         // The task is made from the ledger's copy of the issue, if there is one, and only a person's edit changes that.
-        let is_edited = assignment.edited != Edited::No && !self.has_copy().await?;
+        let is_edited = !is_review && assignment.edited != Edited::No && !self.has_copy().await?;
         let written = if assignment.at_opening { Written::AtOpening } else { Written::At(assignment.at) };
         let source = source("assignment", assignment.id, assignment.at);
-        Ok(Some(IssueEvent::Assigned(Assigned { source, by, agent: agent.to_owned(), written, is_edited })))
+        Ok(Some(IssueEvent::Assigned(Assigned {
+            source,
+            by,
+            agent: agent.to_owned(),
+            written,
+            is_edited,
+            is_review,
+        })))
     }
 
     async fn has_copy(&self) -> Fallible<bool> {

@@ -6,17 +6,17 @@
 use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
-use hopgate_ledger::Outcome;
+use hopgate_ledger::{Outcome, RepoId};
 
 use super::{
-    apply::adds_a_request,
+    apply::{Batch, adds_a_request},
     clock::{Written, watched_since},
     event::IssueEvent,
     fetcher::ActivityFetcher,
 };
 use crate::{
     forge::{Fallible, promptly},
-    mirror::briefing,
+    mirror::{briefing, threads},
 };
 
 /// The texts that must be handled before a webhook's `events`, oldest first.
@@ -33,13 +33,51 @@ pub(super) async fn before(
     })
 }
 
+/// For a request on a pull request, handles the texts that were written before it on the issue that this was made for.
+pub(super) async fn on_issue(
+    fetcher: &ActivityFetcher<'_>,
+    watch: &str,
+    repo_id: RepoId,
+    events: &[IssueEvent],
+) {
+    let (mirror, pull) = (fetcher.mirror, fetcher.issue.clone());
+    let handled = promptly(async {
+        if !pull.is_pull() {
+            return Ok(());
+        }
+        let working = mirror.store.read(move |tx| threads::working_at(tx, &pull)).await?;
+        let item = working.and_then(|thread| thread.item()).filter(|item| *item != fetcher.issue.item);
+        let (Some(item), Some(request)) = (item, last_request(fetcher, events).await?) else { return Ok(()) };
+        let issue = mirror.forge.client().issue(&item).await?;
+        let events =
+            earlier_than(&ActivityFetcher { issue: &issue, ..*fetcher }, watch, &[], request).await?;
+        Batch { roster: mirror.forge.roster().await?, repo_id, issue, received_at: None, events }
+            .apply(mirror)
+            .await
+    });
+    if let Err(fault) = Box::pin(handled).await {
+        tracing::warn!(%fault, "a request goes ahead, and its turn may miss the latest comments on its issue");
+    }
+}
+
 async fn find(
     fetcher: &ActivityFetcher<'_>,
     watch: &str,
     events: &[IssueEvent],
 ) -> Fallible<Vec<IssueEvent>> {
+    match last_request(fetcher, events).await? {
+        Some(request) => earlier_than(fetcher, watch, events, request).await,
+        None => Ok(Vec::new()),
+    }
+}
+
+async fn earlier_than(
+    fetcher: &ActivityFetcher<'_>,
+    watch: &str,
+    events: &[IssueEvent],
+    (source, asked_at): (&str, DateTime<Utc>),
+) -> Fallible<Vec<IssueEvent>> {
     let mirror = fetcher.mirror;
-    let Some((source, asked_at)) = last_request(fetcher, events).await? else { return Ok(Vec::new()) };
     let unprocessed = unprocessed_times(fetcher, events, asked_at).await?;
     let (Some(oldest), Some(newest)) = (unprocessed.iter().min(), unprocessed.iter().max()) else {
         return Ok(Vec::new());
@@ -69,9 +107,9 @@ async fn last_request<'a>(
     if events.is_empty() {
         return Ok(None);
     }
-    let (store, item) = (&fetcher.mirror.store, fetcher.issue.item.clone());
+    let (store, issue) = (&fetcher.mirror.store, fetcher.issue.clone());
     let has_question = store.read(move |tx| {
-        let Some(thread) = tx.thread_by_item(&item)? else { return Ok(false) };
+        let Some(thread) = threads::working_at(tx, &issue)? else { return Ok(false) };
         Ok(tx.open_thread_tasks(&thread.id)?.iter().any(|task| task.outcome == Some(Outcome::Question)))
     });
     let (has_question, config) = (has_question.await?, store.config());
@@ -86,6 +124,7 @@ async fn last_request<'a>(
         IssueEvent::Said(..)
         | IssueEvent::Edited { .. }
         | IssueEvent::Revised
+        | IssueEvent::Closed { .. }
         | IssueEvent::Touched { .. } => None,
     }))
 }

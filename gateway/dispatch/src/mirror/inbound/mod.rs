@@ -1,7 +1,7 @@
 //! The forge as a door: stores what webhooks and the poller find, and handles it issue by issue.
 //!
 //! A mention goes through `receive` or `poller` into the outbox, then through `deliver`, `webhook` or `fetcher`,
-//! `apply` and `requester` to admission.
+//! `apply`, `text` and `requester` to admission.
 
 mod apply;
 mod claim;
@@ -10,13 +10,17 @@ mod commands;
 mod deliver;
 mod entry;
 mod event;
+mod facts;
 mod fetcher;
+mod hint;
 mod mention_limit;
 mod missed;
 mod old_entries;
 mod poller;
 mod receive;
 mod requester;
+mod start_over;
+mod text;
 mod update;
 mod webhook;
 
@@ -25,5 +29,4 @@ pub(crate) use self::{
     entry::LANE,
     poller::{keep_polling, watch},
     receive::receive,
-    update::PUSHED,
 };

@@ -36,6 +36,7 @@ fn is_own_comment(roster: &Roster, event: &ItemEvent) -> bool {
             (roster.is_system(&event.sender) || event.sender == comment.user)
                 && roster.marker(&comment.user, &comment.body).is_some()
         }
+        ItemChange::Closed | ItemChange::ReviewRequested => roster.is_system(&event.sender),
         ItemChange::Opened
         | ItemChange::Edited { .. }
         | ItemChange::Assigned

@@ -4,9 +4,8 @@ use hopgate_ledger::{Door, Tx};
 use hopgate_tasks::{Error, Request, Result, admission::admit, rights, rows::load_thread};
 
 use super::requester::Requester;
+use crate::mirror::outgoing::PUSHED;
 
-/// Starts the sentence in which a task's report says that it pushed.
-pub(crate) const PUSHED: &str = "Pushed ";
 const REQUEST: &str = "Merge the base into this thread's branch, and resolve any conflicts.";
 
 /// Asks the agent that last worked on the branch. `words` are the person's own.

@@ -46,11 +46,10 @@ pub(super) async fn handle_webhook(mirror: &Mirror, mut event: ItemEvent, receiv
     forge.client().complete_issue(&mut event.issue).await?;
     let fetcher = ActivityFetcher { mirror, roster: &roster, issue: &event.issue, generation };
     let own = events_of(&fetcher, &event, &watch).await?;
+    missed::on_issue(&fetcher, &watch, repo_id, &own).await;
     let mut events = missed::before(&fetcher, &watch, &own).await;
     events.extend(own);
-    Ok(Batch { roster, repo_id, issue: event.issue, received_at: Some(received_at), events }
-        .apply(mirror)
-        .await?)
+    Batch { roster, repo_id, issue: event.issue, received_at: Some(received_at), events }.apply(mirror).await
 }
 
 /// `watch` is the entry of the config that covers the repository.
@@ -71,7 +70,9 @@ async fn events_of(
         ItemChange::Commented(comment) => {
             let mut said = Said::comment(roster.speaker(sender, &comment.body), comment);
             if let (Some(part), true) = (said.parts.first_mut(), issue.is_pull() && actor.name().is_some()) {
-                part.lead = lead_of(mirror, issue, comment).await;
+                if let Some(placed) = as_line_comment(mirror, issue, comment).await {
+                    (part.lead, part.line) = (placed.lead, placed.line);
+                }
             }
             vec![IssueEvent::Said(said, Written::At(comment.created_at))]
         }
@@ -83,7 +84,7 @@ async fn events_of(
             }
             events
         }
-        ItemChange::Reviewed if actor.name().is_some() => {
+        ItemChange::Reviewed | ItemChange::ReviewRequested | ItemChange::Closed if actor.name().is_some() => {
             fetcher.behind(event, watched_since(mirror, watch).await?).await?
         }
         ItemChange::Edited { from } if roster.speaker(sender, &issue.body).is_person() => {
@@ -108,8 +109,8 @@ async fn events_of(
 }
 
 /// The file and line of a comment that answers a line comment. Its words count even if that cannot be had.
-async fn lead_of(mirror: &Mirror, pull: &Issue, comment: &Comment) -> String {
+async fn as_line_comment(mirror: &Mirror, pull: &Issue, comment: &Comment) -> Option<Part> {
     let line =
         promptly(async { Ok(mirror.forge.client().line_comment(&pull.item, comment.id).await?) }).await;
-    line.ok().flatten().map(|line| Part::from(&line).lead).unwrap_or_default()
+    line.ok().flatten().as_ref().map(Part::from)
 }

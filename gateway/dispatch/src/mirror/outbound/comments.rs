@@ -12,7 +12,7 @@ use hopgate_tasks::{
     rows::{load_task, load_thread},
 };
 
-use super::{files::Output, poster::Poster};
+use super::{files::Output, poster::Poster, steps};
 use crate::{
     forge::Fallible,
     mirror::{
@@ -52,9 +52,15 @@ pub(super) async fn status(poster: &Poster<'_>, task: &str) -> Fallible<()> {
         };
         let notes = task.next.notes.iter().filter(|note| matches!(note.topic, Topic::Input | Topic::Turn));
         let notes = Vec::from_iter(notes.map(|note| &*note.text));
+        let steps = if config.rules.agent(&task.agent).is_ok_and(|agent| agent.is_workflow) {
+            steps::lines(tx, &task)?
+        } else {
+            Vec::new()
+        };
         let status = Status::new(&id, &agent, &task.author, &door, task.hop, &request, &state)
             .with_details(progress.as_deref(), &note)
             .with_notes(&notes)
+            .with_steps(&steps)
             .with_audit_head(thread.audit_seq, &thread.audit_head);
         Ok((status.render(&stamp), waits::name_of(&task, wait), task))
     });
@@ -80,7 +86,7 @@ pub(super) async fn status(poster: &Poster<'_>, task: &str) -> Fallible<()> {
             .mirror
             .store
             .write(move |_, tx| {
-                Ok(tx.enqueue_once(&lane(&shown.thread), &Outgoing::Status { task: shown.id })?)
+                Ok(tx.enqueue_once(&lane(shown.shown_in()), &Outgoing::Status { task: shown.id })?)
             })
             .await?;
     }
@@ -121,10 +127,18 @@ pub(super) async fn reply(
             .render(&marker)
     };
     let (agent, without_files) = (Some(&*turn.agent), |by: Option<&str>| render(by, &turn.answer, &[]));
-    // A workflow's files are its own records, and its steps have replies of their own.
-    if turn.output.is_empty()
-        || poster.mirror.store.config().rules.agent(&turn.agent).is_ok_and(|agent| agent.is_workflow)
-    {
+    // A workflow's files are its own records, and are not attached.
+    if poster.mirror.store.config().rules.agent(&turn.agent).is_ok_and(|agent| agent.is_workflow) {
+        let id = task.to_owned();
+        let steps = poster.mirror.store.read(move |tx| steps::transcript(tx, &load_task(tx, &id)?)).await?;
+        let with_steps = |by: Option<&str>| {
+            let mut rendered = without_files(by);
+            rendered.attachments.extend((!steps.is_empty()).then(|| ("steps.md", steps.clone())));
+            rendered
+        };
+        return poster.post(&marker, agent, with_steps).await;
+    }
+    if turn.output.is_empty() {
         return poster.post(&marker, agent, without_files).await;
     }
     // A file has an address only once it is attached, and that takes a comment.
@@ -148,7 +162,8 @@ struct TurnRecord {
 impl TurnRecord {
     fn read(tx: &Tx, task: &str, after: u64, through: u64) -> Result<Self> {
         let (tools, refusals) = tool_calls(tx.tool_events(task, after, through)?);
-        let (mut answer, mut failure, mut used) = (tx.reply(task, after, through)?, None, None);
+        let (mut answer, mut failure, mut used) =
+            (hopgate_workflows::without_suggestions(&tx.reply(task, after, through)?), None, None);
         if let Some(Event::Status(ending)) =
             tx.events(task, through.saturating_sub(1), 1)?.pop().map(|last| last.event)
         {

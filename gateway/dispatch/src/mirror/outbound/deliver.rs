@@ -5,16 +5,17 @@
 
 use hopgate_forge_mirror::{
     ForgeError, Marker,
-    model::Label,
+    model::{IssueState, Label},
     render::{Rendered, Reply, code},
 };
 use hopgate_ledger::{OutboxEntry, Outcome, Thread};
 use hopgate_tasks::rows::load_thread;
 
-use super::{comments, issue, poster::Poster, review};
+use super::{comments, issue, line_answers, poster::Poster, review};
 use crate::{
     forge::{Connection, Fallible, Fault, ISSUE_DELETED},
     mirror::{
+        issue_state,
         outgoing::{LANE, Outgoing},
         service::Mirror,
         threads,
@@ -91,8 +92,13 @@ async fn send(poster: &Poster<'_>, outgoing: &Outgoing, attempts: u32) -> Fallib
         }
         Outgoing::Review(queued) => review::deliver(poster, queued, attempts).await,
         Outgoing::Label => update_label(poster).await.map_err(|fault| fault.of_extra("the label")),
-        Outgoing::Pull { task, branch, base } => {
-            let opened = poster.mirror.open_pull(&poster.thread, task, branch, base).await;
+        Outgoing::LineAnswers { task, after, through } => {
+            let answered = line_answers::deliver(poster, task, *after, *through, attempts).await;
+            answered.map_err(|fault| fault.of_extra("the answer to a line comment"))
+        }
+        Outgoing::State => update_state(poster).await.map_err(|fault| fault.of_extra("closing or reopening")),
+        Outgoing::Pull { task, branch, base, outline } => {
+            let opened = poster.mirror.open_pull(&poster.thread, task, branch, base, outline).await;
             let opened = opened.map_err(|fault| fault.of_extra("the pull request"));
             if let Err(refusal @ Fault::Extra { .. }) = &opened {
                 poster.mirror.require_own_repo(&poster.thread).await?;
@@ -105,10 +111,28 @@ async fn send(poster: &Poster<'_>, outgoing: &Outgoing, attempts: u32) -> Fallib
     }
 }
 
+async fn update_state(poster: &Poster<'_>) -> Fallible<()> {
+    let (store, thread) = (&poster.mirror.store, poster.thread.id.clone());
+    let Some(state) = store.write(move |_, tx| issue_state::due(tx, &thread)).await? else { return Ok(()) };
+    poster.mirror.forge.client().set_state(&poster.item, state).await?;
+    if state == IssueState::Open {
+        let thread = poster.thread.id.clone();
+        store.write(move |_, tx| issue_state::reopened(tx, &thread)).await?;
+    }
+    Ok(())
+}
+
 /// Keeps the label `needs-human` on the issue for as long as a task is held there.
 async fn update_label(poster: &Poster<'_>) -> Fallible<()> {
-    let thread = poster.thread.id.clone();
-    let open = poster.mirror.store.read(move |tx| Ok(tx.open_thread_tasks(&thread)?)).await?;
-    let is_held = open.iter().any(|task| task.outcome == Some(Outcome::HopCap));
+    let Thread { id, origin, .. } = poster.thread.clone();
+    let open = poster
+        .mirror
+        .store
+        .read(move |tx| Ok([tx.open_thread_tasks(&id)?, tx.open_thread_tasks(&origin.unwrap_or_default())?]));
+    let is_held = open
+        .await?
+        .concat()
+        .iter()
+        .any(|task| task.outcome == Some(Outcome::HopCap) && task.shown_in() == poster.thread.id);
     Ok(poster.mirror.forge.client().set_label(&poster.item, Label::HELD, is_held).await?)
 }

@@ -6,7 +6,9 @@ mod deliver;
 pub(super) mod duplicates;
 mod files;
 mod issue;
+mod line_answers;
 mod poster;
 mod review;
+mod steps;
 
 pub(crate) use self::deliver::deliver;

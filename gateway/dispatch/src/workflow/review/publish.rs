@@ -20,10 +20,13 @@ impl Work<'_> {
         let branch = changes::branch(self.changes(), &self.thread.id);
         let compared = async {
             let head = branch.head().await?;
-            Ok((branch.against_base(&head).await?, head))
+            Ok((branch.against_base(&head).await?, branch.outline(&head).await?, head))
         };
-        let ((start, diff), head) = changes::with_branch(self.changes(), &self.thread, compared).await?;
-        Ok(Event::Inspected(Change::new(head, start, self.store().mask(&diff))))
+        let ((start, diff), outline, head) =
+            changes::with_branch(self.changes(), &self.thread, compared).await?;
+        Ok(Event::Inspected(
+            Change::new(head, start, self.store().mask(&diff)).described(outline.title, outline.subjects),
+        ))
     }
 
     pub(super) async fn publish(&mut self, head: &str, title: &str, body: &str) -> Attempt<Event> {

@@ -3,7 +3,7 @@
 use hopgate_launchers::workspace::Branch;
 use hopgate_ledger::{Repository, Thread};
 use hopgate_tasks::{lifecycle::GATEWAY, rows::load_thread};
-use hopgate_workflows::{Event, Phase, branch_name};
+use hopgate_workflows::{Event, LoopSettings, Phase, branch_name};
 
 use super::{
     github::GitHub,
@@ -66,6 +66,12 @@ impl Work<'_> {
         let (branch, settings) =
             (changes::branch(self.changes(), &self.thread.id), self.state.settings().clone());
 
+        if self.thread.restarted > 0 {
+            // The branch starts over at its next use, and must not be taken for one with commits.
+            changes::refresh(self.changes(), &self.thread, Follow::Pushes).await?;
+            self.thread = self.driver.thread().await?;
+        }
+        let settings = LoopSettings::overlaid(settings, self.mentioned_base());
         if let Some(name) = self.name_to_keep(&branch).await? {
             let branch = changes::refresh(self.changes(), &self.thread, Follow::Pushes).await?.branch;
             let base = branch.base().await?;
@@ -142,6 +148,13 @@ impl Work<'_> {
         });
         saved.await?;
         Ok((branch, name))
+    }
+
+    /// A mention's `base=` goes before the workflow's own.
+    fn mentioned_base(&self) -> LoopSettings {
+        let mut settings = LoopSettings::default();
+        settings.base.clone_from(&self.driver.task.terms.base);
+        settings
     }
 
     /// Whether another thread's loop has this name, though it may have pushed nothing yet.
