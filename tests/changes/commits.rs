@@ -12,14 +12,14 @@ async fn start(files: &str) -> (Repo, Gateway, Agent) {
 #[tokio::test]
 async fn commits_keep_their_messages_and_order_and_the_rest_is_one_more() {
     let (repo, _gateway, coder) = start("echo 0 > a; echo '*.log' > .gitignore; echo x > old").await;
-    let script = "# The rest
+    let script = "
         echo 1 > a; git commit -qam 'Første' -m 'Fixes #7, with ghp_0123456789abcdefghij0123456789abcd'
         git checkout -qb topic; echo 2 > b; git add b; git commit -qm Second --author 'Alice <alice@example.com>'
         echo 3 > c; echo kept > forced.log; git add -f forced.log; rm old; mkdir old; echo y > old/y";
     let task = coder.send(repo.message(script)).await;
     task.answer();
     let log = repo.on_branch("git log --reverse --format='%an %cn %s' main..$B").await;
-    assert_eq!(log, "coder coder Første\ncoder coder Second\ncoder coder # The rest");
+    assert_eq!(log, "coder coder Første\ncoder coder Second\ncoder coder Update c and 3 other files");
     assert_eq!(repo.on_branch("git log -1 --format=%b $B~2").await, "Fixes issue #7, with [masked]");
     assert_eq!(
         repo.on_branch("git ls-tree -r --name-only $B | xargs").await,

@@ -10,6 +10,8 @@ mod large;
 mod policy;
 mod pull_requests;
 mod repo;
+mod starting_over;
+mod story;
 mod tools;
 mod whole_repositories;
 mod workspaces;
@@ -47,6 +49,28 @@ async fn the_pull_request(forge: &Forge) -> Value {
     });
     let [pull] = <[Value; 1]>::try_from(pulls.await).unwrap();
     pull
+}
+
+/// Waits for the open pull request from this branch, and for the gateway to say so on the issue.
+async fn pull_from(issue: &Issue, forge: &Forge, branch: &str) -> Value {
+    let pull = eventually(&format!("a pull request from {branch}"), async || {
+        let pulls = forge.get(&format!("/repos/{}/pulls?state=open", forge.repo)).await;
+        pulls.as_array()?.iter().find(|pull| pull["head"]["ref"] == branch).cloned()
+    })
+    .await;
+    issue.hears("gateway", &format!("in pull request {}#{}.", forge.repo, pull["number"])).await;
+    forge.get(&format!("/repos/{}/pulls/{}", forge.repo, pull["number"])).await
+}
+
+async fn close(forge: &Forge, number: impl std::fmt::Display) {
+    forge
+        .api(
+            "alice",
+            "PATCH",
+            &format!("/repos/{}/issues/{number}", forge.repo),
+            serde_json::json!({ "state": "closed" }),
+        )
+        .await;
 }
 
 async fn has_file(forge: &Forge, branch: &str, path: &str) -> bool {

@@ -94,8 +94,8 @@ async fn after_init_a_mention_ends_in_a_pull_request_and_a_second_init_changes_n
     let issue = new.forge.open_issue("alice", "First", "@claude RUN echo hi >hi.txt; echo written").await;
     issue.hears(&agent, "written").await;
     issue.hears(&new.account, "The change is in pull request").await;
-    issue.comment("alice", &format!("@{agent} once more")).await;
-    issue.hears(&new.account, "Write `@claude`").await;
+    issue.comment("alice", &format!("@{agent} SAY once more")).await;
+    issue.hears(&agent, "once more").await;
     assert_eq!(new.forge.get(&format!("/repos/{}/pulls", new.forge.repo)).await[0]["user"]["login"], agent);
 }
 

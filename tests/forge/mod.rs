@@ -4,6 +4,7 @@ mod audit;
 mod briefing;
 mod catch_up;
 mod contract;
+mod conversation;
 mod doctor;
 mod files;
 mod frozen;

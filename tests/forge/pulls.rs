@@ -56,7 +56,8 @@ async fn a_pull_request_that_arrives_just_after_the_retry_has_looked_is_taken_up
     });
     let issue = forge.open_issue("alice", "A file", "@coder echo a >a.txt").await;
     issue.hears("gateway", "The change is in pull request").await;
-    assert_eq!(proxy.calls(&format!("POST /api/v1/repos/{}/pulls", forge.repo)).len(), 2);
+    let posts = proxy.calls(&format!("POST /api/v1/repos/{}/pulls", forge.repo));
+    assert_eq!(posts.iter().filter(|call| call.ends_with("/pulls")).count(), 2);
     assert_eq!(pulls(&forge).await.len(), 1);
 }
 

@@ -45,7 +45,7 @@ async fn a_loop_starts_from_the_fresh_base_leaves_the_checkout_alone_and_keeps_i
     assert_eq!(branch.strip_prefix("hopgate/greet-the-world-").unwrap().parse::<u32>().unwrap().ilog10(), 7);
     project.git(&["fetch", "origin"]).await;
     let log = project.git(&["log", "--format=%an: %s", &format!("{newest}..origin/{branch}")]).await;
-    assert_eq!(log, "codex: Fix what the review found\ncodex: Add a greeting");
+    assert_eq!(log, "codex: Update greeting.txt\ncodex: Add a greeting");
     assert_eq!(project.git(&["rev-parse", &format!("origin/{branch}~2")]).await, newest);
 
     let head = project.git(&["rev-parse", &format!("origin/{branch}")]).await;

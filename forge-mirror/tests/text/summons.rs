@@ -126,7 +126,7 @@ fn commands_are_read_as_people_type_them() {
             Command::Approve("a7".into()),
             Command::Deny("8".into()),
             Command::Status,
-            Command::Unknown("/hopgate approve".into()),
+            Command::Approve(String::new()),
         ]
     );
     assert_eq!(commands("> /hopgate approve 1\n\n```\n/hopgate cancel\n```\nType /hopgate continue"), []);

@@ -22,7 +22,8 @@ use super::{
     clock::{self, Timing, Written},
     event::{Assigned, IssueEvent},
     facts::Facts,
-    requester::{Mention, Requester},
+    mention::Mention,
+    requester::Requester,
 };
 use crate::{
     config::Config,

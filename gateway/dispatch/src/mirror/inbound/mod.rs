@@ -1,7 +1,7 @@
 //! The forge as a door: stores what webhooks and the poller find, and handles it issue by issue.
 //!
 //! A mention goes through `receive` or `poller` into the outbox, then through `deliver`, `webhook` or `fetcher`,
-//! `apply`, `text` and `requester` to admission.
+//! `apply`, `text` and `mention` to admission.
 
 mod apply;
 mod claim;
@@ -13,6 +13,7 @@ mod event;
 mod facts;
 mod fetcher;
 mod hint;
+mod mention;
 mod mention_limit;
 mod missed;
 mod old_entries;

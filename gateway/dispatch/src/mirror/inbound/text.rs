@@ -6,11 +6,7 @@ use hopgate_tasks::{Request, Result, admission, lifecycle::LONGEST_SAID, text};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{
-    commands::run_command,
-    hint,
-    requester::{Mention, Requester},
-};
+use super::{commands::run_command, hint, mention::Mention, requester::Requester};
 use crate::mirror::{
     comment_record::CommentAction,
     said::{Kind, Part, Said},
