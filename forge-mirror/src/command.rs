@@ -27,6 +27,8 @@ pub enum Command {
     Update(String),
     /// Start over from the base, with new sessions.
     Restart,
+    /// Commit the suggested changes of these findings, or of all open ones if none is named.
+    Apply(Vec<u32>),
 }
 
 /// The commands in `text`, in order, each once.
@@ -58,6 +60,7 @@ fn read(line: &str) -> Option<Command> {
         ("approve", id) => Command::Approve(id.unwrap_or_default()),
         ("deny", id) => Command::Deny(id.unwrap_or_default()),
         ("restart", _) => Command::Restart,
+        ("apply", _) => findings(line).map_or_else(|| Command::Unknown(line.to_owned()), Command::Apply),
         _ => Command::Unknown(line.to_owned()),
     })
 }
@@ -65,4 +68,12 @@ fn read(line: &str) -> Option<Command> {
 /// Tells `/hopgate cancel 0193a…` from `/hopgate cancel please`.
 fn looks_like_id(word: &str) -> bool {
     word.contains(|c: char| c.is_ascii_digit())
+}
+
+/// The numbers after `/hopgate apply`. `None` if other words might change their meaning, as in `all but 2`.
+fn findings(line: &str) -> Option<Vec<u32>> {
+    const FILLERS: [&str; 7] = ["", "all", "and", "finding", "findings", "please", "suggestions"];
+    let words = line.split_whitespace().skip(2).flat_map(|word| word.split(','));
+    let words = words.map(|word| word.trim_matches(['`', '.', '!', '#']).to_ascii_lowercase());
+    words.filter(|word| !FILLERS.contains(&word.as_str())).map(|word| word.parse().ok()).collect()
 }

@@ -12,6 +12,7 @@ mod pull_requests;
 mod repo;
 mod starting_over;
 mod story;
+mod reviews;
 mod tools;
 mod whole_repositories;
 mod workspaces;

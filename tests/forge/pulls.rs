@@ -206,20 +206,17 @@ async fn a_review_that_meets_a_503_or_loses_its_answer_arrives_once() {
 }
 
 #[tokio::test]
-async fn an_agent_is_told_of_each_line_that_its_review_makes_up() {
-    let lines = [("nope.py", 9999), ("notes.txt", 2), ("notes.txt", 3), ("../notes.txt", 1)];
-    let lines = lines.map(|(path, line)| json!({"path": path, "line": line, "text": "Here."}));
-    let review = json!({"verdict": "comment", "text": "Looks fine.", "comments": lines});
-    let World { gateway, forge } = World::start(&scripted("coder", &call_tool("review", review))).await;
+async fn the_findings_of_a_review_that_the_forge_refused_are_posted_with_the_next() {
+    let line = json!({"path": "notes.txt", "line": 2, "text": "Here."});
+    let review = json!({"verdict": "comment", "text": "Looks fine.", "comments": [line]});
+    let (World { gateway: _gateway, forge }, proxy) =
+        Proxy::world(&scripted("coder", &call_tool("review", review)), "").await;
     let pull = open_pull(&forge, "alice", "").await;
-
+    proxy.decide(once("/reviews", Fate::Refuse(422)));
     pull.comment("alice", "@coder review this").await;
-    pull.hears("gateway", "the review was not posted").await;
-
-    let told = answers(&gateway, "coder").await.remove(0);
-    for place in ["nope.py:9999 (no such file)", "notes.txt:3 (the file ends at line 2)", "../notes.txt:1"] {
-        assert!(told.contains(place), "{told}");
-    }
-    assert!(!told.contains("notes.txt:2"), "{told}");
-    assert_eq!(forge.get(&format!("/repos/{}/pulls/{}/reviews", pull.repo, pull.number)).await, json!([]));
+    pull.hears("gateway", "was not posted").await;
+    pull.comment("alice", "@coder once more").await;
+    let reviews = async || forge.get(&format!("/repos/{}/pulls/{}/reviews", pull.repo, pull.number)).await;
+    until("the review", async || reviews().await[0]["state"] == "COMMENT").await;
+    assert_eq!(reviews().await[0]["comments_count"], 1);
 }

@@ -16,6 +16,7 @@ mod endings;
 mod environment;
 mod failure;
 mod files;
+mod findings;
 mod forge;
 mod live_turn;
 mod memory;

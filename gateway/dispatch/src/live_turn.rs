@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Mutex};
 
 use async_trait::async_trait;
 use hopgate_launchers::{Action, Host, Tool, ToolReply, Verdict};
-use hopgate_ledger::{AuditKind, Event, Outcome, Task, Topic, Tx};
+use hopgate_ledger::{AuditKind, CommitId, Event, Outcome, Task, Topic, Tx};
 use hopgate_tasks::{
     Error, Result, Rules,
     approvals::{self, Gate},
@@ -26,6 +26,8 @@ pub(crate) struct LiveTurn {
     pub(crate) task: Task,
     /// Set when the turn is over, after which nothing acts in its name.
     pub(crate) over: CancellationToken,
+    /// The pushed commit that its agent was last shown, whose lines a review means.
+    pub(crate) shown_commit: Mutex<Option<CommitId>>,
     /// A task waits for one answer at a time.
     asking: tokio::sync::Mutex<()>,
     /// A turn connects to the same few hosts again and again.
@@ -46,6 +48,7 @@ impl LiveTurn {
             run: run.clone(),
             task: task.clone(),
             over,
+            shown_commit: Mutex::default(),
             asking: Default::default(),
             hosts: Mutex::default(),
         }

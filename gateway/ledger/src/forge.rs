@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use serde::{Serialize, de::DeserializeOwned};
+
 use crate::{error::Result, sql::params, tx::Tx};
 
 /// How far a configured repository, or pattern of repositories, has been read.
@@ -162,6 +164,17 @@ impl Tx<'_> {
     /// The number of the latest pull request that was opened for a thread.
     pub fn pull_of(&self, thread: &str) -> Result<Option<u64>> {
         self.one("SELECT number FROM forge_pulls WHERE thread = $1", params![thread], |row| row.count())
+    }
+
+    /// What reviews have said of the pull request whose thread this is. The body is the caller's business.
+    pub fn review_log<B: DeserializeOwned>(&self, thread: &str) -> Result<Option<B>> {
+        self.one("SELECT body FROM review_logs WHERE thread = $1", params![thread], |row| row.json())
+    }
+
+    /// Stores or replaces that.
+    pub fn save_review_log(&mut self, thread: &str, body: &impl Serialize) -> Result<()> {
+        let sql = "INSERT INTO review_logs VALUES ($1, $2) ON CONFLICT (thread) DO UPDATE SET body = $2";
+        self.execute(sql, params![thread, serde_json::to_string(body)?])
     }
 
     /// Leaves a thread without a pull request.

@@ -18,7 +18,10 @@ const STEPS: [&str; 3] = [
         include_str!("../migrations/0001_workflows.sql")
     ),
     include_str!("../migrations/0002_repositories.sql"),
-    include_str!("../migrations/0003_conversations.sql"),
+    concat!(
+        include_str!("../migrations/0003_conversations.sql"),
+        include_str!("../migrations/0003_reviews.sql")
+    ),
 ];
 const FORMAT: u32 = STEPS.len() as u32;
 

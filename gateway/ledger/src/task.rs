@@ -169,6 +169,8 @@ pub enum Stage {
     Merging,
     /// The base is to be merged into the branch. This comes first, and a turn follows only on a conflict.
     Update,
+    /// Suggested changes are to be committed. This comes first, and no turn follows.
+    Apply,
 }
 
 /// A way in.

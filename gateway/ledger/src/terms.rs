@@ -147,6 +147,12 @@ pub struct Terms {
     /// Whether it merges the base into the thread's branch, as `/hopgate update` asks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub update: bool,
+    /// The findings whose suggested changes it commits, as `/hopgate apply` asks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub apply: Vec<u32>,
+    /// The thread of the pull request that has those findings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reviewed: Option<String>,
     /// What the caller told a workflow besides the request.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub options: Option<serde_json::Value>,

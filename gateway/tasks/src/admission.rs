@@ -184,7 +184,10 @@ fn create(
     if task.terms.update {
         task.next.stage = Stage::Update;
     }
-    if task.terms.update || task.next.has_files {
+    if !task.terms.apply.is_empty() {
+        task.next.stage = Stage::Apply;
+    }
+    if task.next.stage != Stage::Turn || task.next.has_files {
         tx.update_task(&task)?;
     }
     push::subscribe(tx, &task, receiver)?;

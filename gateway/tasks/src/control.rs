@@ -41,6 +41,7 @@ pub fn retry(rules: &Rules, tx: &mut Tx, task: &Task, door: Door, mut origin: Or
     if origin.step.shown_in == task.terms.shown_in {
         origin.step.lines.clone_from(&task.terms.lines);
     }
+    (origin.step.apply, origin.step.reviewed) = (task.terms.apply.clone(), task.terms.reviewed.clone());
     // An update begins its merge anew.
     origin.step.resumes = (!task.terms.update).then(|| task.id.clone());
     admit(rules, tx, request.checked(&rules.masker)?, origin)

@@ -21,7 +21,7 @@ use super::{GitError, lifeline::Lifeline};
 const TIME_LIMIT: Duration = Duration::from_mins(15);
 const LARGEST_OUTPUT: usize = 1 << 30;
 const LARGEST_STDERR: usize = 1 << 20;
-const PIECE: usize = 64 << 10;
+pub(super) const PIECE: usize = 64 << 10;
 /// Commands that only read, and end by themselves once nobody takes their output.
 const READERS: [&str; 6] = ["cat-file", "config", "ls-tree", "merge-base", "rev-list", "rev-parse"];
 

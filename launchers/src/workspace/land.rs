@@ -102,7 +102,13 @@ impl Branch {
         Ok(Merged::Clean(self.record(key, LANDED, &commit, &head).await?))
     }
 
-    async fn record(&self, key: &str, kind: &str, commit: &str, before: &str) -> Result<Landed, GitError> {
+    pub(super) async fn record(
+        &self,
+        key: &str,
+        kind: &str,
+        commit: &str,
+        before: &str,
+    ) -> Result<Landed, GitError> {
         let mut updates = vec![(format!("{kind}{key}"), commit), (format!("{BEFORE}{key}"), before)];
         updates.extend((kind == LANDED).then(|| (HEAD.into(), commit)));
         self.set_refs(&updates).await?;

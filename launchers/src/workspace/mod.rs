@@ -11,6 +11,7 @@ mod checkout;
 mod commit;
 mod describe;
 mod diff;
+mod edit;
 mod error;
 mod follow;
 mod git;

@@ -6,7 +6,7 @@ use hopgate_ledger::Stage;
 use hopgate_tasks::{Result, lifecycle};
 
 use super::{
-    commit, merge, publish,
+    apply, commit, merge, publish,
     service::Changes,
     stage::{advance, complete},
     update,
@@ -29,6 +29,7 @@ async fn run_stages(changes: &Arc<Changes>, run: &Run) -> Result<()> {
         }
         match task.next.stage {
             Stage::Update => Box::pin(update::update(changes, run, &task, &thread)).await?,
+            Stage::Apply => Box::pin(apply::apply(changes, run, &task, &thread)).await?,
             Stage::Commit => Box::pin(commit::commit(changes, run, &task, &thread)).await?,
             Stage::Push => publish::push(changes, run, &task).await?,
             Stage::Merge | Stage::Merging => Box::pin(merge::merge(changes, run, &task, &thread)).await?,

@@ -1,5 +1,6 @@
 //! A thread's branch: checked out before a turn, then committed, pushed and perhaps merged after it.
 
+mod apply;
 mod author;
 mod cancel;
 mod commit;
@@ -14,6 +15,7 @@ pub(crate) mod publish;
 pub(crate) mod push;
 mod refresh;
 pub(crate) mod remote;
+mod reviewed;
 mod revision;
 mod secrets;
 mod service;
@@ -30,6 +32,7 @@ pub(crate) use self::{
     finish::finish,
     handover::{Ready, prepare, prepare_check},
     refresh::{Follow, refresh},
+    reviewed::recall_reviews,
     revision::Revision,
     service::{Changes, branch, checkout, repository_of, seat, workspace},
     share::with_branch,

@@ -9,6 +9,8 @@ use hopgate_ledger::{CommitId, ItemRef, Tx};
 use hopgate_tasks::Result;
 use serde::{Deserialize, Serialize};
 
+use crate::findings::ReviewLog;
+
 /// What the agent concludes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -99,6 +101,11 @@ impl QueuedReview {
 
     /// Records that it will not be posted. Returns false if that was recorded before.
     pub(super) fn mark_refused(&self, tx: &mut Tx, reason: &str) -> Result<bool> {
+        if let Some(pull) = tx.thread_by_item(&self.pull)? {
+            let mut log = ReviewLog::load(tx, &pull.id)?;
+            log.withdraw(&self.id);
+            log.save(tx, &pull.id)?;
+        }
         Ok(tx.mark_processed(&self.refusal_key(), reason)?)
     }
 

@@ -2,15 +2,11 @@
 //!
 //! Invariant: a tool writes only to its own thread's repository, and nothing that it writes summons.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
-use hopgate_forge_mirror::{
-    ForgeError, Marker,
-    model::{NewLineComment, Pull},
-    render,
-};
+use hopgate_forge_mirror::{Marker, model::Pull, render};
 use hopgate_launchers::{Tool, ToolReply};
-use hopgate_ledger::{AuditEntry, AuditKind, Door, Outcome, Place, Thread, forge::Opening};
+use hopgate_ledger::{AuditEntry, AuditKind, Door, Outcome, Place, Task, Thread, Tx, forge::Opening};
 use hopgate_tasks::{
     Error, Request,
     admission::{Origin, admit},
@@ -27,12 +23,15 @@ use super::{
     outgoing::{Outgoing, lane},
     read_issue,
     review::{Conclusion, QueuedReview, ReviewOutcome},
+    review_draft::{Draft, Remark},
     service::Mirror,
 };
 use crate::{
     config::Config,
+    findings::ReviewLog,
     forge::{Fallible, Fault, Speaker},
     live_turn::LiveTurn,
+    sync::lock,
     tool_schema::tool,
 };
 
@@ -40,8 +39,7 @@ use crate::{
 const MOST_WRITES: usize = 20;
 const MOST_LINE_COMMENTS: usize = 50;
 const LONGEST_DIFF: usize = 256 << 10;
-/// How much of a file is read to count its lines. In a longer one, any line is taken to exist.
-const LONGEST_COUNTED: usize = 4 << 20;
+
 /// How long the `review` tool waits for the delivery before it says that the review is on its way.
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -72,7 +70,14 @@ pub(crate) fn tools(config: &Config, thread: &Thread) -> Vec<Tool> {
         ));
         let line = json!({
             "type": "object", "required": ["path", "line", "text"],
-            "properties": { "path": string, "line": { "type": "integer" }, "text": string },
+            "properties": {
+                "path": string, "line": { "type": "integer" }, "text": string,
+                "start_line": { "type": "integer", "description": "The first line, if the comment is on several." },
+                "suggestion": {
+                    "type": "string",
+                    "description": "Whole lines that replace start_line to line, for a person to apply. Empty deletes them.",
+                },
+            },
         });
         tools.push(tool(
             "review",
@@ -81,6 +86,10 @@ pub(crate) fn tools(config: &Config, thread: &Thread) -> Vec<Tool> {
             json!({
                 "verdict": { "type": "string", "enum": ["approve", "request_changes", "comment"] },
                 "text": string, "comments": { "type": "array", "items": line },
+                "fixed": {
+                    "type": "array", "items": { "type": "integer" },
+                    "description": "The numbers of earlier findings that are now fixed.",
+                },
             }),
         ));
     }
@@ -115,24 +124,21 @@ fn invalid(message: impl Into<String>) -> Fault {
 }
 
 /// Puts an agent's words into its thread's record and into the outbox together, unless it has written too often.
-async fn record(turn: &LiveTurn, did: &'static str, words: String, outgoing: Outgoing) -> Fallible<()> {
-    let recorded = turn.write(move |_, tx, task| {
-        let mut written = 0;
-        tx.each_said(&task.thread, 0, |entry| {
-            let is_own = entry.task.as_ref() == Some(&task.id) && entry.actor != GATEWAY;
-            written += usize::from(is_own && entry.is(AuditKind::Comment));
-            entry.at >= task.created_at
-        })?;
-        if written >= MOST_WRITES {
-            let message =
-                format!("a task may comment and review {MOST_WRITES} times; put the rest in your answer");
-            return Err(Error::Forbidden(message));
-        }
-        let entry = AuditEntry::new(&task.thread, AuditKind::Comment, &task.worker, &json!({ "did": did }));
-        tx.audit(entry.about(&task.id).saying(Some(text::cut(&words, LONGEST_SAID))))?;
-        Ok(tx.enqueue(&lane(task.shown_in()), &outgoing)?)
-    });
-    Ok(recorded.await?)
+fn record(tx: &mut Tx, task: &Task, did: &str, words: &str, outgoing: &Outgoing) -> Result<(), Error> {
+    let mut written = 0;
+    tx.each_said(&task.thread, 0, |entry| {
+        let is_own = entry.task.as_ref() == Some(&task.id) && entry.actor != GATEWAY;
+        written += usize::from(is_own && entry.is(AuditKind::Comment));
+        entry.at >= task.created_at
+    })?;
+    if written >= MOST_WRITES {
+        let message =
+            format!("a task may comment and review {MOST_WRITES} times; put the rest in your answer");
+        return Err(Error::Forbidden(message));
+    }
+    let entry = AuditEntry::new(&task.thread, AuditKind::Comment, &task.worker, &json!({ "did": did }));
+    tx.audit(entry.about(&task.id).saying(Some(text::cut(words, LONGEST_SAID))))?;
+    Ok(tx.enqueue(&lane(task.shown_in()), outgoing)?)
 }
 
 async fn comment(turn: &LiveTurn, arguments: Map<String, Value>) -> Fallible<String> {
@@ -145,7 +151,7 @@ async fn comment(turn: &LiveTurn, arguments: Map<String, Value>) -> Fallible<Str
         return Err(invalid("`text` is empty"));
     }
     let outgoing = Outgoing::Comment { id: new_id(), agent: turn.task.worker.clone(), text: text.clone() };
-    record(turn, "commented", text, outgoing).await?;
+    turn.write(move |_, tx, task| record(tx, task, "commented", &text, &outgoing)).await?;
     Ok("The comment is on its way.".into())
 }
 
@@ -209,7 +215,8 @@ async fn read_pull_request(
     struct Arguments {
         number: Option<u64>,
     }
-    let pull = find_pull(turn, mirror, read::<Arguments>(turn, arguments)?.number).await?;
+    let number = read::<Arguments>(turn, arguments)?.number;
+    let pull = find_pull(turn, mirror, number).await?;
     let (roster, item) = (mirror.forge.roster().await?, pull.item.clone());
     let known = mirror.store.read(move |tx| match tx.thread_by_item(&item)? {
         Some(thread) => Ok((thread.untrusted, tx.opening(&thread.id)?)),
@@ -233,8 +240,12 @@ async fn read_pull_request(
     let parts = [
         briefing::introduce(&name, &opening, untrusted, budget),
         briefing::listed("Comments and reviews", &remarks.iter().collect::<Vec<_>>(), budget),
+        review_log(mirror, &pull).await?.list_open(budget / 4),
         briefing::diff(&mirror.forge, &pull.item, LONGEST_DIFF).await?,
     ];
+    if number.is_none() || find_pull(turn, mirror, None).await.is_ok_and(|own| own.item == pull.item) {
+        *lock(&turn.shown_commit) = Some(pull.head.sha);
+    }
     Ok(parts.join("\n"))
 }
 
@@ -244,15 +255,11 @@ async fn review(turn: &LiveTurn, mirror: &Mirror, arguments: Map<String, Value>)
         verdict: String,
         text: String,
         #[serde(default)]
-        comments: Vec<Line>,
+        comments: Vec<Remark>,
+        #[serde(default)]
+        fixed: Vec<u32>,
     }
-    #[derive(Deserialize)]
-    struct Line {
-        path: String,
-        line: std::num::NonZeroU32,
-        text: String,
-    }
-    let Arguments { verdict, text: words, comments } = read(turn, arguments)?;
+    let Arguments { verdict, text: words, comments, fixed } = read(turn, arguments)?;
     let conclusion = Conclusion::parse(&verdict)
         .ok_or_else(|| invalid("`verdict` must be approve, request_changes or comment"))?;
     if comments.len() > MOST_LINE_COMMENTS
@@ -263,65 +270,48 @@ async fn review(turn: &LiveTurn, mirror: &Mirror, arguments: Map<String, Value>)
         )));
     }
     let pull = find_pull(turn, mirror, None).await?;
-    let lines =
-        comments.into_iter().map(|line| NewLineComment::new(line.path, line.line.get().into(), line.text));
-    let lines = Vec::from_iter(lines);
-    require_lines(mirror, &pull, &lines).await?;
-    let review = QueuedReview {
+    let shown = lock(&turn.shown_commit).clone().filter(|_| pull.is_open());
+    let head = shown.unwrap_or_else(|| pull.head.sha.clone());
+    let draft = Draft::new(mirror, &pull, &head, &review_log(mirror, &pull).await?, comments, fixed).await?;
+    let mut review = QueuedReview {
         id: new_id(),
         task: turn.task.id.clone(),
         agent: turn.task.worker.clone(),
         pull: pull.item,
-        head: pull.head.sha,
+        head,
         conclusion,
         text: words,
-        lines,
+        lines: Vec::new(),
     };
-    record(turn, "reviewed", review.transcript(), Outgoing::Review(review.clone())).await?;
+    let queued = turn.write(move |_, tx, task| {
+        let pull = tx.thread_by_item(&review.pull)?.map_or_else(|| task.thread.clone(), |pull| pull.id);
+        let mut log = ReviewLog::load(tx, &pull)?;
+        let told = draft.enter(&mut log, &mut review, tx.now());
+        record(tx, task, "reviewed", &review.transcript(), &Outgoing::Review(review.clone()))?;
+        log.save(tx, &pull).map(|()| (review, told))
+    });
+    let (review, told) = queued.await?;
 
     let (number, head) = (review.pull.number, &review.head);
     match tokio::time::timeout(REVIEW_TIMEOUT, delivery_of(turn, &review)).await {
         Ok(ReviewOutcome::Posted) => {
-            Ok(format!("The review is on pull request #{number}, for the commit {head}."))
+            Ok(format!("The review is on pull request #{number}, for the commit {head}. {told}").trim_end().into())
         }
         Ok(ReviewOutcome::Refused(reason)) => Err(invalid(format!("the review was not posted: {reason}"))),
         Err(_) => Ok(format!(
             "The review for the commit {head} is on its way to pull request #{number}, and is sent until the forge \
-             takes it. Do not send it again."
-        )),
+             takes it. Do not send it again. {told}"
+        ).trim_end().into()),
     }
 }
 
-/// A forge may take a comment on a line that does not exist, and show it beside no code.
-async fn require_lines(mirror: &Mirror, pull: &Pull, lines: &[NewLineComment]) -> Fallible<()> {
-    let mut by_path = BTreeMap::<&str, Vec<u64>>::new();
-    for comment in lines {
-        by_path.entry(&comment.path).or_default().push(comment.line);
-    }
-    let mut wrong = Vec::new();
-    for (path, numbers) in by_path {
-        let file = mirror.forge.client().file(&pull.item.repo, &pull.head.sha, path, LONGEST_COUNTED).await;
-        let (last, why) = match file {
-            Ok((_, false)) => continue,
-            Ok((content, true)) => {
-                let last = content.split_inclusive(|byte| *byte == b'\n').count() as u64;
-                (last, format!("the file ends at line {last}"))
-            }
-            Err(ForgeError::NotFound) => (0, "no such file".to_owned()),
-            Err(error) => return Err(error.into()),
-        };
-        let beyond = numbers.into_iter().filter(|line| *line > last);
-        wrong.extend(beyond.map(|line| format!("{}:{line} ({why})", text::line(path, 200))));
-    }
-    if wrong.is_empty() {
-        return Ok(());
-    }
-    Err(invalid(format!(
-        "the review was not posted, as the commit {} has no {}. Give each path from the repository's root, or \
-         move the remark into `text`, and send the review again",
-        pull.head.sha,
-        wrong.join(", ")
-    )))
+async fn review_log(mirror: &Mirror, pull: &Pull) -> Fallible<ReviewLog> {
+    let item = pull.item.clone();
+    let log = mirror.store.read(move |tx| match tx.thread_by_item(&item)? {
+        Some(thread) => ReviewLog::load(tx, &thread.id),
+        None => Ok(ReviewLog::default()),
+    });
+    Ok(log.await?)
 }
 
 /// Waits until the outbox is done with a review. Another node may be the one that delivers it.

@@ -8,7 +8,7 @@ use hopgate_tasks::{Result, rights};
 
 use super::{launch::Launch, service::Turns};
 use crate::{
-    memory, mirror,
+    changes, memory, mirror,
     runtime::Run,
     settings::Agent,
     transcript::{self, is_own},
@@ -58,6 +58,8 @@ pub(super) async fn brief(
         parts.push(folders.to_owned());
         parts.extend(turn.read_only.then(|| "The workspace is read-only for this request.".to_owned()));
     }
+    let reviews = Box::pin(changes::recall_reviews(&turns.changes, run, task, &launch.thread)).await?;
+    parts.push(store.mask(&reviews));
     if needs.briefing && !task.terms.lines.is_empty() {
         parts.push("Your answer is also posted at each line that the request names. To say something at one alone, start a paragraph with its `PATH:LINE`.".into());
     }

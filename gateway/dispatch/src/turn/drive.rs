@@ -24,6 +24,7 @@ use crate::{
     live_turn::LiveTurn,
     runtime::{Began, Driver, Run, Scheduler},
     settings::Agent,
+    sync::lock,
     tools::Toolbox,
 };
 
@@ -200,9 +201,10 @@ async fn take_turn(turns: &Turns, run: &Run, agent: &Agent, launch: &Launch) -> 
         Some(Err(failure)) => return Ok((Ended::Turn(Ending::Failed(failure)), Records::default())),
         _ => return Ok((Ended::Turn(Ending::Canceled), Records::default())),
     };
-    let Prepared { turn, seen, scratch } = prepared;
+    let Prepared { turn, seen, scratch, pushed } = prepared;
     let stop = turn.cancel.clone();
     let live = LiveTurn::new(turns.store.clone(), turns.streams.clone(), run, &launch.task, stop.clone());
+    *lock(&live.shown_commit) = pushed;
     let host = Arc::new(Toolbox::new(live, Arc::clone(&turns.memory)));
     let events = agent.runner.run(turn, host);
     let (ended, mut last) = Recorder::new(&turns.store, run, agent, seen).record(events, &stop).await?;

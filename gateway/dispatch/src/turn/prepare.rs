@@ -1,7 +1,7 @@
 //! Puts a turn together from what its runner needs.
 
 use hopgate_launchers::{Failure, FailureKind, Turn};
-use hopgate_ledger::Topic;
+use hopgate_ledger::{CommitId, Topic};
 use hopgate_tasks::{notes, rows::load_task};
 
 use super::{
@@ -23,6 +23,8 @@ pub(super) struct Prepared {
     /// The last audit entry that the turn's session will know of.
     pub(super) seen: u64,
     pub(super) scratch: Option<Scratch>,
+    /// The commit that is checked out, if that is the thread's branch as it was pushed.
+    pub(super) pushed: Option<CommitId>,
 }
 
 impl Prepared {
@@ -58,11 +60,14 @@ impl Prepared {
             let made = folders::make(&turns.changes, launch, inputs.files, &mut turn).await;
             scratch = Some(made.map_err(|error| broken("The turn's folders could not be made", &error))?);
         }
-        let mut entered = Entered::default();
+        let (mut entered, mut pushed) = (Entered::default(), None);
         if agent.has_checkout(&launch.thread) {
             let hidden = agent.runner.hidden();
             let ready = changes::prepare(&turns.changes, task, &launch.thread, &turn.workspace, hidden);
             let ready = changes::on_remote(run, &launch.thread, ready).await?;
+            let published = changes::branch(&turns.changes, &task.thread).published().await?;
+            let is_pushed = changes::checkout(&turns.changes, &turn.workspace).commit()? == published;
+            pushed = is_pushed.then(|| CommitId::stored(&published));
             for note in ready.notes.clone() {
                 let id = task.id.clone();
                 let noted = turns.store.write_retrying(move |rules, tx| {
@@ -88,7 +93,7 @@ impl Prepared {
         let briefed = briefing::brief(turns, run, agent, launch, folders.trim(), &mut turn).await;
         briefed.map_err(|error| broken("The thread could not be read", &error))?;
         let seen = launch.session.as_ref().map_or(0, |(_, seen)| *seen).max(task.audit_seq);
-        Ok(Self { turn, seen, scratch })
+        Ok(Self { turn, seen, scratch, pushed })
     }
 }
 

@@ -9,7 +9,7 @@ use hopgate_tasks::{
     rows::{load_thread, not_found},
 };
 
-use super::{requester::Requester, start_over, update::request_update};
+use super::{requester::Requester, start_over, suggestions::request_apply, update::request_update};
 use crate::mirror::outgoing::state_of;
 
 const MOST_LISTED: usize = 30;
@@ -45,6 +45,7 @@ pub(super) fn run_command(person: &Requester<'_>, tx: &mut Tx, command: &Command
             control::retry(rules, tx, &task, Door::Forge, origin).map(drop)
         }
         Command::Update(words) => request_update(person, tx, words),
+        Command::Apply(numbers) => request_apply(person, tx, numbers),
         Command::Restart => start_over::on_command(person, tx),
         Command::Approve(id) => answer(person, tx, id, Answer::Approved),
         Command::Deny(id) => answer(person, tx, id, Answer::Denied),
@@ -61,7 +62,7 @@ pub(super) fn run_command(person: &Requester<'_>, tx: &mut Tx, command: &Command
 fn help(line: &str) -> String {
     format!(
         "{} is not a command. These are: `/hopgate continue`, `/hopgate cancel [TASK]`, `/hopgate retry [TASK]`, \
-         `/hopgate approve [ID]`, `/hopgate deny [ID]`, `/hopgate update`, `/hopgate restart` and `/hopgate status`.",
+         `/hopgate approve [ID]`, `/hopgate deny [ID]`, `/hopgate update`, `/hopgate apply [FINDING…]`, `/hopgate restart` and `/hopgate status`.",
         code(line)
     )
 }

@@ -21,6 +21,7 @@ mod poller;
 mod receive;
 mod requester;
 mod start_over;
+mod suggestions;
 mod text;
 mod update;
 mod webhook;

@@ -1,7 +1,12 @@
 //! `/hopgate update`: picks the agent that is asked to merge the base into the thread's branch.
 
 use hopgate_ledger::{Door, Tx};
-use hopgate_tasks::{Error, Request, Result, admission::admit, rights, rows::load_thread};
+use hopgate_tasks::{
+    Error, Request, Result,
+    admission::{Origin, admit},
+    rights,
+    rows::load_thread,
+};
 
 use super::requester::Requester;
 use crate::mirror::outgoing::PUSHED;
@@ -10,9 +15,13 @@ const REQUEST: &str = "Merge the base into this thread's branch, and resolve any
 
 /// Asks the agent that last worked on the branch. `words` are the person's own.
 pub(super) fn request_update(person: &Requester<'_>, tx: &mut Tx, words: &str) -> Result<()> {
-    let Requester { rules, config, caller, .. } = *person;
     let mut origin = person.origin(tx)?;
     origin.step.update = true;
+    ask_last_editor(person, tx, format!("{REQUEST}\n\n{words}").trim(), origin)
+}
+
+pub(super) fn ask_last_editor(person: &Requester<'_>, tx: &mut Tx, text: &str, origin: Origin) -> Result<()> {
+    let Requester { rules, config, caller, .. } = *person;
     let thread = load_thread(tx, person.thread)?;
     if thread.repository().is_none() {
         return Err(Error::WrongState("this thread has no repository, and so no branch to update".into()));
@@ -30,7 +39,7 @@ pub(super) fn request_update(person: &Requester<'_>, tx: &mut Tx, words: &str) -
     let agent = agents.iter().find(|agent| agent.can_edit(&thread)).or(agents.first());
     let agent =
         agent.ok_or_else(|| Error::Forbidden("there is no agent that may be asked for an update".into()))?;
-    let mut request = Request::new(&agent.name, format!("{REQUEST}\n\n{words}").trim());
+    let mut request = Request::new(&agent.name, text);
     request.door = Door::Forge;
     admit(rules, tx, request.checked(&rules.masker)?, origin).map(drop)
 }
