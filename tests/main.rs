@@ -23,4 +23,5 @@ mod protocol;
 mod soak;
 mod support;
 mod tidy;
+mod triggers;
 mod workflows;

@@ -45,6 +45,10 @@ impl ApiError {
         A2AError::internal("the gateway failed; its log has the cause").into()
     }
 
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
     pub(crate) fn retry_after(self, wait: Duration) -> Self {
         let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
         Self { header: Some((header::RETRY_AFTER, seconds.max(1).into())), ..self }

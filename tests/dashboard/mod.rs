@@ -137,3 +137,13 @@ async fn an_admin_sees_how_each_environment_stands() {
     }
     play("environments", &gateway, json!({ "ready": ready.name(), "failed": failed.name() })).await;
 }
+
+#[tokio::test]
+async fn an_admin_sees_each_trigger_runs_one_and_reads_why_an_event_did_not_fire() {
+    let gate = Gate::closed();
+    let trigger = format!(
+        "[triggers.leap]\non = 'schedule'\ncron = '0 0 29 2 *'\nagent = 'coder'\nprompt = {:?}\n",
+        gate.wait()
+    );
+    play("triggers", &Gateway::start(&(shell("coder") + CLIENTS + &trigger)).await, json!({})).await;
+}

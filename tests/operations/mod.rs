@@ -26,7 +26,7 @@ pointers = { text = "/text", session = "/session" }
 launcher = "keeper"
 "#;
 
-async fn on_database(database: &Postgres, config: &str) -> Gateway {
+pub async fn on_database(database: &Postgres, config: &str) -> Gateway {
     let mut gateway = Gateway::stopped();
     gateway.database = Some(database.clone());
     gateway.configure(config).serve().await;

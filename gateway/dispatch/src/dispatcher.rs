@@ -155,6 +155,7 @@ impl Dispatcher {
                 store.retry_at_start(|| inbound::watch(store, forge.settings())).await?;
             }
             shutdown.spawn(inbound::keep_polling(store.clone()));
+            shutdown.spawn(crate::triggers::schedules::keep_firing(store.clone()));
             shutdown.spawn(mirror::keep_waits_true(store.clone(), Arc::clone(scheduler)));
         }
         Ok(())

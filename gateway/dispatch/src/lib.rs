@@ -35,6 +35,7 @@ mod sync;
 mod tool_schema;
 mod tools;
 mod transcript;
+mod triggers;
 mod turn;
 mod undelivered;
 mod wiring;
@@ -45,6 +46,7 @@ pub use api::{
     audit::{AuditReport, Finding},
     calls::Page,
     status::StatusReport,
+    triggers::{TriggerEventReport, TriggerReport, WebhookEvent, WebhookReceipt},
     views::View,
 };
 pub use backup::{back_up, copy_ledger};
@@ -58,7 +60,7 @@ pub use hopgate_ledger::{
     PushConfig, Scope, Spent, State, Status, Task, TaskFilter, Thread, ToolCall, ToolState, Update,
 };
 pub use hopgate_tasks::{
-    Error, Limits, Policy, Prices, Request, Skill, StartError, Wait,
+    Error, Limits, Policy, Prices, Request, Schedule, Skill, StartError, Trigger, TriggerKind, Wait,
     rights::{may_use_agent, may_use_skill},
 };
 pub use memory::*;

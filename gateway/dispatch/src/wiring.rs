@@ -89,6 +89,8 @@ impl Parts {
             observers,
             summons: Arc::new(mirror::Summons::new(listed, in_quotes)),
             queue: scheduler.clone(),
+            triggers: settings.triggers,
+            trigger_caller: settings.trigger_caller.unwrap_or_else(hopgate_tasks::triggers::default_caller),
         };
         Config {
             rules,

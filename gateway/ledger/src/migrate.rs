@@ -20,7 +20,8 @@ const STEPS: [&str; 3] = [
     include_str!("../migrations/0002_repositories.sql"),
     concat!(
         include_str!("../migrations/0003_conversations.sql"),
-        include_str!("../migrations/0003_reviews.sql")
+        include_str!("../migrations/0003_reviews.sql"),
+        include_str!("../migrations/0003_triggers.sql"),
     ),
 ];
 const FORMAT: u32 = STEPS.len() as u32;

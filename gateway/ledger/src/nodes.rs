@@ -106,7 +106,7 @@ impl Tx<'_> {
 
     /// Counts a request against a rate that allows a minute's worth at once. Returns how many milliseconds
     /// too early it is, if it is. Requests are spaced on a time line, of which only the end is stored.
-    pub(crate) fn count_request(&mut self, client: &str, per_minute: u32) -> Result<Option<i64>> {
+    pub fn count_request(&mut self, client: &str, per_minute: u32) -> Result<Option<i64>> {
         const MINUTE: i64 = 60_000_000;
         let (now, spacing) = (self.now() * 1000, MINUTE / i64::from(per_minute.max(1)));
         let sql = "INSERT INTO rates VALUES ($1, $2 + $3) ON CONFLICT (client) DO UPDATE \

@@ -191,6 +191,8 @@ pub enum Door {
     Tool,
     /// A workflow's step.
     Step,
+    /// A trigger: a forge event, a schedule or a webhook.
+    Trigger,
 }
 
 /// A task's A2A state.

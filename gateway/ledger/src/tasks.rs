@@ -177,6 +177,11 @@ impl Tx<'_> {
         self.all(select_tasks!("WHERE settled_at IS NULL AND parent = $1 ORDER BY id"), params![parent], read)
     }
 
+    /// The tasks of a chain that have not settled.
+    pub fn open_chain_tasks(&self, chain: &str) -> Result<Vec<Task>> {
+        self.all(select_tasks!("WHERE settled_at IS NULL AND chain = $1 ORDER BY id"), params![chain], read)
+    }
+
     /// The task that a request with this digest made at `since` or later.
     pub fn repeat(&self, digest: &str, since: i64) -> Result<Option<String>> {
         self.one("SELECT task FROM repeats WHERE digest = $1 AND at >= $2", params![digest, since], |row| {

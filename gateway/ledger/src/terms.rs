@@ -138,6 +138,9 @@ pub struct Terms {
     pub traceparent: Option<String>,
     /// Whether the workspace must stay as it is.
     pub read_only: bool,
+    /// The trigger that made it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<String>,
     /// Whether a stranger's text is behind it.
     pub untrusted: bool,
     /// Gives a parallel workflow step a session and checkout of its own.

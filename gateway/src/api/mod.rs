@@ -6,6 +6,7 @@ mod export;
 mod health;
 mod memory;
 mod oauth;
+pub(crate) mod triggers;
 mod webhook;
 
 use std::sync::Arc;
@@ -21,5 +22,7 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
         .merge(health::routes())
         .merge(memory::routes())
         .merge(oauth::routes())
+        .merge(triggers::routes())
+        .merge(triggers::admin_routes())
         .merge(webhook::routes())
 }

@@ -14,6 +14,7 @@ mod send;
 mod status;
 mod storage;
 mod tasks;
+mod triggers;
 
 use std::{path::Path, process::ExitCode};
 
@@ -79,6 +80,9 @@ enum Command {
     /// Give a repository its dependencies and services, and manage their snapshots
     #[command(subcommand)]
     Env(env::Env),
+    /// List the triggers with their latest events, or run one now
+    #[command(subcommand)]
+    Triggers(triggers::Triggers),
     /// Add, list, search and forget what agents remember across threads
     Memory(memory::Memory),
     /// Try the sandbox, each agent and the forge, and name the fix for what fails
@@ -152,6 +156,7 @@ impl Cli {
                 Session::run(&global, Purpose::Inspect, async |target| admin.run(target).await).await
             }
             Command::Env(env) => env.run(&global).await,
+            Command::Triggers(triggers) => triggers.run(&global).await,
             Command::Memory(memory) => memory.run(&global).await,
             Command::Init(init) => {
                 init.run(global.config.as_deref(), global.data_dir.as_deref(), global.json).await

@@ -16,6 +16,8 @@ use super::{
 
 /// The client that mentions run as. It has no credentials.
 pub(super) const FORGE: &str = "forge";
+/// The client that triggers run as. In a config with no trigger, one with credentials may have this name too.
+pub(super) const TRIGGERS: &str = "triggers";
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -127,6 +129,12 @@ impl IssuerConfig {
 }
 
 impl ClientConfig {
+    /// Whether any token can stand for it.
+    pub(super) fn has_a_way_in(&self, issuers: &[IssuerConfig]) -> bool {
+        let is_default = issuers.iter().any(|issuer| issuer.default_client.as_ref() == Some(&self.name));
+        self.token.is_some() || self.secret.is_some() || self.holder.issuer.is_some() || is_default
+    }
+
     /// The client behind `admin.token`: a person with every right, apart from all of `others`.
     pub(crate) fn admin(token: SecretString, others: &[Self]) -> Self {
         let name = if others.iter().any(|other| other.name == "admin") { "admin (token)" } else { "admin" };
@@ -218,14 +226,17 @@ impl Resolver<'_> {
         tables: Named<ClientTable>,
         agents: &[AgentConfig],
         issuers: &[IssuerConfig],
+        has_triggers: bool,
     ) -> Result<Vec<ClientConfig>, ConfigError> {
         let mut clients: Vec<ClientConfig> = Vec::new();
         for (name, table) in self.named(tables)? {
-            let client = self.client(&name, table, agents, issuers)?;
-            let ClientConfig { token, secret, holder, .. } = &client;
-            let has_a_way_in = token.is_some() || secret.is_some() || holder.issuer.is_some();
-            let is_default =
-                issuers.iter().any(|issuer| issuer.default_client.as_ref() == Some(&client.name));
+            let lists_repos = table.repos.is_some();
+            let mut client = self.client(&name, table, agents, issuers)?;
+            let has_a_way_in = client.has_a_way_in(issuers);
+            if client.name == TRIGGERS && !has_a_way_in && !lists_repos {
+                client.caller.repos = vec!["*".into()];
+            }
+            let ClientConfig { token, holder, .. } = &client;
             let twin = clients.iter().find(|other| {
                 let same_token = other
                     .token
@@ -237,10 +248,14 @@ impl Resolver<'_> {
                         && (&other.holder.issuer, &other.holder.subject) == (&holder.issuer, &holder.subject))
             });
             let problem = match (client.name.as_str(), twin) {
-                (FORGE, _) if has_a_way_in || is_default => {
+                (TRIGGERS, _) if has_a_way_in && has_triggers => {
+                    "`triggers` is the client that triggers run as, and takes no credentials; rename this one"
+                        .into()
+                }
+                (FORGE, _) if has_a_way_in => {
                     "`forge` is the client that mentions run as, and takes no credentials".into()
                 }
-                (other, _) if other != FORGE && !has_a_way_in && !is_default => {
+                (other, _) if other != FORGE && other != TRIGGERS && !has_a_way_in => {
                     "this client has no way in; give it `token`, `secret`, `subject`, `groups` or `roles`"
                         .into()
                 }

@@ -71,6 +71,7 @@ pub(super) struct Root {
     repos: Named<repos::RepoTable>,
     registries: Named<registries::RegistryTable>,
     workflows: Named<workflows::WorkflowTable>,
+    triggers: Named<super::triggers::TriggerTable>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -169,9 +170,14 @@ impl ConfigFile {
         let client_names = Vec::from_iter(root.clients.keys().map(|name| name.get_ref().to_lowercase()));
         let issuers =
             resolver.issuers(root.issuers, &Vec::from_iter(client_names.iter().map(String::as_str)))?;
-        let mut clients = resolver.clients(root.clients, &agents, &issuers)?;
+        let mut clients = resolver.clients(root.clients, &agents, &issuers, !root.triggers.is_empty())?;
         let mentions = clients.extract_if(.., |client| client.name == access::FORGE).next();
         settings.forge = resolver.forge(root.forge, mentions, &agents)?;
+        let narrowed =
+            clients.extract_if(.., |it| it.name == access::TRIGGERS && !it.has_a_way_in(&issuers)).next();
+        let rate = narrowed.as_ref().map_or(0, |client| client.requests_per_minute);
+        settings.trigger_caller = narrowed.map(|client| client.caller);
+        settings.triggers = resolver.triggers(root.triggers, &settings, rate)?;
         settings.signing_key = resolver.signing_key(root.git)?;
         settings.memory = resolver.memory(root.memory)?;
         let written = StartOnly {

@@ -20,6 +20,7 @@ mod schema;
 mod source;
 mod start_only;
 mod storage;
+mod triggers;
 mod values;
 mod warnings;
 mod workflows;

@@ -60,7 +60,7 @@ impl Resolver<'_> {
         Ok(all)
     }
 
-    fn repo_name(&self, written: &Spanned<String>) -> Result<String, ConfigError> {
+    pub(super) fn repo_name(&self, written: &Spanned<String>) -> Result<String, ConfigError> {
         let name = written.get_ref().trim().trim_end_matches('/');
         if name.starts_with(['/', '~', '.']) {
             return Ok(self.source.path(name).to_string_lossy().into_owned());

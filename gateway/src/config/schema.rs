@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use hopgate_dispatch::CallerKind;
+use hopgate_dispatch::{CallerKind, TriggerKind};
 use hopgate_launchers::{PackageTool, Sandbox};
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings, json_schema};
 
@@ -41,6 +41,9 @@ takes! {
     Word<CallerKind> as "Kind": { "enum": ["person", "service", "agent"] },
     Word<PackageTool> as "PackageTool": { "enum": ["npm", "pip", "cargo", "go", "maven"] },
     Word<Sandbox> as "Sandbox": { "enum": ["on", "off"] },
+    Word<TriggerKind> as "TriggerKind": { "enum": [
+        "check-failed", "changes-requested", "conflict", "pull-opened", "pull-updated", "label", "schedule", "webhook",
+    ] },
     Secret as "Secret": {
         "type": ["string", "object"],
         "properties": { "env": { "type": "string" }, "file": { "type": "string" } },

@@ -36,7 +36,8 @@ fn unpriced(config: &Config) -> Vec<String> {
         .iter()
         .map(|client| &client.caller)
         .chain(settings.forge.iter().map(|forge| &forge.caller));
-    let capped: Vec<_> = callers.filter(|caller| caller.budget.cost_usd.is_some()).collect();
+    let capped: Vec<_> =
+        callers.chain(&settings.trigger_caller).filter(|caller| caller.budget.cost_usd.is_some()).collect();
     let mut warnings = Vec::new();
     for agent in settings.agents.iter().filter(|agent| agent.prices.is_none()) {
         let name = &agent.name;

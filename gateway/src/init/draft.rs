@@ -23,7 +23,7 @@ const DEFAULT_LISTEN: &str = "127.0.0.1:8700";
 
 pub(super) struct Draft {
     path: PathBuf,
-    document: DocumentMut,
+    pub(super) document: DocumentMut,
     /// What the file held. `None` if there is none yet.
     before: Option<String>,
 }
@@ -263,5 +263,7 @@ fn template(found: &[Discovered]) -> String {
             text += &format!("base_url = {}\n", toml_edit::Value::from(url.as_str()));
         }
     }
-    text + "\n[agents.echo]\nlauncher = \"echo\"   # answers with the request, at no cost\n"
+    text + "\n[agents.echo]\nlauncher = \"echo\"   # answers with the request, at no cost\n\n\
+        # No trigger is on by default. With a forge, `hopgate init --triggers` adds [triggers.NAME] tables for\n\
+        # \"check-failed\", \"changes-requested\" and \"conflict\", so that agents see their pull requests through.\n"
 }

@@ -27,6 +27,9 @@ pub(crate) struct Init {
     /// The private repository for threads that name none [default: agent-audit, beside the first --repo]
     #[arg(long, value_name = "OWNER/NAME", requires = "admin")]
     pub(super) audit_repo: Option<String>,
+    /// Add the usual triggers: an agent repairs its pull request after a red check, a review or a conflict
+    #[arg(long)]
+    pub(super) triggers: bool,
     /// The name of the system account
     #[arg(long, value_name = "NAME", default_value = "hopgate")]
     pub(super) account: String,

@@ -8,6 +8,7 @@ mod flags;
 mod gitea;
 mod secret;
 mod steps;
+mod triggers;
 
 use std::{
     io::IsTerminal,
@@ -41,6 +42,7 @@ impl Init {
         let mut draft = Draft::open(&path, &mut steps)?;
         draft.set_addresses(self.listen, self.public_url.as_ref());
         data_dir.into_iter().try_for_each(|folder| draft.set_data_dir(folder))?;
+        triggers::require_forge(&draft, &self)?;
         if let Some(admin) = &self.admin {
             let wanted = draft.set_forge(&self, admin)?;
             if Address(wanted.url.clone()).is_exposed() {
@@ -49,6 +51,7 @@ impl Init {
             let password = self.password(admin)?;
             gitea::set_up(&wanted, (admin, password), &self, &mut draft, &mut steps).await?;
         }
+        triggers::offer(&mut draft, &self, &mut steps).await?;
         draft.save(&mut steps).await?;
         if self.dry_run {
             return steps.finish(&path, Some(&draft.shown()));

@@ -223,7 +223,10 @@ fn terms(request: &Request, origin: &Origin, thread: &Thread, skill: Option<&Ski
     terms.skill = skill.map(|skill| skill.name.clone()).or(terms.skill);
     terms.options.clone_from(&request.options);
     terms.traceparent = request.traceparent.clone().or_else(|| parent?.traceparent.clone());
-    if let Some(parent) = origin.parent.as_ref().filter(|parent| parent.thread == thread.id) {
+    // A trigger's task is shown where its event was.
+    if let Some(parent) =
+        origin.parent.as_ref().filter(|it| it.thread == thread.id && terms.trigger.is_none())
+    {
         terms.shown_in.clone_from(&parent.terms.shown_in);
     }
     terms.keep_local |= parent.is_some_and(|parent| parent.keep_local);

@@ -50,6 +50,7 @@ pub mod rights;
 #[doc(hidden)]
 pub mod rows;
 mod rules;
+mod schedule;
 mod settings;
 mod settling;
 mod states;
@@ -59,6 +60,9 @@ mod tests;
 pub mod text;
 #[doc(hidden)]
 pub mod threads;
+mod trigger;
+#[doc(hidden)]
+pub mod triggers;
 mod wait;
 mod waiting;
 
@@ -69,5 +73,7 @@ pub use policy::Policy;
 pub use request::Request;
 #[doc(hidden)]
 pub use rules::{AgentRules, MirrorMode, QueueLength, Rules, SummonsReader};
+pub use schedule::Schedule;
 pub use settings::{Limits, Prices, Skill};
+pub use trigger::{Trigger, TriggerKind};
 pub use wait::Wait;

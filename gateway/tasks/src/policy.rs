@@ -68,10 +68,15 @@ impl Proposal {
             task.author,
             text::cut(&request, 4000)
         );
-        let detail = json!({
+        let mut detail = json!({
             "text": request, "author": task.author, "door": door, "model": terms.model, "effort": terms.effort,
             "skill": terms.skill,
         });
+        // Left out and not null, which Rego takes for true.
+
+        if let (Some(fields), Some(trigger)) = (detail.as_object_mut(), &terms.trigger) {
+            fields.insert("trigger".into(), trigger.as_str().into());
+        }
         Ok(Self::new(Self::TASK, detail, summary))
     }
 

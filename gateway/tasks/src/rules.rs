@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hopgate_ledger::{Budget, Task, Tx};
+use hopgate_ledger::{Budget, Caller, RepoRef, Task, Tx};
 
 use crate::{
     error::{Error, Result},
@@ -11,6 +11,7 @@ use crate::{
     policy::Policy,
     settings::{Limits, Skill},
     text,
+    trigger::{Trigger, TriggerKind},
     wait::Wait,
 };
 
@@ -34,6 +35,10 @@ pub struct Rules {
     pub summons: Arc<dyn SummonsReader>,
     /// This node's queue.
     pub queue: Arc<dyn QueueLength>,
+    /// The standing rules that make tasks from events.
+    pub triggers: Vec<Trigger>,
+    /// The client that they run as.
+    pub trigger_caller: Caller,
 }
 
 impl Rules {
@@ -41,6 +46,18 @@ impl Rules {
     pub fn agent(&self, name: &str) -> Result<&AgentRules> {
         let found = self.agents.iter().find(|agent| agent.name.eq_ignore_ascii_case(name));
         found.ok_or_else(|| Error::UnknownAgent(text::line(name, 80)))
+    }
+
+    /// The trigger with this name, in any letter case.
+    pub fn trigger(&self, name: &str) -> Result<&Trigger> {
+        let found = self.triggers.iter().find(|trigger| trigger.name.eq_ignore_ascii_case(name.trim()));
+        found.ok_or_else(|| Error::NotFound(format!("the trigger `{}`", text::line(name, 80))))
+    }
+
+    /// The triggers for this kind of event in this repository.
+    pub fn triggers_on(&self, kind: TriggerKind, repo: &RepoRef) -> impl Iterator<Item = &Trigger> + use<'_> {
+        let repo = repo.to_string();
+        self.triggers.iter().filter(move |it| it.on == kind && (it.repos.is_empty() || it.lists(&repo)))
     }
 
     /// Whether a forge is configured.

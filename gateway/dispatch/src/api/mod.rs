@@ -13,5 +13,6 @@ mod overview;
 mod push;
 mod service;
 pub(crate) mod status;
+pub(crate) mod triggers;
 pub(crate) mod views;
 mod webhook;

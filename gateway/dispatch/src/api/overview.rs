@@ -177,6 +177,7 @@ fn frame(tx: &Tx, caller: &Caller, open: &Sorted) -> Result<Frame> {
         (Action::Pause, is_admin),
         (Action::Resume, require_operator(caller).is_ok()),
         (Action::Environments, is_admin),
+        (Action::Triggers, is_admin),
     ]);
     Ok(Frame {
         now: tx.now(),

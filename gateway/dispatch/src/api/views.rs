@@ -67,6 +67,8 @@ pub(crate) enum Action {
     Resume,
     /// Read how the environments stand.
     Environments,
+    /// Read and run the triggers.
+    Triggers,
     Retry,
     Cancel,
     Answer,

@@ -107,5 +107,6 @@ pub(crate) fn waits_for(tx: &Tx, agent: &str, asker: &Task) -> Result<bool> {
 fn is_awaited_by(child: &Task, parent: &Task) -> bool {
     let returned =
         matches!(child.outcome, Some(Outcome::HopCap | Outcome::Question)) && child.door == Door::Tool;
-    child.parent.as_ref() == Some(&parent.id) && child.thread == parent.thread && !returned
+    let is_asked = child.parent.as_ref() == Some(&parent.id) && child.door != Door::Trigger;
+    is_asked && child.thread == parent.thread && !returned
 }

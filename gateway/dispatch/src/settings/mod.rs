@@ -12,7 +12,8 @@ mod workflows;
 use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Duration};
 
 use hopgate_launchers::{Registry, workspace::SigningKey};
-use hopgate_tasks::{Limits, Policy, StartError};
+use hopgate_ledger::Caller;
+use hopgate_tasks::{Limits, Policy, StartError, Trigger};
 use secrecy::SecretString;
 
 pub use self::{
@@ -46,6 +47,10 @@ pub struct Settings {
     pub agents: Vec<Agent>,
     /// Published as agents too.
     pub workflows: Vec<Workflow>,
+    /// Standing rules that make tasks from forge events, schedules and webhooks.
+    pub triggers: Vec<Trigger>,
+    /// The client that they run as. `None` is a service with every agent and repository.
+    pub trigger_caller: Option<Caller>,
     /// What holds for all repositories' environments.
     pub environments: EnvironmentSettings,
     /// The operator's word on single repositories.
@@ -106,6 +111,24 @@ impl Settings {
                 return wrong(format!(
                     "the `fallback` of `{}` is `{fallback}`; name another configured agent",
                     agent.name
+                ));
+            }
+        }
+        let mut triggers = HashSet::new();
+        for trigger in &self.triggers {
+            let name = &trigger.name;
+            if let Some(problem) = trigger.problem(self.forge.is_some()) {
+                return wrong(problem);
+            }
+            if let Some(agent) = trigger.agent.as_ref().filter(|agent| !names.contains(&agent.to_lowercase()))
+            {
+                return wrong(format!(
+                    "the `agent` of the trigger `{name}` is `{agent}`; name a configured one"
+                ));
+            }
+            if !triggers.insert(name.to_lowercase()) {
+                return wrong(format!(
+                    "two triggers are named `{name}` (letter case does not count); rename one"
                 ));
             }
         }

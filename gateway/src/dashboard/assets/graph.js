@@ -47,7 +47,7 @@ function dot(node) {
   return svg("g", { class: node.task ? colour(name) : "asker" }, circle, svg("text", { x, y }, initials(name)));
 }
 
-const DOORS = { a2a: "asked", forge: "asked in the issue", mcp: "asked over MCP" };
+const DOORS = { a2a: "asked", forge: "asked in the issue", mcp: "asked over MCP", trigger: "set it off" };
 
 function label({ task, first, lane }, current) {
   const lines = (top, below) => h("span", { class: "lines" }, h("span", {}, top), h("small", {}, below));

@@ -7,6 +7,7 @@ import { environments } from "./environments.js";
 import { ago, cost, duration, plural } from "./format.js";
 import { action, address, avatar, numberedPager, pager, pill, section, standing, state, title, waitingFor, whyItWaits } from "./parts.js";
 import { spend } from "./spend.js";
+import { triggers } from "./triggers.js";
 
 const RECENT_PAGE = 12;
 
@@ -36,7 +37,7 @@ export function overview(signal, report) {
     if (!sendBox) {
       sendBox = section("Send a task", compose(signal));
       loading.replaceWith(sendBox);
-      side.append(agents, environments(signal), spend(signal));
+      side.append(agents, triggers(signal), environments(signal), spend(signal));
     }
     sendBox.hidden = !may("send") || me.agents.length === 0;
     document.title = view.waiting.count ? `(${view.waiting.count}) hopgate` : "hopgate";

@@ -6,4 +6,5 @@ mod budgets;
 mod control;
 mod hops;
 mod recovery;
+mod triggers;
 mod world;

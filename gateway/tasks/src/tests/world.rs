@@ -51,6 +51,8 @@ impl World {
             observers: vec![recorder.clone()],
             summons: Arc::new(Mentions),
             queue: Arc::new(Queue(0)),
+            triggers: Vec::new(),
+            trigger_caller: crate::triggers::default_caller(),
         };
         let ledger = InMemory::new().unwrap();
         ledger.set_now(START);
