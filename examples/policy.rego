@@ -6,9 +6,21 @@ package hopgate
 
 default decision := "allow"
 
-decision := "ask" if reason
+decision := "deny" if {
+	lacks_check
+} else := "ask" if {
+	reason
+}
 
-reason := "A person approves every merge." if {
+# `detail.check` is there only where the repository has a `[check]`.
+lacks_check if {
+	input.action == "merge"
+	input.detail.check.head != "passed"
+}
+
+reason := "The check has not passed on this head." if {
+	lacks_check
+} else := "A person approves every merge." if {
 	input.action == "merge"
 } else := "The change touches CI workflow files." if {
 	input.action == "push"

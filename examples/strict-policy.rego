@@ -31,6 +31,12 @@ denials contains "The CI client's chains are one hop long." if {
 	input.hop > 1
 }
 
+denials contains "A merge needs a passed check, with no test weakened." if {
+	input.action == "merge"
+	check := input.detail.check
+	"failed" in {check.head, check.baseTestsOnHead}
+}
+
 questions contains "A person approves every merge." if input.action == "merge"
 
 questions contains "A person reads every database migration." if {

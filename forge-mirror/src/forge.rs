@@ -196,7 +196,10 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
         lines: &[NewLineComment],
     ) -> Result<Review>;
 
-    /// How the checks on a commit stand.
+    /// Sets the commit status [`CHECK_STATUS`](crate::model::CHECK_STATUS). Harmless to repeat.
+    async fn set_status(&self, repo: &RepoRef, commit: &CommitId, passed: bool, description: &str) -> Result<()>;
+
+    /// How the checks on a commit stand, but for the status of [`Forge::set_status`], which anyone could have set.
     async fn checks(&self, repo: &RepoRef, commit: &CommitId) -> Result<Checks>;
 
     /// Merges a pull request, but only while its head is `head`. Harmless to repeat.

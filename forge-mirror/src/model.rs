@@ -175,6 +175,9 @@ pub struct Label<'a> {
     pub description: &'a str,
 }
 
+/// The name of the commit status that says how the gateway's own check came out.
+pub const CHECK_STATUS: &str = "hopgate/check";
+
 /// The name of the label of an issue in which a task waits for a person.
 pub const HELD_LABEL: &str = "needs-human";
 

@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod budgets;
+mod checks;
 mod commits;
 mod cuts;
 mod following;

@@ -4,6 +4,7 @@ mod crew;
 mod examples;
 mod general;
 mod loop_conversation;
+mod loop_check;
 mod loop_crash;
 mod loop_forge;
 mod loop_github;

@@ -312,6 +312,10 @@ impl Forge for GiteaForge {
         review::send(&self.0, pull, verdict, body, lines).await
     }
 
+    async fn set_status(&self, repo: &RepoRef, commit: &CommitId, passed: bool, description: &str) -> Result<()> {
+        self.0.set_status(repo.path(), commit.as_str(), passed, description).await
+    }
+
     async fn checks(&self, repo: &RepoRef, commit: &CommitId) -> Result<Checks> {
         self.0.checks(repo.path(), commit.as_str()).await
     }

@@ -6,6 +6,7 @@
 mod api;
 mod backup;
 mod changes;
+mod checks;
 mod cleanup;
 mod compat;
 mod config;

@@ -29,6 +29,8 @@ pub enum AuditKind {
     Decision,
     /// An approval was asked for or answered.
     Approval,
+    /// The gateway ran a repository's check.
+    Check,
     /// The gateway pushed a branch.
     Push,
     /// The gateway merged a pull request.

@@ -1,5 +1,6 @@
 //! What can happen to a task, in the form in which its log stores it.
 
+use crate::checks::CheckSummary;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::IntoStaticStr;
@@ -87,13 +88,16 @@ pub struct Status {
     /// [`Next::pull`](crate::Next::pull).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull: Option<String>,
+    /// [`Next::check`](crate::Next::check).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<CheckSummary>,
 }
 
 impl From<&Task> for Status {
     fn from(task: &Task) -> Self {
         let Task { state, outcome, spent, .. } = *task;
         let (note, approval, pull) = (task.note.clone(), task.approval.clone(), task.next.pull.clone());
-        Self { state, outcome, note, approval, spent, pull }
+        Self { state, outcome, note, approval, spent, pull, check: task.next.check }
     }
 }
 

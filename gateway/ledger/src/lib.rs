@@ -8,6 +8,7 @@ pub use terms::DiffLine;
 mod approvals;
 mod audit;
 mod bus;
+mod checks;
 mod clock;
 mod compat;
 mod copy;
@@ -47,6 +48,7 @@ mod writer;
 
 pub use approvals::{Answer, Approval, NewApproval};
 pub use audit::{AuditEntry, AuditFault, AuditKind};
+pub use checks::{BaseTestsResult, CheckRecord, CheckRun, CheckSummary, HeadResult, NewTestsResult, RunExit, RunKind, is_gateway_artifact};
 pub use clock::now;
 #[expect(deprecated, reason = "the old names stay exported")]
 pub use compat::{Letter, News};

@@ -22,6 +22,7 @@ const STEPS: [&str; 3] = [
         include_str!("../migrations/0003_conversations.sql"),
         include_str!("../migrations/0003_reviews.sql"),
         include_str!("../migrations/0003_triggers.sql"),
+        include_str!("../migrations/0003_checks.sql")
     ),
 ];
 const FORMAT: u32 = STEPS.len() as u32;

@@ -1,5 +1,6 @@
 //! A task's row and the words in it.
 
+use crate::checks::CheckSummary;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
@@ -123,6 +124,15 @@ pub struct Next {
     /// In words, the push that has begun and whose outcome is not known yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pushing: Option<String>,
+    /// How the check of its commit came out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<CheckSummary>,
+    /// For each time that a failed check went back to its agent, the last event before that.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sent_back: Vec<u64>,
+    /// Whether a turn that was to fix the check did not finish, so that no other follows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gave_up_fix: bool,
     /// Whether the agent asked for a merge.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub wants_merge: bool,
@@ -171,6 +181,8 @@ pub enum Stage {
     Update,
     /// Suggested changes are to be committed. This comes first, and no turn follows.
     Apply,
+    /// The commit is to be checked. This comes before its push.
+    Check,
 }
 
 /// A way in.

@@ -129,7 +129,8 @@ pub(super) fn artifact(file: File) -> Artifact {
         None => {
             // A patch is read as often as it is applied, so it is text unless its bytes forbid that.
             let is_patch = name == PATCH || name.starts_with("submodules/") && media_type == "text/x-diff";
-            let text = is_patch.then(|| str::from_utf8(&content).ok().map(Part::text)).flatten();
+            let is_log = media_type == "text/plain" && hopgate_ledger::is_gateway_artifact(&name);
+            let text = (is_patch || is_log).then(|| str::from_utf8(&content).ok().map(Part::text)).flatten();
             (
                 name.clone(),
                 text.unwrap_or_else(|| Part::raw(content)).with_filename(&name).with_media_type(media_type),

@@ -218,6 +218,7 @@ fn outcome(status: &Status) -> Map<String, Value> {
         ("approval", json!(status.approval)),
         ("usage", json!(usage)),
         ("pull", json!(status.pull)),
+        ("check", json!(status.check)),
     ])
     .collect()
 }

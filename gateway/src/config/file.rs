@@ -202,6 +202,10 @@ impl ConfigFile {
 
         // Only now are all secrets' files known, which no sandbox may show.
         let agents = resolver.hide_secrets(agents, &mut settings.agents)?;
+        for agent in &mut settings.agents {
+            let mut specs = agents.iter().filter_map(|config| config.spec.as_ref());
+            agent.spec = specs.find(|spec| spec.name == agent.name).cloned();
+        }
         for workflow in &mut settings.workflows {
             workflow.specs = agents.iter().filter_map(|agent| agent.spec.clone()).collect();
         }

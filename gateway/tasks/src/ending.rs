@@ -74,7 +74,7 @@ pub fn canceled_note(task: &Task) -> String {
             "The task was canceled after its turn, so nothing of it is pushed. A retry brings its edits back."
                 .into()
         }
-        (None, Stage::Push | Stage::Merge | Stage::Merging | Stage::Update | Stage::Apply | _) => {
+        (None, Stage::Check | Stage::Push | Stage::Merge | Stage::Merging | Stage::Update | Stage::Apply | _) => {
             "The task was canceled before its push, so nothing of it is pushed.".into()
         }
     };

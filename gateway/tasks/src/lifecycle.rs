@@ -6,7 +6,7 @@ pub use crate::{
     audit::{GATEWAY, LONGEST_SAID, audit},
     ending::canceled_note,
     offer::offer,
-    settling::{abandon, settle},
+    settling::{abandon, give_up_fix, settle},
     states::{announce_queued, await_quota, is_queued, launch, notify, requeue, resume, wait},
     waiting::waits_for,
 };

@@ -42,11 +42,24 @@ pub fn abandon(rules: &Rules, tx: &mut Tx, task: &mut Task) -> Result<()> {
     } else if task.state.is_waiting() {
         task.live = false;
         Ok(tx.update_task(task)?)
-    } else if (task.next.stage != Stage::Turn && !is_stranded) || rules.is_workflow(&task.worker) {
+    } else if (task.next.stage != Stage::Turn && !is_stranded) || rules.is_workflow(&task.worker) || give_up_fix(task, "The gateway stopped.") {
         requeue(rules, tx, task, "")
     } else {
         let note = "The gateway stopped during this turn. Its session and files are kept: ask the agent to go on, or \
                     run it again with `/hopgate retry` or `hopgate tasks retry`.";
         settle(rules, tx, task, Outcome::Interrupted, note.into())
     }
+}
+
+/// Lets a task whose turn was to fix a failed check go on with the commit that it has, which would else stay
+/// unpushed. False for any other task. The caller stores it.
+pub fn give_up_fix(task: &mut Task, why: &str) -> bool {
+    let next = &mut task.next;
+    if next.stage != Stage::Turn || next.sent_back.is_empty() {
+        return false;
+    }
+    (next.stage, next.gave_up_fix, next.news) = (Stage::Check, true, None);
+    let why = why.trim_end_matches(['.', ' ']);
+    next.report = format!("{} The turn that was to fix the check did not finish: {why}.", next.report).trim().into();
+    true
 }

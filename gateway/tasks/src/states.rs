@@ -105,9 +105,9 @@ pub fn wait(rules: &Rules, tx: &mut Tx, task: &mut Task, outcome: Outcome, note:
     notify(rules, tx, task, Change::Waiting)
 }
 
-/// Continues a task that waited. `resume_prompt` goes to its running turn, or else to its next one.
+/// Continues a task that waited. `resume_prompt` goes to its running turn or check, or else to its next one.
 pub fn resume(rules: &Rules, tx: &mut Tx, task: &mut Task, resume_prompt: String) -> Result<()> {
-    task.next.news = (task.next.stage == Stage::Turn).then_some(resume_prompt);
+    task.next.news = (task.next.stage == Stage::Turn || task.live).then_some(resume_prompt);
     if !task.live {
         return requeue(rules, tx, task, "");
     }
@@ -119,7 +119,7 @@ pub fn resume(rules: &Rules, tx: &mut Tx, task: &mut Task, resume_prompt: String
 pub(crate) fn speak(rules: &Rules, tx: &mut Tx, task: &mut Task, through: u64) -> Result<()> {
     let after = task.next.replied;
     let reply = Summary::take(tx, task, through)?;
-    let is_output = |event: &Event| matches!(event, Event::Artifact(file) if file.name != "patch");
+    let is_output = |event: &Event| matches!(event, Event::Artifact(file) if !hopgate_ledger::is_gateway_artifact(&file.name));
     let is_worth_posting = after == 0
         || !reply.start.is_empty()
         || notes::on_output(task, after, through).next().is_some()

@@ -186,6 +186,9 @@ pub struct Change {
     /// Its commits' subjects, oldest first.
     #[serde(default)]
     pub subjects: Vec<String>,
+    /// The command of the repository's own check, which runs unless the loop has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
 }
 
 impl Change {

@@ -24,6 +24,10 @@ const USUAL_KEY: &str = "**/{package.json,package-lock.json,npm-shrinkwrap.json,
     go.mod,go.sum,go.work,pom.xml,*.gradle,*.gradle.kts,gradle.lockfile,Gemfile,Gemfile.lock,composer.json,\
     composer.lock,.tool-versions}";
 
+/// Folders and files of tests, at any depth.
+const USUAL_TESTS: &str = "**/{test,tests,spec,specs,__tests__,testdata,e2e,test.*,tests.*,test_*,test-*,conftest.py,\
+    *_test.*,*_tests.*,*-test.*,*_spec.*,*.test.*,*.spec.*,*Test.*,*Tests.*}";
+
 /// A repository's `.hopgate.toml`.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -168,7 +172,14 @@ impl Check {
     /// Finds what could not be run.
     pub fn check(&self) -> Result<(), DefinitionError> {
         check_command("`[check]`", &self.command)?;
-        compile("tests", self.tests.as_deref().unwrap_or_default()).map(drop)
+        self.test_files().map(drop)
+    }
+
+    /// Tells whether a path, from the repository's root, is one of the `tests`.
+    pub fn test_files(&self) -> Result<impl Fn(&str) -> bool + Send + Sync + use<>, DefinitionError> {
+        let usual = [USUAL_TESTS.to_owned()];
+        let globs = compile("tests", self.tests.as_deref().unwrap_or(&usual))?;
+        Ok(move |path: &str| globs.is_match(path))
     }
 }
 

@@ -22,6 +22,7 @@ mod lfs;
 mod lifeline;
 mod lock;
 mod mirror;
+mod mix;
 mod origin;
 mod partial;
 mod push;

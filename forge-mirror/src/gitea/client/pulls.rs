@@ -1,5 +1,6 @@
 //! Pull requests, their diffs, reviews, checks and merging.
 
+use crate::model::CHECK_STATUS;
 use std::time::Duration;
 
 use reqwest::Method;
@@ -125,7 +126,13 @@ impl Gitea {
         self.write(Method::POST, self.in_repo(repo, &format!("pulls/{number}/reviews"))?, review).await
     }
 
-    /// How the checks on a commit stand. Gitea's own summary covers one page only, so all are read.
+    pub(crate) async fn set_status(&self, repo: &str, commit: &str, passed: bool, description: &str) -> Result<()> {
+        let state = if passed { "success" } else { "failure" };
+        let status = json!({ "context": CHECK_STATUS, "state": state, "description": description });
+        self.send(Method::POST, self.in_repo(repo, &format!("statuses/{commit}"))?, &status).await.map(drop)
+    }
+
+    /// How others' checks on a commit stand. Gitea's own summary covers one page only, so all are read.
     pub async fn checks(&self, repo: &str, commit: &str) -> Result<Checks> {
         #[derive(Deserialize)]
         struct Page {
@@ -136,7 +143,9 @@ impl Gitea {
             return Err(ForgeError::Invalid("a commit is named by its hash".into()));
         }
         let url = self.in_repo(repo, &format!("commits/{commit}/status"))?;
-        Ok(summarize(&self.list_in(url, |page: Page| page.statuses).await?))
+        let mut statuses = self.list_in(url, |page: Page| page.statuses).await?;
+        statuses.retain(|status| status.context != CHECK_STATUS);
+        Ok(summarize(&statuses))
     }
 
     /// [`Gitea::merge`] with a squash.

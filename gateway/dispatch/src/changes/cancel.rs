@@ -1,5 +1,6 @@
 //! What a cancel means once the turn is over: nothing is pushed, and if it is too late the task says so.
 
+use super::rounds;
 use std::sync::Arc;
 
 use hopgate_launchers::workspace::{Branch, GitError};
@@ -20,8 +21,14 @@ pub(super) async fn withdraw(
     branch: &Branch,
 ) -> Result<bool, GitError> {
     let mut is_whole = true;
-    for key in branch.unpublished_keys().await? {
-        let id = key.clone();
+    let mut keys = branch.unpublished_keys().await?;
+    // A fix goes before the commit that it builds on.
+    keys.sort_by_key(|key| {
+        let (task, round) = rounds::parse(key);
+        (task, std::cmp::Reverse(round))
+    });
+    for key in keys {
+        let (id, _) = rounds::parse(&key);
         let task = changes.store.read_retrying(move |tx| Ok(tx.task(&id)?)).await;
         let task = task.map_err(|error| GitError::Failed(error.to_string()))?;
         // Whether a push that had begun has arrived is for its delivery to find out.

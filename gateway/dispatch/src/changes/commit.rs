@@ -1,5 +1,6 @@
 //! Commits what a turn changed, in its agent's name, and makes the `patch` artifact.
 
+use super::rounds;
 use std::sync::Arc;
 
 use hopgate_forge_mirror::{defuse_closing_words, render};
@@ -27,11 +28,13 @@ pub(super) struct Committed {
     pub(super) notes: Vec<String>,
     patches: Vec<File>,
     push: Option<Push>,
+    /// Whether there is a commit for the repository's check.
+    needs_check: bool,
 }
 
 pub(super) async fn commit(changes: &Arc<Changes>, run: &Run, task: &Task, thread: &Thread) -> Result<()> {
-    let id = task.id.clone();
-    let reply = changes.store.read_retrying(move |tx| Ok(tx.reply(&id, 0, u64::MAX)?)).await?;
+    let (id, after) = (task.id.clone(), task.next.sent_back.last().copied().unwrap_or(0));
+    let reply = changes.store.read_retrying(move |tx| Ok(tx.reply(&id, after, u64::MAX)?)).await?;
     let subject = hopgate_workflows::commit_subject(&reply);
     // Whatever a cancel cuts short here is made again or withdrawn before the next turn.
     let committed = run.cancel.run_until_cancelled(Box::pin(land(changes, task, thread, subject))).await;
@@ -45,7 +48,7 @@ pub(super) async fn conclude(
     committed: Option<Result<Committed, Failure>>,
 ) -> Result<()> {
     advance(changes, run, move |rules, tx, task| {
-        let Committed { notes, patches, push } = match &committed {
+        let Committed { notes, patches, push, needs_check } = match &committed {
             Some(Ok(committed)) => committed,
             Some(Err(cause)) => return failure::settle(rules, tx, task, cause),
             None => return lifecycle::abandon(rules, tx, task),
@@ -54,7 +57,7 @@ pub(super) async fn conclude(
         for patch in patches {
             tx.append(&task.id, Event::Artifact(patch.clone()))?;
         }
-        task.next.stage = Stage::Push;
+        task.next.stage = if *needs_check { Stage::Check } else { Stage::Push };
         Push::store(push.as_ref(), task)
     })
     .await
@@ -70,7 +73,7 @@ async fn land(
     let (branch, checkout) = (branch(changes, &thread.id), checkout(changes, &workspace(changes, task)));
     // It has landed already if a crash came just after.
     let (mut landed, mut is_untouched) =
-        (with_branch(changes, thread, branch.landed(&task.id)).await?, false);
+        (with_branch(changes, thread, branch.landed(&rounds::key(task))).await?, false);
     if landed.is_none() {
         let work = Box::pin(checkout.work(&branch)).await?;
         is_untouched = work.is_untouched;
@@ -89,6 +92,9 @@ async fn land(
         if let Some(change) = work.change {
             landed = done.land(changes, task, thread, change, subject).await?;
         }
+    }
+    if !task.next.sent_back.is_empty() {
+        landed = with_branch(changes, thread, rounds::landed(&branch, task)).await?;
     }
     if let Some(landed) = &landed {
         done.announce(changes, task, thread, landed).await?;
@@ -139,9 +145,9 @@ impl Committed {
                 message => defuse_closing_words(&changes.store.mask(message)),
             }
         };
-        let message = message(&subject, task);
+        let (key, message) = (rounds::key(task), message(&subject, task));
         let landing =
-            with_branch(changes, thread, branch.land_commits(&task.id, change, &author, &message, &clean))
+            with_branch(changes, thread, branch.land_commits(&key, change, &author, &message, &clean))
                 .await?;
         if landing.is_squashed {
             self.notes.push(
@@ -180,10 +186,9 @@ impl Committed {
                 "This change conflicts with another in the thread, so it goes to a side branch.".into(),
             );
         }
-        if !task.terms.keep_local
-            && !remote::follows_origin(thread)
-            && !only_follows(&branch, thread, landed).await?
-        {
+        // The review loop checks its steps' commits itself.
+        self.needs_check = !task.terms.keep_local && !only_follows(&branch, thread, landed).await?;
+        if self.needs_check && !remote::follows_origin(thread) {
             let push = Push::plan(changes, task, CommitId::stored(&landed.commit), landed.aside).await?;
             if push.holds_secret() && !self.notes.iter().any(|note| note == MASKED) {
                 self.notes.push(

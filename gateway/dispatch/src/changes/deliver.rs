@@ -2,6 +2,7 @@
 //!
 //! Each try begins with a fetch. That shows whether an earlier try has arrived, and what people have done since.
 
+use super::rounds;
 use std::sync::Arc;
 
 use hopgate_forge_mirror::render::code;
@@ -30,6 +31,8 @@ struct Attempt {
     commit: CommitId,
     target: Destination,
     aside: bool,
+    /// The branch's tip, where a later task's push has taken the commit along.
+    tip: Option<String>,
 }
 
 #[derive(Clone)]
@@ -46,7 +49,7 @@ pub(crate) async fn deliver(changes: &Arc<Changes>, entry: &OutboxEntry) -> Resu
     let (_, thread) = changes.load(&push.task).await?;
     let repo = repository_of(&thread).map_err(|error| Undelivered::Never(error.to_string()))?;
     let target = push.target.clone().unwrap_or(Destination { repo, branch: String::new() });
-    let mut attempt = Attempt { commit: push.commit.clone(), target, aside: push.aside };
+    let mut attempt = Attempt { commit: push.commit.clone(), target, aside: push.aside, tip: None };
     let tried = async {
         match attempt.run(changes, &push, false).await {
             Err(GitError::Moved) => attempt.run(changes, &push, true).await,
@@ -99,7 +102,7 @@ impl Attempt {
 
         let no_issue = || GitError::Unreachable("the thread has no issue yet".into());
         let target = refreshed.place.and_then(|place| place.target).ok_or_else(no_issue)?;
-        let landed = branch.landed(&push.task).await?;
+        let landed = rounds::landed(&branch, &task).await?;
         self.commit =
             landed.as_ref().map_or_else(|| push.commit.clone(), |landed| CommitId::stored(&landed.commit));
         // Permission to push to one of the gateway's own branches does not cover a person's.
@@ -122,6 +125,7 @@ impl Attempt {
             self.target = target;
             let is_there = branch.published().await? == self.commit.as_str() || !push.is_rewrite();
             if is_there && branch.is_published(self.commit.as_str()).await? {
+                self.tip = Some(branch.published().await?);
                 return Ok(pushed);
             }
         }
@@ -219,7 +223,8 @@ impl Attempt {
         }
         match outcome {
             Outcome::Pushed(base, outline) if !aside && rules.has_forge() && !repo.is_local() => {
-                mirror::pushed(tx, &task, name, base, outline)
+                let head = self.tip.as_deref().unwrap_or(self.commit.as_str());
+                mirror::pushed(tx, &task, name, base, outline, head)
             }
             Outcome::Pushed(..) if !aside => Ok(()),
             Outcome::Pushed(..) | Outcome::Failed(_) => {

@@ -113,16 +113,31 @@ async fn standing(thread: &Thread, branch: &Branch) -> Result<String, GitError> 
     Ok(standing)
 }
 
-/// Makes a folder exactly the branch's tip, with no fetch, for a check to run in.
+/// Makes a new folder one commit of the thread's branch repository, for a check to run in.
 pub(crate) async fn prepare_check(
     changes: &Arc<Changes>,
     task: &Task,
     thread: &Thread,
     workspace: &Path,
+    commit: &str,
 ) -> Result<Ready, Failure> {
-    let checkout = checkout(changes, workspace);
-    with_branch(changes, thread, checkout.reset(&branch(changes, &thread.id))).await?;
+    let (branch, checkout) = (branch(changes, &thread.id), checkout(changes, workspace));
+    let source = Source::of(changes, thread).await?;
+    branch.fetch_lfs(&source.mirror, &source.remote, commit).await?;
+    checkout.reset_to(&branch.as_mirror(), commit).await?;
     Box::pin(complete(changes, task, thread, &checkout, false)).await
+}
+
+/// [`Ready::base`], which is fetched if this node has never seen it.
+pub(crate) async fn default_branch(changes: &Arc<Changes>, thread: &Thread) -> Result<Revision, Failure> {
+    let branch = branch(changes, &thread.id);
+    if changes.node.is_shared() && super::remote::is_local(thread) {
+        with_branch(changes, thread, async { Ok(()) }).await?;
+    }
+    match base_of(changes, thread, &branch).await? {
+        Some(known) => Ok(known),
+        None => Revision::fetch(changes, &repository_of(thread)?).await,
+    }
 }
 
 /// Adds the submodules to a checkout. If `is_due`, their repositories are fetched even where the commit is known.

@@ -6,6 +6,7 @@
 //! Invariant: once a merge is permitted, `Next::merge` stays set until its result is in the audit. A task that
 //! settles before then, by a cancel or after a crash, is recorded by `lifecycle::settle` as a merge of unknown result.
 
+use hopgate_ledger::{CheckSummary, HeadResult};
 use hopgate_forge_mirror::MergeStyle;
 use hopgate_ledger::{AuditKind, CommitId, Outcome, Repository, Stage, Task, Thread, Tx};
 use hopgate_tasks::{Error, Result, Rules, lifecycle, policy::Proposal, rows::load_task};
@@ -32,6 +33,9 @@ pub(crate) struct Merge {
     /// `None` in a merge that was planned when every merge was a squash.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) style: Option<MergeStyle>,
+    /// The check of that head, if the repository has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) check: Option<CheckSummary>,
 }
 
 /// The audit's record of a merge. One that was made has neither `outcome` nor `reason`.
@@ -89,7 +93,7 @@ impl Merge {
     }
 
     pub(crate) fn proposal(&self, repo: &str) -> Proposal {
-        let Self { pull, head, base, style } = self;
+        let Self { pull, head, base, style, check } = self;
         let (verb, how) = match style.unwrap_or_default() {
             MergeStyle::Squash => ("Squash-merge", ""),
             MergeStyle::Rebase => ("Rebase-merge", ""),
@@ -97,7 +101,12 @@ impl Merge {
             MergeStyle::FastForwardOnly => ("Merge", ", as a fast-forward"),
             MergeStyle::Merge | _ => ("Merge", ", with a merge commit"),
         };
-        let summary = format!("{verb} pull request {repo}#{pull} into {base}, at commit {head}{how}.");
+        let mut summary = format!("{verb} pull request {repo}#{pull} into {base}, at commit {head}{how}.");
+        summary += match check.map(|check| check.head) {
+            Some(HeadResult::Passed) => " Its check has passed.",
+            Some(HeadResult::Failed) => " Its check has not passed.",
+            None => "",
+        };
         Proposal::new("merge", json!(self), summary)
     }
 }
@@ -119,7 +128,12 @@ pub(super) async fn merge(changes: &Changes, run: &Run, task: &Task, thread: &Th
         };
         return advance(changes, run, move |rules, tx, task| {
             match &planned {
-                Ok(merge) => merge.store(task),
+                Ok(merge) => {
+                    // A head that has moved since its check has not passed.
+                    let record = tx.check(&task.thread, merge.head.as_str())?;
+                    let check = task.next.check.map(|_| record.map(|it| it.summary()).unwrap_or_default());
+                    Merge { check, ..merge.clone() }.store(task);
+                }
                 Err(why) => lifecycle::settle(rules, tx, task, Outcome::Error, not_merged(why))?,
             }
             Ok(())
@@ -167,7 +181,7 @@ async fn plan(mirror: &Mirror, thread: &Thread) -> Result<Option<Merge>> {
     let Some(pull) = mirror.pull_head(thread).await?.filter(|pull| pull.open) else { return Ok(None) };
     let configured = configured_style(&mirror.store.config().repos, &repo.clone().into());
     let style = mirror.merge_style(&repo, configured).await?;
-    Ok(Some(Merge { pull: pull.number, head: pull.sha, base: pull.base, style: Some(style) }))
+    Ok(Some(Merge { pull: pull.number, head: pull.sha, base: pull.base, style: Some(style), check: None }))
 }
 
 pub(crate) fn configured_style(repos: &[RepoSettings], repo: &Repository) -> Option<MergeStyle> {

@@ -17,6 +17,7 @@ mod refresh;
 pub(crate) mod remote;
 mod reviewed;
 mod revision;
+mod rounds;
 mod secrets;
 mod service;
 pub(crate) mod set_aside;
@@ -30,7 +31,9 @@ pub(crate) use self::{
     author::author,
     commit::WITHHELD,
     finish::finish,
-    handover::{Ready, prepare, prepare_check},
+    handover::{Ready, default_branch, prepare, prepare_check},
+    rounds::landed,
+    stage::{advance, report},
     refresh::{Follow, refresh},
     reviewed::recall_reviews,
     revision::Revision,

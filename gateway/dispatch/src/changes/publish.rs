@@ -18,7 +18,10 @@ pub(crate) const LANE: &str = "branch:";
 const CANCEL_GRACE: Duration = Duration::from_secs(5);
 
 pub(super) async fn push(changes: &Changes, run: &Run, task: &Task) -> Result<()> {
-    let push = Push::load(task)?;
+    let mut push = Push::load(task)?;
+    if let Some(push) = &mut push {
+        push.check = task.next.check;
+    }
     let (lane, pushes) = (format!("{LANE}{}", task.thread), push.is_some());
     advance(changes, run, move |rules, tx, task| {
         if let Some(push) = &push {

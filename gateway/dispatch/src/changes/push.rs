@@ -3,6 +3,7 @@
 //! The gateway pushes only `hopgate/*` branches, a branch that a person named, and the head of the pull request
 //! where it was summoned. It replaces history unasked only on a `hopgate/*` branch, and only agents' commits.
 
+use hopgate_ledger::CheckSummary;
 use std::sync::Arc;
 
 use hopgate_launchers::workspace::{GitError, Target};
@@ -52,6 +53,9 @@ pub(crate) struct Push {
     /// Whether any of its commits holds what looks like a secret.
     #[serde(default)]
     secret: bool,
+    /// How the repository's check came out, if it has one.
+    #[serde(skip)]
+    pub(crate) check: Option<CheckSummary>,
 }
 
 /// History that a push replaces.
@@ -74,6 +78,8 @@ struct Detail<'a> {
     ci_files: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     rewrite: Option<&'a Rewrite>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    check: Option<CheckSummary>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     secret: bool,
 }
@@ -114,7 +120,7 @@ impl Push {
             });
         }
         let target = locate(changes, &thread, &id, aside).await.ok().flatten();
-        Ok(Self { task: task.id.clone(), commit: id, target, aside, files, ci_files, rewrite, secret })
+        Ok(Self { task: task.id.clone(), commit: id, target, aside, files, ci_files, rewrite, secret, check: None })
     }
 
     /// The push that a task's commit waits for.
@@ -178,6 +184,9 @@ impl Push {
         if self.secret {
             summary += " A commit in it holds what looks like a secret.";
         }
+        if let Some(check) = self.check {
+            summary += &format!(" Its check has {}.", check.head);
+        }
         summary += " It changes:";
         let others = self.files.iter().filter(|path| !self.ci_files.contains(path));
         for path in self.ci_files.iter().chain(others).take(50) {
@@ -188,7 +197,7 @@ impl Push {
         }
         let Self { commit, files, ci_files, rewrite, secret, .. } = self;
         let detail =
-            Detail { commit, repo, branch, files, ci_files, rewrite: rewrite.as_ref(), secret: *secret };
+            Detail { commit, repo, branch, files, ci_files, rewrite: rewrite.as_ref(), check: self.check, secret: *secret };
         Proposal { must_ask, ..Proposal::new("push", json!(detail), summary) }
     }
 }

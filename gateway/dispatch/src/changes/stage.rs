@@ -14,7 +14,7 @@ use super::service::Changes;
 use crate::runtime::Run;
 
 /// One step's transaction. A cancel that came meanwhile wins over it.
-pub(super) async fn advance(
+pub(crate) async fn advance(
     changes: &Changes,
     run: &Run,
     step: impl Fn(&Rules, &mut Tx, &mut Task) -> Result<()> + Send + Sync + 'static,
@@ -42,7 +42,7 @@ pub(super) fn permitted(rules: &Rules, tx: &mut Tx, task: &mut Task, proposal: &
 }
 
 /// Tells the task's readers something now, and again in its last status.
-pub(super) fn report(rules: &Rules, tx: &mut Tx, task: &mut Task, note: &str) -> Result<()> {
+pub(crate) fn report(rules: &Rules, tx: &mut Tx, task: &mut Task, note: &str) -> Result<()> {
     let note = rules.masker.mask(note);
     task.next.report = format!("{} {note}", task.next.report).trim().to_owned();
     Ok(tx.append(&task.id, Event::Note(note)).map(drop)?)

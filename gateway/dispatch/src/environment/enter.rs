@@ -1,5 +1,8 @@
 //! Gives one turn its environment: plans the snapshot, waits for it, and updates the seat's view.
 
+use crate::changes;
+use hopgate_ledger::{Caller, Thread};
+use hopgate_launchers::environment::Check;
 use std::sync::Arc;
 
 use hopgate_launchers::{Failure, Turn, environment::Underlay};
@@ -65,6 +68,16 @@ pub(crate) async fn enter(
         briefing += &format!(" The project's tests run with:\n{}", text::quote(&check.command));
     }
     Ok(Entered { snapshot, briefing })
+}
+
+/// The check of a thread's repository: the operator's, or else the default branch's.
+pub(crate) async fn declared_check(
+    environments: &Environments,
+    thread: &Thread,
+    caller: &Caller,
+) -> Result<Option<Check>, Failure> {
+    let default = changes::default_branch(&environments.changes, thread).await?;
+    Ok(Project::read(environments, &Source::new(default, caller.clone(), None)).await?.check)
 }
 
 fn describe(plan: &Plan) -> String {

@@ -20,7 +20,7 @@ mod view;
 pub use self::snapshots::{EnvironmentRecord, EnvironmentState, list_environments};
 pub(crate) use self::{
     builds::build_default_branch,
-    enter::{Entered, enter},
+    enter::{Entered, declared_check, enter},
     service::Environments,
     snapshots::Hold,
     source::Source,

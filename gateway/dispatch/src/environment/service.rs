@@ -25,7 +25,7 @@ const CACHE_ENTRIES: u64 = 256;
 type CommitCache<K, V> = Cache<(CommitId, K), V>;
 
 pub(crate) struct Environments {
-    pub(super) changes: Arc<Changes>,
+    pub(crate) changes: Arc<Changes>,
     pub(super) snapshots: Snapshots,
     pub(super) images: Images,
     pub(super) builds: RunningBuilds,

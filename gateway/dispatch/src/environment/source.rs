@@ -28,7 +28,7 @@ pub(crate) struct Source {
 }
 
 impl Source {
-    fn new(revision: Revision, caller: Caller, thread: Option<String>) -> Self {
+    pub(super) fn new(revision: Revision, caller: Caller, thread: Option<String>) -> Self {
         Self { repo: revision.repo.clone(), commit: revision.commit.clone(), revision, caller, thread }
     }
 

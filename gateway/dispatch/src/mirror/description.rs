@@ -46,7 +46,7 @@ impl Description {
             title if title.is_empty() => tx.opening(&thread.id)?.unwrap_or_default().title,
             title => title,
         };
-        let mut new = Self { title: render::title(&title), body: body(thread, &answers, outline) };
+        let mut new = Self { title: render::title(&title), body: body(thread, &answers, outline, task.next.check.is_some()) };
         for (new, old) in
             [(&mut new.title, open.map(|it| &it.title)), (&mut new.body, open.map(|it| &it.body))]
         {
@@ -72,9 +72,16 @@ pub(super) fn link(thread: &Thread) -> String {
     }
 }
 
-fn body(thread: &Thread, answers: &[String], outline: &Outline) -> String {
+/// Beside a check's results the answers are `quoted`, so that none can pass for those.
+fn body(thread: &Thread, answers: &[String], outline: &Outline, quoted: bool) -> String {
     let shown = |answer: &String, most| {
-        render::tame(render::cut(Marker::strip(without_suggestions(answer).trim()), most), true)
+        let tamed = render::tame(render::cut(Marker::strip(without_suggestions(answer).trim()), most), true);
+        if !quoted || tamed.is_empty() {
+            return tamed;
+        }
+        // A quote can move the borders of code.
+        let quote = render::tame(&Vec::from_iter(tamed.lines().map(|line| format!("> {line}"))).join("\n"), true);
+        format!("The agent's own words, which are not checked:\n\n{quote}")
     };
     let mut parts = Vec::from_iter(answers.first().map(|first| shown(first, LONGEST_SUMMARY)));
     let later = answers.iter().skip(1).map(|answer| shown(answer, LONGEST_UPDATE));

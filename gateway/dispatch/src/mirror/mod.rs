@@ -7,6 +7,8 @@
 
 mod attachments;
 mod briefing;
+mod check_text;
+mod checks;
 mod comment_record;
 mod description;
 mod hunks;
@@ -31,7 +33,7 @@ mod verify;
 mod waits;
 
 pub(crate) use self::{
-    briefing::brief,
+    briefing::brief, checks::checked,
     merge::MergeReport,
     observer::Observer,
     outgoing::PUSHED,

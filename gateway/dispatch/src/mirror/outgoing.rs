@@ -41,7 +41,14 @@ pub(super) enum Outgoing {
         base: String,
         #[serde(default)]
         outline: Outline,
+        /// The commit that the branch is at.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        head: String,
     },
+    /// Shows a check that came after its commit's push on the thread's pull request.
+    Check { task: String, head: String },
+    /// On a pull request, the results and logs of a commit's check in `thread`.
+    CheckLogs { thread: String, commit: String },
     /// The same part of a reply as [`Outgoing::Reply`], at the lines of the diff on which its task was asked for.
     LineAnswers { task: String, after: u64, through: u64 },
     /// Closes an issue that only mirrors answered questions, or reopens it.

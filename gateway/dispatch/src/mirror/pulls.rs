@@ -1,5 +1,6 @@
 //! A thread's one pull request: opening it, and finding its head.
 
+use super::check_text;
 use std::{sync::Arc, time::Duration};
 
 use hopgate_forge_mirror::{
@@ -58,12 +59,12 @@ impl From<Pull> for PullHead {
 }
 
 /// Has the thread's pull request opened for a branch that was just pushed, or its text brought up to date.
-pub(crate) fn pushed(tx: &mut Tx, task: &Task, branch: &str, base: &str, outline: &Outline) -> Result<()> {
+pub(crate) fn pushed(tx: &mut Tx, task: &Task, branch: &str, base: &str, outline: &Outline, head: &str) -> Result<()> {
     let outgoing = Outgoing::Pull {
         task: task.id.clone(),
         branch: branch.into(),
         base: base.into(),
-        outline: outline.clone(),
+        outline: outline.clone(), head: head.into(),
     };
     Ok(tx.enqueue(&lane(&task.thread), &outgoing)?)
 }
@@ -107,20 +108,24 @@ impl Mirror {
         &self,
         task: &Task,
         repo: &RepoRef,
-        pull: NewPull<'_>,
-    ) -> Result<Pull> {
+        pull: NewPull<'_>, head: &str) -> Result<Pull> {
         let (marker, id) = (Marker::new(PULL_MARKER, &task.thread), task.thread.clone());
         let link = description::link(&self.store.read(move |tx| load_thread(tx, &id)).await?);
         let tamed = render::Rendered::notice(&marker, &self.store.mask(pull.body)).body;
         let body = marker.stamp(&(link + Marker::strip(&tamed)));
         let title = render::title(&self.store.mask(pull.title));
-        let (client, pull) = (self.forge.client(), NewPull::new(pull.head, pull.base, &title, &body));
         let written = async {
+            let check = self.set_check_status(&task.id, repo, head).await?;
+            let (title, body) = check_text::add(check.as_ref(), &title, &body);
+            let (client, pull) = (self.forge.client(), NewPull::new(pull.head, pull.base, &title, &body));
             let written = match client.find_open_pull(repo, pull.head).await? {
                 Some(open) => client.edit_pull(&open.item, pull.title, pull.body).await?,
                 None => client.open_pull(repo, pull).await?,
             };
             self.adopt(task, &written, false).await?;
+            if check.is_some() {
+                self.post_check(&task.id, &written.item, head).await?;
+            }
             Ok::<_, Fault>(written)
         };
         written.await.map_err(|fault| fault.for_caller(repo))
@@ -182,20 +187,24 @@ impl Mirror {
         task: &str,
         branch: &str,
         base: &str,
-        outline: &Outline,
-    ) -> Fallible<()> {
+        outline: &Outline, head: &str) -> Fallible<()> {
         let Some(repo) = thread.forge_repo() else { return Ok(()) };
         let task = task.to_owned();
         if let Some(own) = self.own_pull(thread).await? {
-            return Ok(self.store.write(move |_, tx| name_pull(tx, &task, &own.url)).await?);
+            let (id, url) = (task.clone(), own.url.clone());
+            self.store.write(move |_, tx| name_pull(tx, &id, &url)).await?;
+            return self.show_check(&task, &own, head).await;
         }
+        let check = self.set_check_status(&task, &repo, head).await?;
         let open = self.forge.client().find_open_pull(&repo, branch).await?;
-        let (own, outline, known) = (thread.clone(), outline.clone(), open.clone());
+        let known = open.as_ref().map(|open| check_text::remove(open).unwrap_or_else(|| open.clone()));
+        let (own, outline) = (thread.clone(), outline.clone());
         let written = self.store.write(move |_, tx| {
             let task = load_task(tx, &task)?;
             Ok((Description::write(tx, &own, &task, &outline, known.as_ref())?, task))
         });
         let (Description { title, body }, task) = written.await?;
+        let (title, body) = check_text::add(check.as_ref(), &title, &body);
         let pull = match open {
             _ if task.audit_seq < thread.restarted => return Ok(()),
             Some(open) if (open.title.trim(), open.body.trim()) == (title.trim(), body.trim()) => open,
@@ -205,7 +214,8 @@ impl Mirror {
                     .await?
             }
         };
-        self.adopt(&task, &pull, true).await
+        self.adopt(&task, &pull, true).await?;
+        if check.is_some() { self.post_check(&task.id, &pull.item, head).await } else { Ok(()) }
     }
 
     /// Asks the person who began the task's chain for a review, once for each pull request.

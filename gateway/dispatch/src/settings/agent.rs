@@ -1,5 +1,6 @@
 //! A published agent: its runner, and what the rules know of it.
 
+use hopgate_launchers::AgentSpec;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use hopgate_launchers::Runner;
@@ -33,6 +34,8 @@ pub struct Agent {
     pub pictures: bool,
     /// More tools for it, by the server's name.
     pub mcp_servers: BTreeMap<String, McpServer>,
+    /// What its runner was made of. A check of its work gets the same mounts, hosts and limits.
+    pub spec: Option<AgentSpec>,
     /// A workflow keeps its state in the ledger, so a restart continues its turn.
     pub(crate) is_workflow: bool,
     /// Whether other agents are told of it.
@@ -54,7 +57,7 @@ impl Agent {
             prices: None,
             pictures: true,
             mcp_servers: BTreeMap::new(),
-            is_workflow: false,
+            spec: None, is_workflow: false,
             listed: true,
         }
     }

@@ -78,11 +78,14 @@ pub(super) fn claim(turns: &Turns, rules: &Rules, tx: &mut Tx, id: &str) -> Resu
                 format!("The agent `{}` is no longer configured; ask another.", task.worker),
             )),
         };
-        if let Some((outcome, why)) = refusal {
-            lifecycle::settle(rules, tx, &mut task, outcome, why)?;
-            return Ok(Claim::Gone);
+        match refusal {
+            Some((_, why)) if lifecycle::give_up_fix(&mut task, &why) => {}
+            Some((outcome, why)) => {
+                lifecycle::settle(rules, tx, &mut task, outcome, why)?;
+                return Ok(Claim::Gone);
+            }
+            None => count_turn(rules, tx, &mut task)?,
         }
-        count_turn(rules, tx, &mut task)?;
     }
     let resume_prompt = task.next.news.take();
     lifecycle::launch(rules, tx, &mut task)?;

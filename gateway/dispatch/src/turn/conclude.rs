@@ -21,6 +21,7 @@ pub(super) fn conclude(
 ) -> Result<()> {
     let ending = match ended {
         _ if task.canceling => return lifecycle::abandon(rules, tx, task),
+        Ended::OverBudget(why) if lifecycle::give_up_fix(task, why) => return Ok(tx.update_task(task)?),
         Ended::OverBudget(why) => return lifecycle::settle(rules, tx, task, Outcome::Budget, why.clone()),
         // A person's answer is still wanted, and the next turn takes it.
         _ if task.state.is_waiting() => return lifecycle::abandon(rules, tx, task),
@@ -60,6 +61,7 @@ pub(super) fn conclude(
                 // Policy has allowed the task only for the agent that was asked.
                 lifecycle::offer(rules, tx, task)
             }
+            None if lifecycle::give_up_fix(task, &rules.masker.mask(&failure.reason)) => Ok(tx.update_task(task)?),
             None => failure::settle(rules, tx, task, failure),
         },
         Ending::SessionGone | _ => lifecycle::settle(

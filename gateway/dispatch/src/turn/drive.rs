@@ -1,5 +1,6 @@
 //! Takes one task from the queue to its end, or to its next wait.
 
+use crate::checks;
 use std::sync::{Arc, mpsc};
 
 use futures::{FutureExt, future::BoxFuture};
@@ -102,7 +103,7 @@ async fn drive(turns: Arc<Turns>, run: Run, claimed: Option<Claim>) -> Began {
 
 async fn work(turns: &Arc<Turns>, run: &Run, mut launch: Launch) -> Result<()> {
     if launch.task.next.stage != Stage::Turn {
-        return changes::finish(&turns.changes, run).await;
+        return checks::finish(&turns.environments, &turns.streams, run).await;
     }
     let agent = &turns.store.config().agent(&launch.task.worker)?;
     let (ending, last) = take_turns(turns, run, agent, &mut launch).await?;
@@ -117,7 +118,7 @@ async fn work(turns: &Arc<Turns>, run: &Run, mut launch: Launch) -> Result<()> {
         conclude(&own, rules, tx, &mut task, &ending, resume_prompt.as_deref(), commits)?;
         Ok(task.live)
     });
-    if concluded.await? { changes::finish(&turns.changes, run).await } else { Ok(()) }
+    if concluded.await? { checks::finish(&turns.environments, &turns.streams, run).await } else { Ok(()) }
 }
 
 /// Runs the turn. It runs a second time only where the first did nothing or the operator has asked for it:

@@ -27,8 +27,7 @@ const MOST_FILES: usize = 64;
 /// A folder with more that cannot be returned is not read to its end.
 const MOST_LEFT_OUT: usize = 32;
 const DEEPEST: usize = 8;
-/// The artifacts that the gateway makes.
-const RESERVED: [&str; 2] = ["reply", "patch"];
+
 
 /// What goes when the turn is over.
 pub(super) struct Scratch {
@@ -163,6 +162,7 @@ fn read_output(entry: Option<walkdir::DirEntry>, name: String, room: usize) -> R
         return Err("the turn's files are larger than `limits.artifact_size`".into());
     }
     let media_type = mime_guess::from_path(entry.path()).first_or_octet_stream().to_string();
-    let name = if RESERVED.contains(&&*name) { format!("output/{name}") } else { name };
+    let is_reserved = name == "reply" || hopgate_ledger::is_gateway_artifact(&name);
+    let name = if is_reserved { format!("output/{name}") } else { name };
     Ok(File::new(name, media_type, content))
 }

@@ -3,6 +3,7 @@
 //! Invariant: a step is admitted in the transaction that stores the state that asked for it, and its answer
 //! is taken in the one that forgets it. So no crash can lose a step or make it twice.
 
+use hopgate_ledger::HeadResult;
 use std::collections::VecDeque;
 
 use hopgate_ledger::{Door, Event, File, Outcome, Task, Tx};
@@ -106,7 +107,7 @@ impl<'a, 't> Advance<'a, 't> {
                 }
                 let mut answer = answer_of(self.tx, &task)?;
                 if let (Answer::Said { text, .. }, None) = (&mut answer, self.record.review_loop())
-                    && task.note.contains(SIDE_BRANCH)
+                    && (task.note.contains(SIDE_BRANCH) || task.next.check.is_some_and(|check| check.head == HeadResult::Failed))
                 {
                     *text += &format!("\n\nThe gateway adds: {}", task.note);
                 }

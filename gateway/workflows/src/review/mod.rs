@@ -284,7 +284,7 @@ impl Loop {
                 return self.ask(out);
             }
             Phase::Inspect => Effect::Inspect,
-            Phase::Check => Effect::Check { command: self.settings.check.clone().unwrap_or_default(), head },
+            Phase::Check => Effect::Check { command: self.check().cloned().unwrap_or_default(), head },
             Phase::Show | Phase::Publish => {
                 Effect::Publish { head, title: self.title(), body: self.description() }
             }

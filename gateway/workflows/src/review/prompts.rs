@@ -81,7 +81,7 @@ impl Loop {
     }
 
     fn evidence(&self) -> Option<String> {
-        let command = fenced(self.settings.check.as_ref().filter(|_| !self.is_planning())?);
+        let command = fenced(self.check().filter(|_| !self.is_planning())?);
         Some(match &self.work.evidence {
             None => format!("The gateway runs this check after each round, and it must pass:\n{command}"),
             Some(evidence) => format!(

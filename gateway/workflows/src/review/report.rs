@@ -84,7 +84,7 @@ impl Loop {
                 )
             }
         });
-        if let (Some(command), Some(evidence)) = (&self.settings.check, &self.work.evidence) {
+        if let (Some(command), Some(evidence)) = (self.check(), &self.work.evidence) {
             let result = if evidence.passed { "passed" } else { "failed" };
             let command = fenced(&abridged(command, 1 << 10));
             parts.push(format!("## Evidence\n\nThis check {result} in the sandbox:\n\n{command}"));

@@ -14,6 +14,11 @@ impl Loop {
         self.work.closeout.clone().or_else(|| closeout::find(&self.plan))
     }
 
+    /// The command that must pass: the loop's own, or else the repository's.
+    pub(super) fn check(&self) -> Option<&String> {
+        self.settings.check.as_ref().or(self.work.change.check.as_ref())
+    }
+
     /// The review that approves the branch as it stands.
     pub(super) fn approval(&self) -> Option<&Review> {
         self.review.as_ref().filter(|review| review.approves && review.head == self.work.change.head)
@@ -34,7 +39,7 @@ impl Loop {
     pub(super) fn is_held_by_check(&self) -> bool {
         let is_fix_due = self.phase == Phase::Implement && self.review.is_some() && self.awaited.is_none();
         let has_passed = self.work.evidence.as_ref().is_some_and(|evidence| evidence.passed);
-        is_fix_due && self.settings.check.is_some() && !has_passed
+        is_fix_due && self.check().is_some() && !has_passed
     }
 
     pub(super) fn implemented(&mut self, by: &str, answer: &str, out: &mut Vec<Command>) {
@@ -73,7 +78,7 @@ impl Loop {
             self.work.amended_at = Some(head.clone());
         }
         out.push(Command::Log(format!("Round {round}: the change is at {head}.")));
-        self.phase = if self.settings.check.is_some() { Phase::Check } else { self.before_review() };
+        self.phase = if self.check().is_some() { Phase::Check } else { self.before_review() };
     }
 
     pub(super) fn checked(&mut self, mut evidence: Evidence, out: &mut Vec<Command>) {

@@ -3,6 +3,7 @@
 //! Invariant: nothing is written by number before the forge has said that the repository is still the thread's own.
 //! A thread whose issue is gone gets a new one only when an operator asks, as whoever deleted it may have meant it.
 
+use super::check_logs;
 use hopgate_forge_mirror::{
     ForgeError, Marker,
     model::{IssueState, Label},
@@ -97,8 +98,15 @@ async fn send(poster: &Poster<'_>, outgoing: &Outgoing, attempts: u32) -> Fallib
             answered.map_err(|fault| fault.of_extra("the answer to a line comment"))
         }
         Outgoing::State => update_state(poster).await.map_err(|fault| fault.of_extra("closing or reopening")),
-        Outgoing::Pull { task, branch, base, outline } => {
-            let opened = poster.mirror.open_pull(&poster.thread, task, branch, base, outline).await;
+        Outgoing::Check { task, head } => {
+            let shown = poster.mirror.deliver_check(&poster.thread, task, head).await;
+            shown.map_err(|fault| fault.of_extra("the check's result"))
+        }
+        Outgoing::CheckLogs { thread, commit } => {
+            check_logs::deliver(poster, thread, commit).await.map_err(|fault| fault.of_extra("the check's logs"))
+        }
+        Outgoing::Pull { task, branch, base, outline, head } => {
+            let opened = poster.mirror.open_pull(&poster.thread, task, branch, base, outline, head).await;
             let opened = opened.map_err(|fault| fault.of_extra("the pull request"));
             if let Err(refusal @ Fault::Extra { .. }) = &opened {
                 poster.mirror.require_own_repo(&poster.thread).await?;

@@ -31,7 +31,7 @@ impl Output {
         let file = |event| if let Event::Artifact(file) = event { Some(file) } else { None };
         let files = tx.files_and_notes(&task.id, after, through)?.into_iter().filter_map(file);
         Ok(Self {
-            files: files.filter(|file| file.name != "patch").collect(),
+            files: files.filter(|file| !hopgate_ledger::is_gateway_artifact(&file.name)).collect(),
             notes: notes::on_output(task, after, through).map(Into::into).collect(),
         })
     }

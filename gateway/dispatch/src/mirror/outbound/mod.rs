@@ -1,6 +1,7 @@
 //! The mirror's writes: turns the entries of a thread's lane into issues, comments, reviews, labels and pull requests.
 
 mod attempt;
+mod check_logs;
 mod comments;
 mod deliver;
 pub(super) mod duplicates;

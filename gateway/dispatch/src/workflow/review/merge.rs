@@ -6,6 +6,7 @@
 //! While a merge is being sent, the task holds it in `Next::merge`. So a task that is cut short just then says
 //! that the result is unknown.
 
+use hopgate_forge_mirror::model::Checks;
 use std::time::Duration;
 
 use hopgate_ledger::CommitId;
@@ -24,6 +25,8 @@ use crate::{
 };
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How long a merge that may wait gives a CI server to show up, before the gateway's own check is enough.
+const CI_GRACE: Duration = Duration::from_secs(15);
 
 impl Work<'_> {
     /// Refuses a merge that this origin cannot make, before any turn is paid for.
@@ -49,7 +52,7 @@ impl Work<'_> {
         let Some(pulls) = Pulls::of(self, &origin) else {
             return stop("The merge is refused: the checkout's origin is no longer the pull request's.");
         };
-        let mut merge = Merge { pull, head: CommitId::stored(head), base: base.clone(), style: None };
+        let mut merge = Merge { pull, head: CommitId::stored(head), base: base.clone(), style: None, check: None };
         let mut by = self.driver.record.merge_by.clone();
         if let Some(sent) = Merge::load(&self.driver.task)? {
             // The gateway stopped while it was sending the merge.
@@ -62,11 +65,12 @@ impl Work<'_> {
             }
         }
         let mut result = MergeReport::Merged(String::new());
-        if self.is_ready(&pulls, pull, head, &base, wait).await? {
+        merge.check = Box::pin(self.check_for_merge(head)).await?;
+        if self.is_ready(&pulls, &merge, wait).await? {
             merge.style = Some(self.on_forge(pulls.merge_style()).await?);
             let must_ask = Some("The review loop merges only on a person's word.");
             by = self.permit(Proposal { must_ask, ..merge.proposal(&origin.name) }, by).await?;
-            if self.is_ready(&pulls, pull, head, &base, Duration::ZERO).await? {
+            if self.is_ready(&pulls, &merge, Duration::ZERO).await? {
                 self.mark_sent(&merge).await?;
                 result = self.on_forge(until_known(&self.driver.over, || pulls.merge(&merge, title))).await;
             }
@@ -103,14 +107,16 @@ impl Work<'_> {
     async fn is_ready(
         &self,
         pulls: &Pulls<'_>,
-        pull: u64,
-        head: &str,
-        base: &str,
-        wait: Duration,
-    ) -> Attempt<bool> {
+        merge: &Merge, wait: Duration) -> Attempt<bool> {
+        let (pull, head, base) = (merge.pull, merge.head.as_str(), merge.base.as_str());
+        let enough_at = (merge.check.is_some() && pulls.shows_check()).then(|| Instant::now() + wait.min(CI_GRACE));
         let (deadline, mut pause) = (Instant::now() + wait, Duration::from_millis(500));
         loop {
-            let (standing, target) = self.on_forge(pulls.standing(pull)).await?;
+            let (mut standing, target) = self.on_forge(pulls.standing(pull)).await?;
+            // What the gateway's own check says is for the policy to judge.
+            if standing.checks == Checks::Absent && enough_at.is_some_and(|at| Instant::now() >= at) {
+                standing.checks = Checks::Passing;
+            }
             match standing.refusal(head) {
                 _ if standing.merged && standing.head == head => return Ok(false),
                 _ if target != base => {

@@ -24,9 +24,9 @@ impl Work<'_> {
         };
         let ((start, diff), outline, head) =
             changes::with_branch(self.changes(), &self.thread, compared).await?;
-        Ok(Event::Inspected(
-            Change::new(head, start, self.store().mask(&diff)).described(outline.title, outline.subjects),
-        ))
+        let mut change = Change::new(head, start, self.store().mask(&diff)).described(outline.title, outline.subjects);
+        change.check = self.declared_check().await?;
+        Ok(Event::Inspected(change))
     }
 
     pub(super) async fn publish(&mut self, head: &str, title: &str, body: &str) -> Attempt<Event> {
@@ -40,9 +40,10 @@ impl Work<'_> {
             Ok(!goes_back && branch.is_published(head).await?)
         };
         if !changes::with_branch(self.changes(), &self.thread, is_pushed).await? {
-            let push = self
-                .on_forge(Push::plan(self.changes(), &self.driver.task, CommitId::stored(head), false))
-                .await?;
+            let mut push = self.on_forge(Push::plan(self.changes(), &self.driver.task, CommitId::stored(head), false)).await?;
+            let (thread, commit) = (self.thread.id.clone(), head.to_owned());
+            let record = self.store().read_retrying(move |tx| Ok(tx.check(&thread, &commit)?)).await?;
+            push.check = record.map(|record| record.summary());
             self.permit(push.proposal_onto(&origin.name, &name), None).await?;
             let target = push.lease_onto(&name);
             match self

@@ -63,11 +63,13 @@ impl<'a> Pulls<'a> {
             (Backend::Forge(..), Some(own)) => {
                 let key = format!("{head}-{}", state.summary().approved);
                 self.comment(own.number, &key, &driver.task.worker, body).await?;
+                let (task, head) = (driver.task.clone(), head.to_owned());
+                store.write_retrying(move |_, tx| mirror::checked(tx, &task, &head)).await?;
                 Ok(Pull::new(own.number, thread.issue_url.clone().unwrap_or_default()))
             }
             (Backend::Forge(mirror, repo), None) => {
                 let pull = NewPull::new(branch, base, title, body);
-                let pull = mirror.open_or_update_pull(&driver.task, repo, pull).await?;
+                let pull = mirror.open_or_update_pull(&driver.task, repo, pull, head).await?;
                 Ok(Pull::new(pull.item.number, pull.url))
             }
         }
@@ -88,6 +90,11 @@ impl<'a> Pulls<'a> {
                 Ok(posted.await?)
             }
         }
+    }
+
+    /// Whether the gateway's own check is a status of its commits.
+    pub(super) fn shows_check(&self) -> bool {
+        matches!(self.backend, Backend::Forge(..))
     }
 
     /// How it stands, and the branch that it would be merged into.

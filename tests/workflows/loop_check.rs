@@ -1,0 +1,58 @@
+//! The repository's own check in the review loop and in a pipeline.
+
+use serde_json::json;
+
+use super::{
+    crew::Crew,
+    project::{Project, the_pull},
+};
+use crate::support::*;
+
+/// Gives the project a check that wants the whole greeting.
+async fn add_check(project: &Project) {
+    let check = "[check]\ncommand = 'test ! -e greeting.txt || grep world greeting.txt'\n";
+    std::fs::write(project.checkout.join(".hopgate.toml"), check).unwrap();
+    project.git(&["add", "."]).await;
+    project.git(&["commit", "-m", "Add a check"]).await;
+}
+
+#[tokio::test]
+async fn the_loop_runs_the_repositorys_check_and_merges_on_it_unless_it_is_given_another() {
+    let forge = Forge::start().await;
+    let project = Project::on(&forge, &Crew::easy().config()).await;
+    add_check(&project).await;
+    let remote = forge.url.replace("://", &format!("://alice:{}@", forge.token("alice")));
+    project.git(&["push", &format!("{remote}/{}.git", forge.repo), "main"]).await;
+
+    let given = project.implement(&["--check", "test -s greeting.txt", "--branch", "given"]).await;
+    given.ends(0, &["Round 1: the check passed"]);
+    let pull = the_pull(&forge).await;
+    assert!(pull["body"].as_str().unwrap().contains("The command is `test -s greeting.txt`"), "{pull}");
+    let path = format!("/repos/{}/pulls/{}", forge.repo, pull["number"]);
+    forge.api("alice", "PATCH", &path, json!({ "state": "closed" })).await;
+
+    let own = project.implement(&["--merge"]).await;
+    own.ends(0, &["Round 1: the check failed", "Round 2: the check passed", "is merged"]);
+    project.git(&["pull"]).await;
+    assert_eq!(project.git(&["show", "HEAD:greeting.txt"]).await, "hello, world");
+}
+
+#[tokio::test]
+async fn a_pipelines_step_is_checked_and_sent_back() {
+    let writer = scripted("writer", "test -e greeting.txt && echo world >greeting.txt || echo hello >greeting.txt");
+    let flow = "[workflows.flow]\nkind = 'pipeline'\n\
+        steps = [{ name = 'write', agent = 'writer' }, { name = 'read', agent = 'reader', needs = ['write'] }]\n";
+    let rude = scripted("boor", "echo go away >greeting.txt") + "[workflows.rude]\nkind = 'parallel'\nagents = ['boor']\n";
+    let project = Project::local(&(writer + &rude + &scripted("reader", "cat greeting.txt") + flow)).await;
+    add_check(&project).await;
+    let Project { mut gateway, checkout } = project;
+    gateway.serve().await;
+
+    let task = gateway.agent("flow").send(Message::new("Greet").meta("repo", checkout.to_str().unwrap())).await;
+    assert!(task.answer().contains("world"), "{task:?}");
+    let step = gateway.agent("writer").tasks().await.remove(0);
+    assert_eq!((&step.meta("check")["head"], &step.meta("usage")["turns"]), (&json!("passed"), &json!(2)));
+
+    let stubborn = Message::new("Be rude").meta("repo", checkout.to_str().unwrap());
+    assert!(gateway.agent("rude").send(stubborn).await.answer().contains("The gateway adds: The check failed"));
+}
