@@ -197,3 +197,51 @@ async fn a_mentions_options_pass_the_policy_and_one_open_approval_needs_no_id() 
     issue.comment("alice", "/hopgate approve").await;
     issue.hears("gateway", "42-second").await;
 }
+
+#[tokio::test]
+async fn a_rejected_change_can_be_asked_about_and_returns_through_no_door() {
+    let World { gateway, forge } =
+        World::start(&(shell("coder") + "[agents.coder.skills.review]\nread_only = true\n")).await;
+    let (coder, issue) = (
+        gateway.agent("coder"),
+        forge.open_issue("alice", "Work", "@coder echo $((6 * 7))-no >rejected").await,
+    );
+    let branch = format!("hopgate/issue-{}", issue.number);
+    let first = pull_from(&issue, &forge, &branch).await;
+    close(&forge, &first["number"]).await;
+    issue.comment("alice", "@coder skill=review cat rejected").await;
+    issue.hears("gateway", "42-no").await;
+
+    coder.send(Message::new("echo 2 >two").with("contextId", issue.reference())).await.answer();
+    let second = pull_from(&issue, &forge, &format!("{branch}-2")).await;
+    assert_eq!((&second["changed_files"], &second["title"]), (&json!(1), &json!("Add two")));
+    // The first pull request's number still stands for the thread.
+    assert!(
+        gateway
+            .cli(&["tasks", "show", &format!("{}#{}", forge.repo, first["number"])])
+            .await
+            .ok()
+            .contains("echo 2")
+    );
+
+    // Options would be lost on an answer.
+    issue.comment("alice", &format!("@coder {}", call_tool("ask_caller", json!({ "text": "Go on?" })))).await;
+    issue.hears("gateway", "**Question:** Go on?").await;
+    issue.comment("alice", "@coder skill=review just look").await;
+    issue.hears("gateway", "waits for an answer, which takes no options").await;
+}
+
+#[tokio::test]
+async fn what_was_written_on_an_issue_and_its_pull_request_while_the_gateway_was_down_runs_in_order() {
+    let forge = Forge::start().await;
+    let mut gateway = Gateway::start(&(shell("coder") + &forge.config() + "poll_interval = '1s'\n")).await;
+    let issue = forge.open_issue("alice", "Work", "@coder echo 1 >one").await;
+    let pull = pull_from(&issue, &forge, &format!("hopgate/issue-{}", issue.number)).await;
+    let pull = forge.issue(&forge.repo, pull["number"].as_u64().unwrap());
+    gateway.stop().await;
+    for (place, word) in [(&pull, "a"), (&issue, "b"), (&pull, "c"), (&issue, "d")] {
+        place.comment("alice", &format!("@coder printf {word} >>~/order; echo order-$(cat ~/order)")).await;
+    }
+    gateway.serve().await;
+    issue.hears("gateway", "order-abcd").await;
+}

@@ -2,7 +2,7 @@
 //!
 //! Invariant: only what the asker may see is searched, so nothing else can be found or make a prefix ambiguous.
 
-use hopgate_ledger::{Approval, Caller, Task, Thread, Tx};
+use hopgate_ledger::{Approval, Caller, ItemRef, Task, Thread, Tx};
 
 use crate::{
     error::{Error, Result},
@@ -72,12 +72,20 @@ pub fn thread_with_tasks(tx: &Tx, caller: &Caller, name: &str) -> Result<Option<
     let named = thread(tx, caller, name)?;
     if named.as_ref().map(|named| tx.has_tasks(&named.id)).transpose()? != Some(true)
         && let Some(item) = issue_in(name.trim())
-        && let Some(origin) = tx.thread_of_pull(&item)?
+        && let Some(origin) = made_by(tx, &item)?
         && rights::sees(tx, caller, &origin.id)?
     {
         return Ok(Some(origin));
     }
     Ok(named)
+}
+
+/// The thread that a pull request was opened for, also one that has had others since.
+fn made_by(tx: &Tx, pull: &ItemRef) -> Result<Option<Thread>> {
+    match tx.thread_by_item(pull)?.and_then(|own| own.origin) {
+        Some(origin) => Ok(tx.thread(&origin)?),
+        None => Ok(tx.thread_of_pull(pull)?),
+    }
 }
 
 /// The task with this id or this start of one. A thread's name stands for its [current](Tx::current_task) task.
@@ -115,10 +123,7 @@ pub fn task_in(tx: &Tx, thread: &str, name: &str) -> Result<Task> {
 
 fn is_issue_of(tx: &Tx, thread: &str, name: &str) -> Result<bool> {
     let Some(item) = issue_in(name.trim()) else { return Ok(false) };
-    Ok([tx.thread_by_item(&item)?, tx.thread_of_pull(&item)?]
-        .iter()
-        .flatten()
-        .any(|named| named.id == thread))
+    Ok([tx.thread_by_item(&item)?, made_by(tx, &item)?].iter().flatten().any(|named| named.id == thread))
 }
 
 /// The approval with this id, or the open one whose id starts so or that is on this issue. Only those count that

@@ -95,7 +95,7 @@ impl Dispatcher {
 }
 
 fn find(tx: &Tx, caller: &Caller, name: &str) -> Result<Thread> {
-    names::thread(tx, caller, name)?.ok_or_else(|| not_found("thread", name))
+    names::thread_with_tasks(tx, caller, name)?.ok_or_else(|| not_found("thread", name))
 }
 
 /// An agent may pause the gateway, but may not lift a pause or the hop cap.

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use hopgate_forge_mirror::{model::Pull, render::code};
+use hopgate_forge_mirror::{
+    model::{Pull, PullState},
+    render::code,
+};
 use hopgate_launchers::{
     Failure,
     workspace::{Branch, Followed, Following, GitError},
@@ -25,15 +28,21 @@ const DROPPED: &str = "History was replaced, and this thread's unpushed commits 
 /// How far a branch goes along with the remote.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Follow {
-    /// It also follows its base, and starts again there after a merge.
+    /// It also follows its base, and starts again there once its pull request is merged or turned down.
     Base,
+    /// The same for a turn that changes nothing, which may be asked about a change that was turned down.
+    Reading,
     /// It only takes up what was pushed to it. The review loop judges commits, which must not move under it.
     Pushes,
 }
 
 impl Follow {
     pub(super) fn of(task: &Task) -> Self {
-        if task.terms.keep_local { Self::Pushes } else { Self::Base }
+        match (task.terms.keep_local, task.terms.read_only) {
+            (true, _) => Self::Pushes,
+            (false, true) => Self::Reading,
+            (false, false) => Self::Base,
+        }
     }
 }
 
@@ -114,8 +123,15 @@ pub(super) async fn catch_up(
                 .as_ref()
                 .is_some_and(|target| [&pull.head.name, &pull.head.label].contains(&&target.branch))
     };
-    let open = pull.clone().filter(|pull| pull.is_open() && is_ours(pull) && follow == Follow::Base);
-    let merged = pull.filter(|pull| follow == Follow::Base && pull.is_merged() && is_ours(pull));
+    let open = pull.clone().filter(|pull| pull.is_open() && is_ours(pull) && follow != Follow::Pushes);
+    // A deleted branch closes its pull request too, and its name is free again.
+    let is_rejected =
+        match pull.as_ref().filter(|pull| pull.state == PullState::Closed && place.pull.is_none()) {
+            Some(pull) => follow == Follow::Base && source.mirror.tip(&pull.head.name).await?.is_some(),
+            None => false,
+        };
+    let merged =
+        pull.filter(|pull| follow != Follow::Pushes && (pull.is_merged() || is_rejected) && is_ours(pull));
     let mut following = Following::default();
     if let Some(pull) = &merged {
         // The merge may be newer than the fetch that ran beside the question.
@@ -134,7 +150,7 @@ pub(super) async fn catch_up(
     }
     // A thread that was started at a tag or a commit stays there.
     let is_pinned = thread.git_ref.as_ref().is_some_and(|name| *name != base);
-    following.base = follow == Follow::Base && !is_pinned && place.pull.is_none();
+    following.base = follow != Follow::Pushes && !is_pinned && place.pull.is_none();
     following.tracked.clone_from(&place.tracked);
     let followed =
         branch.catch_up(&source.mirror, &following, &author(changes, &thread, GATEWAY).await).await?;
@@ -143,8 +159,9 @@ pub(super) async fn catch_up(
         thread = rename(changes, &source, thread, Some(base.clone())).await?;
         place = Place::of(&source.mirror, &thread, None).await?;
         notes.push(format!(
-            "Pull request #{} is merged, so this starts from {}.",
+            "Pull request #{} {}, so this starts from {}.",
             pull.item.number,
+            if is_rejected { "was closed without a merge" } else { "is merged" },
             code(&base)
         ));
     } else if followed == Followed::Restarted {

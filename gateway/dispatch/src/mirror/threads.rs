@@ -96,7 +96,8 @@ pub(super) fn working(tx: &Tx, here: &Thread, is_open: bool) -> Result<Thread> {
     let Some(origin) = origin.filter(|it| it.issue.is_some() && it.forge_repo() == here.forge_repo()) else {
         return Ok(here.clone());
     };
-    let is_left = is_open && tx.processed(&left_behind(here))?.is_some();
+    let is_left =
+        is_open && (tx.pull_of(&origin.id)? > here.issue || tx.processed(&left_behind(here))?.is_some());
     Ok(if is_left || !tx.open_thread_tasks(&here.id)?.is_empty() { here.clone() } else { origin })
 }
 

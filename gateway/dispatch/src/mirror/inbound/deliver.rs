@@ -3,7 +3,7 @@
 use hopgate_forge_mirror::{ForgeError, model::ForgeEvent};
 use hopgate_ledger::OutboxEntry;
 
-use super::{entry::Incoming, fetcher::catch_up, old_entries, webhook::handle_webhook};
+use super::{catch_up::catch_up, entry::Incoming, old_entries, webhook::handle_webhook};
 use crate::{forge::Fault, mirror::service::Mirror, undelivered::Undelivered};
 
 pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), Undelivered> {

@@ -3,45 +3,21 @@
 //! Invariant: a text that we fetch summons only if it is known to be as its author wrote it. Any writer
 //! can edit anyone's text, and the author's name stays on it.
 
-use std::sync::Arc;
-
 use chrono::{DateTime, Utc};
 use hopgate_forge_mirror::model::{Activity, Assignment, Comment, Edited, Issue, ItemEvent, Review, User};
-use hopgate_ledger::ItemRef;
 
 use super::{
-    apply::Batch,
-    claim::claim,
     clock::Written,
     event::{Assigned, IssueEvent},
 };
 use crate::{
     forge::{Fallible, Roster},
     mirror::{
-        outbound::duplicates,
         restored,
         said::{Kind, Part, Said, source},
         service::Mirror,
     },
 };
-
-/// Handles everything on an item from `since` on that has not been processed.
-pub(super) async fn catch_up(mirror: &Mirror, item: &ItemRef, since: DateTime<Utc>) -> Fallible<()> {
-    let (client, roster) = (mirror.forge.client(), mirror.forge.roster().await?);
-    let issue = client.issue(item).await?;
-    let repo_id = match issue.repo_id {
-        Some(id) => id,
-        None => mirror.forge.repo_now(&item.repo).await?.id,
-    };
-    let Some(generation) = claim(mirror, &item.repo, repo_id).await? else { return Ok(()) };
-    let (events, comments) =
-        ActivityFetcher { mirror, roster: &roster, issue: &issue, generation }.since(since).await?;
-    let batch =
-        Batch { roster: Arc::clone(&roster), repo_id, issue: issue.clone(), received_at: None, events };
-    batch.apply(mirror).await?;
-    restored::note_unknown_tasks(mirror, &roster, &issue, &comments, since).await?;
-    duplicates::remove(mirror, &roster, &issue, &comments).await
-}
 
 /// Turns the activity on one issue into events.
 pub(super) struct ActivityFetcher<'a> {

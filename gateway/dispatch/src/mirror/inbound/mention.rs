@@ -1,7 +1,7 @@
 //! Admits what a mention asks for, once its thread is on the right base.
 
 use hopgate_ledger::{DiffLine, Door, Outcome, Tx};
-use hopgate_tasks::{Request, Result, admission::admit, control, rights, text};
+use hopgate_tasks::{Error, Request, Result, admission::admit, control, rights, text};
 
 use super::{mention_limit, requester::Requester, start_over};
 
@@ -34,6 +34,12 @@ impl Requester<'_> {
 
     fn admit(&self, tx: &mut Tx, source: &str, mention: Mention, is_new: bool) -> Result<()> {
         let Mention { mut request, mut base, lines, is_read_only } = mention;
+        if request.task.is_some() && (base.is_some() || request.skill.is_some() || request.model.is_some()) {
+            return Err(Error::WrongState(format!(
+                "`{}` waits for an answer, which takes no options; answer without them, or write `/hopgate cancel` first",
+                request.agent
+            )));
+        }
         request.door = Door::Forge;
         let (checked, mut origin) = (request.checked(&self.rules.masker)?, self.origin(tx)?);
         let agent = self.rules.agent(&checked.request.agent)?;

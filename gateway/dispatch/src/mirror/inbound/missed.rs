@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
-use hopgate_ledger::{Outcome, RepoId};
+use hopgate_ledger::{ItemKind, ItemRef, Outcome, RepoId};
 
 use super::{
     apply::{Batch, adds_a_request},
@@ -33,21 +33,43 @@ pub(super) async fn before(
     })
 }
 
-/// For a request on a pull request, handles the texts that were written before it on the issue that this was made for.
-pub(super) async fn on_issue(
+/// The other half of a piece of work: a pull request's issue, or an issue's pull request.
+pub(super) async fn linked(fetcher: &ActivityFetcher<'_>) -> Fallible<Option<ItemRef>> {
+    let here = fetcher.issue.clone();
+    let found = fetcher.mirror.store.read(move |tx| {
+        let Some(thread) = threads::working_at(tx, &here)? else { return Ok(None) };
+        let pull = thread
+            .forge_repo()
+            .zip(tx.pull_of(&thread.id)?)
+            .map(|(repo, number)| repo.item(ItemKind::Pull, number));
+        Ok([thread.item(), pull]
+            .into_iter()
+            .flatten()
+            .find(|item| item.repo == here.item.repo && item.number != here.item.number))
+    });
+    Ok(found.await?)
+}
+
+/// Whether an event asks for something, and has not been handled.
+pub(super) async fn is_new_request(fetcher: &ActivityFetcher<'_>, event: &IssueEvent) -> Fallible<bool> {
+    let Some((source, _)) = last_request(fetcher, std::slice::from_ref(event)).await? else {
+        return Ok(false);
+    };
+    let source = source.to_owned();
+    Ok(fetcher.mirror.store.read(move |tx| Ok(tx.processed(&source)?.is_none())).await?)
+}
+
+/// Handles what was written on the [`linked`] issue or pull request before the last request among `events`.
+pub(super) async fn on_linked(
     fetcher: &ActivityFetcher<'_>,
     watch: &str,
     repo_id: RepoId,
     events: &[IssueEvent],
 ) {
-    let (mirror, pull) = (fetcher.mirror, fetcher.issue.clone());
+    let mirror = fetcher.mirror;
     let handled = promptly(async {
-        if !pull.is_pull() {
-            return Ok(());
-        }
-        let working = mirror.store.read(move |tx| threads::working_at(tx, &pull)).await?;
-        let item = working.and_then(|thread| thread.item()).filter(|item| *item != fetcher.issue.item);
-        let (Some(item), Some(request)) = (item, last_request(fetcher, events).await?) else { return Ok(()) };
+        let Some(request) = last_request(fetcher, events).await? else { return Ok(()) };
+        let Some(item) = linked(fetcher).await? else { return Ok(()) };
         let issue = mirror.forge.client().issue(&item).await?;
         let events =
             earlier_than(&ActivityFetcher { issue: &issue, ..*fetcher }, watch, &[], request).await?;
@@ -56,7 +78,7 @@ pub(super) async fn on_issue(
             .await
     });
     if let Err(fault) = Box::pin(handled).await {
-        tracing::warn!(%fault, "a request goes ahead, and its turn may miss the latest comments on its issue");
+        tracing::warn!(%fault, "a request goes ahead, and its turn may miss the latest comments on its issue or pull request");
     }
 }
 
@@ -94,9 +116,15 @@ async fn earlier_than(
     let (config, is_polled) = (mirror.store.config(), !mirror.forge.poll_interval().is_zero());
     earlier.retain(|event| {
         matches!(event, IssueEvent::Said(said, Written::At(at))
-            if *at <= asked_at && (is_polled || !adds_a_request(&config, "", said)))
+            if (*at < asked_at || (*at == asked_at && (own.is_some() || is_older(&said.source, source)))) && (is_polled || !adds_a_request(&config, "", said)))
     });
     Ok(earlier)
+}
+
+/// Comments of one second are in the order of their ids, on whichever issue they are.
+fn is_older(source: &str, other: &str) -> bool {
+    let id = |source: &str| source.strip_prefix("comment:")?.split('@').next()?.parse::<u64>().ok();
+    id(source).zip(id(other)).is_none_or(|(id, other)| id < other)
 }
 
 /// The source and the time of the last event that may start a turn. Nothing comes before an issue's opening.

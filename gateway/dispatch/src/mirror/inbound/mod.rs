@@ -1,9 +1,10 @@
 //! The forge as a door: stores what webhooks and the poller find, and handles it issue by issue.
 //!
-//! A mention goes through `receive` or `poller` into the outbox, then through `deliver`, `webhook` or `fetcher`,
+//! A mention goes through `receive` or `poller` into the outbox, then through `deliver`, `webhook` or `catch_up`,
 //! `apply`, `text` and `mention` to admission.
 
 mod apply;
+mod catch_up;
 mod claim;
 mod clock;
 mod commands;

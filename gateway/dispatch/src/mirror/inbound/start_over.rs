@@ -42,8 +42,8 @@ pub(super) fn before_request(
     let (named, is_new) =
         (base.map(str::to_owned).filter(is_other), !tx.has_tasks(&thread.id)? && !thread.is_pull);
 
-    if named.is_some() && is_read_only && !is_new {
-        return Ok(true);
+    if is_read_only {
+        return Ok(named.is_some());
     }
     let is_idle = tx.open_thread_tasks(&thread.id)?.is_empty();
     let field = if is_idle && own.is_none() { changed_branch_field(person, tx, &thread)? } else { None };
@@ -58,7 +58,7 @@ pub(super) fn before_request(
     if is_new {
         thread.git_ref = Some(wanted);
         tx.save_thread(&thread)?;
-    } else if let Some(open) = open.filter(|_| person.here.is_pull) {
+    } else if let Some(open) = open.filter(|open| person.here.issue == Some(open.item.number)) {
         let (base, wanted) = (code(&open.base.name), code(&wanted));
         return Err(Error::WrongState(format!(
             "this pull request is for {base}; change its target, or ask for {wanted} in an issue"
@@ -108,7 +108,10 @@ fn restart(
         if let Some(pull) = tx.thread_by_item(&repo.item(ItemKind::Pull, number))? {
             tx.mark_processed(&threads::left_behind(&pull), "")?;
         }
-        text += &format!(" #{number} stays as it is, and the next change gets a new pull request.");
+        let issue = thread.issue.unwrap_or_default();
+        text += &format!(
+            " #{number} stays as it is. The next change that is asked for on #{issue} gets a new pull request."
+        );
     }
     match control::restart(person.rules, tx, &thread.id, base, person.name())? {
         0 => {}

@@ -46,7 +46,7 @@ pub(super) async fn handle_webhook(mirror: &Mirror, mut event: ItemEvent, receiv
     forge.client().complete_issue(&mut event.issue).await?;
     let fetcher = ActivityFetcher { mirror, roster: &roster, issue: &event.issue, generation };
     let own = events_of(&fetcher, &event, &watch).await?;
-    missed::on_issue(&fetcher, &watch, repo_id, &own).await;
+    missed::on_linked(&fetcher, &watch, repo_id, &own).await;
     let mut events = missed::before(&fetcher, &watch, &own).await;
     events.extend(own);
     Batch { roster, repo_id, issue: event.issue, received_at: Some(received_at), events }.apply(mirror).await
