@@ -21,6 +21,7 @@ mod memory;
 mod operations;
 mod protocol;
 mod soak;
+mod steering;
 mod support;
 mod tidy;
 mod triggers;

@@ -29,6 +29,10 @@ pub enum Command {
     Restart,
     /// Commit the suggested changes of these findings, or of all open ones if none is named.
     Apply(Vec<u32>),
+    /// Give the open task's agent this message, which runs to the next command. It may start with a task's id.
+    Steer(String),
+    /// Have this agent take over the named task, or else the thread's open or unfinished one.
+    Handoff(String, Option<String>),
 }
 
 /// The commands in `text`, in order, each once.
@@ -36,12 +40,25 @@ pub fn commands(text: &str) -> Vec<Command> {
     const MOST: usize = 20;
     let text = prose::normalize(text);
     let mut found = Vec::new();
-    for line in prose::lines(&text, '/').iter().filter(|line| !line.quoted) {
-        if let Some(command) = read(line.words).filter(|new| found.len() < MOST && !found.contains(new)) {
+    let lines = prose::lines(&text, '/');
+    let said = Vec::from_iter(
+        lines.iter().filter(|line| !line.quoted).filter_map(|line| Some((line, read(line.words)?))),
+    );
+    let ends = Vec::from_iter(said.iter().skip(1).map(|(next, _)| next.start).chain([text.len()]));
+    for ((line, mut command), end) in said.into_iter().zip(ends) {
+        if let Command::Steer(message) = &mut command {
+            *message =
+                after_word(after_word(text.get(line.words_start..end).unwrap_or_default())).trim_end().into();
+        }
+        if found.len() < MOST && !found.contains(&command) {
             found.push(command);
         }
     }
     found
+}
+
+fn after_word(text: &str) -> &str {
+    text.trim_start_matches(|c: char| !c.is_whitespace()).trim_start()
 }
 
 fn read(line: &str) -> Option<Command> {
@@ -59,6 +76,12 @@ fn read(line: &str) -> Option<Command> {
         ("retry", id) => Command::Retry(id.filter(|id| looks_like_id(id))),
         ("approve", id) => Command::Approve(id.unwrap_or_default()),
         ("deny", id) => Command::Deny(id.unwrap_or_default()),
+        ("steer", _) => Command::Steer(String::new()),
+        ("handoff" | "handover", first) => {
+            let mut rest = first.iter().map(String::as_str).chain(words).skip_while(|word| *word == "to");
+            let agent = rest.next().unwrap_or_default().trim_start_matches('@').to_owned();
+            Command::Handoff(agent, rest.next().filter(|id| looks_like_id(id)).map(str::to_owned))
+        }
         ("restart", _) => Command::Restart,
         ("apply", _) => findings(line).map_or_else(|| Command::Unknown(line.to_owned()), Command::Apply),
         _ => Command::Unknown(line.to_owned()),

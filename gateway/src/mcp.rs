@@ -150,10 +150,10 @@ impl Tools {
         let (agent, _slot) =
             (gateway.directory.find(send.agent.trim_start_matches('@'))?, who.open_stream()?);
         if let Some(id) = &send.task {
-            // A model makes this call, whoever's token it holds. So it can answer a question, and nothing else.
+            // A model makes this call, whoever's token it holds. So it can answer a question or steer, and no more.
             let waiting =
                 gateway.dispatcher.task(&who.caller, id).await.map_err(|error| gateway.refusal(error))?;
-            if waiting.task.outcome != Some(Outcome::Question) {
+            if !matches!(waiting.task.outcome, None | Some(Outcome::Question)) {
                 return Err(ApiError::invalid(
                     "this task has asked no question; a person answers approvals in the thread or with `hopgate approvals`",
                 ));
@@ -271,7 +271,7 @@ fn catalogue() -> Vec<Tool> {
         "agent": text("A name from list_agents."),
         "text": text("The request. The agent does not see this conversation, so say all that it needs."),
         "context": text("An earlier task's context, to continue its thread."),
-        "task": text("The id of a task in input-required, to answer its question."),
+        "task": text("The id of a task in input-required, to answer its question, or of a working one, to steer it."),
         "repo": text("The repository to work in, as owner/name."),
         "issue": { "type": "integer", "description": "The issue of that repository whose thread to join." },
         "skill": text("One of the agent's skills."),

@@ -23,6 +23,8 @@ pub enum Event {
     Progress(String),
     /// Something that the turn tried and was refused: a host, a command or a tool.
     Refused(String),
+    /// The model has been given the message that was [offered](crate::Inbox::offer) with this number.
+    Heard(u64),
     /// The turn is over.
     Result(Ending),
 }

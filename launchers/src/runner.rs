@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use futures::stream::BoxStream;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Event, Host, Registry, Session, environment::Environment};
+use crate::{Event, Host, Registry, Session, environment::Environment, inbox::Inbox};
 
 /// A turn's events. The last one is [`Event::Result`], sent only when nothing of the turn runs any more.
 /// Dropping the stream ends the turn too.
@@ -91,6 +91,8 @@ pub struct Turn {
     pub output: Option<PathBuf>,
     /// More host folders that this turn reads, each at its own path.
     pub read_paths: Vec<PathBuf>,
+    /// Takes messages for the running turn, if its CLI does.
+    pub inbox: Inbox,
     /// Ends the turn with [`Ending::Canceled`](crate::Ending::Canceled).
     pub cancel: CancellationToken,
 }

@@ -10,7 +10,7 @@ mod following;
 mod large;
 mod policy;
 mod pull_requests;
-mod repo;
+pub mod repo;
 mod starting_over;
 mod story;
 mod reviews;

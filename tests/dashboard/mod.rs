@@ -147,3 +147,13 @@ async fn an_admin_sees_each_trigger_runs_one_and_reads_why_an_event_did_not_fire
     );
     play("triggers", &Gateway::start(&(shell("coder") + CLIENTS + &trigger)).await, json!({})).await;
 }
+
+#[tokio::test]
+async fn the_reply_box_steers_a_working_task() {
+    let script = "if grep -q tabs; then echo steered; else echo begun; sleep 600; fi";
+    let gateway = Gateway::start(&(scripted("coder", script) + CLIENTS)).await;
+    let coder = gateway.agent("coder");
+    let task = coder.start("go").await;
+    play("steering", &gateway, json!({ "task": task.id() })).await;
+    assert_eq!(coder.tasks().await.len(), 1);
+}

@@ -42,6 +42,24 @@ async fn a_thread_stays_with_its_session_and_moves_with_its_unpushed_commits() {
 }
 
 #[tokio::test]
+async fn a_turn_is_steered_and_handed_over_from_another_node() {
+    let left = scripted("left", "if grep -q tabs; then echo steered; else echo begun; fi; sleep 600");
+    let (database, agents) = (Postgres::start(), left + &scripted("right", "cat"));
+    let _left = on_database(&database, &format!("[node]\nagents = [\"left\"]\n{agents}")).await;
+    let right = on_database(&database, &format!("[node]\nagents = [\"right\"]\n{agents}")).await;
+    let agent = right.agent("left");
+    let task = agent.start("go").await;
+    agent.has_said(task.id(), "begun").await;
+    right.cli(&["tasks", "steer", task.id(), "use tabs"]).await.ok();
+    agent.has_said(task.id(), "steered").await;
+
+    right.cli(&["tasks", "handoff", task.id(), "right"]).await.ok();
+    let done = agent.settled(task.id()).await;
+    assert_eq!(done.answer(), "begun\nsteered\ngo\n\nuse tabs");
+    assert!(done.meta("notes").to_string().contains("on another node"), "{done:?}");
+}
+
+#[tokio::test]
 async fn a_lane_and_a_clients_limit_hold_across_nodes() {
     let (database, gate, token) = (Postgres::start(), Gate::closed(), "ci-token-0123456789abcdef");
     let agents = scripted("slow", &format!("cat; {}", gate.wait())) + &shell("quick");

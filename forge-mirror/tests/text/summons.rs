@@ -133,6 +133,21 @@ fn commands_are_read_as_people_type_them() {
 }
 
 #[test]
+fn a_steering_message_runs_to_the_next_command_and_a_handoff_names_its_agent() {
+    let text = "/hopgate Steer: 用 tabs.\r\n\r\n```\r\n/hopgate cancel\r\n```\r\n/hopgate handoff to @codex `01ab`\n\
+                /hopgate handoff\n- /hopgate steer";
+    assert_eq!(
+        commands(text),
+        [
+            Command::Steer("用 tabs.\n\n```\n/hopgate cancel\n```".into()),
+            Command::Handoff("codex".into(), Some("01ab".into())),
+            Command::Handoff(String::new(), None),
+            Command::Steer(String::new()),
+        ]
+    );
+}
+
+#[test]
 fn a_megabyte_of_openers_and_names_is_read_to_its_end() {
     for piece in ["a <!-- ", "a <code> ", "@claude x\n", "> "] {
         let text = format!("{}\n\n@codex go", piece.repeat((1 << 20) / piece.len()));
@@ -157,6 +172,12 @@ proptest! {
             prop_assert_eq!(found(&inert), [""; 0]);
             prop_assert_eq!(commands(&inert), []);
         }
+    }
+
+    #[test]
+    fn a_steering_message_keeps_its_words(text in "[^/\r]{0,80}") {
+        let message = format!("go\n\n{text}");
+        prop_assert_eq!(commands(&format!("/hopgate steer {message}")), [Command::Steer(message.trim_end().into())]);
     }
 
     #[test]

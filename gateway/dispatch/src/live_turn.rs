@@ -98,7 +98,11 @@ impl LiveTurn {
         });
         self.await_person(asked.await?).await?;
         let id = self.task.id.clone();
-        self.store.read_retrying(move |tx| Ok(tx.requests(&id)?.pop().unwrap_or_default().text)).await
+        self.store
+            .read_retrying(move |tx| {
+                Ok(tx.requests(&id)?.into_iter().rfind(|it| !it.steers).unwrap_or_default().text)
+            })
+            .await
     }
 
     /// Tells the task's readers something. A turn that is over has nobody left to tell.

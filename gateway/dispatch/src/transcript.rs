@@ -1,7 +1,11 @@
 //! What was said in a thread, read from its audit and written out for an agent.
 
 use hopgate_ledger::{AuditEntry, AuditKind, Task, Tx};
-use hopgate_tasks::{Result, text};
+use hopgate_tasks::{
+    Result,
+    audit::{self, AdmissionDetail},
+    text,
+};
 
 pub(crate) fn is_own(entry: &AuditEntry, task: &Task) -> bool {
     entry.is(AuditKind::Reply) && entry.actor == task.worker
@@ -19,7 +23,12 @@ pub(crate) fn for_turn(
         let later_request = entry.seq >= task.audit_seq && !entry.is(AuditKind::Reply);
         // Steps that run side by side answer on their own.
         let other_step = task.terms.seat.is_some() && entry.seq >= task.audit_seq;
-        !(later_request || other_step || (seen.is_some() && is_own(entry, task)))
+        let steered_it = || {
+            entry.is(AuditKind::Admission)
+                && audit::detail(entry)
+                    .is_some_and(|it: AdmissionDetail| it.steers.as_ref() == Some(&task.worker))
+        };
+        !(later_request || other_step || (seen.is_some() && (is_own(entry, task) || steered_it())))
     };
     read(tx, &task.thread, seen.unwrap_or(0), budget, is_wanted)
 }

@@ -47,12 +47,15 @@ pub struct Asked {
     pub message: Option<Value>,
     /// Files that came with it.
     pub files: Vec<File>,
+    /// Whether it steers a task that had asked nothing.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub steers: bool,
 }
 
 impl Asked {
     /// Plain words, with no message and no files.
     pub fn new(author: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { author: author.into(), text: text.into(), message_id: None, message: None, files: Vec::new() }
+        Self { author: author.into(), text: text.into(), ..Self::default() }
     }
 
     /// The same, with the caller's id for the message.

@@ -70,6 +70,20 @@ impl Tx<'_> {
         Ok(self.one(sql, params![task, through], |_| Ok(()))?.is_some())
     }
 
+    /// The number of a task's latest text or tool call, or 0.
+    pub fn last_activity(&self, task: &str) -> Result<u64> {
+        let sql =
+            "SELECT seq FROM events WHERE task = $1 AND kind IN ('text', 'tool') ORDER BY seq DESC LIMIT 1";
+        Ok(self.one(sql, params![task], |row| row.count())?.unwrap_or(0))
+    }
+
+    /// The latest piece of a task's reply after the event `after`.
+    pub fn last_text(&self, task: &str, after: u64) -> Result<Option<String>> {
+        let sql = "SELECT body FROM events WHERE task = $1 AND seq > $2 AND kind = 'text' ORDER BY seq DESC LIMIT 1";
+        let last = self.one(sql, params![task, after], |row| row.json())?;
+        Ok(if let Some(Event::Text(text)) = last { Some(text) } else { None })
+    }
+
     /// A task's latest tool call, note or refusal.
     pub fn latest_progress(&self, task: &str) -> Result<Option<Event>> {
         let sql = "SELECT body FROM events WHERE task = $1 AND kind IN ('tool', 'note', 'refused') \
@@ -91,7 +105,7 @@ impl Tx<'_> {
         self.all(sql, params![task, after, through], |row| row.json())
     }
 
-    /// A task's request, then the answers that it was given.
+    /// A task's request, then the answers and steering messages that it was given.
     pub fn requests(&self, task: &str) -> Result<Vec<Asked>> {
         let sql = "SELECT body FROM events WHERE task = $1 AND kind = 'asked' ORDER BY seq";
         let events = self.all(sql, params![task], |row| row.json())?.into_iter();

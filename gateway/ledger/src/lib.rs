@@ -12,6 +12,7 @@ mod checks;
 mod clock;
 mod compat;
 mod copy;
+mod course;
 mod error;
 mod event;
 mod events;
@@ -53,6 +54,7 @@ pub use clock::now;
 #[expect(deprecated, reason = "the old names stay exported")]
 pub use compat::{Letter, News};
 pub use copy::{back_up, copy_to_postgres};
+pub use course::{Handoff, Steer, Stint};
 pub use error::Error;
 pub use event::{Asked, Event, File, Status, ToolCall, ToolState, Update};
 pub use hopgate_refs::{CommitId, ForgeName, ItemKind, ItemRef, RefError, RepoId, RepoRef, Repository};

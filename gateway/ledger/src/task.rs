@@ -4,7 +4,12 @@ use crate::checks::CheckSummary;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
-use crate::{spent::Spent, task_note::TaskNote, terms::Terms};
+use crate::{
+    course::{Handoff, Steer, Stint},
+    spent::Spent,
+    task_note::TaskNote,
+    terms::Terms,
+};
 
 /// One request to one agent in one thread. Its text and answer are in its events.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -16,7 +21,7 @@ pub struct Task {
     pub thread: String,
     /// The agent that was asked.
     pub agent: String,
-    /// The agent that takes the turns: `agent`, or its fallback.
+    /// The agent that takes the turns: `agent`, or one that has taken over.
     pub worker: String,
     /// Who asked: a client, a person on the forge, or an agent.
     pub author: String,
@@ -118,6 +123,15 @@ pub struct Next {
     /// What the agent has not been told yet, such as an answer. It takes another turn to deliver.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub news: Option<String>,
+    /// The messages that steer it, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub steering: Vec<Steer>,
+    /// The hand-over for which its turn is being stopped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub handoff: Option<Handoff>,
+    /// The agents that had it before its worker, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier: Vec<Stint>,
     /// The push that its commit waits for, exactly as it is shown for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub push: Option<serde_json::Value>,

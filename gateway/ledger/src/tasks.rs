@@ -78,6 +78,14 @@ impl Tx<'_> {
         Ok(())
     }
 
+    /// Makes a task read-only from now on, and stores it.
+    pub fn make_read_only(&mut self, task: &mut Task) -> Result<()> {
+        task.terms.read_only = true;
+        let terms = serde_json::to_string(&task.terms)?;
+        self.execute("UPDATE tasks SET terms = $2 WHERE id = $1", params![task.id, terms])?;
+        self.update_task(task)
+    }
+
     /// The task with this id.
     pub fn task(&self, id: &str) -> Result<Option<Task>> {
         self.cached(

@@ -20,10 +20,12 @@ use super::{
 };
 use crate::{body, error::ApiError, sse::server_sent, state::Gateway};
 
-/// What a path asks for. Retrying is our own addition to the protocol.
+/// What a path asks for. All but `Perform` are our own additions to the protocol.
 enum Action<'a> {
     Perform(Method, Vec<(&'static str, &'a str)>),
     Retry(&'a str),
+    Steer(&'a str),
+    Handoff(&'a str),
 }
 
 pub(super) async fn for_agent(
@@ -62,6 +64,11 @@ async fn handle(
             call.perform(method, params.into()).await?
         }
         Action::Retry(id) => Answer::One(json!(call.retry(id).await?)),
+        Action::Steer(id) => {
+            let message_id = params.get("messageId").and_then(Value::as_str);
+            Answer::One(json!(call.steer(id, required(&params, "text")?, message_id).await?))
+        }
+        Action::Handoff(id) => Answer::One(json!(call.hand_over(id, required(&params, "agent")?).await?)),
     };
     let response = match answer {
         Answer::One(result) => {
@@ -104,6 +111,8 @@ fn route<'a>(verb: &str, path: &'a str) -> Result<Action<'a>, ApiError> {
             ("POST", Some((id, "cancel"))) => (Method::Cancel, vec![("id", id)]),
             ("GET" | "POST", Some((id, "subscribe"))) => (Method::Subscribe, vec![("id", id)]),
             ("POST", Some((id, "retry"))) => return Ok(Action::Retry(id)),
+            ("POST", Some((id, "steer"))) => return Ok(Action::Steer(id)),
+            ("POST", Some((id, "handoff"))) => return Ok(Action::Handoff(id)),
             ("GET", _) => (Method::GetTask, vec![("id", task)]),
             _ => return Err(no_route(verb, path)),
         },
@@ -118,6 +127,13 @@ fn route<'a>(verb: &str, path: &'a str) -> Result<Action<'a>, ApiError> {
         _ => return Err(no_route(verb, path)),
     };
     Ok(Action::Perform(method, in_path))
+}
+
+fn required<'a>(params: &'a Map<String, Value>, key: &str) -> Result<&'a str, ApiError> {
+    params
+        .get(key)
+        .and_then(Value::as_str)
+        .ok_or_else(|| ApiError::invalid(format!("the body needs `{key}`, a string")))
 }
 
 fn no_route(verb: &str, path: &str) -> ApiError {

@@ -67,6 +67,22 @@ impl Call<'_> {
         Ok(wire::task(self.checked(self.gateway.dispatcher.retry(&self.identity.caller, id).await)?, None))
     }
 
+    pub(super) async fn steer(
+        &self,
+        id: &str,
+        text: &str,
+        message_id: Option<&str>,
+    ) -> Result<Task, ApiError> {
+        let steered =
+            self.gateway.dispatcher.steer(&self.identity.caller, id, text, message_id.map(Into::into)).await;
+        Ok(wire::task(self.checked(steered)?, None))
+    }
+
+    pub(super) async fn hand_over(&self, id: &str, agent: &str) -> Result<Task, ApiError> {
+        let handed = self.gateway.dispatcher.hand_over(&self.identity.caller, id, agent).await;
+        Ok(wire::task(self.checked(handed)?, None))
+    }
+
     async fn send(&self, request: SendMessageRequest) -> Result<Value, ApiError> {
         let at_once =
             request.configuration.as_ref().and_then(|configuration| configuration.return_immediately);

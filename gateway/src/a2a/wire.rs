@@ -37,9 +37,16 @@ pub(super) fn task(snapshot: Snapshot, history_length: Option<usize>) -> Task {
     let Snapshot { task, thread, history, reply, artifacts, wait, pull, .. } = snapshot;
     let repo = thread.repository().or_else(|| thread.issue_repository().map(Repository::Forge));
     let notes = Vec::from_iter(task.next.notes.iter().map(|note| &note.text));
+    let is_handed_over = !task.next.earlier.is_empty();
+    let share = |(agent, usage)| json!({ "agent": agent, "usage": usage });
     let mut facts = outcome(&status);
     facts.extend(present([
         ("agent", json!(task.agent)),
+        ("worker", json!(is_handed_over.then_some(&task.worker))),
+        (
+            "usageByAgent",
+            json!(is_handed_over.then(|| Value::from_iter(task.by_agent().into_iter().map(share)))),
+        ),
         ("repo", json!(repo.map(|repo| repo.to_string()))),
         ("issue", json!(thread.issue)),
         ("issueUrl", json!(thread.issue_url)),

@@ -65,11 +65,25 @@ pub(super) enum Tasks {
     Cancel { id: String },
     /// Run a finished task's request again, as a new task in the same thread
     Retry { id: String },
+    /// Give a working task's agent a message, which it gets without losing its work
+    Steer {
+        id: String,
+        /// The message
+        #[arg(required = true)]
+        text: Vec<String>,
+    },
+    /// Have another agent go on with a task, from its files and commits
+    Handoff { id: String, agent: String },
 }
 
 impl Tasks {
     pub(super) fn purpose(&self) -> Purpose {
-        if matches!(self, Self::Watch { .. } | Self::Retry { .. }) { Purpose::Run } else { Purpose::Inspect }
+        if matches!(self, Self::Watch { .. } | Self::Retry { .. } | Self::Steer { .. } | Self::Handoff { .. })
+        {
+            Purpose::Run
+        } else {
+            Purpose::Inspect
+        }
     }
 
     pub(super) async fn run(self, target: &Target) -> anyhow::Result<ExitCode> {
@@ -96,6 +110,12 @@ impl Tasks {
                 return Ok(follow::exit_code(&follow::show(target, follower, OnInterrupt::Leave).await?));
             }
             Self::Cancel { id } => brief(target, &target.client(None).cancel(&id).await?)?,
+            Self::Steer { id, text } => {
+                post(target, &format!("{id}:steer"), json!({ "text": text.join(" ") })).await?
+            }
+            Self::Handoff { id, agent } => {
+                post(target, &format!("{id}:handoff"), json!({ "agent": agent })).await?
+            }
             Self::Retry { id } => {
                 let task = target.call(Method::POST, &["tasks", &format!("{id}:retry")], &[]).await?;
                 brief(target, &serde_json::from_value(task)?)?;
@@ -103,6 +123,12 @@ impl Tasks {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+async fn post(target: &Target, action: &str, body: Value) -> anyhow::Result<()> {
+    let task: Value =
+        target.connection.json(target.request(Method::POST, &["tasks", action]).json(&body)).await?;
+    brief(target, &serde_json::from_value(task)?)
 }
 
 /// What is read of `/agents`.
@@ -228,6 +254,8 @@ fn show(target: &Target, task: &Task) -> anyhow::Result<()> {
         ("parent", parent),
         ("usage", usage.map(|usage| usage.to_string()).unwrap_or_default()),
     ]);
+    let shares = task.metadata.as_ref().and_then(|all| all.get("hopgate")?.get("usageByAgent")?.as_array());
+    facts.extend(shares.into_iter().flatten().map(|share| ("share", share.to_string())));
     facts.push(("artifacts", Vec::from_iter(artifacts.iter().map(named)).join(", ")));
     facts.extend(notes.into_iter().map(|note| ("note", note)));
     facts.push(("request", request(task)));

@@ -50,6 +50,8 @@ struct Draft {
     message_id: Option<String>,
     context: Option<String>,
     task: Option<String>,
+    #[serde(default)]
+    steers: bool,
     repo: Option<String>,
     skill: Option<String>,
 }
@@ -107,7 +109,7 @@ async fn send(State(gateway): Shared, who: Identity, posted: extract::Request) -
         .map_err(|error| ApiError::invalid(format!("the task is malformed: {:.300}", error.to_string())))?;
     let mut request = Request::new(draft.agent, draft.text);
     (request.message_id, request.context, request.task) = (draft.message_id, draft.context, draft.task);
-    (request.repo, request.skill) = (draft.repo, draft.skill);
+    (request.repo, request.skill, request.steers) = (draft.repo, draft.skill, draft.steers);
     shown(&gateway, gateway.dispatcher.submit(&who.caller, request).await.map(id_of))
 }
 

@@ -4,7 +4,8 @@
 //! outbox rows stand or fall together.
 
 use hopgate_ledger::{
-    Asked, AuditKind, Caller, Door, Event, NewTask, Outcome, Place, Stage, Task, Terms, Thread, Topic, Tx,
+    Asked, AuditKind, Caller, Door, Event, NewTask, Outcome, Place, Stage, Steer, Task, Terms, Thread, Topic,
+    Tx,
 };
 
 pub use crate::hop_counts::reset_hops;
@@ -24,7 +25,7 @@ use crate::{
     rows::{load_task, load_thread, millis},
     rules::{AgentRules, MirrorMode, Rules},
     settings::Skill,
-    states, text, threads,
+    states, steering, text, threads,
 };
 
 /// Who asks, and from where.
@@ -97,7 +98,7 @@ impl Origin {
     }
 }
 
-/// Returns the new task, the task that the request answers, or for a repeat the first task.
+/// Returns the new task, the task that the request answers or steers, or for a repeat the first task.
 ///
 /// A client that lacks a right gets an error. A mention or a hop has nobody to hand an error to, so it
 /// gets a rejected task, which its thread shows.
@@ -178,6 +179,7 @@ fn create(
     });
     let counted = count_hop(rules, tx, &task, origin.asker, request.hop.unwrap_or(0), origin.said_at)?;
     let receiver = request.push.take();
+    request.steers = false;
     (task.hop, task.next.has_files) = (counted.hop, !request.files.is_empty());
     task.audit_seq = record(tx, &task, request, origin, origin.asker == Asker::Agent && !counted.held)?;
     tx.insert_task(&task)?;
@@ -247,33 +249,36 @@ fn record(tx: &mut Tx, task: &Task, request: Request, origin: &Origin, counted: 
         request: text::digest([&request.text]),
         source: origin.source.clone(),
         counted,
+        steers: request.steers.then(|| task.worker.clone()),
     };
     // A comment and a reply stand in the thread already.
     let spoken = !matches!(request.door, Door::Forge | Door::Reply | Door::Step);
     let said = spoken.then(|| format!("@{} {}", task.agent, text::cut(&request.text, LONGEST_SAID)));
-    let asked = Asked::new(&origin.author, request.text)
+    let mut asked = Asked::new(&origin.author, request.text)
         .with_files(request.files)
         .with_message_id(request.message_id)
         .with_message(request.message);
+    asked.steers = request.steers;
     tx.append(&task.id, Event::Asked(asked))?;
     let entry = audit::entry(&task.thread, AuditKind::Admission, &origin.author, &detail)?;
     Ok(tx.audit(entry.about(&task.id).saying(said))?)
 }
 
-/// Continues a task that waits for this message.
-fn answer(rules: &Rules, tx: &mut Tx, mut task: Task, request: Request, origin: &Origin) -> Result<Task> {
+/// Continues a task that waits for this message, or else steers it.
+fn answer(rules: &Rules, tx: &mut Tx, mut task: Task, mut request: Request, origin: &Origin) -> Result<Task> {
     let context = load_thread(tx, &task.thread)?.context;
     if request.context.as_ref().is_some_and(|named| *named != context) {
         return Err(Error::Invalid("that task belongs to another context; leave `contextId` out".into()));
     }
-    if !task.agent.eq_ignore_ascii_case(&request.agent) {
+    if ![&task.agent, &task.worker].iter().any(|name| name.eq_ignore_ascii_case(&request.agent)) {
         return Err(Error::Invalid(format!(
             "that task belongs to the agent `{}`; send the message there",
             task.agent
         )));
     }
     match (task.outcome, &task.approval) {
-        (Some(Outcome::Question), _) => {}
+        (Some(Outcome::Question), _) => request.steers = false,
+        (Some(Outcome::Approval), _) if request.steers => return steer(rules, tx, task, request, origin),
         // The caller at that door is a model, whoever's token it holds.
         (Some(Outcome::Approval), _) if request.door == Door::Mcp => {
             return Err(Error::Forbidden("a person answers an approval, with `hopgate approvals`".into()));
@@ -287,13 +292,7 @@ fn answer(rules: &Rules, tx: &mut Tx, mut task: Task, request: Request, origin: 
                 "the task is held at the hop cap; release it with `hopgate hops reset`".into(),
             ));
         }
-        _ => {
-            let state = task.state;
-            let message = format!(
-                "the task is {state} and asks nothing; send a new message with its `contextId` alone"
-            );
-            return Err(Error::WrongState(message));
-        }
+        _ => return steer(rules, tx, task, request, origin),
     }
     // Questions and answers between two agents could go round for ever too.
     if count_hop(rules, tx, &task, origin.asker, request.hop.unwrap_or(0), origin.said_at)?.held {
@@ -304,5 +303,50 @@ fn answer(rules: &Rules, tx: &mut Tx, mut task: Task, request: Request, origin: 
     task.next.has_files |= !request.files.is_empty();
     task.audit_seq = record(tx, &task, request, origin, origin.asker == Asker::Agent)?;
     states::resume(rules, tx, &mut task, format!("{} answers your question.", origin.author))?;
+    Ok(task)
+}
+
+/// Stores a message for an open task's agent. If the task is past its turn, the message becomes the next task.
+fn steer(rules: &Rules, tx: &mut Tx, named: Task, mut request: Request, origin: &Origin) -> Result<Task> {
+    let id = named.id.clone();
+    let mut task = steering::addressee(rules, tx, named)?;
+    steering::require_rights(tx, &origin.caller, &task)?;
+    if task.next.stage != Stage::Turn {
+        return follow_up(rules, tx, task, request, origin);
+    }
+    steering::check(rules, tx, &task, &request, &origin.caller, &origin.author)?;
+    if count_hop(rules, tx, &task, origin.asker, request.hop.unwrap_or(0), origin.said_at)?.held {
+        return Err(Error::Forbidden(
+            "the thread is at its hop cap, so only a person can steer this task".into(),
+        ));
+    }
+    request.steers = true;
+    task.next.has_files |= !request.files.is_empty();
+    record(tx, &task, request, origin, origin.asker == Asker::Agent)?;
+    task.next.steering.push(Steer::new(tx.last_event(&task.id)?));
+    tx.update_task(&task)?;
+    states::notify(rules, tx, &task, Change::Progress)?;
+    load_task(tx, &id)
+}
+
+/// Makes a task of a message that came too late to steer `earlier`. It is no less confined.
+fn follow_up(
+    rules: &Rules,
+    tx: &mut Tx,
+    mut earlier: Task,
+    request: Request,
+    origin: &Origin,
+) -> Result<Task> {
+    let mut origin = Origin { target: Target::Stored(load_thread(tx, &earlier.thread)?), ..origin.clone() };
+    origin.step.read_only |= earlier.terms.read_only;
+    origin.step.keep_local |= earlier.terms.keep_local;
+    origin.step.untrusted |= earlier.terms.untrusted;
+    let agent = rules.agent(&earlier.worker)?;
+    let skill = earlier.terms.skill.as_deref().filter(|skill| agent.skill(skill).is_some());
+    let skill = rights::skill_for(&origin.caller, agent, skill)?;
+    let task = create(rules, tx, agent, Ok(skill), request, &origin)?;
+    let note =
+        format!("A message from {} came after the turn, so it is the task {}.", origin.author, task.id);
+    notes::keep(rules, tx, &mut earlier, Topic::Turn, &note)?;
     Ok(task)
 }

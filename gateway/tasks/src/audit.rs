@@ -34,6 +34,9 @@ pub struct AdmissionDetail {
     /// Whether it raised the thread's hop count.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub counted: bool,
+    /// For a steering message, the agent that it is for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steers: Option<String>,
 }
 
 /// Of an [`AuditKind::Reply`].

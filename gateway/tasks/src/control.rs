@@ -23,7 +23,12 @@ pub fn retry(rules: &Rules, tx: &mut Tx, task: &Task, door: Door, mut origin: Or
             task.state
         )));
     }
-    let asked = tx.requests(&task.id)?.into_iter().next().unwrap_or_default();
+    let mut requests = tx.requests(&task.id)?.into_iter();
+    let mut asked = requests.next().unwrap_or_default();
+    for steer in requests.filter(|it| it.steers) {
+        asked.text.extend(["\n\n", &steer.text]);
+        asked.files.extend(steer.files);
+    }
     let request = Request {
         door,
         files: asked.files,

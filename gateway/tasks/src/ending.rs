@@ -26,7 +26,13 @@ pub(crate) fn end(
     let note = if outcome == Outcome::Canceled && note.is_empty() { canceled_note(task) } else { note };
     let note = report_unknown_merge(tx, task, note)?;
     budget::sum_steps(rules, tx, task)?;
-    let note = budget::with_estimate(task, &note);
+    let mut note = budget::with_estimate(task, &note);
+    if task.has_unsent_steering() {
+        note =
+            format!("{note} A steering message did not reach the agent. A retry includes it.").trim().into();
+    }
+    task.spent.is_partial |= task.spent.cost_usd.is_some()
+        && task.by_agent().iter().any(|(_, own)| own.cost_usd.is_none() && own.input_tokens > 0);
     let seq = change(rules, tx, task, outcome.state(), Some(outcome), &note)?;
     if task.spent.turns > 0 {
         speak(rules, tx, task, seq)?;
@@ -95,8 +101,8 @@ fn report_unknown_merge(tx: &mut Tx, task: &mut Task, note: String) -> Result<St
     Ok(format!("{note} {remark}").trim_start().to_owned())
 }
 
-/// Closes the approval of a task that is ending.
-fn withdraw_approval(tx: &mut Tx, task: &Task) -> Result<()> {
+/// Closes the approval of a task that is ending, or is handed over.
+pub(crate) fn withdraw_approval(tx: &mut Tx, task: &Task) -> Result<()> {
     match task.approval.as_deref().map(|id| tx.approval(id)).transpose()?.flatten() {
         Some(open) if open.answer.is_none() => {
             Ok(tx.answer_approval(&open.id, Answer::Withdrawn, GATEWAY)?)

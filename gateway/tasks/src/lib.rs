@@ -4,7 +4,7 @@
 //! Running turns and delivering to the forge are left to `hopgate-dispatch`, which follows through a [`TaskObserver`].
 //!
 //! The files that change a task import in one direction, lowest first: `states`, `ending`, `gate`, `offer`, `answers`,
-//! [`admission`], `settling`. [`lifecycle`] and [`approvals`] gather their public parts.
+//! [`admission`], [`handover`], `settling`. [`lifecycle`] and [`approvals`] gather their public parts.
 //!
 //! Only what `hopgate-dispatch` exports of this crate is public API. The rest is hidden here, and may change.
 
@@ -22,6 +22,8 @@ pub mod control;
 mod ending;
 mod error;
 mod gate;
+#[doc(hidden)]
+pub mod handover;
 mod hop_counts;
 #[doc(hidden)]
 pub mod hops;
@@ -54,6 +56,8 @@ mod schedule;
 mod settings;
 mod settling;
 mod states;
+#[doc(hidden)]
+pub mod steering;
 #[cfg(test)]
 mod tests;
 #[doc(hidden)]

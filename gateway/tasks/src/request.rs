@@ -32,8 +32,10 @@ pub struct Request {
     pub message: Option<Value>,
     /// The thread to continue, or the name of a new one.
     pub context: Option<String>,
-    /// The task whose question or approval this answers.
+    /// The task whose question or approval this answers, or that it steers.
     pub task: Option<String>,
+    /// Whether it is meant to steer, and so is never read as the answer to an approval.
+    pub steers: bool,
     /// `owner/name`, or for an admin the absolute path of a local repository.
     pub repo: Option<String>,
     /// The issue of `repo` whose thread to join.

@@ -6,11 +6,13 @@ use crate::{
     admission::{Origin, admit},
     ending::end,
     error::Result,
+    handover,
     replies::Summary,
     request::Request,
     rows::load_thread,
     rules::Rules,
     states::requeue,
+    steering,
 };
 
 /// Ends a task for good. The summonses in a completed task's reply become hops in the same transaction.
@@ -24,7 +26,9 @@ fn summon(rules: &Rules, tx: &mut Tx, task: &Task, through: u64) -> Result<()> {
     if task.door == Door::Step || !rules.agent(&task.worker).is_ok_and(|agent| agent.may_summon) {
         return Ok(());
     }
-    for (agent, text) in rules.summons.summonses(&tx.reply(&task.id, 0, through)?, &task.worker) {
+    // What an earlier worker began to say is not this one's to answer for.
+    let reply = tx.reply(&task.id, task.taken_over_at(), through)?;
+    for (agent, text) in rules.summons.summonses(&reply, &task.worker) {
         let request = Request { door: Door::Reply, ..Request::new(agent, text) };
         // The reply is stored whatever becomes of a summons in it.
         let Ok(request) = request.checked(&rules.masker) else { continue };
@@ -39,10 +43,19 @@ pub fn abandon(rules: &Rules, tx: &mut Tx, task: &mut Task) -> Result<()> {
     let is_stranded = task.next.stage == Stage::Commit && rules.is_shared;
     if task.canceling {
         settle(rules, tx, task, Outcome::Canceled, String::new())
+    } else if let Some(handoff) = task.next.handoff.take() {
+        handover::switch(rules, tx, task, handoff)
     } else if task.state.is_waiting() {
         task.live = false;
         Ok(tx.update_task(task)?)
-    } else if (task.next.stage != Stage::Turn && !is_stranded) || rules.is_workflow(&task.worker) || give_up_fix(task, "The gateway stopped.") {
+    } else if task.next.stage == Stage::Turn && task.has_unsent_steering() {
+        // Whoever steered it has asked for it to go on.
+        steering::end_paragraph(tx, task)?;
+        requeue(rules, tx, task, "")
+    } else if (task.next.stage != Stage::Turn && !is_stranded)
+        || rules.is_workflow(&task.worker)
+        || give_up_fix(task, "The gateway stopped.")
+    {
         requeue(rules, tx, task, "")
     } else {
         let note = "The gateway stopped during this turn. Its session and files are kept: ask the agent to go on, or \
@@ -60,6 +73,7 @@ pub fn give_up_fix(task: &mut Task, why: &str) -> bool {
     }
     (next.stage, next.gave_up_fix, next.news) = (Stage::Check, true, None);
     let why = why.trim_end_matches(['.', ' ']);
-    next.report = format!("{} The turn that was to fix the check did not finish: {why}.", next.report).trim().into();
+    next.report =
+        format!("{} The turn that was to fix the check did not finish: {why}.", next.report).trim().into();
     true
 }

@@ -86,6 +86,8 @@ pub(super) fn values(agent: &AgentSpec, row: &Row, turn: &Turn, stage: &Stage, p
     values.set("instructions", instructions.map(|bytes| String::from_utf8_lossy(&bytes).replace('\0', "")));
     values.flag("login", has_login);
     values.flag("sandbox", sandboxed);
+    // A wrapper may read its input to the end before it starts the CLI.
+    values.flag("open_input", row.takes_input && !stage.install.is_wrapper());
     values.flag("allow_hosts", agent.allow_hosts != HostList::default());
     values.flag("ask_commands", proxy.asker.host.decides_commands());
     values.flag("deny_writes", turn.read_only && !sandboxed);

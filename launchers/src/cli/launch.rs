@@ -3,7 +3,7 @@
 use std::{env, fs, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, net::unix::pipe, time::timeout};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -75,6 +75,7 @@ impl Launch<'_> {
         }
         tracing::info!(task = turn.task, agent = agent.name, traceparent = turn.traceparent, "a turn began");
         report.session(values.get("new_session"));
+        report.set_inbox(turn.inbox.clone());
         let (mut decoder, exchange) = self.start_exchange(&values, pictures, pipes.stdin, &proxy);
         let mut stderr_tail =
             StderrTail::new(if turn.session.is_some() { row.session_gone.clone() } else { Vec::new() });
@@ -88,6 +89,7 @@ impl Launch<'_> {
             stderr_tail: &mut stderr_tail,
         };
         let stop = supervisor.run(&mut process, pipes.stdout, pipes.stderr).await;
+        report.close_inbox();
         let exit = process.close().await;
         drop(serving);
         self.loan.iter().for_each(|loan| loan.end());
@@ -151,6 +153,18 @@ impl Launch<'_> {
             };
             let (reader, conversation) = acp::connect(visit, stdin, proxy.asker.clone());
             (Some(reader), conversation.boxed())
+        } else if values.get("open_input").is_some() {
+            let (mut line, mut inbox) =
+                (pictures::claude_message(&prompt, &pictures), self.turn.inbox.open());
+            let feed = async move {
+                while stdin.write_all(line.as_bytes()).await.is_ok()
+                    && let Some((uuid, text)) = inbox.recv().await
+                {
+                    let message = json!({"role": "user", "content": [{"type": "text", "text": text}]});
+                    line = format!("{}\n", json!({"type": "user", "uuid": uuid, "message": message}));
+                }
+            };
+            (readers::for_row(self.row), feed.boxed())
         } else {
             let input = job::input(self.row, &prompt, &pictures);
             // A CLI need not read all of it.

@@ -29,6 +29,8 @@ pub(super) struct Claude {
     streaming: String,
     /// When the subscription's used-up window resets, in seconds since 1970.
     resets_at: Option<u64>,
+    /// What it had used by a result that came with messages still to be answered.
+    answered: Option<Usage>,
 }
 
 impl Reader for Claude {
@@ -39,6 +41,10 @@ impl Reader for Claude {
             self.release_possible_error(report);
         }
         match (kind, event.word("/subtype")) {
+            ("user", _) if event.at("/isReplay") == true => report.heard(event.word("/uuid")),
+            ("command_lifecycle", _) if event.word("/state") == "started" => {
+                report.heard(event.word("/command_uuid"))
+            }
             ("system", "init") => report.session(event.text("/session_id")),
             ("system", "api_retry" | "retry") => report.retrying(retry(event)),
             ("rate_limit_event", _) => {
@@ -59,8 +65,11 @@ impl Reader for Claude {
         }
     }
 
-    fn finish(&mut self, _exited_well: bool, _usage_file: &Value, report: &Report) {
+    fn finish(&mut self, exited_well: bool, _usage_file: &Value, report: &Report) {
         self.release_possible_error(report);
+        if exited_well && self.answered.is_some() {
+            report.end(Outcome::Done);
+        }
         if report.outcome().is_none() {
             report.usage(self.used);
         }
@@ -130,11 +139,12 @@ impl Claude {
             return report.end(Outcome::SessionGone);
         }
         report.session(event.text("/session_id"));
-        let used = self.tokens(event.at("/usage"));
+        let (used, has_more) = (self.tokens(event.at("/usage")), report.close_inbox());
+        let total = self.answered.unwrap_or_default().plus(with_cost(used, event));
         if self.session_totals {
             report.session_usage(used);
         } else if used != Usage::default() {
-            report.usage(with_cost(used, event));
+            report.usage(total);
         }
         for denial in event.items("/permission_denials") {
             report.denied(denial.word("/tool_name"), denial.at("/tool_input"));
@@ -153,6 +163,11 @@ impl Claude {
         self.release_possible_error(report);
         if !report.has_text() {
             report.text(event.word("/result"));
+        }
+        if has_more {
+            // They came after its last tool call. It answers them now, with a result of their own.
+            self.answered = Some(total);
+            return;
         }
         report.end(Outcome::Done);
     }

@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::summarize;
 use crate::{
-    Event, Session, ToolCall, ToolState, Usage, agent::check_name, clock::Clock, text, trouble::Trouble,
-    watch::Watch,
+    Event, Session, ToolCall, ToolState, Usage, agent::check_name, clock::Clock, inbox::Inbox, text,
+    trouble::Trouble, watch::Watch,
 };
 
 const TOOL_NAME: usize = 200;
@@ -55,6 +55,7 @@ struct State {
     calls: HashMap<String, ToolCall>,
     has_calls: bool,
     notices: HashSet<String>,
+    inbox: Inbox,
 }
 
 impl Report {
@@ -75,6 +76,23 @@ impl Report {
 
     pub(crate) fn set_clock(&self, clock: Clock) {
         self.state().clock = clock;
+    }
+
+    pub(crate) fn set_inbox(&self, inbox: Inbox) {
+        self.state().inbox = inbox;
+    }
+
+    /// The CLI has taken up the message with this UUID.
+    pub(super) fn heard(&self, uuid: &str) {
+        let state = self.state();
+        if let Some(number) = state.inbox.heard(uuid).filter(|_| state.outcome.is_none()) {
+            self.send(Event::Heard(number));
+        }
+    }
+
+    /// Ends the CLI's input. Returns whether it has messages that it has yet to answer.
+    pub(crate) fn close_inbox(&self) -> bool {
+        self.state().inbox.close()
     }
 
     pub(super) fn clock(&self) -> Clock {

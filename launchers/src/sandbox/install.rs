@@ -35,6 +35,11 @@ pub(crate) struct Install {
 }
 
 impl Install {
+    /// Whether the program is a script for anything but Node, and so no maker's own.
+    pub(crate) fn is_wrapper(&self) -> bool {
+        self.interpreter.as_ref().is_some_and(|interpreter| !interpreter.ends_with("node"))
+    }
+
     /// Looks a bare name up on `PATH`. `None` if there is no such executable.
     pub(crate) fn find(program: &Path) -> Option<Self> {
         let mut install = Self { program: in_real_folder(&which::which(program).ok()?)?, ..Self::default() };

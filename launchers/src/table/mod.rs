@@ -121,6 +121,8 @@ pub(crate) struct Row {
     /// A file that it does read, and that makes `instructions` needless.
     pub(crate) own_instructions: Option<PathBuf>,
     pub(crate) pictures: Pictures,
+    /// Whether it reads further messages during a turn, as Claude Code's JSON on standard input.
+    pub(crate) takes_input: bool,
     pub(crate) parts: Vec<Part>,
     #[serde(skip)]
     pub(crate) custom: Option<LauncherSpec>,

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Row;
 
 /// All that a row may write in braces or test with `when`.
-pub(super) const PLACEHOLDERS: [&str; 21] = [
+pub(super) const PLACEHOLDERS: [&str; 22] = [
     "prompt",
     "model",
     "effort",
@@ -35,6 +35,8 @@ pub(super) const PLACEHOLDERS: [&str; 21] = [
     "sandbox",
     "allow_hosts",
     "ask_commands",
+    // Standard input stays open for further messages.
+    "open_input",
     // A read-only turn with no sandbox to enforce it.
     "deny_writes",
 ];

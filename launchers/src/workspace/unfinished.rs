@@ -37,6 +37,11 @@ impl Branch {
         Ok(handed.zip(tip).map(|(handed, tip)| Unfinished { handed, tip, tree }))
     }
 
+    /// Drops the edits kept under this key.
+    pub async fn forget_unfinished(&self, key: &str) -> Result<(), GitError> {
+        self.set_refs(&[(format!("{FILES}{key}"), ""), (format!("{HANDED}{key}"), "")]).await
+    }
+
     /// The paths that the edits kept under this key change. `None` if there are no such edits.
     pub async fn unfinished_paths(&self, key: &str) -> Result<Option<Vec<String>>, GitError> {
         match self.unfinished(key).await? {

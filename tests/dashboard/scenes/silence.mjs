@@ -26,6 +26,8 @@ export default async function ({ pid, signedIn, sees, gate }) {
     await page.button("Pause…").click();
     await page.button("Pause").click();
     await sees(page, "Pausing…");
+    // If it arrived in the end, it would steer the task.
+    await page.route("**/api/tasks", () => {});
     await page.field("Request").fill("true");
     await page.button("Send").click();
     await page.locator(".compose button[data-busy]").waitFor();

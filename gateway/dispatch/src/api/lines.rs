@@ -59,6 +59,7 @@ impl<'a, 't> Lines<'a, 't> {
             canceling: task.canceling,
             note: text::cut(&task.note, LONGEST_NOTE),
             spent: task.spent,
+            by_agent: if task.next.earlier.is_empty() { Vec::new() } else { task.by_agent() },
             created_at: task.created_at,
             updated_at: task.updated_at,
             title: tx.short_request(&task.id)?.map(|request| text::line(&request, LONGEST_TITLE)),
@@ -84,6 +85,9 @@ impl<'a, 't> Lines<'a, 't> {
             self.rules.agent(&task.agent).and_then(|agent| rights::skill_for(viewer, agent, skill)).is_ok()
         };
         let may_add = has(Scope::Execute) && rights::require_thread(viewer, thread).is_ok();
+        let is_at_work = task.state == State::Working
+            && !task.canceling
+            && self.rules.agent(&task.worker).is_ok_and(|agent| !agent.is_workflow);
         let waits_for = |outcome| task.outcome == Some(outcome);
         Action::those([
             (Action::Send, may_add),
@@ -97,6 +101,7 @@ impl<'a, 't> Lines<'a, 't> {
                 Action::Decide,
                 waits_for(Outcome::Approval) && has(Scope::Admin) && viewer.kind == CallerKind::Person,
             ),
+            (Action::Steer, is_at_work && may_add && may_ask(self.answer_skill(task))),
             (Action::Continue, waits_for(Outcome::HopCap) && require_operator(viewer).is_ok()),
         ])
     }

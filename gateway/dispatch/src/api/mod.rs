@@ -13,6 +13,7 @@ mod overview;
 mod push;
 mod service;
 pub(crate) mod status;
+mod steering;
 pub(crate) mod triggers;
 pub(crate) mod views;
 mod webhook;

@@ -72,6 +72,7 @@ pub(crate) enum Action {
     Retry,
     Cancel,
     Answer,
+    Steer,
     /// Approve or deny.
     Decide,
     Continue,
@@ -184,6 +185,8 @@ pub(crate) struct TaskLine {
     pub(crate) canceling: bool,
     pub(crate) note: String,
     pub(crate) spent: Spent,
+    /// Each agent with its own share of that, if the task was handed over.
+    pub(crate) by_agent: Vec<(String, Spent)>,
     pub(crate) created_at: i64,
     pub(crate) updated_at: i64,
     pub(crate) title: Option<String>,

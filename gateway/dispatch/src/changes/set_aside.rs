@@ -1,4 +1,5 @@
-//! Takes a canceled turn's edits out of its checkout, and brings them back for the task that resumes it.
+//! Takes an unfinished turn's edits out of its checkout, and brings them back for the task that resumes it, or for the
+//! agent that takes it over.
 //!
 //! Invariant: no turn starts on the edits of a canceled task unless it resumes that task. A seat names the task that
 //! last could write there, so what a crash or a cancel between turns has skipped is done before the next turn.
@@ -76,7 +77,8 @@ pub(super) async fn before_turn(
         true => Ok(()),
         false => tokio::fs::write(marker(&own), &task.id).await,
     };
-    if task.terms.resumes.is_none() && !last.as_ref().is_some_and(is_canceled) {
+    let has_left = |last: &Task| is_canceled(last) || last.seat() != task.seat();
+    if task.terms.resumes.is_none() && !has_begun(task) && !last.as_ref().is_some_and(has_left) {
         let _lock = changes.locks.lock(&thread.id).await;
         claim().await?;
         return Ok(Vec::new());
@@ -85,7 +87,7 @@ pub(super) async fn before_turn(
     let swapped = async {
         let mut notes = Vec::new();
         let resumed = resumed(changes, task, thread).await?;
-        if let Some(last) = last.filter(|last| is_canceled(last) || resumed.is_some())
+        if let Some(last) = last.filter(|last| has_left(last) || resumed.is_some())
             && let Some(paths) = take_out(changes, &own, &last).await?
             && resumed.as_ref().is_none_or(|(id, _)| *id != last.id)
         {
@@ -96,15 +98,33 @@ pub(super) async fn before_turn(
         }
         if let Some((id, paths)) = resumed {
             checkout(changes, &own.join("workspace")).resume(&branch(changes, &thread.id), &id).await?;
+            let whose = if id == task.id { "this task".into() } else { format!("task {id}") };
             notes.push(format!(
-                "The unfinished edits of task {id} to {} are back in the checkout.",
+                "The unfinished edits of {whose} to {} are back in the checkout.",
                 listed(&paths)
             ));
         }
         claim().await?;
+        if !task.terms.read_only {
+            // They are in the seat now, and would be out of date after its turn.
+            branch(changes, &thread.id).forget_unfinished(&task.id).await?;
+        }
         Ok(notes)
     };
     with_branch(changes, thread, swapped).await
+}
+
+/// Whether a task that is launched may have left edits already.
+fn has_begun(task: &Task) -> bool {
+    task.spent.turns > 1
+}
+
+/// Sets aside what a task has left in the seats of the agents that had it before.
+async fn take_out_earlier(changes: &Changes, task: &Task) -> Result<(), GitError> {
+    for stint in task.next.earlier.iter().filter(|stint| stint.seat != task.seat()) {
+        take_out(changes, &seat(changes, task).with_file_name(&stint.seat), task).await?;
+    }
+    Ok(())
 }
 
 /// The task whose edits this one resumes, and their paths. `None` too where they never left this seat.
@@ -113,11 +133,19 @@ async fn resumed(
     task: &Task,
     thread: &Thread,
 ) -> Result<Option<(String, Vec<String>)>, GitError> {
+    // An update begins its merge anew.
+    if has_begun(task) && !task.terms.read_only && !task.terms.update {
+        take_out_earlier(changes, task).await?;
+        if let Some(paths) = branch(changes, &thread.id).unfinished_paths(&task.id).await? {
+            return Ok(Some((task.id.clone(), paths)));
+        }
+    }
     let mut next = task.terms.resumes.clone().filter(|_| !task.terms.read_only);
     while let Some(id) = next {
         let Some(earlier) = find(changes, id).await?.filter(|it| it.audit_seq > thread.restarted) else {
             break;
         };
+        take_out_earlier(changes, &earlier).await?;
         if is_canceled(&earlier) || earlier.seat() != task.seat() {
             take_out(changes, &seat(changes, &earlier), &earlier).await?;
         }

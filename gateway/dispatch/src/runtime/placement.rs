@@ -27,7 +27,9 @@ pub(crate) fn place(node: &Node, lease: Duration, tx: &Tx, task: &Task) -> Resul
         return Ok(Placement::Elsewhere);
     }
     // The node with the seat's folders gets a lease's length to find room for it.
-    let home = tx.seat_node(&task.thread, &seat)?;
+    let before = task.next.earlier.iter().rfind(|stint| stint.spent.turns > 0);
+    let files = before.filter(|_| task.spent_by_worker().turns == 0).map_or(&seat, |stint| &stint.seat);
+    let home = tx.seat_node(&task.thread, files)?;
     if task.next.stage == Stage::Turn
         && let Some(home) = home.filter(|home| Some(home) != node.name.as_ref())
         && tx.now() < task.updated_at.saturating_add(millis(lease))

@@ -144,6 +144,19 @@ impl Queue {
         }
     }
 
+    pub(crate) fn seat_of(&self, run: RunId) -> Option<String> {
+        self.runs.get(&run).map(|run| run.entry.lane.1.clone())
+    }
+
+    /// Takes a task out if it still waits for the seat of an agent that has handed it over.
+    pub(crate) fn leave_other_seat(&mut self, task: &Task) {
+        let ready = self.clients.values().flat_map(|client| client.ready.iter().chain(&client.after_forge));
+        let waiting = ready.chain(self.lanes.values().flatten()).find(|entry| entry.task == task.id);
+        if waiting.is_some_and(|entry| entry.lane.1 != task.seat()) {
+            self.remove(&task.id);
+        }
+    }
+
     /// Takes a canceled task out, if it waits here.
     pub(crate) fn remove(&mut self, task: &str) {
         if !self.waiting.remove(task) {

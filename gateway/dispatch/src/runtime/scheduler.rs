@@ -130,6 +130,9 @@ impl Scheduler {
         let is_ours = self.node.launches(&task.worker);
         let mut queue = lock(&self.queue);
         queue.stop_expecting(&task.id);
+        if !task.next.earlier.is_empty() {
+            queue.leave_other_seat(task);
+        }
         if is_ours {
             queue.add(task.into());
         }
@@ -207,6 +210,11 @@ impl Run {
         queue.finish(self.id, began);
         drop(queue);
         self.scheduler.launch_ready();
+    }
+
+    /// The seat whose lane it holds.
+    pub(crate) fn seat(&self) -> Option<String> {
+        lock(&self.scheduler.queue).seat_of(self.id)
     }
 
     /// Awaits `wait` without holding a slot. `None` if the lane that it needs is waiting for this run.

@@ -63,11 +63,11 @@ pub(super) async fn brief(
     if needs.briefing && !task.terms.lines.is_empty() {
         parts.push("Your answer is also posted at each line that the request names. To say something at one alone, start a paragraph with its `PATH:LINE`.".into());
     }
-    parts.extend([instruction, launch.resume_prompt.clone().unwrap_or_default()]);
+    parts.extend([instruction, launch.preface(), launch.resume_prompt.clone().unwrap_or_default()]);
     if needs.briefing {
         parts.push(format!(
             "The request, from {}:",
-            launch.requests.last().map_or(&task.author, |asked| &asked.author)
+            launch.due().next().map_or(&task.author, |asked| &asked.author)
         ));
     }
     parts.retain(|part| !part.trim().is_empty());

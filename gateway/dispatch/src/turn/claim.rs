@@ -36,8 +36,16 @@ pub(super) async fn take(turns: &Arc<Turns>, run: &Run) -> Result<Claim> {
             Ok(Taken::Yes) | Err(_) => {}
         }
     }
-    let (own, id) = (Arc::clone(turns), run.task.clone());
-    turns.store.write_retrying(move |rules, tx| claim(&own, rules, tx, &id)).await
+    let (own, id, granted) = (Arc::clone(turns), run.task.clone(), run.seat());
+    let claimed = turns.store.write_retrying(move |rules, tx| {
+        // It has been handed over since, and is queued for its new seat.
+        if granted != Some(load_task(tx, &id)?.seat()) {
+            tx.put_back(&id)?;
+            return Ok(Claim::Gone);
+        }
+        claim(&own, rules, tx, &id)
+    });
+    claimed.await
 }
 
 /// Why this node may not launch a task now.

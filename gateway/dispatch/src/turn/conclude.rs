@@ -1,10 +1,10 @@
 //! Decides what becomes of a task when its turn has ended.
 
 use hopgate_launchers::Ending;
-use hopgate_ledger::{Outcome, Stage, Task, Tx};
-use hopgate_tasks::{Result, Rules, lifecycle, text};
+use hopgate_ledger::{Handoff, Outcome, Stage, Task, Tx};
+use hopgate_tasks::{Result, Rules, handover, lifecycle, steering, text};
 
-use super::{notes::announce, quota, recorder::Ended, service::Turns};
+use super::{quota, recorder::Ended, service::Turns};
 use crate::failure;
 
 const LONGEST_LOGGED: usize = 300;
@@ -21,6 +21,10 @@ pub(super) fn conclude(
 ) -> Result<()> {
     let ending = match ended {
         _ if task.canceling => return lifecycle::abandon(rules, tx, task),
+        _ if task.next.handoff.is_some() => {
+            task.next.news = task.next.news.take().or(resume_prompt.map(Into::into));
+            return lifecycle::abandon(rules, tx, task);
+        }
         Ended::OverBudget(why) if lifecycle::give_up_fix(task, why) => return Ok(tx.update_task(task)?),
         Ended::OverBudget(why) => return lifecycle::settle(rules, tx, task, Outcome::Budget, why.clone()),
         // A person's answer is still wanted, and the next turn takes it.
@@ -32,6 +36,13 @@ pub(super) fn conclude(
         Ended::Turn(ending) => ending,
     };
     match ending {
+        Ending::Done | Ending::Canceled if task.has_unsent_steering() => {
+            if *ending == Ending::Canceled && task.next.news.is_none() {
+                task.next.news = resume_prompt.map(Into::into);
+            }
+            steering::end_paragraph(tx, task)?;
+            lifecycle::requeue(rules, tx, task, "")
+        }
         Ending::Done if task.next.news.is_some() => lifecycle::requeue(rules, tx, task, ""),
         Ending::Done if commits => {
             task.next.stage = Stage::Commit;
@@ -51,15 +62,11 @@ pub(super) fn conclude(
         Ending::Failed(failure) => match quota::fallback(&turns.store.config(), task, failure) {
             Some(fallback) => {
                 let reason = failure.reason.trim_end_matches(['.', ' ']);
-                let note = format!("{reason}. `{}` takes over from `{}`.", fallback.name, task.worker);
+                let handoff = Handoff::new(fallback.name.clone(), None, format!("{reason}."));
                 let reason = text::line(&rules.masker.mask(reason), LONGEST_LOGGED);
                 tracing::info!(task = task.id, agent = task.worker, reason, "a fallback takes over");
-                announce(rules, tx, task, &note)?;
                 task.next.news = resume_prompt.map(Into::into);
-                task.worker.clone_from(&fallback.name);
-                lifecycle::requeue(rules, tx, task, "")?;
-                // Policy has allowed the task only for the agent that was asked.
-                lifecycle::offer(rules, tx, task)
+                handover::switch(rules, tx, task, handoff)
             }
             None if lifecycle::give_up_fix(task, &rules.masker.mask(&failure.reason)) => Ok(tx.update_task(task)?),
             None => failure::settle(rules, tx, task, failure),

@@ -6,12 +6,13 @@ use std::sync::{Arc, mpsc};
 use futures::{FutureExt, future::BoxFuture};
 use hopgate_launchers::{Ending, FailureKind};
 use hopgate_ledger::{Event, Notice, Outcome, Stage, Task, Topic, Tx};
-use hopgate_tasks::{Error, Result, Rules, budget, lifecycle, rows::load_task};
+use hopgate_tasks::{Error, Result, Rules, budget, lifecycle, rows::load_task, steering};
 use tokio::runtime::Handle;
 
 use super::{
     claim::{self, Claim, count_turn},
     conclude::conclude,
+    course,
     folders::Collected,
     launch::Launch,
     notes::announce,
@@ -106,7 +107,12 @@ async fn work(turns: &Arc<Turns>, run: &Run, mut launch: Launch) -> Result<()> {
         return checks::finish(&turns.environments, &turns.streams, run).await;
     }
     let agent = &turns.store.config().agent(&launch.task.worker)?;
-    let (ending, last) = take_turns(turns, run, agent, &mut launch).await?;
+    let inner = course::interruptible(run);
+    let (ending, last) = tokio::select! {
+        biased;
+        taken = take_turns(turns, &inner, agent, &mut launch) => taken?,
+        never = course::stop_for_handoff(turns, &inner) => match never {},
+    };
     let commits = agent.can_edit(&launch.thread) && !launch.task.terms.read_only;
     if commits && run.cancel.is_cancelled() {
         Box::pin(changes::set_aside::after_cancel(&turns.changes, &run.task)).await?;
@@ -121,8 +127,8 @@ async fn work(turns: &Arc<Turns>, run: &Run, mut launch: Launch) -> Result<()> {
     if concluded.await? { checks::finish(&turns.environments, &turns.streams, run).await } else { Ok(()) }
 }
 
-/// Runs the turn. It runs a second time only where the first did nothing or the operator has asked for it:
-/// cold after a lost session, and resumed after a wait for the quota.
+/// Runs the turn. It runs a second time only where the first did nothing or someone has asked for it:
+/// cold after a lost session, with a steering message, and resumed after a wait for the quota.
 async fn take_turns(
     turns: &Turns,
     run: &Run,
@@ -138,6 +144,14 @@ async fn take_turns(
         match &ended {
             Ended::Turn(Ending::SessionGone) if launch.session.is_some() => {
                 *launch = start_cold(turns, launch, last).await?;
+            }
+            Ended::Turn(Ending::Done | Ending::Canceled) if last.is_steered && !run.cancel.is_cancelled() => {
+                match go_on_steered(turns, launch, last, matches!(ended, Ended::Turn(Ending::Canceled)))
+                    .await?
+                {
+                    Some(next) => *launch = next,
+                    None => return Ok((ended, Records::default())),
+                }
             }
             Ended::Turn(Ending::Failed(failure)) if failure.kind == FailureKind::Quota => {
                 turns.exhausted.note(agent, failure);
@@ -184,6 +198,46 @@ async fn start_cold(turns: &Turns, launch: &Launch, last: Records) -> Result<Lau
     cold.await
 }
 
+/// The next turn of a task whose steering message is still due. It keeps its seat, so no other task gets its edits.
+async fn go_on_steered(
+    turns: &Turns,
+    launch: &Launch,
+    last: Records,
+    was_cut: bool,
+) -> Result<Option<Launch>> {
+    let (id, earlier) = (launch.task.id.clone(), launch.resume_prompt.clone().filter(|_| was_cut));
+    let next = turns.store.write_retrying(move |rules, tx| {
+        let mut task = close(rules, tx, &id, &last)?;
+        let is_held_up = task.canceling || task.next.handoff.is_some() || task.state.is_waiting();
+        if !task.has_unsent_steering()
+            || is_held_up
+            || tx.paused()?
+            || budget::exceeded(rules, tx, &task, budget::Check::BeforeTurn)?.is_some()
+        {
+            return Ok(None);
+        }
+        steering::end_paragraph(tx, &task)?;
+        count_turn(rules, tx, &mut task)?;
+        let resume_prompt = task.next.news.take().or_else(|| earlier.clone());
+        tx.update_task(&task)?;
+        Launch::load(tx, task, resume_prompt).map(Some)
+    });
+    next.await
+}
+
+/// Records that the turn starts with the steering messages that were due at its launch.
+async fn mark_steering(turns: &Turns, launch: &Launch) -> Result<()> {
+    let Some(last) = launch.task.next.steering.iter().rfind(|steer| steer.sent.is_none()) else {
+        return Ok(());
+    };
+    let (id, last) = (launch.task.id.clone(), last.seq);
+    let marked = turns.store.write_retrying(move |_, tx| {
+        let mut task = load_task(tx, &id)?;
+        steering::mark_sent(tx, &mut task, |seq| seq <= last)
+    });
+    marked.await
+}
+
 async fn resume(turns: &Turns, launch: &Launch) -> Result<Launch> {
     let (id, resume_prompt) = (launch.task.id.clone(), launch.resume_prompt.clone());
     let resumed = turns.store.write_retrying(move |rules, tx| {
@@ -207,8 +261,15 @@ async fn take_turn(turns: &Turns, run: &Run, agent: &Agent, launch: &Launch) -> 
     let live = LiveTurn::new(turns.store.clone(), turns.streams.clone(), run, &launch.task, stop.clone());
     *lock(&live.shown_commit) = pushed;
     let host = Arc::new(Toolbox::new(live, Arc::clone(&turns.memory)));
+    mark_steering(turns, launch).await?;
+    let (inbox, mut is_steered) = (turn.inbox.clone(), false);
     let events = agent.runner.run(turn, host);
-    let (ended, mut last) = Recorder::new(&turns.store, run, agent, seen).record(events, &stop).await?;
+    let (ended, mut last) = tokio::select! {
+        biased;
+        recorded = Recorder::new(&turns.store, run, agent, seen).record(events, &stop) => recorded?,
+        never = course::steer(turns, launch, inbox, &stop, &mut is_steered) => match never {},
+    };
+    last.is_steered = is_steered;
     stop.cancel();
     if let Some(scratch) = scratch {
         let Collected { files, notes } = scratch.collect(turns.store.config()).await;

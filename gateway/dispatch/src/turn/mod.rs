@@ -3,12 +3,14 @@
 mod briefing;
 mod claim;
 mod conclude;
+mod course;
 mod drive;
 mod folders;
 
 mod inputs;
 mod launch;
 mod notes;
+mod predecessor;
 mod prepare;
 mod quota;
 mod recorder;

@@ -35,13 +35,13 @@ impl Prepared {
         launch: &Launch,
     ) -> Result<Self, Failure> {
         let (task, needs) = (&launch.task, agent.runner.needs());
-        let asked = launch.requests.last();
-        let mut turn = Turn::new(&task.id, asked.map_or("", |asked| &asked.text), run.cancel.child_token());
+        let asked = launch.due().last();
+        let mut turn = Turn::new(&task.id, launch.request(needs.briefing), run.cancel.child_token());
         turn.message_id = asked.and_then(|asked| asked.message_id.clone());
         turn.traceparent.clone_from(&task.terms.traceparent);
         tracing::Span::current().record("traceparent", turn.traceparent.as_deref());
         turn.session = launch.session.as_ref().map(|(session, _)| session.clone());
-        // A fallback agent has other models.
+        // An agent that has taken over has other models.
         if task.worker == task.agent {
             (turn.model, turn.effort) = (task.terms.model.clone(), task.terms.effort.clone());
         }
@@ -59,6 +59,13 @@ impl Prepared {
             files = inputs.description;
             let made = folders::make(&turns.changes, launch, inputs.files, &mut turn).await;
             scratch = Some(made.map_err(|error| broken("The turn's folders could not be made", &error))?);
+        }
+        
+        if let Some(predecessor) = &launch.predecessor
+            && let Some(note) =
+                Box::pin(predecessor.bring_files(&turns.changes, agent, task, &launch.thread)).await?
+        {
+            files = format!("{note}\n{files}");
         }
         let (mut entered, mut pushed) = (Entered::default(), None);
         if agent.has_checkout(&launch.thread) {

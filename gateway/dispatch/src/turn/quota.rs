@@ -81,11 +81,13 @@ pub(super) async fn wait(run: &Run, shutdown: &Shutdown, pause: Duration) -> boo
     waited.is_some() && !run.cancel.is_cancelled()
 }
 
-/// The agent that takes a task over. A task is handed on once, and only within its caller's rights.
+/// The agent that takes a task over. A fallback's own is never used, and any only within its caller's rights.
 pub(super) fn fallback(config: &Config, task: &Task, failure: &Failure) -> Option<Arc<Agent>> {
-    if task.worker != task.agent || !matches!(failure.kind, FailureKind::Quota | FailureKind::Login) {
+    let is_fallback =
+        task.next.earlier.last().map_or(task.worker != task.agent, |last| last.handoff.by.is_none());
+    if is_fallback || !matches!(failure.kind, FailureKind::Quota | FailureKind::Login) {
         return None;
     }
-    let fallback = config.agent(config.agent(&task.agent).ok()?.fallback.as_ref()?).ok()?;
+    let fallback = config.agent(config.agent(&task.worker).ok()?.fallback.as_ref()?).ok()?;
     rights::may_use_agent(&task.terms.caller, &fallback.name).then_some(fallback)
 }

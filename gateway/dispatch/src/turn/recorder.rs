@@ -11,7 +11,7 @@ use hopgate_tasks::{
     notes,
     replies::Summary,
     rows::load_task,
-    text,
+    steering, text,
 };
 use serde_json::json;
 use tokio::time::{Instant, sleep_until};
@@ -49,6 +49,10 @@ pub(super) struct Records {
     /// Those that stay on the task.
     pub(super) notes: Vec<(Topic, String)>,
     pub(super) show_progress: bool,
+    /// Whether a steering message came during the turn.
+    pub(super) is_steered: bool,
+    /// The steering messages that the model has been given.
+    heard: Vec<u64>,
     used: Vec<Spent>,
     /// The turn's [`budget::estimate`], if it has changed.
     estimate: Option<f64>,
@@ -60,6 +64,11 @@ pub(super) struct Records {
 impl Records {
     /// Returns the budget that the turn has passed, if any.
     pub(super) fn store(&self, rules: &Rules, tx: &mut Tx, id: &str) -> Result<Option<String>> {
+        // First, so that what the model does next stands after them in the log.
+        if !self.heard.is_empty() {
+            let mut task = load_task(tx, id)?;
+            steering::mark_sent(tx, &mut task, |seq| self.heard.contains(&seq))?;
+        }
         for event in &self.events {
             tx.append(id, event.clone())?;
         }
@@ -108,6 +117,7 @@ impl Records {
 
     fn is_only_text(&self) -> bool {
         self.events.iter().all(|event| matches!(event, Event::Text(_)))
+            && self.heard.is_empty()
             && self.notes.is_empty()
             && !self.show_progress
             && self.used.is_empty()
@@ -289,6 +299,7 @@ impl<'a> Recorder<'a> {
             launchers::Event::Note(note) => self.records.notes.push((Topic::Turn, short(&note))),
             launchers::Event::Progress(news) => self.records.events.push(Event::Note(short(&news))),
             launchers::Event::Refused(what) => self.records.events.push(Event::Refused(short(&what))),
+            launchers::Event::Heard(seq) => self.records.heard.push(seq),
             launchers::Event::Result(ending) => return Some(ending),
             _ => {}
         }
@@ -311,11 +322,11 @@ async fn next_batch(events: &mut Fuse<Events>) -> Option<Vec<launchers::Event>> 
 }
 
 fn size(event: &launchers::Event) -> usize {
-    use launchers::Event::{Note, Progress, Refused, Result, Session, Text, ToolCall, Usage};
+    use launchers::Event::{Heard, Note, Progress, Refused, Result, Session, Text, ToolCall, Usage};
     match event {
         Text(text) | Note(text) | Progress(text) | Refused(text) => text.len(),
         ToolCall(call) => call.input.len() + call.output.len(),
-        Usage(_) | Session(_) | Result(_) | _ => 0,
+        Heard(_) | Usage(_) | Session(_) | Result(_) | _ => 0,
     }
 }
 

@@ -262,7 +262,13 @@ pub(super) fn after_resume(message: &str) -> Option<&str> {
 fn answer_of(tx: &Tx, step: &Task) -> Result<Answer> {
     Ok(match step.outcome {
         Some(Outcome::Ok) => Answer::Said {
-            by: step.worker.clone(),
+            // Edits go along with a hand-over, so each agent that had the step is an author.
+            by: match step.by_agent() {
+                all if all.len() > 1 && !step.terms.read_only => {
+                    Vec::from_iter(all.into_iter().map(|(agent, _)| agent)).join(" and ")
+                }
+                _ => step.worker.clone(),
+            },
             text: tx.reply(&step.id, 0, u64::MAX)?,
             refusals: tx.refusals(&step.id)?,
         },

@@ -35,7 +35,7 @@ function offer(select, names, chosen) {
   if (select.value !== value) select.value = value;
 }
 
-/** `to()` gives the thread's `context` and, where the text answers a question, its `task`, `agent` and `skill`. */
+/** `to(agent)` gives the thread's `context` and, where the text answers or steers a task, its `task`, `agent` and `skill`. */
 export function compose(signal, { agent: preferred, to = () => ({}) } = {}) {
   const { context } = to();
   const key = `${STORED_AS}${me.id}\n${context}`;
@@ -74,7 +74,7 @@ export function compose(signal, { agent: preferred, to = () => ({}) } = {}) {
     show(problem);
     const sent = messageId;
     try {
-      const { id } = await post("tasks", { ...typed(), messageId, ...to() });
+      const { id } = await post("tasks", { ...typed(), messageId, ...to(agent.value) });
       // What was typed during the wait is the next draft.
       if (drafts.get(key)?.messageId === sent || !drafts.get(key)) {
         keep(key, null);

@@ -18,9 +18,10 @@ export function taskView(name, signal, report) {
   function open({ task }) {
     history.replaceState(null, "", address(task.id));
     const logged = log(task.id, signal);
-    const to = () => {
-      const answers = may("answer", latest) && { task: task.id, agent: task.agent, skill: latest.answerSkill };
-      return { context: task.context, ...answers };
+    const to = (chosen) => {
+      const steers = may("steer", latest) && [task.agent, latest.worker].includes(chosen);
+      const adds = (steers || may("answer", latest)) && { task: task.id, agent: task.agent, skill: latest.answerSkill, steers };
+      return { context: task.context, ...adds };
     };
     [replyBox, annotate] = [section("Reply", compose(signal, { agent: task.agent, to })), logged.annotate];
     const card = h("section", { class: "card", "aria-label": "Task" }, heading, ...logged.entries, waiting);
@@ -51,7 +52,8 @@ export function taskView(name, signal, report) {
     const answers = may("answer", task);
     replyBox.hidden = !answers && !(may("send", task) && me.agents.length > 0);
     main.classList.toggle("answering", answers);
-    const placeholder = answers ? "Your answer" : "Your next message in this thread";
+    const next = may("steer", task) ? `Steer ${task.worker}, or choose another agent for a new task` : "Your next message in this thread";
+    const placeholder = answers ? "Your answer" : next;
     main.querySelector(".compose textarea")?.setAttribute("placeholder", placeholder);
     show(side, threadCard(view));
   });
@@ -80,6 +82,7 @@ function facts(task, now) {
     "dl",
     { class: "facts" },
     fact("Cost", costUsd === null ? (turns ? "Unknown" : "None") : cost(task.spent)),
+    ...task.byAgent.map(([agent, own]) => fact(`Cost of ${agent}`, own.costUsd === null ? "Unknown" : cost(own))),
     inputTokens + outputTokens > 0 && fact("Tokens", tokens, `${count(cachedTokens)} came from a cache`),
     fact("Time", duration((isSettled(task) ? task.updatedAt : now) - task.createdAt)),
     fact("Asked", ago(task.createdAt, now), new Date(task.createdAt).toLocaleString()),

@@ -174,7 +174,8 @@ fn a_question_is_answered_once_and_only_by_those_who_see_it() {
     let answered = send(&person()).unwrap();
     assert_eq!((&answered.id, answered.state), (&task.id, State::Working));
     assert_eq!(answered.next.news.as_deref(), Some("dana answers your question."));
-    assert!(matches!(send(&person()), Err(Error::WrongState(_))));
+    assert!(!answered.has_unsent_steering());
+    assert!(send(&person()).unwrap().has_unsent_steering(), "more words only steer it");
 }
 
 #[test]

@@ -46,7 +46,7 @@ impl Loop {
         let (before, (update, account)) = (self.closeout(), plan::marked(answer));
         self.update_plan(by, update, out);
         let work = &mut self.work;
-        work.authors.insert(by.to_lowercase());
+        work.authors.extend(by.split(" and ").map(str::to_lowercase));
         work.closeout = closeout::find(&account).or(work.closeout.take());
         work.subject = work.subject.take().or_else(|| commit_subject(&account));
         work.account = abridged(account.trim(), LONGEST_TEXT);

@@ -146,6 +146,14 @@ impl Checkout {
         self.complete(state).await.map(drop)
     }
 
+    /// Copies another agent's folder over this one, where neither is a repository's. Links stay links.
+    pub async fn copy_from(&self, folder: &Path) -> Result<(), GitError> {
+        let copy =
+            Confined::new("sh").args(["-c", r#"exec cp -RPp --remove-destination "$0/." ."#]).arg(folder);
+        let copy = copy.read(folder, folder).write(&self.path, &self.path).current_dir(&self.path);
+        self.run(copy.time_limit(TIME_LIMIT).sandbox(self.sandbox)).await.map(drop)
+    }
+
     /// Makes it a commit of the mirror, whatever it holds. Nothing can be committed from such a checkout.
     pub async fn reset_to(&self, mirror: &Mirror, commit: &str) -> Result<(), GitError> {
         let _lock = lock(&self.own).await;

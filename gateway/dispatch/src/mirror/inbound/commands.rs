@@ -9,7 +9,7 @@ use hopgate_tasks::{
     rows::{load_thread, not_found},
 };
 
-use super::{requester::Requester, start_over, suggestions::request_apply, update::request_update};
+use super::{requester::Requester, start_over, steering, suggestions::request_apply, update::request_update};
 use crate::mirror::outgoing::state_of;
 
 const MOST_LISTED: usize = 30;
@@ -46,6 +46,8 @@ pub(super) fn run_command(person: &Requester<'_>, tx: &mut Tx, command: &Command
         }
         Command::Update(words) => request_update(person, tx, words),
         Command::Apply(numbers) => request_apply(person, tx, numbers),
+        Command::Steer(words) => steering::steer(person, tx, words),
+        Command::Handoff(agent, id) => steering::hand_over(person, tx, agent, id.as_deref()),
         Command::Restart => start_over::on_command(person, tx),
         Command::Approve(id) => answer(person, tx, id, Answer::Approved),
         Command::Deny(id) => answer(person, tx, id, Answer::Denied),
@@ -62,7 +64,8 @@ pub(super) fn run_command(person: &Requester<'_>, tx: &mut Tx, command: &Command
 fn help(line: &str) -> String {
     format!(
         "{} is not a command. These are: `/hopgate continue`, `/hopgate cancel [TASK]`, `/hopgate retry [TASK]`, \
-         `/hopgate approve [ID]`, `/hopgate deny [ID]`, `/hopgate update`, `/hopgate apply [FINDING…]`, `/hopgate restart` and `/hopgate status`.",
+         `/hopgate approve [ID]`, `/hopgate deny [ID]`, `/hopgate steer TEXT`, `/hopgate handoff AGENT`, \
+         `/hopgate update`, `/hopgate apply [FINDING…]`, `/hopgate restart` and `/hopgate status`.",
         code(line)
     )
 }

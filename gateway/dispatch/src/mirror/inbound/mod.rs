@@ -23,6 +23,7 @@ mod receive;
 mod requester;
 mod start_over;
 mod suggestions;
+mod steering;
 mod text;
 mod update;
 mod webhook;

@@ -1,6 +1,6 @@
 //! Records what somebody has written, and runs its commands and summonses.
 
-use hopgate_forge_mirror::{MentionOptions, commands};
+use hopgate_forge_mirror::{Command, MentionOptions, commands};
 use hopgate_ledger::{AuditEntry, AuditKind, Outcome, Tx};
 use hopgate_tasks::{Request, Result, admission, lifecycle::LONGEST_SAID, text};
 use serde::Serialize;
@@ -59,11 +59,19 @@ pub(super) fn handle(requester: &Requester<'_>, tx: &mut Tx, said: &Said) -> Res
             }
         }
     }
+    if said.speaker.agent().is_some() {
+        // An agent controls nothing, but it may add to a task as it may ask for one: as a hop.
+        for command in found_commands.iter().filter(|command| matches!(command, Command::Steer(_))) {
+            let done = run_command(requester, tx, command);
+            requester.report_refusal(tx, done)?;
+        }
+    }
     for mut mention in mentions {
         let open = tx.open_thread_tasks(requester.thread)?;
-        let asked = open
-            .into_iter()
-            .find(|task| task.outcome == Some(Outcome::Question) && task.agent == mention.request.agent);
+        let asked = open.into_iter().find(|task| {
+            task.outcome == Some(Outcome::Question)
+                && [&task.agent, &task.worker].contains(&&mention.request.agent)
+        });
         mention.request.task = asked.map(|task| task.id);
         requester.summon(tx, &said.source, mention)?;
     }

@@ -93,12 +93,12 @@ pub(super) async fn status(poster: &Poster<'_>, task: &str) -> Fallible<()> {
     Ok(())
 }
 
-/// The request with the names of its files, then each answer to the agent's questions.
+/// The request with the names of its files, then each answer to the agent's questions and each steering message.
 fn dialogue(requests: &[Asked]) -> String {
     let mut out = String::new();
     for (number, asked) in requests.iter().enumerate() {
         if number > 0 {
-            out += &format!("\n\n[{} answers]\n", asked.author);
+            out += &format!("\n\n[{} {}]\n", asked.author, if asked.steers { "steers" } else { "answers" });
         }
         out += &asked.text;
         out.extend(
@@ -182,6 +182,13 @@ impl TurnRecord {
         }
         let task = load_task(tx, task)?;
         let output = Output::read(tx, &task, after, through)?;
+        if !task.next.earlier.is_empty() && task.state.is_settled() {
+            let shares = task
+                .by_agent()
+                .into_iter()
+                .filter_map(|(agent, own)| Some(format!("{agent}: {}", usage(&own)?)));
+            used = Some(Vec::from_iter(shares).join("; ")).filter(|shares| !shares.is_empty());
+        }
         Ok(Self { agent: task.worker, answer, failure, tools, refusals, usage: used, output })
     }
 }
