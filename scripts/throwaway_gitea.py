@@ -55,6 +55,8 @@ DISABLE_REGISTRATION = true
 [repository]
 DEFAULT_BRANCH = main
 DISABLE_MIGRATIONS = true
+; Actions are off in a repository until a test turns them on.
+DEFAULT_REPO_UNITS = repo.code,repo.releases,repo.issues,repo.pulls,repo.wiki,repo.projects,repo.packages
 [webhook]
 ALLOWED_HOST_LIST = loopback
 DELIVER_TIMEOUT = 30
@@ -68,7 +70,7 @@ ENABLE_FEDERATED_AVATAR = false
 [cron.update_checker]
 ENABLED = false
 [actions]
-ENABLED = false
+ENABLED = true
 """
 
 

@@ -12,8 +12,8 @@ use secrecy::SecretString;
 use crate::{
     error::{ForgeError, WebhookError},
     model::{
-        Activity, Attachment, Capabilities, Checks, Comment, ForgeEvent, History, Issue, IssueState,
-        ItemEvent, Label, MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review,
+        Act, Activity, Attachment, Capabilities, Check, Checks, Comment, ForgeEvent, History, Issue,
+        IssueState, ItemEvent, Label, MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review,
         ReviewComment, Text, User, Verdict,
     },
 };
@@ -202,6 +202,27 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
     /// How the checks on a commit stand, but for the status of [`Forge::set_status`], which anyone could have set.
     async fn checks(&self, repo: &RepoRef, commit: &CommitId) -> Result<Checks>;
 
+    /// Each check on a commit, as it last reported. The gateway's own is not among them.
+    async fn each_check(&self, repo: &RepoRef, commit: &CommitId) -> Result<Vec<Check>>;
+
+    /// The whole lines in the last `limit` bytes of a check's log. `None` if the forge has none for this account.
+    ///
+    /// `job` is the id from the check's [`ForgeEvent::JobFailed`], without which some accounts cannot find the log.
+    async fn check_log(
+        &self,
+        repo: &RepoRef,
+        commit: &CommitId,
+        check: &Check,
+        job: Option<u64>,
+        limit: usize,
+    ) -> Result<Option<String>>;
+
+    /// A repository's open pull requests.
+    async fn open_pulls(&self, repo: &RepoRef) -> Result<Vec<Pull>>;
+
+    /// The last push to a pull request since it was opened. One that the forge has not written down yet is its author's.
+    async fn last_push(&self, pull: &Pull) -> Result<Option<Act>>;
+
     /// Merges a pull request, but only while its head is `head`. Harmless to repeat.
     ///
     /// After an error, this call has merged nothing. The forge acts on closing words in `title`.
@@ -222,4 +243,7 @@ pub trait ForgeAdmin: sealed::Sealed + Send + Sync {
 
     /// The events that a mirror needs and the best active webhook to `url` does not send. Only an admin may ask.
     async fn missing_webhook_events(&self, repo: &RepoRef, url: &str) -> Result<Vec<&'static str>>;
+
+    /// The same for the further events that triggers need.
+    async fn missing_trigger_events(&self, repo: &RepoRef, url: &str) -> Result<Vec<&'static str>>;
 }

@@ -5,6 +5,7 @@
 //!
 //! Who may summon, and what is posted when, is the caller's business.
 
+mod check;
 mod closing;
 mod command;
 mod error;

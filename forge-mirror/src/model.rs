@@ -10,7 +10,10 @@ pub use hopgate_refs::Checks;
 use hopgate_refs::{CommitId, ItemRef, RepoId, RepoRef};
 use serde::{Deserialize, Serialize};
 
-pub use crate::merge_style::MergeStyle;
+pub use crate::{
+    check::{Check, CheckState, FailedJob},
+    merge_style::MergeStyle,
+};
 
 /// An account.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -209,6 +212,12 @@ pub struct Pull {
     pub head: Branch,
     /// Where [`Pull::head`] lives.
     pub head_repo: HeadRepo,
+    /// Whether its author says that it is not ready.
+    pub is_draft: bool,
+    /// The commit of the base that its branch starts from, if the forge says.
+    pub merge_base: Option<CommitId>,
+    /// When it was opened.
+    pub created_at: DateTime<Utc>,
 }
 
 impl Pull {
@@ -339,6 +348,8 @@ pub struct Review {
     pub created_at: DateTime<Utc>,
     /// Its line comments and the answers to them, oldest first.
     pub lines: Vec<ReviewComment>,
+    /// Whether its verdict is that the change needs work.
+    pub requests_changes: bool,
 }
 
 /// A comment on one line of a pull request's diff.
@@ -423,6 +434,22 @@ pub enum Activity {
     ReviewRequested(Assignment),
     /// It was closed, other than by a merge or a commit, and has not been reopened.
     Closed(Act),
+    /// A label was put on, and has not been taken off since.
+    Labeled(Labeling),
+}
+
+/// The putting of one label on an issue.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Labeling {
+    /// Who did it, and when.
+    pub act: Act,
+    /// The label's name.
+    pub label: String,
+    /// Whether it came with the new issue.
+    pub at_opening: bool,
+    /// Whether the issue's text differs from what that account saw.
+    pub edited: Edited,
 }
 
 /// Something that an account did on an issue.
@@ -474,6 +501,21 @@ pub enum ForgeEvent {
     Item(Box<ItemEvent>),
     /// Somebody pushed to this repository's default branch.
     DefaultBranchPushed(Repo),
+    /// Somebody pushed to another branch of this repository.
+    BranchPushed(Repo),
+    /// A pull request got new commits or a new title, or was reopened.
+    PullChanged(ItemRef),
+    /// A check on a commit has ended.
+    CheckEnded {
+        /// Where.
+        repo: Repo,
+        /// The commit.
+        commit: CommitId,
+        /// Whether it failed.
+        has_failed: bool,
+    },
+    /// A job of the forge's own CI has failed.
+    JobFailed(Repo, FailedJob),
 }
 
 /// Something that happened on an issue or a pull request.
@@ -521,6 +563,8 @@ pub enum ItemChange {
     ReviewRequested,
     /// It was closed or merged. The rest has to be fetched.
     Closed,
+    /// Its labels were changed. The rest has to be fetched.
+    Labeled,
 }
 
 /// The ways in which forges differ that a caller has to allow for.

@@ -5,6 +5,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod a2a;
+mod actions;
 mod cable;
 mod disk;
 mod fakes;
@@ -22,6 +23,7 @@ mod wait;
 mod webhooks;
 
 pub use a2a::{Agent, Message, RpcError};
+pub use actions::Runner;
 pub use cable::Cable;
 pub use disk::SmallDisk;
 pub use fakes::{Gate, call_tool, fake_cli, scripted, shell};

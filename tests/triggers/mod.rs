@@ -3,6 +3,7 @@
 mod calendar;
 mod config;
 mod examples;
+mod forge;
 mod schedules;
 mod webhooks;
 

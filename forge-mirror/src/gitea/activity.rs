@@ -18,7 +18,8 @@ use crate::{
     forge::TextFilter,
     links::linked_attachments,
     model::{
-        Act, Activity, Assignment, Edited, History, Issue, ItemChange, ItemEvent, Review, ReviewComment, Text,
+        Act, Activity, Assignment, Edited, History, Issue, ItemChange, ItemEvent, Labeling, Pull, Review,
+        ReviewComment, Text,
     },
 };
 
@@ -79,6 +80,7 @@ pub(super) async fn history(
         ));
     }
     found.extend(assignments(issue, &timeline, |at| edits.of_body(issue, at)));
+    found.extend(labelings(issue, &timeline, |at| edits.of_body(issue, at)));
     found.extend(review_activity(reviews, &timeline, since));
     found.extend(closing(gitea, issue, &timeline).await?);
     Ok(History { activity: in_order(found), comments: comments.into_iter().map(convert::comment).collect() })
@@ -92,6 +94,10 @@ pub(super) async fn behind(gitea: &Gitea, event: &ItemEvent, since: DateTime<Utc
         ItemChange::Assigned | ItemChange::ReviewRequested => {
             let timeline = gitea.timeline(issue.item.repo.path(), issue.item.number, since).await?;
             assignments(issue, &timeline, |_| Edited::No)
+        }
+        ItemChange::Labeled => {
+            let timeline = gitea.timeline(issue.item.repo.path(), issue.item.number, since).await?;
+            labelings(issue, &timeline, |_| Edited::No)
         }
         ItemChange::Closed => {
             let timeline = gitea.timeline(issue.item.repo.path(), issue.item.number, since).await?;
@@ -223,6 +229,39 @@ fn assignments(
         Some((event.id, activity(assignment)))
     };
     timeline.iter().filter(|event| is_assignment(event)).filter_map(assignment).collect()
+}
+
+fn labelings(
+    issue: &Issue,
+    timeline: &[TimelineEvent],
+    edited_since: impl Fn(DateTime<Utc>) -> Edited,
+) -> Numbered {
+    let mut seen = HashSet::new();
+    let labeling = |event: &TimelineEvent| {
+        let label = event.label.as_ref().filter(|label| event.kind == "label" && seen.insert(label.id))?;
+        let labeling = Labeling {
+            act: Act { id: event.id, by: event.user.clone(), at: event.created_at },
+            label: label.name.clone(),
+            at_opening: event.user == issue.user && event.created_at <= issue.created_at + OPENING_TIME * 5,
+            edited: edited_since(event.created_at),
+        };
+        (event.body == "1").then_some((event.id, Activity::Labeled(labeling)))
+    };
+    timeline.iter().rev().filter_map(labeling).collect()
+}
+
+/// The commits that a pull request is opened with have an entry too, which comes first.
+pub(super) async fn last_push(gitea: &Gitea, pull: &Pull) -> Result<Option<Act>> {
+    let mut pushes = gitea.timeline(pull.item.repo.path(), pull.item.number, pull.created_at).await?;
+    pushes.retain(|event| event.kind == "pull_push");
+    if pushes.last().is_some_and(|last| !last.body.contains(pull.head.sha.as_str())) {
+        // Gitea writes a push down some time after it has moved the branch.
+        return Ok(Some(Act { id: 0, by: pull.user.clone(), at: gitea.now().await? }));
+    }
+    let last = pushes.pop().filter(|last| {
+        !pushes.is_empty() || last.user != pull.user || last.created_at > pull.created_at + WEBHOOK_LAG
+    });
+    Ok(last.map(|last| Act { id: last.id, by: last.user, at: last.created_at }))
 }
 
 fn review_activity(reviews: Vec<Review>, timeline: &[TimelineEvent], since: DateTime<Utc>) -> Numbered {

@@ -83,11 +83,22 @@ pub(super) fn pull(repo: &RepoRef, pull: types::Pull) -> Pull {
         base: branch(pull.base),
         head: branch(pull.head),
         head_repo,
+        is_draft: pull.draft,
+        merge_base: (!pull.merge_base.is_empty()).then(|| CommitId::stored(&pull.merge_base)),
+        created_at: pull.created_at,
     }
 }
 
 pub(super) fn review(review: types::Review, lines: Vec<ReviewComment>) -> Review {
-    Review { id: review.id, user: review.user, body: review.body, created_at: review.submitted_at, lines }
+    let requests_changes = review.state == "REQUEST_CHANGES";
+    Review {
+        id: review.id,
+        user: review.user,
+        body: review.body,
+        created_at: review.submitted_at,
+        lines,
+        requests_changes,
+    }
 }
 
 pub(super) fn review_comment(comment: types::ReviewComment) -> ReviewComment {
@@ -107,6 +118,7 @@ impl From<Delivery> for ItemEvent {
             Change::Assigned => ItemChange::Assigned,
             Change::ReviewRequested => ItemChange::ReviewRequested,
             Change::Closed => ItemChange::Closed,
+            Change::Labeled => ItemChange::Labeled,
             Change::Commented(new) => ItemChange::Commented(comment(new)),
             Change::CommentEdited { comment: now, from } => {
                 ItemChange::CommentEdited { comment: comment(now), from }

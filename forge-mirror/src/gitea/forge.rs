@@ -10,9 +10,9 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use super::{
-    activity,
+    activity, checks,
     client::{Gitea, MergeOrder},
-    convert, merge, review,
+    convert, merge, review, signals,
     types::Hook,
     webhook,
 };
@@ -20,8 +20,8 @@ use crate::{
     error::{ForgeError, WebhookError},
     forge::{Forge, ForgeAdmin, TextFilter, sealed::Sealed},
     model::{
-        Activity, Attachment, Capabilities, Checks, Comment, ForgeEvent, History, Issue, IssueState,
-        ItemEvent, Label, MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review,
+        Act, Activity, Attachment, Capabilities, Check, Checks, Comment, ForgeEvent, History, Issue,
+        IssueState, ItemEvent, Label, MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review,
         ReviewComment, Text, User, Verdict,
     },
 };
@@ -132,10 +132,7 @@ impl Forge for GiteaForge {
     ) -> Result<Vec<ForgeEvent>, WebhookError> {
         Ok(Vec::from_iter(match webhook::read(secret, event, signature, body)? {
             Some(delivery) => Some(ForgeEvent::Item(Box::new(delivery.into()))),
-            None if event == "push" => webhook::read_default_push(secret, signature, body)?
-                .map(convert::repo)
-                .map(ForgeEvent::DefaultBranchPushed),
-            None => None,
+            None => signals::read(event, body)?,
         }))
     }
 
@@ -320,6 +317,29 @@ impl Forge for GiteaForge {
         self.0.checks(repo.path(), commit.as_str()).await
     }
 
+    async fn each_check(&self, repo: &RepoRef, commit: &CommitId) -> Result<Vec<Check>> {
+        checks::each(&self.0, repo, commit).await
+    }
+
+    async fn check_log(
+        &self,
+        repo: &RepoRef,
+        commit: &CommitId,
+        check: &Check,
+        job: Option<u64>,
+        limit: usize,
+    ) -> Result<Option<String>> {
+        checks::log(&self.0, repo, commit, check, job, limit).await
+    }
+
+    async fn open_pulls(&self, repo: &RepoRef) -> Result<Vec<Pull>> {
+        Ok(self.0.open_pulls(repo.path()).await?.into_iter().map(|pull| convert::pull(repo, pull)).collect())
+    }
+
+    async fn last_push(&self, pull: &Pull) -> Result<Option<Act>> {
+        activity::last_push(&self.0, pull).await
+    }
+
     async fn merge(
         &self,
         item: &ItemRef,
@@ -344,5 +364,12 @@ impl ForgeAdmin for GiteaForge {
         let ours =
             hooks.iter().filter(|hook| hook.active && hook.config.get("url").is_some_and(|to| to == url));
         Ok(ours.map(Hook::missing_events).min_by_key(Vec::len).unwrap_or_default())
+    }
+
+    async fn missing_trigger_events(&self, repo: &RepoRef, url: &str) -> Result<Vec<&'static str>> {
+        let hooks = self.0.hooks(repo.path()).await?;
+        let ours =
+            hooks.iter().filter(|hook| hook.active && hook.config.get("url").is_some_and(|to| to == url));
+        Ok(ours.map(Hook::missing_trigger_events).min_by_key(Vec::len).unwrap_or_default())
     }
 }

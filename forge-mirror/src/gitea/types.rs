@@ -173,6 +173,10 @@ pub struct TimelineEvent {
     #[serde(default)]
     pub(crate) ref_action: String,
     pub(crate) ref_issue: Option<Referrer>,
+    /// What a `label` entry put on, if its body is `1`, or else took off.
+    pub(crate) label: Option<Label>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) body: String,
     pub created_at: DateTime<Utc>,
 }
 
@@ -193,6 +197,12 @@ pub struct Pull {
     pub changed_files: Option<u64>,
     pub base: Branch,
     pub head: Branch,
+    #[serde(default)]
+    pub(crate) draft: bool,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) merge_base: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) created_at: DateTime<Utc>,
 }
 
 impl Pull {
@@ -292,6 +302,22 @@ impl Hook {
             "pull_request_comment",
             "pull_request_review",
         ];
-        needed.into_iter().filter(|needed| !self.events.iter().any(|sent| sent == needed)).collect()
+        self.lacks(&needed)
+    }
+
+    /// The further events that triggers need and this hook does not send.
+    pub fn missing_trigger_events(&self) -> Vec<&'static str> {
+        self.lacks(&[
+            "issue_label",
+            "pull_request_label",
+            "pull_request_sync",
+            "push",
+            "status",
+            "workflow_job",
+        ])
+    }
+
+    fn lacks(&self, needed: &[&'static str]) -> Vec<&'static str> {
+        needed.iter().copied().filter(|needed| !self.events.iter().any(|sent| sent == needed)).collect()
     }
 }

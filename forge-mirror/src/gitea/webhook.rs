@@ -64,6 +64,8 @@ pub enum Change {
     ReviewRequested,
     /// The issue was closed, or the pull request merged.
     Closed,
+    /// Its labels were changed. Only the timeline says which.
+    Labeled,
 }
 
 #[derive(Deserialize)]
@@ -144,6 +146,7 @@ impl Payload {
             ("assigned", None) => Change::Assigned,
             ("review_requested", None) => Change::ReviewRequested,
             ("closed", None) => Change::Closed,
+            ("label_updated", None) => Change::Labeled,
             ("reviewed", _) => Change::Reviewed { content: self.review?.content },
             ("created", Some(comment)) => Change::Commented(comment),
             ("edited", Some(comment)) => Change::CommentEdited { comment, from: before? },

@@ -6,11 +6,13 @@
 mod answer;
 mod comments;
 mod files;
+mod log;
 mod text;
 
 pub use self::{
     answer::tame,
     comments::{LARGEST_COMMENT, Rendered, Reply, Status, ToolUse},
     files::ReplyFile,
+    log::log_excerpt,
     text::{code, cut, fenced, title},
 };

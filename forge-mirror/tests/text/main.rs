@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing)]
 
 mod mentions;
+mod log;
 mod render;
 mod summons;
 mod webhook;

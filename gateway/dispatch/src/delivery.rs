@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 
 use crate::{
     changes::{Changes, publish},
-    mirror::{Mirror, inbound, outbound},
+    mirror::{Mirror, inbound, outbound, triggers},
     push,
     runtime::Deliverer,
     store::Store,
@@ -17,6 +17,7 @@ use crate::{
 
 const MOST_NOTIFICATIONS: usize = 64;
 const MOST_GIT_PUSHES: usize = 4;
+const MOST_LOOKS: usize = 4;
 /// In each direction.
 const MOST_FORGE_ENTRIES: usize = 8;
 
@@ -28,6 +29,7 @@ pub(crate) struct Delivery {
     notifications: Semaphore,
     git_pushes: Semaphore,
     inbound: Semaphore,
+    looks: Semaphore,
     outbound: Semaphore,
 }
 
@@ -39,6 +41,7 @@ impl Delivery {
             notifications: Semaphore::new(MOST_NOTIFICATIONS),
             git_pushes: Semaphore::new(MOST_GIT_PUSHES),
             inbound: Semaphore::new(MOST_FORGE_ENTRIES),
+            looks: Semaphore::new(MOST_LOOKS),
             outbound: Semaphore::new(MOST_FORGE_ENTRIES),
         }
     }
@@ -53,6 +56,8 @@ impl Deliverer for Delivery {
         } else if entry.lane.starts_with(publish::LANE) {
             let _slot = self.git_pushes.acquire().await;
             publish::deliver(&self.changes, entry).await
+        } else if entry.lane.starts_with(triggers::LANE) {
+            inbound::deliver_look(&self.store, entry, &self.looks, &*self.changes).await
         } else if entry.lane.starts_with(inbound::LANE) {
             let _slot = self.inbound.acquire().await;
             inbound::deliver(&Mirror::required(&self.store)?, entry).await

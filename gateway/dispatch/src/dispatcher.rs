@@ -151,8 +151,10 @@ impl Dispatcher {
             ));
             shutdown.spawn(cleanup::keep_snapshots_bounded(Arc::clone(&self.environments)));
             shutdown.spawn(ahead::keep_ready(Arc::clone(&self.environments)));
-            if let Some(forge) = &store.config().forge {
+            let config = store.config();
+            if let Some(forge) = &config.forge {
                 store.retry_at_start(|| inbound::watch(store, forge.settings())).await?;
+                store.retry_at_start(|| mirror::triggers::note_new(store, &config.rules)).await?;
             }
             shutdown.spawn(inbound::keep_polling(store.clone()));
             shutdown.spawn(crate::triggers::schedules::keep_firing(store.clone()));
@@ -172,6 +174,7 @@ impl Dispatcher {
             parts.into_config(settings, self.node.is_shared(), &self.scheduler, &self.endings, &workflows);
         if let Some(forge) = &config.forge {
             inbound::watch(&self.store, forge.settings()).await?;
+            mirror::triggers::note_new(&self.store, &config.rules).await?;
         }
         let (max_running, mirror) = (config.rules.limits.max_running, config.rules.mirror);
         self.store.replace_config(config);

@@ -55,7 +55,7 @@ pub use backup::{back_up, copy_ledger};
 pub use compat::Letter;
 pub use dispatcher::Dispatcher;
 pub use environment::{EnvironmentRecord, EnvironmentState, list_environments};
-pub use forge::{ForgeCheck, check_forge};
+pub use forge::{ForgeCheck, check_forge, check_forge_triggers};
 pub use hopgate_ledger::{
     Answer, Approval, Asked, AuditEntry, Budget, Caller, CallerKind, Door, Event, File, OutboxEntry, Outcome,
     PushConfig, Scope, Spent, State, Status, Task, TaskFilter, Thread, ToolCall, ToolState, Update,

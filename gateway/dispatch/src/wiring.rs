@@ -76,6 +76,9 @@ impl Parts {
         if forge.is_some() {
             observers.push(Arc::new(mirror::Observer));
         }
+        if mirror::triggers::Observer::is_needed(&settings.triggers) {
+            observers.push(Arc::new(mirror::triggers::Observer));
+        }
         if is_shared {
             observers.push(Arc::new(placement::Observer));
         }

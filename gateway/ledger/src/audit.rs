@@ -167,6 +167,19 @@ impl Tx<'_> {
         self.all(sql, params![thread, at], read)
     }
 
+    /// A thread's entries of one kind, in order.
+    pub fn audit_entries_of(&self, thread: &str, kind: AuditKind) -> Result<Vec<AuditEntry>> {
+        let sql = "SELECT thread, seq, at, kind, task, actor, detail, said, hash FROM audit \
+                   WHERE thread = $1 AND kind = $2 ORDER BY seq";
+        let kind: &str = kind.into();
+        self.all(sql, params![thread, kind], read)
+    }
+
+    /// When a thread's first entry was written.
+    pub fn first_audited_at(&self, thread: &str) -> Result<Option<i64>> {
+        self.one("SELECT at FROM audit WHERE thread = $1 AND seq = 1", params![thread], |row| row.get())
+    }
+
     /// Visits what was said after entry `after`, latest first, for as long as `visit` returns true.
     pub fn each_said(
         &self,

@@ -109,8 +109,9 @@ async fn forge(config: &Config) -> Vec<Finding> {
         .public_url
         .as_ref()
         .map_or_else(|| format!("http://{}", config.listen), |url| url.base().to_owned());
-    let checks =
-        hopgate_dispatch::check_forge(settings, config.listen, &format!("{base}/forge/webhook")).await;
+    let url = format!("{base}/forge/webhook");
+    let mut checks = hopgate_dispatch::check_forge(settings, config.listen, &url).await;
+    checks.extend(hopgate_dispatch::check_forge_triggers(settings, &config.settings.triggers, &url).await);
     let finding = |check: hopgate_dispatch::ForgeCheck| match check.remedy {
         Some(remedy) => Finding::failed(&check.subject, check.found, remedy),
         None => Finding::ok(&check.subject, check.found),

@@ -70,7 +70,8 @@ impl Rules {
         self.observers.iter().try_for_each(|observer| observer.notice(tx, thread, markdown))
     }
 
-    pub(crate) fn is_workflow(&self, agent: &str) -> bool {
+    /// Whether this name is a workflow's.
+    pub fn is_workflow(&self, agent: &str) -> bool {
         self.agent(agent).is_ok_and(|agent| agent.is_workflow)
     }
 }

@@ -9,6 +9,7 @@
 mod branch;
 mod checkout;
 mod commit;
+mod conflicts;
 mod describe;
 mod diff;
 mod edit;

@@ -1,5 +1,6 @@
 //! Gitea's API, call by call and in Gitea's own types.
 
+mod actions;
 mod attachments;
 mod http;
 mod issues;
@@ -8,4 +9,4 @@ mod repos;
 mod setup;
 
 pub use self::http::Gitea;
-pub(super) use self::pulls::MergeOrder;
+pub(super) use self::pulls::{MergeOrder, Status};

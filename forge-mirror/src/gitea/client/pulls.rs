@@ -38,13 +38,17 @@ impl Gitea {
     /// The open pull request from this branch of the repository itself, if there is one.
     pub async fn open_pull_from(&self, repo: &str, head: &str) -> Result<Option<Pull>> {
         // `pulls/{base}/{head}` may answer with a closed one while an open one exists.
-        let mut url = self.in_repo(repo, "pulls")?;
-        url.query_pairs_mut().append_pair("state", "open");
         Ok(self
-            .list::<Pull>(url)
+            .open_pulls(repo)
             .await?
             .into_iter()
             .find(|pull| pull.head.name == head && !pull.is_from_fork()))
+    }
+
+    pub(crate) async fn open_pulls(&self, repo: &str) -> Result<Vec<Pull>> {
+        let mut url = self.in_repo(repo, "pulls")?;
+        url.query_pairs_mut().append_pair("state", "open");
+        self.list(url).await
     }
 
     /// Opens a pull request. A second one for the same branches is refused with 409.
@@ -134,6 +138,10 @@ impl Gitea {
 
     /// How others' checks on a commit stand. Gitea's own summary covers one page only, so all are read.
     pub async fn checks(&self, repo: &str, commit: &str) -> Result<Checks> {
+        Ok(summarize(&self.statuses(repo, commit).await?))
+    }
+
+    pub(crate) async fn statuses(&self, repo: &str, commit: &str) -> Result<Vec<Status>> {
         #[derive(Deserialize)]
         struct Page {
             #[serde(default, deserialize_with = "or_default")]
@@ -145,7 +153,7 @@ impl Gitea {
         let url = self.in_repo(repo, &format!("commits/{commit}/status"))?;
         let mut statuses = self.list_in(url, |page: Page| page.statuses).await?;
         statuses.retain(|status| status.context != CHECK_STATUS);
-        Ok(summarize(&statuses))
+        Ok(statuses)
     }
 
     /// [`Gitea::merge`] with a squash.
@@ -209,9 +217,13 @@ impl Gitea {
 }
 
 #[derive(Deserialize)]
-struct Status {
-    context: String,
-    status: String,
+pub(crate) struct Status {
+    pub(crate) context: String,
+    pub(crate) status: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) description: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub(crate) target_url: String,
 }
 
 fn summarize(statuses: &[Status]) -> Checks {

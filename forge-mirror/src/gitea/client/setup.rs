@@ -67,10 +67,11 @@ impl Gitea {
         self.call(Method::PUT, url, |request| request).await.map(drop)
     }
 
-    /// Adds a webhook for pushes, and all issue and pull request events.
+    /// Adds a webhook for pushes, checks, and all issue and pull request events.
     pub async fn create_hook(&self, repo: &str, url: &str, secret: &SecretString) -> Result<()> {
         let config = json!({ "url": url, "content_type": "json", "secret": secret.expose_secret() });
-        let hook = json!({ "type": "gitea", "active": true, "events": ["issues", "pull_request", "push"], "config": config });
+        let events = ["issues", "pull_request", "push", "status", "workflow_job"];
+        let hook = json!({ "type": "gitea", "active": true, "events": events, "config": config });
         self.write::<IgnoredAny>(Method::POST, self.in_repo(repo, "hooks")?, hook).await.map(drop)
     }
 

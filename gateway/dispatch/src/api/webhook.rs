@@ -12,7 +12,7 @@ use secrecy::ExposeSecret;
 use crate::{
     dispatcher::Dispatcher,
     environment::ahead,
-    mirror::{Mirror, inbound},
+    mirror::{Mirror, inbound, triggers},
 };
 
 impl Dispatcher {
@@ -32,6 +32,7 @@ impl Dispatcher {
             }
         };
         for event in events {
+            triggers::wake(&self.store, &event).await?;
             match event {
                 ForgeEvent::Item(event) => inbound::receive(&mirror, event).await?,
                 ForgeEvent::DefaultBranchPushed(repo) => self.prepare_ahead(&mirror, repo),

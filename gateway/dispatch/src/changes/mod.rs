@@ -4,6 +4,7 @@ mod apply;
 mod author;
 mod cancel;
 mod commit;
+mod conflicts;
 mod deliver;
 mod finish;
 mod handover;

@@ -32,11 +32,15 @@ pub struct ForgeCheck {
 }
 
 impl ForgeCheck {
-    fn passed(subject: impl Into<String>, found: impl Into<String>) -> Self {
+    pub(super) fn passed(subject: impl Into<String>, found: impl Into<String>) -> Self {
         Self { subject: subject.into(), found: found.into(), remedy: None }
     }
 
-    fn failed(subject: impl Into<String>, found: impl ToString, remedy: impl Into<String>) -> Self {
+    pub(super) fn failed(
+        subject: impl Into<String>,
+        found: impl ToString,
+        remedy: impl Into<String>,
+    ) -> Self {
         Self { subject: subject.into(), found: found.to_string(), remedy: Some(remedy.into()) }
     }
 

@@ -9,13 +9,17 @@ mod probe;
 mod repo_cache;
 mod roster;
 mod roster_cache;
+mod trigger_doctor;
 mod watches;
 
-pub use self::doctor::{ForgeCheck, check_forge};
 pub(crate) use self::{
     connection::Connection,
     fault::{Fallible, Fault, ISSUE_DELETED, lacks_access, promptly},
     probe::{answer_probe, is_probe},
     roster::{Roster, Speaker},
     watches::is_pattern,
+};
+pub use self::{
+    doctor::{ForgeCheck, check_forge},
+    trigger_doctor::check_forge_triggers,
 };

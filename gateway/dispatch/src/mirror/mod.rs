@@ -29,6 +29,7 @@ mod service;
 mod summons;
 mod threads;
 pub(crate) mod tools;
+pub(crate) mod triggers;
 mod verify;
 mod waits;
 

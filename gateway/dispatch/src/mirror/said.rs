@@ -22,6 +22,8 @@ pub(super) struct Said {
     pub(super) source: String,
     /// A review has its body, then its line comments. All else has one part.
     pub(super) parts: Vec<Part>,
+    /// Whether it is a review with that verdict.
+    pub(super) requests_changes: bool,
 }
 
 pub(super) struct Part {
@@ -66,15 +68,12 @@ impl Said {
     /// The review's body alone. Push its line comments onto [`Said::parts`].
     pub(super) fn review(speaker: Speaker, review: &Review) -> Self {
         let source = source("review", review.id, review.created_at);
-        Self::of(
-            Kind::Review,
-            speaker,
-            Part { source, comment: None, lead: String::new(), line: None, text: review.body.clone() },
-        )
+        let part = Part { source, comment: None, lead: String::new(), line: None, text: review.body.clone() };
+        Self { requests_changes: review.requests_changes, ..Self::of(Kind::Review, speaker, part) }
     }
 
     pub(super) fn of(kind: Kind, speaker: Speaker, part: Part) -> Self {
-        Self { kind, speaker, source: part.source.clone(), parts: vec![part] }
+        Self { kind, speaker, source: part.source.clone(), parts: vec![part], requests_changes: false }
     }
 
     /// All of it, as a briefing gives it.

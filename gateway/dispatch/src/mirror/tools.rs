@@ -25,6 +25,7 @@ use super::{
     review::{Conclusion, QueuedReview, ReviewOutcome},
     review_draft::{Draft, Remark},
     service::Mirror,
+    triggers,
 };
 use crate::{
     config::Config,
@@ -68,6 +69,13 @@ pub(crate) fn tools(config: &Config, thread: &Thread) -> Vec<Tool> {
             &[],
             json!({ "number": { "type": "integer" } }),
         ));
+        tools.push(tool(
+            "read_checks",
+            "Gives the CI checks on a pull request's newest commit, with the telling part of each failed job's log: \
+             this thread's pull request, or the one with this number.",
+            &[],
+            json!({ "number": { "type": "integer" } }),
+        ));
         let line = json!({
             "type": "object", "required": ["path", "line", "text"],
             "properties": {
@@ -106,6 +114,7 @@ pub(crate) async fn call(turn: &LiveTurn, name: &str, arguments: Map<String, Val
             turn.run.on_forge(async { read_issue::read(turn, mirror, read(turn, arguments)?).await }).await
         }
         "read_pull_request" => turn.run.on_forge(read_pull_request(turn, mirror, arguments)).await,
+        "read_checks" => turn.run.on_forge(read_checks(turn, mirror, arguments)).await,
         "review" => turn.run.on_forge(review(turn, mirror, arguments)).await,
         _ => return None,
     };
@@ -206,16 +215,18 @@ async fn find_pull(turn: &LiveTurn, mirror: &Mirror, number: Option<u64>) -> Fal
     })
 }
 
-async fn read_pull_request(
+/// The arguments of a tool that reads a pull request.
+#[derive(Deserialize)]
+struct PullArguments {
+    number: Option<u64>,
+}
+
+/// A pull request that the task may read, whether a stranger's text is behind it, and the ledger's copy of its text.
+async fn readable_pull(
     turn: &LiveTurn,
     mirror: &Mirror,
-    arguments: Map<String, Value>,
-) -> Fallible<String> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        number: Option<u64>,
-    }
-    let number = read::<Arguments>(turn, arguments)?.number;
+    number: Option<u64>,
+) -> Fallible<(Pull, bool, Option<Opening>)> {
     let pull = find_pull(turn, mirror, number).await?;
     let (roster, item) = (mirror.forge.roster().await?, pull.item.clone());
     let known = mirror.store.read(move |tx| match tx.thread_by_item(&item)? {
@@ -227,6 +238,22 @@ async fn read_pull_request(
     if untrusted && !turn.task.terms.untrusted {
         return Err(invalid("a stranger's text is behind that pull request; a person can summon you there"));
     }
+    Ok((pull, untrusted, copy))
+}
+
+async fn read_checks(turn: &LiveTurn, mirror: &Mirror, arguments: Map<String, Value>) -> Fallible<String> {
+    let PullArguments { number } = read(turn, arguments)?;
+    triggers::report(mirror, &readable_pull(turn, mirror, number).await?.0).await
+}
+
+async fn read_pull_request(
+    turn: &LiveTurn,
+    mirror: &Mirror,
+    arguments: Map<String, Value>,
+) -> Fallible<String> {
+    let PullArguments { number } = read(turn, arguments)?;
+    let (pull, untrusted, copy) = readable_pull(turn, mirror, number).await?;
+    let roster = mirror.forge.roster().await?;
     let opening = copy.unwrap_or_else(|| {
         Opening::new(&pull.user.login, pull.title.clone(), Marker::strip(&pull.body).to_owned(), false)
     });

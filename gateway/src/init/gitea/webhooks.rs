@@ -80,5 +80,6 @@ fn target(hook: &Hook) -> &str {
 fn is_whole(hook: &Hook) -> bool {
     hook.active
         && hook.missing_events().is_empty()
+        && hook.missing_trigger_events().is_empty()
         && hook.config.get("content_type").is_some_and(|kind| kind == "json")
 }

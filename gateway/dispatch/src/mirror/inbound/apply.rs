@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use hopgate_forge_mirror::{
     Command, commands,
-    model::{Issue, IssueState},
+    model::{Issue, IssueState, Labeling},
 };
 use hopgate_ledger::{AuditEntry, AuditKind, RepoId, Thread, Tx, forge::Opening, now};
 use hopgate_tasks::{
@@ -22,8 +22,10 @@ use super::{
     clock::{self, Timing, Written},
     event::{Assigned, IssueEvent},
     facts::Facts,
+    label,
     mention::Mention,
     requester::Requester,
+    review_trigger,
 };
 use crate::{
     config::Config,
@@ -102,7 +104,7 @@ fn is_worth_a_write(config: &Config, event: &IssueEvent) -> bool {
     let IssueEvent::Said(said, _) = event else { return true };
     match said.speaker {
         Speaker::Person(_) | Speaker::Agent(_) => true,
-        Speaker::Stranger => adds_a_request(config, "", said),
+        Speaker::Stranger => said.requests_changes || adds_a_request(config, "", said),
         Speaker::Gateway => false,
     }
 }
@@ -122,6 +124,7 @@ impl Handler<'_> {
     fn handle(&self, tx: &mut Tx, event: &IssueEvent) -> Result<()> {
         match event {
             IssueEvent::Said(said, _) if said.speaker == Speaker::Stranger => {
+                review_trigger::skip_stranger(self.rules, tx, &self.batch.issue, said)?;
                 Ok(said.parts.iter().try_for_each(|part| tx.mark_processed(&part.source, "").map(drop))?)
             }
             IssueEvent::Said(said, written) if tx.processed(&said.source)?.is_none() => {
@@ -145,6 +148,7 @@ impl Handler<'_> {
             {
                 self.assign(tx, assigned)
             }
+            IssueEvent::Labeled(by, labeling) => self.label(tx, by, labeling),
             IssueEvent::Closed { source, by } if tx.mark_processed(source, "")? => self.close(tx, by),
             IssueEvent::Touched { comment, how, by } => {
                 if let Some(thread) = tx.thread_by_item(&self.batch.issue.item)? {
@@ -248,6 +252,18 @@ impl Handler<'_> {
         self.as_speaker(tx, by, *written, |requester, tx| {
             requester.summon(tx, source, Request::new(agent, task).into())
         })
+    }
+
+    fn label(&self, tx: &mut Tx, by: &Speaker, labeling: &Labeling) -> Result<()> {
+        let issue = &self.batch.issue;
+        if !tx.mark_processed(&label::source_of(labeling), "")?
+            || !label::counts(self.rules, tx, issue, labeling, by.is_person())?
+        {
+            return Ok(());
+        }
+        let has_copy = tx.thread_by_item(&issue.item)?.is_some();
+        let written = if labeling.at_opening { Written::AtOpening } else { Written::At(labeling.act.at) };
+        self.as_speaker(tx, by, written, |person, tx| label::handle(person, tx, labeling, has_copy))
     }
 
     /// Takes over the issue's present text, and tells the sessions that were briefed with the old one.

@@ -10,7 +10,7 @@ use hopgate_tasks::{
 };
 
 use super::{requester::Requester, start_over, steering, suggestions::request_apply, update::request_update};
-use crate::mirror::outgoing::state_of;
+use crate::mirror::{outgoing::state_of, triggers::vouch};
 
 const MOST_LISTED: usize = 30;
 
@@ -18,6 +18,10 @@ pub(super) fn run_command(person: &Requester<'_>, tx: &mut Tx, command: &Command
     let (rules, thread, by) = (person.rules, person.thread, person.name());
     let nothing = |what: &str| Err(Error::WrongState(format!("this thread has no task {what}")));
     match command {
+        Command::Continue if vouch(rules, tx, person.here)? => {
+            control::release(rules, tx, thread, by)?;
+            person.tell(tx, "Triggers now act on this pull request, and on what is pushed to it later.")
+        }
         Command::Continue if control::release(rules, tx, thread, by)?.is_empty() => {
             person.tell(tx, "The hop count is reset. This thread has no task that is held.")
         }

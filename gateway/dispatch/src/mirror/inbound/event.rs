@@ -1,5 +1,7 @@
 //! What was done on an issue, with each account resolved to a speaker, whether a webhook or a poll found it.
 
+use hopgate_forge_mirror::model::Labeling;
+
 use super::clock::Written;
 use crate::{
     forge::Speaker,
@@ -16,6 +18,8 @@ pub(super) enum IssueEvent {
     /// A person has changed the issue's own text.
     Revised,
     Assigned(Assigned),
+    /// A label that a trigger waits for was put on.
+    Labeled(Speaker, Labeling),
     /// It was closed, and not by a merge.
     Closed {
         source: String,
@@ -47,7 +51,7 @@ impl IssueEvent {
             Self::Said(said, _) | Self::Edited { now: said, .. } => Some(&said.source),
             Self::Assigned(assigned) => Some(&assigned.source),
             Self::Closed { source, .. } => Some(source),
-            Self::Revised | Self::Touched { .. } => None,
+            Self::Revised | Self::Labeled(..) | Self::Touched { .. } => None,
         }
     }
 
@@ -57,6 +61,7 @@ impl IssueEvent {
             Self::Said(Said { speaker: by, .. }, written) | Self::Assigned(Assigned { by, written, .. }) => {
                 by.is_person() && matches!(written, Written::At(_))
             }
+            Self::Labeled(by, _) => by.is_person(),
             Self::Edited { .. } | Self::Closed { .. } | Self::Revised | Self::Touched { .. } => false,
         }
     }

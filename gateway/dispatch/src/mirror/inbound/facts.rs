@@ -31,7 +31,7 @@ impl Facts {
         let (config, client, repo) = (mirror.store.config(), mirror.forge.client(), &issue.item.repo);
         let (mut facts, mut bases, mut asks) = (Self::default(), Vec::new(), false);
         for event in events {
-            asks |= matches!(event, IssueEvent::Assigned(_));
+            asks |= matches!(event, IssueEvent::Assigned(_) | IssueEvent::Labeled(..));
             let IssueEvent::Said(said, _) = event else { continue };
             for part in said.parts.iter().filter(|_| said.speaker.is_person()) {
                 asks |= part.text.contains('@');

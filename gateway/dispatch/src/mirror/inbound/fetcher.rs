@@ -9,6 +9,7 @@ use hopgate_forge_mirror::model::{Activity, Assignment, Comment, Edited, Issue, 
 use super::{
     clock::Written,
     event::{Assigned, IssueEvent},
+    label,
 };
 use crate::{
     forge::{Fallible, Roster},
@@ -70,6 +71,12 @@ impl ActivityFetcher<'_> {
                 }
                 Activity::Assigned(assignment) => events.extend(self.assignment(&assignment, false).await?),
                 Activity::ReviewRequested(request) => events.extend(self.assignment(&request, true).await?),
+                Activity::Labeled(labeling) => {
+                    let config = self.mirror.store.config();
+                    if !label::triggers_for(&config.rules, &issue.item.repo, &labeling.label).is_empty() {
+                        events.push(IssueEvent::Labeled(roster.speaker(&labeling.act.by, ""), labeling));
+                    }
+                }
                 Activity::Closed(act) => {
                     let by = roster.speaker(&act.by, "");
                     events.extend(

@@ -64,7 +64,7 @@ impl Requester<'_> {
     }
 
     /// A loop that only waits to merge would keep feedback on its pull request in the queue.
-    fn interrupt_merge(&self, tx: &mut Tx, workflow: &str) -> Result<()> {
+    pub(super) fn interrupt_merge(&self, tx: &mut Tx, workflow: &str) -> Result<()> {
         for task in tx.open_thread_tasks(self.thread)? {
             let has_published = task.next.pull.is_some() && task.outcome != Some(Outcome::Question);
             let has_begun =

@@ -152,6 +152,7 @@ async fn last_request<'a>(
         IssueEvent::Said(..)
         | IssueEvent::Edited { .. }
         | IssueEvent::Revised
+        | IssueEvent::Labeled(..)
         | IssueEvent::Closed { .. }
         | IssueEvent::Touched { .. } => None,
     }))

@@ -15,12 +15,15 @@ mod facts;
 mod fetcher;
 mod hint;
 mod mention;
+mod label;
+mod look;
 mod mention_limit;
 mod missed;
 mod old_entries;
 mod poller;
 mod receive;
 mod requester;
+mod review_trigger;
 mod start_over;
 mod suggestions;
 mod steering;
@@ -31,6 +34,7 @@ mod webhook;
 pub(crate) use self::{
     deliver::deliver,
     entry::LANE,
+    look::deliver_look,
     poller::{keep_polling, watch},
     receive::receive,
 };

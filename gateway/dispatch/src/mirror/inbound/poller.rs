@@ -15,7 +15,15 @@ use super::{
     entry::{Incoming, lane},
     old_entries,
 };
-use crate::{forge::Fallible, mirror::service::Mirror, settings::ForgeSettings, store::Store};
+use crate::{
+    forge::Fallible,
+    mirror::{
+        service::Mirror,
+        triggers::{Look, looks_at},
+    },
+    settings::ForgeSettings,
+    store::Store,
+};
 
 /// Notes from when each newly configured repository counts, and forgets those that are gone.
 pub(crate) async fn watch(store: &Store, settings: &ForgeSettings) -> Result<()> {
@@ -68,11 +76,15 @@ async fn poll(mirror: &Mirror, watch: &Watch, skew: TimeDelta) -> Fallible<()> {
     let since = on_forge_clock(watch.since.max(watch.polled - overlap), skew).trunc_subsecs(0);
     let roster = mirror.forge.roster().await?;
     let may_summon = |user: &User, text: &str| roster.speaker(user, text).name().is_some();
-    let mut entries = Vec::new();
+    let (mut entries, mut looks) = (Vec::new(), Vec::new());
     for (name, repo) in mirror.forge.covered_by(&watch.name).await? {
         let name = mirror.ledger_name(repo.id, &watch.name, name).await?;
         // Also a quiet repository gets its id recorded, so that a successor is told from it.
         claim(mirror, &name, repo.id).await?;
+        // Neither a check nor a push to its base moves a pull request's time.
+        if repo.has_pulls && !looks_at(&mirror.store.config().rules, &name).is_empty() {
+            looks.push(Look::Repo(name.clone()));
+        }
         let changed = client.changed_since(&name, since, &may_summon).await?;
         entries.extend(
             changed.into_iter().map(|item| (lane(repo.id, &item), Incoming::CatchUp { item, since })),
@@ -86,6 +98,7 @@ async fn poll(mirror: &Mirror, watch: &Watch, skew: TimeDelta) -> Fallible<()> {
                 tx.enqueue(lane, entry)?;
             }
         }
+        looks.iter().try_for_each(|look| look.store(tx))?;
         Ok(tx.set_polled(&name, began)?)
     });
     Ok(stored.await?)

@@ -4,7 +4,7 @@
 //! delivery again.
 
 use hopgate_forge_mirror::model::{ForgeEvent, ItemChange, ItemEvent};
-use hopgate_tasks::Result;
+use hopgate_tasks::{Result, triggers::TriggerKind};
 
 use super::entry::{Incoming, lane};
 use crate::{forge::Roster, mirror::service::Mirror};
@@ -12,6 +12,11 @@ use crate::{forge::Roster, mirror::service::Mirror};
 /// Returns once the event is stored, with its secrets masked.
 pub(crate) async fn receive(mirror: &Mirror, mut event: Box<ItemEvent>) -> Result<()> {
     if mirror.forge.last_roster().is_some_and(|roster| is_own_comment(&roster, &event)) {
+        return Ok(());
+    }
+    let has_label_trigger =
+        || mirror.store.config().rules.triggers.iter().any(|it| it.on == TriggerKind::Label);
+    if matches!(event.change, ItemChange::Labeled) && !has_label_trigger() {
         return Ok(());
     }
     let mask = |text: &mut String| *text = mirror.store.mask(text);
@@ -36,7 +41,9 @@ fn is_own_comment(roster: &Roster, event: &ItemEvent) -> bool {
             (roster.is_system(&event.sender) || event.sender == comment.user)
                 && roster.marker(&comment.user, &comment.body).is_some()
         }
-        ItemChange::Closed | ItemChange::ReviewRequested => roster.is_system(&event.sender),
+        ItemChange::Closed | ItemChange::ReviewRequested | ItemChange::Labeled => {
+            roster.is_system(&event.sender)
+        }
         ItemChange::Opened
         | ItemChange::Edited { .. }
         | ItemChange::Assigned

@@ -6,7 +6,7 @@ use hopgate_tasks::{Request, Result, admission, lifecycle::LONGEST_SAID, text};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{commands::run_command, hint, mention::Mention, requester::Requester};
+use super::{commands::run_command, hint, mention::Mention, requester::Requester, review_trigger};
 use crate::mirror::{
     comment_record::CommentAction,
     said::{Kind, Part, Said},
@@ -49,7 +49,8 @@ pub(super) fn handle(requester: &Requester<'_>, tx: &mut Tx, said: &Said) -> Res
             let done = run_command(requester, tx, command);
             requester.report_refusal(tx, done)?;
         }
-        if mentions.is_empty() && found_commands.is_empty() {
+        let is_feedback = review_trigger::handle(requester, tx, said, &mut mentions)?;
+        if mentions.is_empty() && found_commands.is_empty() && !is_feedback {
             match (asking.as_slice(), said.kind) {
                 // With one question open, a person's next words to nobody in particular are its answer.
                 ([only], Kind::Comment) if !said.text().starts_with('@') => {
@@ -58,6 +59,8 @@ pub(super) fn handle(requester: &Requester<'_>, tx: &mut Tx, said: &Said) -> Res
                 _ => said.parts.iter().try_for_each(|part| hint::give(requester, tx, &part.text))?,
             }
         }
+    } else {
+        review_trigger::handle(requester, tx, said, &mut mentions)?;
     }
     if said.speaker.agent().is_some() {
         // An agent controls nothing, but it may add to a task as it may ask for one: as a hop.

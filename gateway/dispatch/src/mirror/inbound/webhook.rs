@@ -3,6 +3,7 @@
 //! Invariant: with the roster cached, a mention in a known repository works while the forge's API is out of reach.
 
 use hopgate_forge_mirror::model::{Comment, Issue, ItemChange, ItemEvent};
+use hopgate_tasks::triggers::TriggerKind;
 
 use super::{
     apply::Batch,
@@ -62,6 +63,7 @@ async fn events_of(
     let (sender, actor) = (&event.sender, roster.speaker(&event.sender, ""));
     let touched =
         |comment: &Comment, how| IssueEvent::Touched { comment: comment.id, how, by: sender.login.clone() };
+    let has = |kind| mirror.store.config().rules.triggers_on(kind, &issue.item.repo).next().is_some();
     Ok(match &event.change {
         ItemChange::Opened => {
             let said = Said::opening(roster.speaker(sender, &issue.body), issue, generation);
@@ -85,6 +87,18 @@ async fn events_of(
             events
         }
         ItemChange::Reviewed | ItemChange::ReviewRequested | ItemChange::Closed if actor.name().is_some() => {
+            fetcher.behind(event, watched_since(mirror, watch).await?).await?
+        }
+        ItemChange::Labeled if has(TriggerKind::Label) => {
+            let mut events = fetcher.behind(event, watched_since(mirror, watch).await?).await?;
+            // The webhook's copy of the issue is what the labeler saw.
+            if !events.is_empty() && actor.is_person() {
+                events.insert(0, IssueEvent::Revised);
+            }
+            events
+        }
+        // Only so that the trigger can say why it did not fire.
+        ItemChange::Reviewed if actor == Speaker::Stranger && has(TriggerKind::ChangesRequested) => {
             fetcher.behind(event, watched_since(mirror, watch).await?).await?
         }
         ItemChange::Edited { from } if roster.speaker(sender, &issue.body).is_person() => {

@@ -10,6 +10,7 @@ mod issue;
 mod line_answers;
 mod poster;
 mod review;
+mod review_trigger;
 mod steps;
 
 pub(crate) use self::deliver::deliver;

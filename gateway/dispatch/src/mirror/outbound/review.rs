@@ -14,6 +14,7 @@ use serde_json::json;
 use super::{
     attempt::{LANDING_TIME, attempt, wait_for_landing},
     poster::Poster,
+    review_trigger,
 };
 use crate::{
     forge::{Fallible, Fault, Speaker, lacks_access},
@@ -37,7 +38,10 @@ pub(super) async fn deliver(poster: &Poster<'_>, review: &QueuedReview, attempts
         return record_refusal(poster, review, "its pull request was deleted").await;
     }
     match find_or_send(poster, review, attempts).await {
-        Ok(posted) => record(poster, review, &posted).await,
+        Ok(posted) => {
+            review_trigger::posted(poster.mirror, review).await?;
+            record(poster, review, &posted).await
+        }
         Err(Fault::Extra { error, .. }) => record_refusal(poster, review, &error.to_string()).await,
         Err(fault) => Err(fault),
     }
