@@ -19,6 +19,7 @@ mod dashboard;
 mod data_folder;
 mod directory;
 mod doctor;
+mod dsse;
 mod error;
 mod init;
 mod mcp;

@@ -5,14 +5,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const FILE_SIZE: u64 = 1 << 20;
-
 /// A small text file as editors save it: UTF-8 or UTF-16, with or without a BOM, with any line ends.
 pub(crate) fn read_text(path: &Path) -> std::io::Result<String> {
+    read_text_within(path, 1)
+}
+
+/// Like [`read_text`], for a file of up to so many MiB.
+pub(crate) fn read_text_within(path: &Path, mib: u64) -> std::io::Result<String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(FILE_SIZE + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > FILE_SIZE {
-        return Err(Error::other("it is larger than 1 MiB"));
+    std::fs::File::open(path)?.take((mib << 20) + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > mib << 20 {
+        return Err(Error::other(format!("it is larger than {mib} MiB")));
     }
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     if is_malformed {

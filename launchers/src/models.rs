@@ -12,10 +12,15 @@ use crate::{AgentSpec, Payer, endpoint::Endpoint, readers::Fields, table::plan::
 const MAX_LIST: usize = 8 << 20;
 
 impl AgentSpec {
+    /// The model that a turn asks for unless its request names one. `None` leaves the choice to the CLI.
+    pub fn usual_model(&self) -> Option<&str> {
+        let is_keyed = matches!(self.payer(), Payer::Key | Payer::Variable(_) | Payer::Nobody);
+        self.model.as_deref().or(self.default_model().filter(|_| is_keyed))
+    }
+
     /// The model that its turns would ask for by default, if the server lists its models and not that one.
     pub async fn unlisted_default_model(&self) -> Option<&str> {
-        let is_keyed = matches!(self.payer(), Payer::Key | Payer::Variable(_) | Payer::Nobody);
-        let model = self.default_model().filter(|_| is_keyed && self.model.is_none())?;
+        let model = self.usual_model().filter(|_| self.model.is_none())?;
         let endpoint = Endpoint::of(self)?;
         let answer = endpoint.send(endpoint.list_models(None)?, drop).await.ok()?;
         let body = Limited::new(reqwest::Body::from(answer), MAX_LIST).collect().await.ok()?;

@@ -27,7 +27,7 @@ async fn the_example_pipeline_plans_generates_in_parallel_reviews_tests_and_merg
         .configure(&example)
         .cli(&["config", "check"])
         .await
-        .ends(0, &["second-opinion, ship, build"]);
+        .ends(0, &["second-opinion, ship, best-of, build"]);
     let with_fakes = ["claude", "codex"]
         .iter()
         .fold(example, |config, name| config.replace(&format!("[agents.{name}]"), &scripted(name, &script)));

@@ -1,5 +1,6 @@
 //! The repository's own check in the review loop and in a pipeline.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::json;
 
 use super::{
@@ -28,6 +29,13 @@ async fn the_loop_runs_the_repositorys_check_and_merges_on_it_unless_it_is_given
     given.ends(0, &["Round 1: the check passed"]);
     let pull = the_pull(&forge).await;
     assert!(pull["body"].as_str().unwrap().contains("The command is `test -s greeting.txt`"), "{pull}");
+    // The receipt has the review, which came after the check.
+    let envelope = crate::changes::receipts::attached(&forge, &pull).await;
+    let envelope: serde_json::Value = serde_json::from_slice(&envelope).unwrap();
+    let said = STANDARD.decode(envelope["payload"].as_str().unwrap()).unwrap();
+    let said: serde_json::Value = serde_json::from_slice(&said).unwrap();
+    assert_eq!(said["subject"][0]["digest"]["gitCommit"], pull["head"]["sha"]);
+    assert_eq!(said["predicate"]["agents"].as_array().unwrap().len(), 2, "{said}");
     let path = format!("/repos/{}/pulls/{}", forge.repo, pull["number"]);
     forge.api("alice", "PATCH", &path, json!({ "state": "closed" })).await;
 
@@ -39,20 +47,25 @@ async fn the_loop_runs_the_repositorys_check_and_merges_on_it_unless_it_is_given
 
 #[tokio::test]
 async fn a_pipelines_step_is_checked_and_sent_back() {
-    let writer = scripted("writer", "test -e greeting.txt && echo world >greeting.txt || echo hello >greeting.txt");
+    let writer =
+        scripted("writer", "test -e greeting.txt && echo world >greeting.txt || echo hello >greeting.txt");
     let flow = "[workflows.flow]\nkind = 'pipeline'\n\
         steps = [{ name = 'write', agent = 'writer' }, { name = 'read', agent = 'reader', needs = ['write'] }]\n";
-    let rude = scripted("boor", "echo go away >greeting.txt") + "[workflows.rude]\nkind = 'parallel'\nagents = ['boor']\n";
+    let rude = scripted("boor", "echo go away >greeting.txt")
+        + "[workflows.rude]\nkind = 'parallel'\nagents = ['boor']\n";
     let project = Project::local(&(writer + &rude + &scripted("reader", "cat greeting.txt") + flow)).await;
     add_check(&project).await;
     let Project { mut gateway, checkout } = project;
     gateway.serve().await;
 
-    let task = gateway.agent("flow").send(Message::new("Greet").meta("repo", checkout.to_str().unwrap())).await;
+    let task =
+        gateway.agent("flow").send(Message::new("Greet").meta("repo", checkout.to_str().unwrap())).await;
     assert!(task.answer().contains("world"), "{task:?}");
     let step = gateway.agent("writer").tasks().await.remove(0);
     assert_eq!((&step.meta("check")["head"], &step.meta("usage")["turns"]), (&json!("passed"), &json!(2)));
 
     let stubborn = Message::new("Be rude").meta("repo", checkout.to_str().unwrap());
-    assert!(gateway.agent("rude").send(stubborn).await.answer().contains("The gateway adds: The check failed"));
+    assert!(
+        gateway.agent("rude").send(stubborn).await.answer().contains("The gateway adds: The check failed")
+    );
 }

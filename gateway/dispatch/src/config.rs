@@ -9,7 +9,10 @@ use hopgate_tasks::{Error, Result, Rules, rights, text};
 
 use crate::{
     forge::Connection,
-    settings::{Agent, Cleanup, EnvironmentSettings, MemorySettings, NodeSettings, Pusher, RepoSettings},
+    settings::{
+        Agent, Cleanup, EnvironmentSettings, MemorySettings, NodeSettings, Pusher, ReceiptSigner,
+        RepoSettings,
+    },
 };
 
 pub(crate) struct Config {
@@ -27,6 +30,7 @@ pub(crate) struct Config {
     pub(crate) node: NodeSettings,
     pub(crate) cleanup: Cleanup,
     pub(crate) pusher: Option<Arc<dyn Pusher>>,
+    pub(crate) receipt_signer: Option<Arc<dyn ReceiptSigner>>,
     pub(crate) approval_notifier: Vec<String>,
 }
 

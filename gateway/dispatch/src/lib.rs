@@ -25,6 +25,7 @@ mod metrics;
 mod mirror;
 mod node;
 mod push;
+mod receipt;
 mod runtime;
 mod settings;
 mod shell;
@@ -67,7 +68,7 @@ pub use hopgate_tasks::{
 pub use memory::*;
 pub use settings::{
     Agent, Cleanup, EnvironmentSettings, ForgeSettings, McpServer, MemorySettings, NodeSettings, Pusher,
-    RepoSettings, Settings, Workflow, WorkflowKind,
+    RECEIPT_PREDICATE_TYPE, ReceiptSigner, RepoSettings, Settings, Workflow, WorkflowKind,
 };
 pub use snapshot::Snapshot;
 pub use streams::Updates;

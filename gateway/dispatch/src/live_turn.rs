@@ -18,6 +18,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{runtime::Run, store::Store, streams::Streams, sync::lock};
 
+/// Starts the words in which a connection is proposed and audited. `HOST:PORT` follows.
+pub(crate) const CONNECT_TO: &str = "Connect to ";
+
 pub(crate) struct LiveTurn {
     pub(crate) store: Store,
     pub(crate) streams: Streams,
@@ -146,7 +149,7 @@ impl Host for LiveTurn {
                 if let Some(known) = lock(&self.hosts).get(&target) {
                     return known.clone();
                 }
-                let summary = format!("Connect to {}", text::line(&target, 300));
+                let summary = format!("{CONNECT_TO}{}", text::line(&target, 300));
                 let verdict = self
                     .permit(Proposal::new("egress", json!({ "host": host, "port": port }), summary))
                     .await;

@@ -109,6 +109,7 @@ impl Parts {
             node: settings.node,
             cleanup: settings.cleanup,
             pusher: settings.pusher,
+            receipt_signer: settings.receipt_signer,
             approval_notifier: settings.approval_notifier,
         }
     }

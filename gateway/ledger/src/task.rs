@@ -1,10 +1,10 @@
 //! A task's row and the words in it.
 
-use crate::checks::CheckSummary;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::{
+    checks::CheckSummary,
     course::{Handoff, Steer, Stint},
     spent::Spent,
     task_note::TaskNote,
@@ -156,6 +156,9 @@ pub struct Next {
     /// What the gateway has done with its changes, for its last status.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub report: String,
+    /// For a contest, the task of the entry whose change it takes as its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<String>,
     /// The last event that a reply in the thread already covers.
     pub replied: u64,
     /// What its readers should know afterwards, oldest first.

@@ -147,6 +147,9 @@ pub struct Terms {
     pub seat: Option<String>,
     /// Whether its changes are committed and not pushed, as the review loop's are before approval.
     pub keep_local: bool,
+    /// Whether it is a contest's entry. It then works on a private branch, which its `seat` names.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_entry: bool,
     /// Whether it merges the base into the thread's branch, as `/hopgate update` asks.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub update: bool,

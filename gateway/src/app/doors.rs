@@ -19,6 +19,7 @@ use crate::{
     auth::{Authenticator, BuiltIn},
     config::{ClientConfig, Config},
     directory::Directory,
+    dsse,
     outbound::Outbound,
     state::{Gateway, ReloadRequest},
 };
@@ -34,6 +35,7 @@ pub(super) struct Plan {
     config: Config,
     admin_token: SecretString,
     outbound: Arc<Outbound>,
+    receipt_signer: Arc<dsse::Signer>,
 }
 
 impl Plan {
@@ -44,7 +46,9 @@ impl Plan {
         let mut settings = std::mem::take(&mut config.settings);
         settings.secrets.push(admin_token.clone());
         settings.pusher = Some(Arc::new(Pusher(Arc::clone(&outbound))));
-        Ok((Self { config, admin_token, outbound }, settings))
+        let receipt_signer = Arc::<dsse::Signer>::default();
+        settings.receipt_signer = Some(receipt_signer.clone());
+        Ok((Self { config, admin_token, outbound, receipt_signer }, settings))
     }
 
     /// `before` is the gateway that a reload replaces. It is left as it is.
@@ -55,7 +59,7 @@ impl Plan {
         reloads: mpsc::Sender<ReloadRequest>,
         before: Option<&Gateway>,
     ) -> anyhow::Result<Doors> {
-        let Self { mut config, admin_token, outbound } = self;
+        let Self { mut config, admin_token, outbound, receipt_signer } = self;
         let mut key = config.data_folder.signing_key()?;
         if dispatcher.is_shared() {
             let agreed = dispatcher.shared_value("signing key", hex::encode(key)).await?;
@@ -65,6 +69,7 @@ impl Plan {
         let url = public_url.map_or_else(|| local_url(address), |url| url.base().to_owned());
         let built_in = BuiltIn::new(&key, url.clone(), public_url.is_some(), config.token_lifetime)?;
         let signer = built_in.card_signer();
+        receipt_signer.set_key(built_in.jwk.common.key_id.as_deref().unwrap_or_default(), &key)?;
         config.clients.push(ClientConfig::admin(admin_token.clone(), &config.clients));
         let auth = Authenticator::new(
             config.clients,

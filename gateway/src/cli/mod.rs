@@ -8,6 +8,7 @@ mod global;
 mod manual;
 mod memory;
 mod output;
+mod receipt;
 mod reload;
 mod review_loop;
 mod send;
@@ -85,6 +86,9 @@ enum Command {
     Triggers(triggers::Triggers),
     /// Add, list, search and forget what agents remember across threads
     Memory(memory::Memory),
+    /// Verify the gateway's signed statement of what it checked on a commit
+    #[command(subcommand)]
+    Receipt(receipt::Receipt),
     /// Try the sandbox, each agent and the forge, and name the fix for what fails
     Doctor {
         /// Also run a real turn and its resume with these agents, or with all. This spends tokens
@@ -134,6 +138,7 @@ impl Cli {
                 | Command::Completions { .. }
                 | Command::Man
                 | Command::Config(ConfigCommand::Schema)
+                | Command::Receipt(_)
         );
         if !needs_none && global.config.is_none() && global.url.is_none() && Path::new(USUAL_FILE).exists() {
             eprintln!("warning: ./{USUAL_FILE} is not read; name it with --config or HOPGATE_CONFIG");
@@ -157,6 +162,7 @@ impl Cli {
             }
             Command::Env(env) => env.run(&global).await,
             Command::Triggers(triggers) => triggers.run(&global).await,
+            Command::Receipt(receipt) => receipt.run(global.json),
             Command::Memory(memory) => memory.run(&global).await,
             Command::Init(init) => {
                 init.run(global.config.as_deref(), global.data_dir.as_deref(), global.json).await

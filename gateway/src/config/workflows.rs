@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hopgate_dispatch::{Workflow, WorkflowKind};
-use hopgate_workflows::{Graph, LoopSettings, StepSpec};
+use hopgate_workflows::{Contest, Graph, LoopSettings, StepSpec};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -26,6 +26,7 @@ enum Kind {
     Consensus,
     Pipeline,
     ReviewLoop,
+    Contest,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -36,6 +37,7 @@ pub(super) struct WorkflowTable {
     description: Option<String>,
     agents: Option<List<Name>>,
     synthesizer: Option<Name>,
+    judge: Option<Name>,
     quorum: Option<usize>,
     steps: Option<Vec<StepTable>>,
     read_only: Option<bool>,
@@ -126,6 +128,7 @@ fn describe(kind: Kind, agents: &[&str]) -> String {
         Kind::Parallel => "Asks each agent and returns every answer",
         Kind::Consensus => "Asks several agents and joins their answers into one",
         Kind::Pipeline => "Runs a pipeline of steps",
+        Kind::Contest => "Has several agents make a change, and keeps the best",
         Kind::ReviewLoop => "Plans, implements and reviews a change, and opens its pull request",
     };
     format!("{does} ({}).", agents.join(", "))
@@ -145,6 +148,12 @@ impl WorkflowTable {
             }
             Kind::Pipeline => {
                 Graph::pipeline(self.steps.take().into_iter().flatten().map(Into::into).collect())
+            }
+            Kind::Contest => {
+                let contest = Contest::new(agents(), self.judge.take().map(|judge| judge.0));
+                return self.unless_a_key_is_left(WorkflowKind::Contest(
+                    contest.map_err(|error| error.to_string())?,
+                ));
             }
             Kind::ReviewLoop => {
                 let settings = self.loop_settings();
@@ -178,7 +187,7 @@ impl WorkflowTable {
         macro_rules! given {
             ($($key:ident)*) => { [$((stringify!($key), self.$key.is_some())),*] };
         }
-        let keys = given!(agents synthesizer quorum steps read_only planner implementer reviewer models efforts base
+        let keys = given!(agents synthesizer judge quorum steps read_only planner implementer reviewer models efforts base
             skip_plan_review max_plan_rounds max_rounds pr_review merge check wait_for_checks);
         match keys.iter().find(|(_, given)| *given) {
             Some((key, _)) => Err(format!("`{key}` does nothing for this `kind`; take it out")),

@@ -23,12 +23,18 @@ pub fn retry(rules: &Rules, tx: &mut Tx, task: &Task, door: Door, mut origin: Or
             task.state
         )));
     }
+    if task.terms.is_entry {
+        return Err(Error::WrongState(
+            "an entry does not run without its contest; ask the contest again".into(),
+        ));
+    }
     let mut requests = tx.requests(&task.id)?.into_iter();
     let mut asked = requests.next().unwrap_or_default();
     for steer in requests.filter(|it| it.steers) {
         asked.text.extend(["\n\n", &steer.text]);
         asked.files.extend(steer.files);
     }
+
     let request = Request {
         door,
         files: asked.files,

@@ -76,13 +76,21 @@ pub fn canceled_note(task: &Task) -> String {
         }
         (None, Stage::Turn) => return task.next.report.clone(),
         (None, Stage::Merge | Stage::Merging) if task.next.push.is_none() => String::new(),
-        (None, Stage::Commit) => {
+        (None, Stage::Commit) if task.next.kept.is_none() => {
             "The task was canceled after its turn, so nothing of it is pushed. A retry brings its edits back."
                 .into()
         }
-        (None, Stage::Check | Stage::Push | Stage::Merge | Stage::Merging | Stage::Update | Stage::Apply | _) => {
-            "The task was canceled before its push, so nothing of it is pushed.".into()
-        }
+        (
+            None,
+            Stage::Commit
+            | Stage::Check
+            | Stage::Push
+            | Stage::Merge
+            | Stage::Merging
+            | Stage::Update
+            | Stage::Apply
+            | _,
+        ) => "The task was canceled before its push, so nothing of it is pushed.".into(),
     };
     format!("{} {ending}", task.next.report).trim().to_owned()
 }

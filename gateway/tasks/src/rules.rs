@@ -81,6 +81,8 @@ impl Rules {
 pub struct AgentRules {
     /// Its published name.
     pub name: String,
+    /// The model that its turns ask for by default.
+    pub model: Option<String>,
     /// What callers may ask it for by name.
     pub skills: Vec<Skill>,
     /// What it may spend in a day.

@@ -125,7 +125,8 @@ pub(crate) fn speak(rules: &Rules, tx: &mut Tx, task: &mut Task, through: u64) -
         || notes::on_output(task, after, through).next().is_some()
         || !matches!(task.outcome, Some(Outcome::Ok | Outcome::Approval))
         || tx.files_and_notes(&task.id, after, through)?.iter().any(is_output);
-    let said = is_worth_posting.then(|| {
+    // What is said in a thread briefs its agents, and no entry of a contest may learn of another.
+    let said = (is_worth_posting && !task.terms.is_entry).then(|| {
         let ending =
             if matches!(task.outcome, Some(Outcome::Ok | Outcome::Approval)) { "" } else { &task.note };
         format!("{}\n\n{ending}", reply.start).trim().to_owned()

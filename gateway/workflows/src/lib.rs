@@ -14,6 +14,7 @@
 //! # Ok::<(), hopgate_workflows::Invalid>(())
 //! ```
 
+mod contest;
 mod graph;
 mod markdown;
 mod protocol;
@@ -23,6 +24,7 @@ pub use hopgate_refs::Checks;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
+    contest::{Contest, ContestRun, Measured},
     graph::{Graph, GraphRun, StepSpec},
     protocol::{Answer, Ask, Change, Command, Effect, Event, Evidence, Pull},
     review::{
@@ -45,12 +47,19 @@ pub enum State {
     Graph(GraphRun),
     /// The review loop.
     Loop(Box<Loop>),
+    /// A contest.
+    Contest(ContestRun),
 }
 
 impl State {
     /// A graph of steps that has not started.
     pub fn graph(graph: Graph, request: &str) -> Self {
         Self::Graph(GraphRun::new(graph, request))
+    }
+
+    /// A contest that has not started.
+    pub fn contest(contest: Contest, request: &str) -> Self {
+        Self::Contest(ContestRun::new(contest, request))
     }
 
     /// A review loop that has not started.
@@ -64,5 +73,6 @@ pub fn step(state: &mut State, event: Event) -> Vec<Command> {
     match state {
         State::Graph(run) => run.step(event),
         State::Loop(run) => run.step(event),
+        State::Contest(run) => run.step(event),
     }
 }

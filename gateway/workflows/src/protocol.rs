@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::LoopSettings;
+use crate::{LoopSettings, Measured};
 
 /// How often a step is asked again after it was cut short, so that a step that kills the gateway ends.
 pub(crate) const MOST_RESTARTS: u32 = 3;
@@ -25,6 +25,8 @@ pub enum Command {
         /// Its Markdown.
         text: String,
     },
+    /// Put the change of the entry with this [`Measured::task`] on the thread's branch, once the workflow has finished.
+    Keep(String),
     /// Stop and ask a person, whose answer is [`Event::Resume`].
     Question(String),
     /// End the workflow's task.
@@ -52,13 +54,15 @@ pub struct Ask {
     pub prompt: String,
     /// Whether the workspace must stay as it is.
     pub read_only: bool,
+    /// Whether it is a contest's entry, which works on a private branch.
+    pub is_entry: bool,
     /// Replaces the agent's model.
     pub model: Option<String>,
     /// Replaces the agent's effort.
     pub effort: Option<String>,
 }
 
-/// Work of the review loop on git or the forge. Each is safe to repeat, and may end in [`Event::Failed`].
+/// Work of a workflow on git or the forge. Each is safe to repeat, and may end in [`Event::Failed`].
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
@@ -104,6 +108,11 @@ pub enum Effect {
         /// The squashed commit's subject.
         title: String,
     },
+    /// Measure a contest's entries. Ends in [`Event::Measured`].
+    Measure {
+        /// The [`Ask::seat`] of each.
+        seats: Vec<String>,
+    },
 }
 
 /// Something that has happened.
@@ -140,6 +149,8 @@ pub enum Event {
     Commented,
     /// The pull request is merged, with this person's approval.
     Merged(String),
+    /// A contest's entries, in the order of their seats.
+    Measured(Vec<Measured>),
     /// An [`Effect`] did not work: the reason and the remedy.
     Failed(String),
 }

@@ -1,7 +1,7 @@
 //! Puts a checkout's change, or the base, onto the branch.
 
 use super::{
-    Author, Branch, Change, GitError, Landed,
+    Author, Branch, Change, Commit, GitError, Landed,
     branch::{ASIDE, BEFORE, HEAD, LANDED, WITHHELD},
     lock::lock,
     rebuild::Rebuilt,
@@ -61,29 +61,42 @@ impl Branch {
         let _lock = lock(&self.path).await;
         let Rebuilt { tip, commits, is_squashed, unpinned } =
             self.rebuild(&change, author, message, clean).await?;
-        let (head, handed) = (self.head().await?, &change.handed);
-        let holds_removed = self.holds_removed(&tip, &head).await?;
-        let builds_on_handed = self.contains(&tip, handed).await?;
-        let is_rewrite = change.is_on_branch && !builds_on_handed;
+        let landed = self.place(key, &tip, &commits, &change.handed, change.is_on_branch, author).await?;
+        Ok(Landing { landed, is_squashed, unpinned })
+    }
+
+    /// Puts commits that were made on `handed`, and end in `tip`, on the branch or beside it. The caller has the lock.
+    pub(super) async fn place(
+        &self,
+        key: &str,
+        tip: &str,
+        commits: &[Commit],
+        handed: &str,
+        is_on_branch: bool,
+        author: &Author,
+    ) -> Result<Option<Landed>, GitError> {
+        let head = self.head().await?;
+        let holds_removed = self.holds_removed(tip, &head).await?;
+        let builds_on_handed = self.contains(tip, handed).await?;
+        let is_rewrite = is_on_branch && !builds_on_handed;
         let new_head = if is_rewrite {
             // It stands for the whole branch, so it must not drop what came meanwhile.
-            (head == *handed && !holds_removed).then(|| tip.clone())
-        } else if builds_on_handed && !holds_removed && self.contains(&tip, &head).await? {
-            Some(tip.clone())
+            (head == handed && !holds_removed).then(|| tip.to_owned())
+        } else if builds_on_handed && !holds_removed && self.contains(tip, &head).await? {
+            Some(tip.to_owned())
         } else {
-            self.replay(&commits, &head, author).await?.map(|replayed| replayed.tip)
+            self.replay(commits, &head, author).await?.map(|replayed| replayed.tip)
         };
-        let landed = match new_head {
-            _ if tip == *handed => None,
+        Ok(match new_head {
+            _ if tip == handed => None,
             Some(new) if new == head => None,
             Some(new) => Some(self.record(key, LANDED, &new, &head).await?),
             // A rebase copies commits, so a removed one may be in it under another name.
             None if holds_removed || self.holds_removed(handed, &head).await? => {
-                Some(self.record(key, WITHHELD, &tip, handed).await?)
+                Some(self.record(key, WITHHELD, tip, handed).await?)
             }
-            None => Some(self.record(key, ASIDE, &tip, handed).await?),
-        };
-        Ok(Landing { landed, is_squashed, unpinned })
+            None => Some(self.record(key, ASIDE, tip, handed).await?),
+        })
     }
 
     /// Merges the base, as it was last fetched, into the branch. The result is a change under `key`.

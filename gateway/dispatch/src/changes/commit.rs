@@ -1,6 +1,5 @@
 //! Commits what a turn changed, in its agent's name, and makes the `patch` artifact.
 
-use super::rounds;
 use std::sync::Arc;
 
 use hopgate_forge_mirror::{defuse_closing_words, render};
@@ -13,11 +12,11 @@ use hopgate_tasks::{Result, lifecycle};
 
 use super::{
     author::author,
+    entries::{self, refresh_for},
     push::Push,
-    refresh::{Follow, refresh},
-    remote,
-    service::{Changes, branch, checkout, workspace},
-    share::with_branch,
+    remote, rounds,
+    service::{Changes, branch_of, checkout, workspace},
+    share::with_branch_of,
     stage::{advance, listed, report},
 };
 use crate::{failure, runtime::Run};
@@ -70,11 +69,17 @@ async fn land(
     subject: Option<String>,
 ) -> Result<Committed, Failure> {
     let mut done = Committed::default();
-    let (branch, checkout) = (branch(changes, &thread.id), checkout(changes, &workspace(changes, task)));
+    let (branch, checkout) = (branch_of(changes, task), checkout(changes, &workspace(changes, task)));
     // It has landed already if a crash came just after.
-    let (mut landed, mut is_untouched) =
-        (with_branch(changes, thread, branch.landed(&rounds::key(task))).await?, false);
-    if landed.is_none() {
+    let (mut landed, mut is_untouched) = (
+        with_branch_of(changes, task, thread, branch.landed(&rounds::key(task))).await?,
+        task.next.kept.is_some(),
+    );
+    if let (None, Some(entry)) = (&landed, &task.next.kept) {
+        let refreshed = refresh_for(changes, task, thread).await?;
+        done.notes.extend(refreshed.notes.into_iter().chain(refreshed.problem));
+        landed = Box::pin(entries::adopt(changes, task, entry, thread)).await?;
+    } else if landed.is_none() {
         let work = Box::pin(checkout.work(&branch)).await?;
         is_untouched = work.is_untouched;
         done.name("Nested repositories are left out of the commit", &work.nested);
@@ -94,7 +99,7 @@ async fn land(
         }
     }
     if !task.next.sent_back.is_empty() {
-        landed = with_branch(changes, thread, rounds::landed(&branch, task)).await?;
+        landed = with_branch_of(changes, task, thread, rounds::landed(&branch, task)).await?;
     }
     if let Some(landed) = &landed {
         done.announce(changes, task, thread, landed).await?;
@@ -129,7 +134,7 @@ impl Committed {
         change: Change,
         subject: Option<String>,
     ) -> Result<Option<Landed>, Failure> {
-        let refreshed = refresh(changes, thread, Follow::of(task)).await?;
+        let refreshed = refresh_for(changes, task, thread).await?;
         self.notes.extend(refreshed.notes.into_iter().chain(refreshed.problem));
         let (branch, author) = (refreshed.branch, author(changes, thread, &task.worker).await);
         let subject = match subject {
@@ -146,9 +151,13 @@ impl Committed {
             }
         };
         let (key, message) = (rounds::key(task), message(&subject, task));
-        let landing =
-            with_branch(changes, thread, branch.land_commits(&key, change, &author, &message, &clean))
-                .await?;
+        let landing = with_branch_of(
+            changes,
+            task,
+            thread,
+            branch.land_commits(&key, change, &author, &message, &clean),
+        )
+        .await?;
         if landing.is_squashed {
             self.notes.push(
                 "The agent's commits are joined into one, as they were too many or held conflict markers."
@@ -168,7 +177,7 @@ impl Committed {
         thread: &Thread,
         landed: &Landed,
     ) -> Result<(), Failure> {
-        let branch = branch(changes, &thread.id);
+        let branch = branch_of(changes, task);
         let limit = changes.store.config().rules.limits.artifact_size;
         match branch.patch_within(&landed.before, &landed.commit, limit).await {
             Ok(patch) => self.attach(changes, "patch", patch),
@@ -188,7 +197,7 @@ impl Committed {
         }
         // The review loop checks its steps' commits itself.
         self.needs_check = !task.terms.keep_local && !only_follows(&branch, thread, landed).await?;
-        if self.needs_check && !remote::follows_origin(thread) {
+        if self.needs_check && !task.terms.is_entry && !remote::follows_origin(thread) {
             let push = Push::plan(changes, task, CommitId::stored(&landed.commit), landed.aside).await?;
             if push.holds_secret() && !self.notes.iter().any(|note| note == MASKED) {
                 self.notes.push(

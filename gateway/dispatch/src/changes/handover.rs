@@ -14,10 +14,10 @@ use hopgate_ledger::{Repository, Task, Thread};
 
 use super::{
     author::named,
-    refresh::{Follow, refresh},
+    entries::refresh_for,
     remote::Source,
     revision::Revision,
-    service::{Changes, branch, checkout, repository_of},
+    service::{Changes, branch, branch_of, checkout, repository_of},
     set_aside,
     share::with_branch,
     stage::listed,
@@ -47,7 +47,7 @@ pub(crate) async fn prepare(
     workspace: &Path,
     hidden: &[String],
 ) -> Result<Ready, Failure> {
-    let refreshed = refresh(changes, thread, Follow::of(task)).await?;
+    let refreshed = refresh_for(changes, task, thread).await?;
     let (branch, mut notes) = (refreshed.branch, refreshed.notes);
     notes.extend(refreshed.problem);
     if refreshed.place.is_none() {
@@ -121,7 +121,7 @@ pub(crate) async fn prepare_check(
     workspace: &Path,
     commit: &str,
 ) -> Result<Ready, Failure> {
-    let (branch, checkout) = (branch(changes, &thread.id), checkout(changes, workspace));
+    let (branch, checkout) = (branch_of(changes, task), checkout(changes, workspace));
     let source = Source::of(changes, thread).await?;
     branch.fetch_lfs(&source.mirror, &source.remote, commit).await?;
     checkout.reset_to(&branch.as_mirror(), commit).await?;
@@ -148,7 +148,7 @@ async fn complete(
     checkout: &Checkout,
     is_due: bool,
 ) -> Result<Ready, Failure> {
-    let (branch, repo) = (branch(changes, &thread.id), &repository_of(thread)?);
+    let (branch, repo) = (branch_of(changes, task), &repository_of(thread)?);
     let base = base_of(changes, thread, &branch).await?;
     let mut head = Revision::new(repo, branch.as_mirror(), &checkout.commit()?);
     if task.terms.untrusted || thread.untrusted {

@@ -6,6 +6,7 @@ mod cancel;
 mod commit;
 mod conflicts;
 mod deliver;
+pub(crate) mod entries;
 mod finish;
 mod handover;
 mod locks;
@@ -33,12 +34,12 @@ pub(crate) use self::{
     commit::WITHHELD,
     finish::finish,
     handover::{Ready, default_branch, prepare, prepare_check},
-    rounds::landed,
-    stage::{advance, report},
     refresh::{Follow, refresh},
     reviewed::recall_reviews,
     revision::Revision,
-    service::{Changes, branch, checkout, repository_of, seat, workspace},
-    share::with_branch,
+    rounds::landed,
+    service::{Changes, branch, branch_of, checkout, repository_of, seat, workspace},
+    share::{with_branch, with_branch_of},
+    stage::{advance, report},
     stalls::{is_behind_forge, on_remote},
 };

@@ -11,7 +11,7 @@ use super::{
     service::Changes,
     stage::{advance, permitted},
 };
-use crate::{mirror, runtime::Run};
+use crate::{mirror, receipt::Receipts, runtime::Run};
 
 pub(crate) const LANE: &str = "branch:";
 /// How long a cancel waits to learn how a push that has begun comes out.
@@ -23,10 +23,14 @@ pub(super) async fn push(changes: &Changes, run: &Run, task: &Task) -> Result<()
         push.check = task.next.check;
     }
     let (lane, pushes) = (format!("{LANE}{}", task.thread), push.is_some());
+    let receipts = Receipts::open(&changes.store).await;
     advance(changes, run, move |rules, tx, task| {
         if let Some(push) = &push {
             if !permitted(rules, tx, task, &push.proposal())? {
                 return Ok(());
+            }
+            if tx.task_approvals(&task.id)?.iter().any(|approval| approval.action == "push") {
+                receipts.renew(rules, tx, task, push.commit.as_str())?;
             }
             tx.enqueue(&format!("{LANE}{}", task.thread), push)?;
         }

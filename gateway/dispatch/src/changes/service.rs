@@ -80,6 +80,21 @@ pub(crate) fn branch(changes: &Changes, thread: &str) -> Branch {
     Branch::at(changes.data_dir.join("threads").join(thread).join("_branch.git"))
 }
 
+/// The branch that a task works on: its thread's, or a private one for a contest's entry.
+pub(crate) fn branch_of(changes: &Changes, task: &Task) -> Branch {
+    match private_folder(task) {
+        Some(folder) => Branch::at(changes.data_dir.join("threads").join(folder).join("branch.git")),
+        None => branch(changes, &task.thread),
+    }
+}
+
+/// Where an entry's branch is, below `threads`. It is named like a seat, so that it is cleaned up like one, and not
+/// after its agent, so that a fallback finds it.
+pub(super) fn private_folder(task: &Task) -> Option<String> {
+    let seat = task.terms.seat.as_ref().filter(|_| task.terms.is_entry)?;
+    Some(format!("{}/branch+{seat}", task.thread))
+}
+
 /// The folder of a seat's home and workspace.
 pub(crate) fn seat(changes: &Changes, task: &Task) -> PathBuf {
     changes.data_dir.join("threads").join(&task.thread).join(task.seat())

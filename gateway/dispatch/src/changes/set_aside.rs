@@ -16,7 +16,7 @@ use hopgate_tasks::{Result, rows::load_task};
 
 use super::{
     cancel::is_canceled,
-    service::{Changes, branch, checkout, failed, seat},
+    service::{Changes, branch_of, checkout, failed, seat},
     share::with_branch,
     stage::{listed, report},
 };
@@ -97,7 +97,7 @@ pub(super) async fn before_turn(
             ));
         }
         if let Some((id, paths)) = resumed {
-            checkout(changes, &own.join("workspace")).resume(&branch(changes, &thread.id), &id).await?;
+            checkout(changes, &own.join("workspace")).resume(&branch_of(changes, task), &id).await?;
             let whose = if id == task.id { "this task".into() } else { format!("task {id}") };
             notes.push(format!(
                 "The unfinished edits of {whose} to {} are back in the checkout.",
@@ -107,7 +107,7 @@ pub(super) async fn before_turn(
         claim().await?;
         if !task.terms.read_only {
             // They are in the seat now, and would be out of date after its turn.
-            branch(changes, &thread.id).forget_unfinished(&task.id).await?;
+            branch_of(changes, task).forget_unfinished(&task.id).await?;
         }
         Ok(notes)
     };
@@ -136,7 +136,7 @@ async fn resumed(
     // An update begins its merge anew.
     if has_begun(task) && !task.terms.read_only && !task.terms.update {
         take_out_earlier(changes, task).await?;
-        if let Some(paths) = branch(changes, &thread.id).unfinished_paths(&task.id).await? {
+        if let Some(paths) = branch_of(changes, task).unfinished_paths(&task.id).await? {
             return Ok(Some((task.id.clone(), paths)));
         }
     }
@@ -149,7 +149,7 @@ async fn resumed(
         if is_canceled(&earlier) || earlier.seat() != task.seat() {
             take_out(changes, &seat(changes, &earlier), &earlier).await?;
         }
-        if let Some(paths) = branch(changes, &thread.id)
+        if let Some(paths) = branch_of(changes, task)
             .unfinished_paths(&earlier.id)
             .await?
             .filter(|_| earlier.state != State::Completed)
@@ -167,7 +167,7 @@ async fn take_out(changes: &Changes, seat: &Path, task: &Task) -> Result<Option<
     if last_task(seat).await.as_ref() != Some(&task.id) {
         return Ok(None);
     }
-    let (branch, checkout) = (branch(changes, &task.thread), checkout(changes, &seat.join("workspace")));
+    let (branch, checkout) = (branch_of(changes, task), checkout(changes, &seat.join("workspace")));
     match Box::pin(checkout.set_aside(&branch, &task.id)).await {
         // Half a rebase, or a change over the limit, could not be brought back. It must not be pushed either.
         Err(GitError::Unfinished(_) | GitError::TooLarge(_)) => {

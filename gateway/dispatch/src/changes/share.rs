@@ -4,13 +4,13 @@
 use std::{sync::Arc, time::Duration};
 
 use hopgate_launchers::workspace::{Branch, GitError};
-use hopgate_ledger::Thread;
+use hopgate_ledger::{Task, Thread};
 use hopgate_tasks::Error;
 use tokio::sync::OwnedMutexGuard;
 
 use super::{
     remote::Source,
-    service::{Changes, branch, failed},
+    service::{Changes, branch, branch_of, failed, private_folder},
 };
 use crate::store::Store;
 
@@ -28,6 +28,30 @@ pub(crate) fn with_branch<T>(
     Box::pin(hold_for(changes, thread, Box::pin(work)))
 }
 
+/// Like [`with_branch`], and for a contest's entry with its private branch too.
+pub(crate) fn with_branch_of<T>(
+    changes: &Arc<Changes>,
+    task: &Task,
+    thread: &Thread,
+    work: impl Future<Output = Result<T, GitError>>,
+) -> impl Future<Output = Result<T, GitError>> {
+    let work = Box::pin(work);
+    with_branch(changes, thread, async move {
+        let Some(name) = private_folder(task).filter(|_| changes.node.is_shared()) else { return work.await };
+        let own = branch_of(changes, task);
+        let saved = saved_refs(changes, &name).await?;
+        if let Some(refs) = &saved
+            && own.refs().await? != saved
+        {
+            let pack = saved_pack(changes, &name).await?;
+            Box::pin(own.restore(&branch(changes, &thread.id).as_mirror(), refs, pack)).await?;
+        }
+        let result = work.await;
+        save(changes, &name, &own, saved).await?;
+        result
+    })
+}
+
 async fn hold_for<T>(
     changes: &Arc<Changes>,
     thread: &Thread,
@@ -38,23 +62,32 @@ async fn hold_for<T>(
         return work.await;
     }
     let _hold = Hold::take(&changes.store, format!("git:{}", thread.id), guard).await.map_err(failed)?;
-    let (branch, id) = (branch(changes, &thread.id), thread.id.clone());
-    let saved = changes.store.read_retrying(move |tx| Ok(tx.branch_refs(&id)?)).await.map_err(failed)?;
+    let (branch, saved) = (branch(changes, &thread.id), saved_refs(changes, &thread.id).await?);
     if let Some(refs) = &saved
         && branch.refs().await? != saved
     {
         Box::pin(restore(changes, thread, &branch, refs)).await?;
     }
     let result = work.await;
-    if let Some(refs) = branch.refs().await?.filter(|refs| Some(refs) != saved.as_ref()) {
-        let (id, pack) = (thread.id.clone(), branch.pack().await?);
-        changes
-            .store
-            .write_retrying(move |_, tx| Ok(tx.save_branch(&id, &refs, &pack)?))
-            .await
-            .map_err(failed)?;
-    }
+    save(changes, &thread.id, &branch, saved).await?;
     result
+}
+
+async fn saved_refs(changes: &Changes, name: &str) -> Result<Option<String>, GitError> {
+    let name = name.to_owned();
+    changes.store.read_retrying(move |tx| Ok(tx.branch_refs(&name)?)).await.map_err(failed)
+}
+
+async fn saved_pack(changes: &Changes, name: &str) -> Result<Vec<u8>, GitError> {
+    let name = name.to_owned();
+    changes.store.read_retrying(move |tx| Ok(tx.branch_pack(&name)?)).await.map_err(failed)
+}
+
+/// Puts a branch into the ledger, unless its refs are the `saved` ones.
+async fn save(changes: &Changes, name: &str, branch: &Branch, saved: Option<String>) -> Result<(), GitError> {
+    let Some(refs) = branch.refs().await?.filter(|refs| Some(refs) != saved.as_ref()) else { return Ok(()) };
+    let (name, pack) = (name.to_owned(), branch.pack().await?);
+    changes.store.write_retrying(move |_, tx| Ok(tx.save_branch(&name, &refs, &pack)?)).await.map_err(failed)
 }
 
 async fn restore(
@@ -63,8 +96,7 @@ async fn restore(
     branch: &Branch,
     refs: &str,
 ) -> Result<(), GitError> {
-    let (mut source, id) = (Source::of(changes, thread).await?, thread.id.clone());
-    let pack = changes.store.read_retrying(move |tx| Ok(tx.branch_pack(&id)?)).await.map_err(failed)?;
+    let (mut source, pack) = (Source::of(changes, thread).await?, saved_pack(changes, &thread.id).await?);
     // The pack leaves out what the branch started from, which this node may have already.
     if branch.exists().await? && branch.restore(&source.mirror, refs, pack.clone()).await.is_ok() {
         return Ok(());

@@ -7,11 +7,14 @@ use hopgate_ledger::{AuditKind, CheckRecord, CheckRun, Event, File, RunKind, Tas
 use hopgate_tasks::{Result, Rules, lifecycle, text};
 use serde_json::json;
 
+use crate::receipt::Receipts;
+
 #[derive(Clone, Default)]
 pub(crate) struct Checked {
     pub(crate) record: CheckRecord,
     /// The output of each of the record's runs, with secrets masked.
     logs: Vec<Arc<str>>,
+    pub(super) receipts: Receipts,
 }
 
 impl Checked {
@@ -22,6 +25,25 @@ impl Checked {
         run.reason = format!("{}. {}", failure.reason.trim_end_matches('.'), failure.remedy);
         checked.add(run, String::new());
         checked
+    }
+
+    /// A stored check with its logs, for another task to take as its own.
+    pub(super) fn load(tx: &Tx, record: CheckRecord) -> Result<Self> {
+        let mut logs = Vec::new();
+        for event in record.runs.iter().map(|run| run.log_event) {
+            logs.push(
+                if let Some(Event::Artifact(log)) =
+                    tx.files_and_notes(&record.task, event.saturating_sub(1), event)?.pop()
+                {
+                    String::from_utf8_lossy(&log.content).into()
+                } else {
+                    "".into()
+                },
+            );
+        }
+        let mut checked = Self { record, logs, ..Self::default() };
+        checked.record.files.clear();
+        Ok(checked)
     }
 
     pub(super) fn add(&mut self, mut run: CheckRun, mut output: String) {
@@ -53,16 +75,18 @@ impl Checked {
             run.log_event = tx.append(&task.id, Event::Artifact(file))?;
             run.reason = rules.masker.mask(&run.reason);
         }
-        let runs = record.runs.iter().map(|run| json!({ "on": run.kind, "tree": run.tree, "exit": run.exit }));
+        let runs =
+            record.runs.iter().map(|run| json!({ "on": run.kind, "tree": run.tree, "exit": run.exit }));
         let command = text::cut(&record.command, 1000);
         let detail = json!({ "commit": record.commit, "command": command, "runs": Vec::from_iter(runs) });
         lifecycle::audit(tx, task, AuditKind::Check, lifecycle::GATEWAY, &detail)?;
         Ok(record)
     }
 
-    /// Makes it the verdict on its commit, and the task's. The caller stores the task.
+    /// Makes it the verdict on its commit, and the task's, with a receipt. The caller stores the task.
     pub(crate) fn store(&self, rules: &Rules, tx: &mut Tx, task: &mut Task) -> Result<CheckRecord> {
-        let record = self.log(rules, tx, task)?;
+        let mut record = self.log(rules, tx, task)?;
+        self.receipts.issue(rules, tx, task, &mut record)?;
         tx.save_check(&task.thread, &record)?;
         task.next.check = Some(record.summary());
         Ok(record)

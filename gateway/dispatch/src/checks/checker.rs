@@ -14,6 +14,7 @@ use crate::{
     changes,
     environment::{self, Environments},
     live_turn::LiveTurn,
+    receipt::Receipts,
 };
 
 const USUAL_RETRIES: u32 = 2;
@@ -23,7 +24,7 @@ const MOST_RETRIES: u32 = 100;
 pub(crate) struct Checker {
     sandbox: CheckSandbox,
     check: Check,
-    
+    receipts: Receipts,
 }
 
 impl Checker {
@@ -46,9 +47,10 @@ impl Checker {
         if let Some(command) = command.filter(|command| *command != check.command) {
             (check.command, stops_at_error) = (command.into(), false);
         }
+        let receipts = Receipts::open(&live.store).await;
         let runner = shell_of(&live.store.config(), agent, stops_at_error)?;
         let (environments, live, thread) = (Arc::clone(environments), Arc::new(live), thread.clone());
-        Ok(Some(Self { sandbox: CheckSandbox { environments, live, thread, runner }, check }))
+        Ok(Some(Self { sandbox: CheckSandbox { environments, live, thread, runner }, check, receipts }))
     }
 
     /// How often a failure goes back to the agent.
@@ -59,9 +61,18 @@ impl Checker {
     /// The stored check of a commit, if it had this command. Another task's failure is worth a second try.
     pub(crate) async fn stored(&self, commit: &str) -> hopgate_tasks::Result<Option<CheckRecord>> {
         let LiveTurn { store, task, .. } = &*self.sandbox.live;
-        let (thread, commit, command) = (task.thread.clone(), commit.to_owned(), store.mask(&self.check.command));
+        let (thread, commit, command) =
+            (task.thread.clone(), commit.to_owned(), store.mask(&self.check.command));
         let record = store.read_retrying(move |tx| Ok(tx.check(&thread, &commit)?)).await?;
         Ok(record.filter(|record| record.command == command && (record.passed() || record.task == task.id)))
+    }
+
+    /// [`Checker::stored`] with its logs. A contest need not run again what its entry has passed.
+    pub(super) async fn recall(&self, commit: &str) -> hopgate_tasks::Result<Option<Checked>> {
+        let Some(record) = self.stored(commit).await? else { return Ok(None) };
+        let mut checked = self.sandbox.live.store.read_retrying(move |tx| Checked::load(tx, record)).await?;
+        checked.receipts = self.receipts.clone();
+        Ok(Some(checked))
     }
 
     /// All runs that a commit of the thread's branch repository needs. Nothing is stored.
@@ -73,10 +84,14 @@ impl Checker {
 
     /// Only the run on the commit itself.
     pub(super) async fn check_head(&self, commit: &str) -> Result<Checked, Failure> {
-        let CheckSandbox { environments, thread, .. } = &self.sandbox;
-        let (branch, mut checked) = (changes::branch(&environments.changes, &thread.id), Checked::default());
+        let CheckSandbox { environments, thread, live, .. } = &self.sandbox;
+        let (branch, mut checked) =
+            (changes::branch_of(&environments.changes, &live.task), Checked::default());
+        checked.receipts = self.receipts.clone();
         let record = &mut checked.record;
-        record.base = changes::with_branch(&environments.changes, thread, branch.fork_point(commit)).await?;
+        record.base =
+            changes::with_branch_of(&environments.changes, &live.task, thread, branch.fork_point(commit))
+                .await?;
         (record.commit, record.tree) = (commit.into(), branch.tree(commit).await?);
         record.command.clone_from(&self.check.command);
         self.run(&mut checked, RunKind::Head, commit).await?;
@@ -97,8 +112,9 @@ impl Checker {
         if checked.record.exit(RunKind::Head) == Some(RunExit::NotRun) {
             return Ok(());
         }
-        let branch = changes::branch(&self.sandbox.environments.changes, &self.sandbox.thread.id);
-        let (head, base, passed) = (checked.record.commit.clone(), checked.record.base.clone(), checked.record.passed());
+        let branch = changes::branch_of(&self.sandbox.environments.changes, &self.sandbox.live.task);
+        let (head, base, passed) =
+            (checked.record.commit.clone(), checked.record.base.clone(), checked.record.passed());
         let is_test = self.check.test_files().map_err(|error| {
             Failure::new(FailureKind::Environment, error.to_string(), "Correct it in `[check]`.")
         })?;
@@ -112,13 +128,17 @@ impl Checker {
             self.run(checked, RunKind::NewTestsOnBase, &mixed).await?;
         }
         // A file that is only added can still switch the base's tests off.
-        let may_hide_old = has_new && passed && branch.as_mirror().files(&base).await?.iter().any(|it| is_test(&it.0));
+        let may_hide_old =
+            has_new && passed && branch.as_mirror().files(&base).await?.iter().any(|it| is_test(&it.0));
         if alters_old || may_hide_old {
             let mixed = branch.mix(&head, &base, &is_test).await?;
             self.run(checked, RunKind::BaseTestsOnHead, &mixed).await?;
         }
         // A failure says nothing of the change, or of its tests, if the base fails by itself.
-        let is_red = !matches!(checked.record.exit(RunKind::NewTestsOnBase), None | Some(RunExit::Passed | RunExit::NotRun));
+        let is_red = !matches!(
+            checked.record.exit(RunKind::NewTestsOnBase),
+            None | Some(RunExit::Passed | RunExit::NotRun)
+        );
         if !passed || is_red { self.check_base(checked).await } else { Ok(()) }
     }
 
@@ -130,7 +150,8 @@ impl Checker {
         });
         // Progress is not worth failing a check for.
         let _ = told.await;
-        let (run, output) = self.sandbox.run(&self.check.command, &checked.record.commit, kind, commit).await?;
+        let (run, output) =
+            self.sandbox.run(&self.check.command, &checked.record.commit, kind, commit).await?;
         checked.add(run, output);
         Ok(())
     }

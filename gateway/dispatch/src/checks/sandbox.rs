@@ -37,7 +37,11 @@ pub(super) struct CheckSandbox {
 }
 
 /// A shell with what `agent` may see, reach and take.
-pub(super) fn shell_of(config: &Config, agent: &str, stops_at_error: bool) -> Result<Arc<dyn Runner>, Failure> {
+pub(super) fn shell_of(
+    config: &Config,
+    agent: &str,
+    stops_at_error: bool,
+) -> Result<Arc<dyn Runner>, Failure> {
     let wrong = |error: String| Failure::new(FailureKind::Error, error, "Check the gateway's config.");
     let mut shell = shell::spec("check", stops_at_error).map_err(|error| wrong(error.to_string()))?;
     shell.sandbox = if config.sandbox_off { Sandbox::Off } else { Sandbox::On };
@@ -69,9 +73,10 @@ impl CheckSandbox {
         let changes = &self.environments.changes;
         let mut run = CheckRun::default();
         (run.kind, run.commit) = (kind, commit.into());
-        run.tree = changes::branch(changes, &self.thread.id).tree(commit).await?;
+        run.tree = changes::branch_of(changes, &self.live.task).tree(commit).await?;
         // No seat has a `~` in its name. What a crash leaves goes with the next try, or with idle seats.
-        let name = format!("check~{}", text::digest([&*self.live.task.id, subject]).get(..16).unwrap_or_default());
+        let name =
+            format!("check~{}", text::digest([&*self.live.task.id, subject]).get(..16).unwrap_or_default());
         let folder = changes.data_dir.join("threads").join(&self.thread.id).join(name);
 
         let output = Box::pin(self.run_in(&folder, command, &mut run)).await;
@@ -82,7 +87,8 @@ impl CheckSandbox {
             _ if self.live.over.is_cancelled() => Err(cut_short()),
             Ok(output) => Ok((run, output)),
             Err(Failure { reason, remedy, .. }) => {
-                (run.exit, run.reason) = (RunExit::NotRun, format!("{}. {remedy}", reason.trim_end_matches('.')));
+                (run.exit, run.reason) =
+                    (RunExit::NotRun, format!("{}. {remedy}", reason.trim_end_matches('.')));
                 Ok((run, String::new()))
             }
         }
@@ -92,7 +98,8 @@ impl CheckSandbox {
     async fn run_in(&self, folder: &Path, command: &str, run: &mut CheckRun) -> Result<String, Failure> {
         let mut turn = Turn::new(&self.live.task.id, command, self.live.over.child_token())
             .in_folders(folder.join("home"), folder.join("workspace"));
-        let prepared = self.live.over.run_until_cancelled(Box::pin(self.prepare(folder, &run.commit, &mut turn)));
+        let prepared =
+            self.live.over.run_until_cancelled(Box::pin(self.prepare(folder, &run.commit, &mut turn)));
         let snapshot = prepared.await.ok_or_else(cut_short)??;
         run.environment = snapshot.as_ref().and_then(|hold| hold.record()).map(|record| record.key);
 
@@ -121,7 +128,12 @@ impl CheckSandbox {
     }
 
     /// Makes the folder anew, and returns the snapshot to keep while the command runs.
-    async fn prepare(&self, folder: &Path, commit: &str, turn: &mut Turn) -> Result<Option<Arc<Hold>>, Failure> {
+    async fn prepare(
+        &self,
+        folder: &Path,
+        commit: &str,
+        turn: &mut Turn,
+    ) -> Result<Option<Arc<Hold>>, Failure> {
         let (changes, task) = (&self.environments.changes, &self.live.task);
         remove(folder.to_owned()).await.map_err(GitError::from)?;
         for path in [&turn.home, &turn.workspace] {
@@ -132,7 +144,8 @@ impl CheckSandbox {
         (turn.read_paths, turn.writable_git) = (ready.read_paths.clone(), true);
         let Some(sources) = Source::of(&ready, task) else { return Ok(None) };
         let is_sandboxed = self.runner.needs().environment;
-        let entered = environment::enter(&self.environments, &self.live.run, sources, is_sandboxed, turn).await?;
+        let entered =
+            environment::enter(&self.environments, &self.live.run, sources, is_sandboxed, turn).await?;
         changes::checkout(changes, &turn.workspace).exclude().await?;
         Ok(entered.snapshot)
     }
@@ -147,7 +160,12 @@ fn explain(failure: &Failure) -> (RunExit, String) {
     let exit = match failure.kind {
         FailureKind::Timeout => RunExit::TimedOut,
         FailureKind::Limit => RunExit::OverLimit,
-        FailureKind::Error | FailureKind::Login | FailureKind::Quota | FailureKind::Sandbox | FailureKind::Environment | _ => RunExit::Failed,
+        FailureKind::Error
+        | FailureKind::Login
+        | FailureKind::Quota
+        | FailureKind::Sandbox
+        | FailureKind::Environment
+        | _ => RunExit::Failed,
     };
     let reason = failure.reason.trim_end_matches('.');
     let what = ["the CLI", "the turn", "the agent"].iter().find_map(|who| reason.strip_prefix(who));
@@ -194,7 +212,8 @@ struct Watched {
 #[async_trait]
 impl Host for Watched {
     async fn decide(&self, action: Action) -> Verdict {
-        let target = if let Action::Egress { host, port } = &action { Some(format!("{host}:{port}")) } else { None };
+        let target =
+            if let Action::Egress { host, port } = &action { Some(format!("{host}:{port}")) } else { None };
         let verdict = self.live.decide(action).await;
         if matches!(verdict, Verdict::Allow) {
             lock(&self.hosts).extend(target);

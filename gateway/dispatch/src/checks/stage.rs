@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use hopgate_forge_mirror::render;
 use hopgate_launchers::Failure;
-use hopgate_ledger::{BaseTestsResult, CheckRecord, Event, NewTestsResult, RunExit, RunKind, Stage, Task, Thread, Topic, Tx};
-use hopgate_tasks::{Result, Rules, lifecycle, notes};
+use hopgate_ledger::{
+    BaseTestsResult, CheckRecord, Event, NewTestsResult, RunExit, RunKind, Stage, Task, Thread, Topic, Tx,
+};
+use hopgate_tasks::{Result, Rules, lifecycle, notes, rows::load_task};
 
 use super::{checked::Checked, checker::Checker};
 use crate::{
@@ -28,7 +30,12 @@ pub(crate) async fn finish(environments: &Arc<Environments>, streams: &Streams, 
         let over = run.cancel.child_token();
         let _ends = over.clone().drop_guard();
         let live = LiveTurn::new(changes.store.clone(), streams.clone(), run, &task, over);
-        let checker = Box::pin(Checker::open(environments, live, &thread, &task.worker, None)).await;
+        // A contest's change is checked as the agent that made it.
+        let agent = match task.next.kept.clone() {
+            Some(entry) => changes.store.read_retrying(move |tx| load_task(tx, &entry)).await?.worker,
+            None => task.worker.clone(),
+        };
+        let checker = Box::pin(Checker::open(environments, live, &thread, &agent, None)).await;
         let due = Due { changes, run, task: &task, thread: &thread };
         is_head_checked = task.next.stage != Stage::Check;
         match checker.transpose() {
@@ -57,8 +64,14 @@ struct Due<'a> {
 impl Due<'_> {
     /// The task's commit, and whether that is beside the branch.
     async fn landed(&self) -> Result<Option<(String, bool)>, Failure> {
-        let branch = changes::branch(self.changes, &self.thread.id);
-        let landed = changes::with_branch(self.changes, self.thread, changes::landed(&branch, self.task)).await?;
+        let branch = changes::branch_of(self.changes, self.task);
+        let landed = changes::with_branch_of(
+            self.changes,
+            self.task,
+            self.thread,
+            changes::landed(&branch, self.task),
+        )
+        .await?;
         Ok(landed.filter(|landed| !landed.withheld).map(|landed| (landed.commit, landed.aside)))
     }
 
@@ -67,17 +80,27 @@ impl Due<'_> {
             Ok(Some(landed)) => landed,
             Ok(None) => return changes::advance(self.changes, self.run, go_to_push).await,
             Err(cause) => {
-                let fail = move |rules: &Rules, tx: &mut Tx, task: &mut Task| failure::settle(rules, tx, task, &cause);
+                let fail = move |rules: &Rules, tx: &mut Tx, task: &mut Task| {
+                    failure::settle(rules, tx, task, &cause)
+                };
                 return changes::advance(self.changes, self.run, fail).await;
             }
         };
         // A commit beside the branch is no longer in the agent's checkout.
         let may_go_back = !is_aside && self.may_take_turn();
         let round = self.task.next.sent_back.len();
+        let recalled = match &checker {
+            Ok(checker) if self.task.next.kept.is_some() => checker.recall(&commit).await?,
+            Ok(_) | Err(_) => None,
+        };
         let judged = async {
+            if let Some(checked) = recalled {
+                return Ok((checked, None));
+            }
             let checker = checker?;
             let mut checked = checker.check_head(&commit).await?;
-            let has_failed = !matches!(checked.record.exit(RunKind::Head), Some(RunExit::Passed | RunExit::NotRun));
+            let has_failed =
+                !matches!(checked.record.exit(RunKind::Head), Some(RunExit::Passed | RunExit::NotRun));
             if has_failed && may_go_back && round < checker.retries() {
                 // In a later round the base is known to pass.
                 if round == 0 {
@@ -90,7 +113,8 @@ impl Due<'_> {
             checker.compare(&mut checked).await?;
             Ok::<_, Failure>((checked, None))
         };
-        let (checked, retries) = judged.await.unwrap_or_else(|cause| (Checked::not_run(&commit, &cause), None));
+        let (checked, retries) =
+            judged.await.unwrap_or_else(|cause| (Checked::not_run(&commit, &cause), None));
         if self.run.cancel.is_cancelled() {
             return changes::advance(self.changes, self.run, lifecycle::abandon).await;
         }
@@ -110,7 +134,8 @@ impl Due<'_> {
     fn may_take_turn(&self) -> bool {
         let Self { task, thread, .. } = *self;
         let config = self.changes.store.config();
-        let is_agent = config.agent(&task.worker).is_ok_and(|agent| !agent.is_workflow && agent.can_edit(thread));
+        let is_agent =
+            config.agent(&task.worker).is_ok_and(|agent| !agent.is_workflow && agent.can_edit(thread));
         is_agent && task.spent.turns > 0 && !task.next.gave_up_fix
     }
 
@@ -180,7 +205,8 @@ impl Due<'_> {
 fn send_back(rules: &Rules, tx: &mut Tx, task: &mut Task, checked: &Checked, retries: usize) -> Result<()> {
     let CheckRecord { commit, command, .. } = checked.log(rules, tx, task)?;
     let (output, round) = (checked.output(), task.next.sent_back.len() + 1);
-    let end = output.get(output.ceil_char_boundary(output.len().saturating_sub(TOLD_OUTPUT))..).unwrap_or_default();
+    let end =
+        output.get(output.ceil_char_boundary(output.len().saturating_sub(TOLD_OUTPUT))..).unwrap_or_default();
     let news = format!(
         "Your work on the request below is committed as {commit:.12}, and the project's check fails on it. The gateway \
          ran this in a new sandbox, which has only the committed files:\n{}\nThe end of its output:\n{}\nFix the \
@@ -188,7 +214,10 @@ fn send_back(rules: &Rules, tx: &mut Tx, task: &mut Task, checked: &Checked, ret
         render::fenced("sh", &command),
         render::fenced("text", end),
     );
-    let note = format!("The check failed on commit {commit:.12}, and goes back to `{}` ({round} of {retries}).", task.worker);
+    let note = format!(
+        "The check failed on commit {commit:.12}, and goes back to `{}` ({round} of {retries}).",
+        task.worker
+    );
     notes::keep(rules, tx, task, Topic::Turn, &note)?;
     // The next answer must begin a line of its own.
     if tx.has_replied(&task.id, tx.last_event(&task.id)?)? {

@@ -64,9 +64,10 @@ pub(super) fn notice(tx: &mut Tx, thread: &str, markdown: &str) -> Result<()> {
     Ok(tx.enqueue(&lane(thread), &Outgoing::Notice { id: new_id(), text: markdown.to_owned() })?)
 }
 
-/// A review loop's steps have no comments of their own. The loop's status lists them, and its reply has their words.
+/// A review loop's steps and a contest's entries have no comments of their own. The workflow's status lists them,
+/// and its reply has their words.
 pub(super) fn is_quiet(task: &Task) -> bool {
-    task.door == Door::Step && task.terms.keep_local
+    task.door == Door::Step && (task.terms.keep_local || task.terms.is_entry)
 }
 
 /// A task's state, with the outcome where that says more.

@@ -1,9 +1,8 @@
 //! A published agent: its runner, and what the rules know of it.
 
-use hopgate_launchers::AgentSpec;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use hopgate_launchers::Runner;
+use hopgate_launchers::{AgentSpec, Runner};
 use hopgate_ledger::{Budget, Thread};
 use hopgate_tasks::{AgentRules, Prices, Skill};
 use secrecy::SecretString;
@@ -57,7 +56,8 @@ impl Agent {
             prices: None,
             pictures: true,
             mcp_servers: BTreeMap::new(),
-            spec: None, is_workflow: false,
+            spec: None,
+            is_workflow: false,
             listed: true,
         }
     }
@@ -76,6 +76,7 @@ impl Agent {
     pub(crate) fn rules(&self) -> AgentRules {
         AgentRules {
             name: self.name.clone(),
+            model: self.spec.as_ref().and_then(|spec| spec.usual_model()).map(Into::into),
             skills: self.skills.clone(),
             budget: self.budget,
             read_only: self.read_only,

@@ -7,6 +7,7 @@ mod forge;
 mod memory;
 mod node;
 mod pusher;
+mod receipts;
 mod workflows;
 
 use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Duration};
@@ -24,6 +25,7 @@ pub use self::{
     memory::MemorySettings,
     node::NodeSettings,
     pusher::Pusher,
+    receipts::{RECEIPT_PREDICATE_TYPE, ReceiptSigner},
     workflows::{Workflow, WorkflowKind},
 };
 
@@ -71,6 +73,8 @@ pub struct Settings {
     pub policy: Option<Policy>,
     /// Delivers push notifications.
     pub pusher: Option<Arc<dyn Pusher>>,
+    /// Signs receipts. With none, checks have none.
+    pub receipt_signer: Option<Arc<dyn ReceiptSigner>>,
     /// A program and its arguments, run for each new approval with the approval as JSON on standard input.
     pub approval_notifier: Vec<String>,
 }

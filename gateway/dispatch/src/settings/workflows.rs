@@ -2,7 +2,7 @@
 
 use hopgate_launchers::AgentSpec;
 use hopgate_tasks::{StartError, text};
-use hopgate_workflows::{Graph, LoopSettings, Role};
+use hopgate_workflows::{Contest, Graph, LoopSettings, Role};
 
 use super::agent::Agent;
 
@@ -28,6 +28,8 @@ pub enum WorkflowKind {
     Graph(Graph),
     /// Plans, implements and reviews, with these settings unless the caller gives others.
     ReviewLoop(Box<LoopSettings>),
+    /// Has several agents make a change on private branches, and keeps one.
+    Contest(Contest),
 }
 
 impl Workflow {
@@ -40,6 +42,7 @@ impl Workflow {
     pub fn agents(&self) -> Vec<&str> {
         match &self.kind {
             WorkflowKind::Graph(graph) => graph.agents(),
+            WorkflowKind::Contest(contest) => contest.agents(),
             WorkflowKind::ReviewLoop(_) if !self.listed => Vec::new(),
             WorkflowKind::ReviewLoop(settings) => Role::ALL.map(|role| settings.agent(role)).into(),
         }
@@ -54,7 +57,7 @@ impl Workflow {
     pub fn describe_roles(&self, settings: &LoopSettings, given: &LoopSettings) -> Vec<String> {
         let preset = match &self.kind {
             WorkflowKind::ReviewLoop(preset) => preset,
-            WorkflowKind::Graph(_) => return Vec::new(),
+            WorkflowKind::Graph(_) | WorkflowKind::Contest(_) => return Vec::new(),
         };
         let choosing_as = |source: &LoopSettings| {
             let mut probe = settings.clone();
@@ -101,6 +104,11 @@ pub(crate) fn check(agents: &[Agent], workflows: &[Workflow]) -> Result<(), Star
             |problem: String| Err(StartError::Settings(format!("workflow `{}`: {problem}", workflow.name)));
         for name in workflow.agents() {
             let is_agent = agents.iter().any(|agent| agent.name.eq_ignore_ascii_case(name));
+            if find(name).is_some() && matches!(workflow.kind, WorkflowKind::Contest(_)) {
+                return wrong(format!(
+                    "`{name}` is a workflow, and a contest takes only agents; name another"
+                ));
+            }
             if !is_agent && (find(name).is_none() || matches!(workflow.kind, WorkflowKind::ReviewLoop(_))) {
                 return wrong(format!("`{name}` is no configured agent; add it, or name another"));
             }

@@ -66,6 +66,9 @@ impl Host for Toolbox {
             }
         }
         tools.extend(memory::tools(&config));
+        if turn.task.terms.is_entry {
+            tools.retain(|tool| ENTRY_TOOLS.contains(&&*tool.name));
+        }
         tools.extend(self.servers.tools(turn).await);
         tools
     }
@@ -123,3 +126,15 @@ async fn request_merge(turn: &LiveTurn) -> ToolReply {
     noted.await.map_err(|error| error.to_string())?;
     Ok("The merge is requested, and is decided when your turn is over. Nothing is merged yet.".into())
 }
+
+/// All that a contest's entry gets of the gateway's tools. The others could pass its work on, or start a task that
+/// works on the thread's branch.
+const ENTRY_TOOLS: [&str; 7] = [
+    "read_thread",
+    "read_issue",
+    "read_pull_request",
+    "read_checks",
+    "ask_caller",
+    "memory_search",
+    "memory_facts",
+];

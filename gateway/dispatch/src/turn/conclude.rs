@@ -44,7 +44,7 @@ pub(super) fn conclude(
             lifecycle::requeue(rules, tx, task, "")
         }
         Ending::Done if task.next.news.is_some() => lifecycle::requeue(rules, tx, task, ""),
-        Ending::Done if commits => {
+        Ending::Done if commits || task.next.kept.is_some() => {
             task.next.stage = Stage::Commit;
             Ok(tx.update_task(task)?)
         }
@@ -68,7 +68,9 @@ pub(super) fn conclude(
                 task.next.news = resume_prompt.map(Into::into);
                 handover::switch(rules, tx, task, handoff)
             }
-            None if lifecycle::give_up_fix(task, &rules.masker.mask(&failure.reason)) => Ok(tx.update_task(task)?),
+            None if lifecycle::give_up_fix(task, &rules.masker.mask(&failure.reason)) => {
+                Ok(tx.update_task(task)?)
+            }
             None => failure::settle(rules, tx, task, failure),
         },
         Ending::SessionGone | _ => lifecycle::settle(

@@ -27,7 +27,8 @@ const MOST_FILES: usize = 64;
 /// A folder with more that cannot be returned is not read to its end.
 const MOST_LEFT_OUT: usize = 32;
 const DEEPEST: usize = 8;
-
+/// The endings that a door takes off an artifact's name.
+const HIDDEN_ENDINGS: [&str; 2] = [".data.json", ".url"];
 
 /// What goes when the turn is over.
 pub(super) struct Scratch {
@@ -162,7 +163,8 @@ fn read_output(entry: Option<walkdir::DirEntry>, name: String, room: usize) -> R
         return Err("the turn's files are larger than `limits.artifact_size`".into());
     }
     let media_type = mime_guess::from_path(entry.path()).first_or_octet_stream().to_string();
-    let is_reserved = name == "reply" || hopgate_ledger::is_gateway_artifact(&name);
+    let shown = HIDDEN_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(&name);
+    let is_reserved = shown == "reply" || hopgate_ledger::is_gateway_artifact(shown);
     let name = if is_reserved { format!("output/{name}") } else { name };
     Ok(File::new(name, media_type, content))
 }

@@ -3,10 +3,9 @@
 //! Invariant: a step is admitted in the transaction that stores the state that asked for it, and its answer
 //! is taken in the one that forgets it. So no crash can lose a step or make it twice.
 
-use hopgate_ledger::HeadResult;
 use std::collections::VecDeque;
 
-use hopgate_ledger::{Door, Event, File, Outcome, Task, Tx};
+use hopgate_ledger::{Door, Event, File, HeadResult, Outcome, Task, Tx};
 use hopgate_tasks::{
     Change, Error, Request, Result, Rules,
     admission::{Origin, admit},
@@ -79,6 +78,10 @@ impl<'a, 't> Advance<'a, 't> {
                     Command::Do(effect) => self.record.effect = Some(effect),
                     Command::Log(line) => self.log(&line)?,
                     Command::Save { name, text } => self.attach(&name, &text)?,
+                    Command::Keep(entry) => {
+                        self.task.next.kept = Some(entry);
+                        self.tx.update_task(&self.task)?;
+                    }
                     Command::Question(question) => self.halt(Halt::Question(question)),
                     Command::Finish { reply, failure } => {
                         self.reply(&reply)?;
@@ -107,7 +110,8 @@ impl<'a, 't> Advance<'a, 't> {
                 }
                 let mut answer = answer_of(self.tx, &task)?;
                 if let (Answer::Said { text, .. }, None) = (&mut answer, self.record.review_loop())
-                    && (task.note.contains(SIDE_BRANCH) || task.next.check.is_some_and(|check| check.head == HeadResult::Failed))
+                    && (task.note.contains(SIDE_BRANCH)
+                        || task.next.check.is_some_and(|check| check.head == HeadResult::Failed))
                 {
                     *text += &format!("\n\nThe gateway adds: {}", task.note);
                 }
@@ -171,6 +175,9 @@ impl<'a, 't> Advance<'a, 't> {
         origin.step.seat = Some(if seat.len() > LONGEST_SEAT { text::digest([seat]) } else { seat });
         (origin.step.read_only, origin.step.keep_local) =
             (ask.read_only, self.record.review_loop().is_some());
+        if ask.is_entry {
+            (origin.step.seat, origin.step.is_entry) = (Some(self.record.entry_seat(&ask.seat)), true);
+        }
         let canceled = self.record.canceled.as_ref().map(|id| load_task(self.tx, id)).transpose()?;
         if !ask.read_only && canceled.is_some_and(|step| step.terms.seat == origin.step.seat) {
             origin.step.resumes = self.record.canceled.take();

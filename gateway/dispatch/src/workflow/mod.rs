@@ -4,6 +4,7 @@
 //! are carried out.
 
 mod advance;
+mod contest;
 mod driver;
 mod journal;
 mod open;

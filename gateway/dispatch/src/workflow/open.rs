@@ -23,11 +23,24 @@ pub(super) fn open<'a, 't>(
 ) -> Result<Advance<'a, 't>> {
     let request = tx.requests(&task.id)?.into_iter().next().unwrap_or_default().text;
     let (record, event) = match &workflow.kind {
-        WorkflowKind::Graph(_) if task.terms.options.is_some() => {
+        WorkflowKind::Graph(_) | WorkflowKind::Contest(_) if task.terms.options.is_some() => {
             return Err(Error::Invalid("only a review loop takes `options`; leave them out".into()));
         }
         WorkflowKind::Graph(graph) => {
             (Record::new(&task, State::graph(graph.clone(), &request)), Event::Start)
+        }
+        WorkflowKind::Contest(_) if load_thread(tx, &task.thread)?.repository().is_none() => {
+            return Err(Error::Invalid(
+                "a contest needs a repository; name one as `metadata.hopgate.repo`".into(),
+            ));
+        }
+        WorkflowKind::Contest(_) if task.terms.read_only => {
+            return Err(Error::Invalid(
+                "a contest makes a change, and this request is read-only; ask one agent".into(),
+            ));
+        }
+        WorkflowKind::Contest(contest) => {
+            (Record::new(&task, State::contest(contest.clone(), &request)), Event::Start)
         }
         WorkflowKind::ReviewLoop(preset) => review_loop(rules, tx, &task, workflow, preset, &request)?,
     };

@@ -90,10 +90,15 @@ impl Record {
         self.tasks.first().map_or("", String::as_str)
     }
 
+    /// The seat of a contest's entry, which no later run shares.
+    pub(super) fn entry_seat(&self, seat: &str) -> String {
+        format!("{}.{seat}", self.id())
+    }
+
     pub(super) fn review_loop(&self) -> Option<&Loop> {
         match &self.state {
             State::Loop(run) => Some(run),
-            State::Graph(_) | _ => None,
+            State::Graph(_) | State::Contest(_) | _ => None,
         }
     }
 }

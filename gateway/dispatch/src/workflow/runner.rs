@@ -5,9 +5,11 @@ use std::sync::{Arc, Weak};
 use futures::StreamExt;
 use hopgate_launchers::{Ending, Event, Events, Failure, FailureKind, Host, Needs, Runner, Turn};
 use hopgate_tasks::{Result, rows::load_task};
+use hopgate_workflows::Effect;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    contest,
     driver::Driver,
     journal::LIVE_LOG,
     record::{Halt, Step},
@@ -77,7 +79,11 @@ impl Driver {
             match (self.record.steps.is_empty(), self.record.effect.clone(), self.record.halt.clone()) {
                 (false, ..) => self.await_change().await?,
                 (true, Some(effect), _) => {
-                    let event = review::perform(self, effect).await?;
+                    let event = if let Effect::Measure { seats } = &effect {
+                        Box::pin(contest::measure(self, seats)).await?
+                    } else {
+                        review::perform(self, effect).await?
+                    };
                     self.advance(move |advance| advance.feed(event.clone())).await?;
                 }
                 (true, None, halt) => return self.end(halt).await,

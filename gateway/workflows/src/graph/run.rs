@@ -85,6 +85,7 @@ impl GraphRun {
             | Event::Published(_)
             | Event::Commented
             | Event::Merged(_)
+            | Event::Measured(_)
             | Event::Failed(_) => return Vec::new(),
         };
         // Steps stand in order, so one pass carries a failure through to all that depend on it.

@@ -324,6 +324,7 @@ impl Loop {
             seat: role.to_string(),
             prompt: self.prompt(),
             read_only: self.phase != Phase::Implement,
+            is_entry: false,
             model: self.settings.model(role).map(Into::into),
             effort: self.settings.effort(role).map(Into::into),
         }));

@@ -17,7 +17,10 @@ pub fn rehearse(settings: LoopSettings, goal: &str, branch: &str) -> Result<Vec<
             next = match &command {
                 Command::Ask(ask) => Some(Event::Answered(ask.id, Answer::said(&ask.agent, answer(&run)))),
                 Command::Do(effect) => Some(outcome(&run, effect, branch)),
-                Command::Log(_) | Command::Save { .. } | Command::Finish { failure: None, .. } => continue,
+                Command::Log(_)
+                | Command::Save { .. }
+                | Command::Keep(_)
+                | Command::Finish { failure: None, .. } => continue,
                 Command::Question(_) | Command::Finish { .. } => None,
             };
             shown.push(command);
@@ -62,5 +65,6 @@ fn outcome(run: &Loop, effect: &Effect, branch: &str) -> Event {
         Effect::Publish { .. } => Event::Published(Some(Pull { number: 1, url: String::new() })),
         Effect::Comment { .. } => Event::Commented,
         Effect::Merge { .. } => Event::Merged(String::new()),
+        Effect::Measure { .. } => Event::Measured(Vec::new()),
     }
 }

@@ -1,5 +1,6 @@
 //! The state machines, driven by scripts and by seeded random events.
 
+mod contest;
 mod graphs;
 mod review_loop;
 mod review_properties;

@@ -2,6 +2,7 @@
 
 use hopgate_launchers::workspace::GitError;
 use hopgate_ledger::{AuditKind, CommitId};
+use hopgate_tasks::rows::load_task;
 use hopgate_workflows::{Change, Event};
 use serde_json::json;
 
@@ -13,6 +14,7 @@ use super::{
 use crate::{
     changes::{self, push::Push, remote},
     mirror,
+    receipt::Receipts,
 };
 
 impl Work<'_> {
@@ -24,7 +26,8 @@ impl Work<'_> {
         };
         let ((start, diff), outline, head) =
             changes::with_branch(self.changes(), &self.thread, compared).await?;
-        let mut change = Change::new(head, start, self.store().mask(&diff)).described(outline.title, outline.subjects);
+        let mut change =
+            Change::new(head, start, self.store().mask(&diff)).described(outline.title, outline.subjects);
         change.check = self.declared_check().await?;
         Ok(Event::Inspected(change))
     }
@@ -40,11 +43,22 @@ impl Work<'_> {
             Ok(!goes_back && branch.is_published(head).await?)
         };
         if !changes::with_branch(self.changes(), &self.thread, is_pushed).await? {
-            let mut push = self.on_forge(Push::plan(self.changes(), &self.driver.task, CommitId::stored(head), false)).await?;
+            let mut push = self
+                .on_forge(Push::plan(self.changes(), &self.driver.task, CommitId::stored(head), false))
+                .await?;
             let (thread, commit) = (self.thread.id.clone(), head.to_owned());
             let record = self.store().read_retrying(move |tx| Ok(tx.check(&thread, &commit)?)).await?;
             push.check = record.map(|record| record.summary());
             self.permit(push.proposal_onto(&origin.name, &name), None).await?;
+            // Its review and its approval came after its check.
+            let (receipts, id, commit) =
+                (Receipts::open(self.store()).await, self.driver.task.id.clone(), head.to_owned());
+            self.store()
+                .write_retrying(move |rules, tx| {
+                    let task = load_task(tx, &id)?;
+                    receipts.renew(rules, tx, &task, &commit)
+                })
+                .await?;
             let target = push.lease_onto(&name);
             match self
                 .on_forge(changes::with_branch(
