@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use sha2::{Digest, Sha256};
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
 
 /// The way into a running turn. Clones share it. It is closed unless the turn's runner has opened it.
@@ -22,8 +23,8 @@ struct State {
 impl Inbox {
     /// Passes a message on. [`Event::Heard`](crate::Event::Heard) with this `number` follows when the model gets it.
     /// False if the turn takes no input now.
-    pub fn offer(&self, number: u64, text: String) -> bool {
-        let (mut state, uuid) = (self.state(), uuid::Uuid::new_v4().to_string());
+    pub fn offer(&self, task: &str, number: u64, text: String) -> bool {
+        let (mut state, uuid) = (self.state(), message_uuid(task, number));
         let is_taken = state.sender.as_ref().is_some_and(|sender| sender.send((uuid.clone(), text)).is_ok());
         if is_taken {
             state.unheard.insert(uuid, number);
@@ -52,4 +53,11 @@ impl Inbox {
     fn state(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The same after a restart, so that the CLI's session can be searched for it.
+pub(crate) fn message_uuid(task: &str, number: u64) -> String {
+    let mut bytes = [0; 16];
+    bytes.iter_mut().zip(Sha256::digest(format!("{task} {number}"))).for_each(|(to, from)| *to = from);
+    uuid::Builder::from_random_bytes(bytes).into_uuid().to_string()
 }

@@ -41,7 +41,7 @@ mod watch;
 pub mod workspace;
 
 pub use agent::{AgentSpec, Limits, Payer, SpecError};
-pub use cli::{Trial, probe_sandbox};
+pub use cli::{Trial, heard_by_session, probe_sandbox};
 pub use discover::{Discovered, discover};
 pub use event::{Ending, Event, Failure, FailureKind, Session, ToolCall, ToolState, Usage};
 pub use helper::run_helper_if_asked;

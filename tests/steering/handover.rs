@@ -2,10 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{has_written, pushed};
+use super::{FOREVER, has_written, pushed};
 use crate::{changes::repo::Repo, support::*};
-
-const FOREVER: &str = "while :; do sleep 1; done";
 
 async fn hand_over(gateway: &Gateway, task: &Task, agent: &str) -> Task {
     Task(gateway.cli(&["--json", "tasks", "handoff", task.id(), agent]).await.json())
@@ -127,4 +125,33 @@ async fn rights_only_narrow_and_a_change_that_waits_for_its_approval_is_handed_o
     gateway.agent("writer").settled(resumed.id()).await.answer();
     assert_eq!(repo.on_branch("git ls-tree --name-only $B").await, "a\nmoved");
     assert_eq!(gateway.agent("other").get(held.id()).await.meta("approval"), &Value::Null);
+}
+
+#[tokio::test]
+async fn a_fallback_for_a_lost_login_keeps_its_own_later_work_and_goes_on_with_a_contests_entry() {
+    let refused = json!({ "type": "result", "is_error": true, "api_error_status": 401, "result": "Expired" });
+    let program = fake_cli(
+        "claude",
+        &format!("cat > /dev/null; test -e notes || echo first > notes; echo '{refused}'"),
+    );
+    let config = format!(
+        "[agents.first]\nlauncher = 'claude'\nprogram = {program:?}\napi_key = 'unused-key'\n\
+         base_url = 'http://127.0.0.1:{}'\nfallback = 'second'\n{}\n\
+         [workflows.best]\nkind = 'contest'\nagents = ['first', 'second']\n",
+        free_port(),
+        scripted("second", "test -e notes && echo more >> notes && cat notes; true"),
+    );
+    let gateway = Gateway::start(&config).await;
+
+    let task = gateway.agent("first").send("Take notes.").await;
+    assert_eq!(task.answer(), "first\nmore");
+    let again = gateway.agent("first").send(Message::new("Go on.").after(&task)).await;
+    assert_eq!(again.answer(), "first\nmore\nmore");
+
+    let repo = Repo::local("echo 0 > a").await;
+    let shown = gateway.agent("best").send(repo.message("Take notes.")).await.answer();
+    for row in ["| 1 | first and second | **kept** |", "| 2 | second | no change |"] {
+        assert!(shown.contains(row), "no {row:?} in {shown}");
+    }
+    assert_eq!(repo.on_branch("git show $B:notes").await, "first\nmore");
 }

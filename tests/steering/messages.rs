@@ -1,5 +1,7 @@
 //! A message reaches a working task's agent, once.
 
+use rustix::process::Signal;
+
 use super::{has_written, pushed, steer};
 use crate::{changes::repo::Repo, support::*};
 
@@ -15,7 +17,8 @@ fn times(model: &Model, words: &str) -> usize {
 async fn claude_code_takes_a_message_at_its_next_tool_boundary_and_one_after_its_last() {
     let (model, repo) = (Model::start().await, Repo::local("echo 0 > a").await);
     let gate = Gate::closed();
-    let gateway = Gateway::start(&format!("{}read_paths = [{:?}]\n", model.agent("claude"), gate.folder())).await;
+    let gateway =
+        Gateway::start(&format!("{}read_paths = [{:?}]\n", model.agent("claude"), gate.folder())).await;
     let claude = gateway.agent("claude");
     // It goes on calling tools, however late the message is passed on.
     let (wait, more) = (gate.wait(), "RUN sleep 1\n".repeat(100));
@@ -80,6 +83,37 @@ async fn a_stored_message_is_delivered_once_after_a_kill() {
     let prompts = model.last_request_with("at once").prompts().concat();
     assert_eq!(prompts.matches("at once").count(), 1, "{prompts}");
     gateway.cli(&["audit", "verify"]).await.ok();
+}
+
+#[tokio::test]
+async fn a_message_that_claude_code_took_up_unrecorded_is_not_given_again() {
+    let (model, gate) = (Model::start().await, Gate::closed());
+    let config = format!("{}read_paths = [{:?}]\n", model.agent("claude"), gate.folder());
+    let mut gateway = Gateway::start(&config).await;
+    let claude = gateway.agent("claude");
+    model.on("first plan", &format!("RUN touch begun; {}", gate.wait())).await;
+    let task = claude.start("Follow the first plan.").await;
+    let projects = has_written(&gateway, "claude", "begun").await.with_file_name("home/.claude/projects");
+    let in_session = |words: &str| {
+        let list = |folder| std::fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
+        let files = list(projects.clone()).flat_map(list);
+        files.filter_map(|file| std::fs::read_to_string(file).ok()).collect::<String>().matches(words).count()
+    };
+    until("the tool call's record", async || {
+        gateway.cli(&["audit", "export"]).await.ok().contains("touch begun")
+    })
+    .await;
+    claude.start(steer(&task, "SAY a change of mind")).await;
+    until("the CLI to queue the message", async || in_session("\"enqueue\"") == 2).await;
+
+    gateway.signal(Signal::STOP);
+    gate.open();
+    until("the CLI to take it up", async || in_session("source_uuid") > 0).await;
+    gateway.kill().await;
+    gateway.serve().await;
+    let done = claude.settled(task.id()).await;
+    assert!(done.outcome() == "ok" && done.meta("usage")["turns"] == 2, "{done:?}");
+    assert_eq!(times(&model, "a change of mind"), 1);
 }
 
 #[tokio::test]

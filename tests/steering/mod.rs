@@ -1,11 +1,14 @@
 //! A task's course changes while it is open: a message steers it, or another agent takes it over.
 
+mod fixes;
 mod handover;
 mod messages;
 
 use std::path::PathBuf;
 
 use crate::support::*;
+
+const FOREVER: &str = "while :; do sleep 1; done";
 
 /// Waits until an agent has made a file in its workspace, and gives that folder.
 async fn has_written(gateway: &Gateway, agent: &str, file: &str) -> PathBuf {

@@ -6,7 +6,7 @@
 use std::{
     ffi::OsStr,
     fs::File,
-    io::{self, Read, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
     os::fd::OwnedFd,
     path::Path,
 };
@@ -20,14 +20,24 @@ const NO_FOLLOW: OFlags = OFlags::NOFOLLOW.union(OFlags::CLOEXEC).union(OFlags::
 
 /// At most `limit` bytes of a plain file.
 pub(super) fn read(root: &Path, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
-    let (folder, name) = descend(root, path, false)?;
-    let file = File::from(openat(folder, name, NO_FOLLOW | OFlags::RDONLY, Mode::empty())?);
-    if !file.metadata()?.is_file() {
-        return Err(io::ErrorKind::InvalidInput.into());
-    }
     let mut bytes = Vec::new();
+    open_plain(root, path)?.take(limit).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// At most the last `limit` bytes of a plain file.
+pub(super) fn read_end(root: &Path, path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (mut file, mut bytes) = (open_plain(root, path)?, Vec::new());
+    let start = file.metadata()?.len().saturating_sub(limit);
+    file.seek(SeekFrom::Start(start))?;
     file.take(limit).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+fn open_plain(root: &Path, path: &Path) -> io::Result<File> {
+    let (folder, name) = descend(root, path, false)?;
+    let file = File::from(openat(folder, name, NO_FOLLOW | OFlags::RDONLY, Mode::empty())?);
+    if file.metadata()?.is_file() { Ok(file) } else { Err(io::ErrorKind::InvalidInput.into()) }
 }
 
 /// Replaces the file in one step, and any link on the way to it.

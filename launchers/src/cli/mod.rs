@@ -5,6 +5,7 @@
 mod cooldown;
 mod ending;
 mod folder;
+mod heard;
 mod job;
 mod launch;
 mod login;
@@ -16,6 +17,7 @@ mod trial;
 
 use std::{path::Path, pin::pin, sync::Arc, time::Duration};
 
+pub use heard::heard_by_session;
 pub(crate) use login::Loan;
 pub(crate) use supervise::too_much_output;
 pub use trial::{Trial, probe_sandbox};

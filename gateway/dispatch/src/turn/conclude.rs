@@ -48,6 +48,12 @@ pub(super) fn conclude(
             task.next.stage = Stage::Commit;
             Ok(tx.update_task(task)?)
         }
+        // The commit of the agent before is on the branch, and must not stay there unchecked and unpushed.
+        Ending::Done
+            if lifecycle::give_up_fix(task, "The agent that took over cannot edit the repository") =>
+        {
+            Ok(tx.update_task(task)?)
+        }
         Ending::Done => lifecycle::settle(rules, tx, task, Outcome::Ok, String::new()),
         Ending::Question(question) => {
             task.live = false;

@@ -9,13 +9,13 @@ use futures::{
     future::ready,
     stream::{self, BoxStream},
 };
-use hopgate_launchers::Inbox;
+use hopgate_launchers::{Inbox, heard_by_session};
 use hopgate_ledger::{Event, Steer, Task};
 use hopgate_tasks::rows::load_task;
 use tokio_util::sync::CancellationToken;
 
 use super::{launch::Launch, service::Turns};
-use crate::runtime::Run;
+use crate::{changes, runtime::Run};
 
 /// A shorter turn is spared the reads. Its conclusion finds whatever came for it.
 const FIRST_LOOK: Duration = Duration::from_millis(100);
@@ -60,6 +60,15 @@ pub(super) async fn stop_for_handoff(turns: &Turns, run: &Run) -> Infallible {
     pending().await
 }
 
+/// Spares a resumed session the messages that it took up just before its turn was cut off.
+pub(super) async fn leave_out_heard(turns: &Turns, launch: &mut Launch) {
+    let Some((session, _)) = launch.session.clone().filter(|_| launch.is_only_steered()) else { return };
+    let (home, id) = (changes::seat(&turns.changes, &launch.task).join("home"), launch.task.id.clone());
+    let numbers = Vec::from_iter(launch.task.next.steering.iter().map(|steer| steer.seq));
+    let heard = tokio::task::spawn_blocking(move || heard_by_session(&home, &session, &id, &numbers));
+    launch.leave_out(&heard.await.unwrap_or_default());
+}
+
 /// Offers each new message to the turn, and stops a turn that cannot take one. Sets `is_steered` if any came.
 pub(super) async fn steer(
     turns: &Turns,
@@ -84,7 +93,7 @@ pub(super) async fn steer(
             let is_taken = match read.ok().flatten().map(|update| update.event) {
                 // Files come only with a new sandbox.
                 Some(Event::Asked(asked)) if asked.files.is_empty() && !stop.is_cancelled() => {
-                    inbox.offer(seq, format!("{} adds:\n\n{}", asked.author, asked.text))
+                    inbox.offer(&task.id, seq, format!("{} adds:\n\n{}", asked.author, asked.text))
                 }
                 _ => false,
             };

@@ -1,6 +1,5 @@
 //! Takes one task from the queue to its end, or to its next wait.
 
-use crate::checks;
 use std::sync::{Arc, mpsc};
 
 use futures::{FutureExt, future::BoxFuture};
@@ -22,7 +21,7 @@ use super::{
     service::Turns,
 };
 use crate::{
-    changes,
+    changes, checks,
     live_turn::LiveTurn,
     runtime::{Began, Driver, Run, Scheduler},
     settings::Agent,
@@ -137,6 +136,7 @@ async fn take_turns(
 ) -> Result<(Ended, Records)> {
     let mut waited = false;
     loop {
+        course::leave_out_heard(turns, launch).await;
         let (ended, mut last) = match turns.exhausted.failure(&agent.name) {
             Some(failure) => (Ended::Turn(Ending::Failed(failure)), Records::default()),
             None => take_turn(turns, run, agent, launch).await?,
@@ -145,10 +145,8 @@ async fn take_turns(
             Ended::Turn(Ending::SessionGone) if launch.session.is_some() => {
                 *launch = start_cold(turns, launch, last).await?;
             }
-            Ended::Turn(Ending::Done | Ending::Canceled) if last.is_steered && !run.cancel.is_cancelled() => {
-                match go_on_steered(turns, launch, last, matches!(ended, Ended::Turn(Ending::Canceled)))
-                    .await?
-                {
+            Ended::Turn(ending) if may_go_on(launch, ending, &last) && !run.cancel.is_cancelled() => {
+                match go_on_steered(turns, launch, last, *ending != Ending::Done).await? {
                     Some(next) => *launch = next,
                     None => return Ok((ended, Records::default())),
                 }
@@ -179,6 +177,16 @@ async fn take_turns(
     }
 }
 
+/// Whether a message that came during a turn gets a turn of its own after this ending.
+fn may_go_on(launch: &Launch, ending: &Ending, last: &Records) -> bool {
+    // A task completes although the turn that was to fix its check has failed, so nobody would retry it.
+    if let Ending::Failed(failure) = ending {
+        return !launch.task.next.sent_back.is_empty()
+            && !matches!(failure.kind, FailureKind::Quota | FailureKind::Login);
+    }
+    last.is_steered && matches!(ending, Ending::Done | Ending::Canceled)
+}
+
 /// Stores a turn's last records and its cost, and gives its task.
 fn close(rules: &Rules, tx: &mut Tx, id: &str, last: &Records) -> Result<Task> {
     last.store(rules, tx, id)?;
@@ -206,10 +214,12 @@ async fn go_on_steered(
     was_cut: bool,
 ) -> Result<Option<Launch>> {
     let (id, earlier) = (launch.task.id.clone(), launch.resume_prompt.clone().filter(|_| was_cut));
+    let known = launch.task.next.steering.len();
     let next = turns.store.write_retrying(move |rules, tx| {
         let mut task = close(rules, tx, &id, &last)?;
         let is_held_up = task.canceling || task.next.handoff.is_some() || task.state.is_waiting();
-        if !task.has_unsent_steering()
+        // One that was due at the launch has had its try, and a turn that cannot start must not go round.
+        if task.next.steering.iter().skip(known).all(|steer| steer.sent.is_some())
             || is_held_up
             || tx.paused()?
             || budget::exceeded(rules, tx, &task, budget::Check::BeforeTurn)?.is_some()

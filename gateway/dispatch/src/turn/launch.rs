@@ -58,8 +58,26 @@ impl Launch {
         self.due.iter().filter_map(|index| self.requests.get(*index))
     }
 
-    /// Those messages as one text. With `names`, each but the first says whose it is.
+    /// Whether steering messages are all that the turn is given.
+    pub(super) fn is_only_steered(&self) -> bool {
+        self.due().all(|asked| asked.steers)
+    }
+
+    /// Takes the steering messages with these numbers out of what the turn is given.
+    pub(super) fn leave_out(&mut self, heard: &[u64]) {
+        let indexes = self.requests.iter().enumerate().filter(|(_, asked)| asked.steers);
+        for ((index, _), steer) in indexes.zip(&self.task.next.steering) {
+            if heard.contains(&steer.seq) {
+                self.due.retain(|due| *due != index);
+            }
+        }
+    }
+
+    /// The messages that are due, as one text. With `names`, each but the first says whose it is.
     pub(super) fn request(&self, names: bool) -> String {
+        if self.due.is_empty() {
+            return "Go on with the task, and with the last message that you were given.".into();
+        }
         let texts = self.due().enumerate().map(|(number, asked)| match (number > 0 && names, asked.steers) {
             (false, _) => asked.text.clone(),
             (true, true) => format!("{} adds:\n\n{}", asked.author, asked.text),

@@ -146,10 +146,11 @@ impl Checkout {
         self.complete(state).await.map(drop)
     }
 
-    /// Copies another agent's folder over this one, where neither is a repository's. Links stay links.
+    /// Copies another agent's folder over this one, where neither is a repository's. Links stay links, and a file that
+    /// is newer here stays: this agent may have worked on since an earlier hand-over.
     pub async fn copy_from(&self, folder: &Path) -> Result<(), GitError> {
         let copy =
-            Confined::new("sh").args(["-c", r#"exec cp -RPp --remove-destination "$0/." ."#]).arg(folder);
+            Confined::new("sh").args(["-c", r#"exec cp -RPpu --remove-destination "$0/." ."#]).arg(folder);
         let copy = copy.read(folder, folder).write(&self.path, &self.path).current_dir(&self.path);
         self.run(copy.time_limit(TIME_LIMIT).sandbox(self.sandbox)).await.map(drop)
     }
