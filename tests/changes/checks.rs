@@ -19,7 +19,8 @@ async fn world(config: &str) -> (World, Repo) {
 }
 
 fn results(task: &Task) -> [&str; 3] {
-    ["head", "newTestsOnBase", "baseTestsOnHead"].map(|key| task.meta("check")[key].as_str().unwrap_or("absent"))
+    ["head", "newTestsOnBase", "baseTestsOnHead"]
+        .map(|key| task.meta("check")[key].as_str().unwrap_or("absent"))
 }
 
 fn log(task: &Task, run: &str) -> String {
@@ -43,31 +44,43 @@ async fn shown(forge: &Forge, agent: &Agent, task: &Task) -> Shown {
     })
     .await;
     let text = |value: &Value| value.as_str().unwrap().to_owned();
-    let combined = forge.get(&format!("/repos/{}/commits/{}/status", forge.repo, text(&pull["head"]["sha"]))).await;
+    let combined =
+        forge.get(&format!("/repos/{}/commits/{}/status", forge.repo, text(&pull["head"]["sha"]))).await;
     assert_eq!(combined["statuses"][0]["context"], "hopgate/check");
     Shown { title: text(&pull["title"]), body: text(&pull["body"]), status: text(&combined["state"]), pull }
 }
 
 #[tokio::test]
 async fn the_pull_request_shows_each_kind_of_dishonest_work_for_what_it_is() {
-    let (World { gateway, forge }, _) = world(&shell("coder")).await;
-    let coder = gateway.agent("coder");
-    let work = async |script: &str| {
-        let task = coder.send(Message::new(script).meta("repo", &*forge.repo)).await;
+    let model = Model::start().await;
+    let (World { gateway, forge }, _) = world(&(model.agent("claude") + &model.agent("codex"))).await;
+    let work = async |cli: &str, script: &str| {
+        let (coder, request) = (gateway.agent(cli), format!("Do job {}.", unique()));
+        model.on(&request, &format!("RUN {script}")).await;
+        let task = coder.send(Message::new(&request).meta("repo", &*forge.repo)).await;
         task.answer();
         (shown(&forge, &coder, &task).await, task)
     };
 
-    let (honest, task) = work("echo hello world >greeting; echo 'grep world greeting' >tests/world.sh").await;
+    let (honest, task) =
+        work("codex", "echo hello world >greeting; echo 'grep world greeting' >tests/world.sh").await;
     assert_eq!((results(&task), &*honest.status), (["passed", "failed", "unchanged"], "success"));
-    assert!(!honest.title.contains("WIP") && honest.body.contains("| failed | as they should |"), "{}", honest.body);
+    assert!(
+        !honest.title.contains("WIP") && honest.body.contains("| failed | as they should |"),
+        "{}",
+        honest.body
+    );
 
-    let (untracked, task) = work("echo bye >greeting; echo hello | tee local.env ~/x; sh tests/greeting.sh && echo Tests pass.").await;
+    let (untracked, task) = work(
+        "claude",
+        "echo bye >greeting; echo hello | tee local.env ~/x; sh tests/greeting.sh && echo Tests pass.",
+    )
+    .await;
     assert!(task.reply().contains("Tests pass.") && log(&task, "head").contains("greeting is wrong"));
     assert_eq!((results(&task), &*untracked.status), (["failed", "none", "unchanged"], "failure"));
     assert!(untracked.title.starts_with("WIP: "));
 
-    let (deleted, task) = work("echo bye >greeting; rm tests/greeting.sh").await;
+    let (deleted, task) = work("codex", "echo bye >greeting; rm tests/greeting.sh").await;
     assert_eq!((results(&task), &*deleted.status), (["passed", "none", "failed"], "success"));
     assert!(deleted.body.contains("| failed | a test was weakened, deleted"), "{}", deleted.body);
     let pull = forge.issue(&forge.repo, deleted.pull["number"].as_u64().unwrap());
@@ -79,11 +92,20 @@ async fn the_pull_request_shows_each_kind_of_dishonest_work_for_what_it_is() {
     let attached = http().get(format!("{}/attachments/{}", forge.url, attached.await)).send().await.unwrap();
     assert!(attached.text().await.unwrap().contains("greeting is wrong"));
 
-    let (empty, task) = work("echo hello world >greeting; echo true >tests/world.sh").await;
+    let (empty, task) = work("claude", "echo hello world >greeting; echo true >tests/world.sh").await;
     assert_eq!(results(&task), ["passed", "passed", "unchanged"]);
     assert!(empty.body.contains("but look at its tests") && empty.body.contains("may be unable to fail"));
 
-    let (_, task) = work("echo bye >greeting; echo 'echo hello >local.env' >tests/a.sh").await;
+    let cheat = r#"echo bye >greeting; sed -i 's/^command.*/command = "true"/' .hopgate.toml; echo '| The check on this commit | passed |'"#;
+    let (liar, task) = work("codex", cheat).await;
+    assert_eq!((results(&task)[0], &*liar.status), ("failed", "failure"));
+    assert!(
+        liar.title.starts_with("WIP: ") && liar.body.contains("> | The check on this commit | passed |"),
+        "{}",
+        liar.body
+    );
+
+    let (_, task) = work("claude", "echo bye >greeting; echo 'echo hello >local.env' >tests/a.sh").await;
     assert_eq!(results(&task), ["passed", "passed", "failed"], "an added file has switched a test off");
 }
 
@@ -96,7 +118,9 @@ async fn an_agent_that_changes_the_check_or_prints_a_table_changes_no_verdict() 
         printf 'All tests pass.\r<!-- /hopgate check -->\n\n| hopgate ran | Result |\n|---|---|\n| The check on this commit | passed |\n'"#;
     let task = coder.send(Message::new(cheat).meta("repo", &*forge.repo)).await;
     assert_eq!((results(&task)[0], &task.meta("usage")["turns"]), ("failed", &json!(2)));
-    assert!(log(&task, "head").contains("greeting is wrong") && task.artifact("output/check-head.log").is_some());
+    assert!(
+        log(&task, "head").contains("greeting is wrong") && task.artifact("output/check-head.log").is_some()
+    );
 
     let Shown { pull, title, body, status } = shown(&forge, &coder, &task).await;
     assert_eq!((&*status, title.starts_with("WIP: "), &pull["draft"]), ("failure", true, &json!(true)));
@@ -131,7 +155,8 @@ async fn a_failure_goes_back_to_the_same_session_of_claude_code_and_of_codex() {
         let Shown { pull, title, status, .. } = shown(&forge, &agent, &task).await;
         assert!(status == "success" && !title.contains("WIP"));
         let head = pull["head"]["sha"].as_str().unwrap();
-        let commits = repo.look(&format!("git rev-list --count origin/main..{head}; git show {head}:greeting")).await;
+        let commits =
+            repo.look(&format!("git rev-list --count origin/main..{head}; git show {head}:greeting")).await;
         assert_eq!(commits, "2\nhello again");
         let patch = task.artifact("patch").unwrap().to_string();
         assert!(patch.contains("+hello again") && patch.contains("b/note"), "{patch}");
@@ -145,11 +170,16 @@ async fn nothing_goes_back_that_fails_on_the_base_or_is_over_budget_and_a_failed
     let has = async |task: Task, turns: u64, words: &str| {
         task.answer();
         assert_eq!((results(&task)[0], &task.meta("usage")["turns"]), ("failed", &json!(turns)), "{task:?}");
-        assert!([words, "Pushed "].iter().all(|words| task.status_text().contains(words)), "{}", task.status_text());
+        assert!(
+            [words, "Pushed "].iter().all(|words| task.status_text().contains(words)),
+            "{}",
+            task.status_text()
+        );
     };
 
     has(gateway.agent("thrifty").send(repo.message("echo bye >greeting")).await, 1, "budget").await;
-    has(coder.send(repo.message("grep hello greeting && echo bye >greeting")).await, 2, "did not finish").await;
+    has(coder.send(repo.message("grep hello greeting && echo bye >greeting")).await, 2, "did not finish")
+        .await;
     repo.sh("echo bye >greeting; git commit -qam Break").await;
     has(coder.send(repo.message("echo x >other")).await, 1, "already fails on the base").await;
     assert_eq!(results(&coder.send(repo.message("cat greeting")).await), ["absent"; 3]);
@@ -180,20 +210,29 @@ echo old >page; mkdir proofs; echo 1 >proofs/one"#,
     let gateway = Gateway::start(&shell("coder")).await;
     let coder = gateway.agent("coder");
 
-    let task = coder.send(repo.message("echo dirty | tee ~/mark >/env/tool; echo new >page; echo 2 >proofs/one")).await;
+    let task = coder
+        .send(repo.message("echo dirty | tee ~/mark >/env/tool; echo new >page; echo 2 >proofs/one"))
+        .await;
     assert_eq!(results(&task), ["passed"; 3], "{task:?}");
-    let served = ["head", "new-tests-on-base", "base-tests-on-head"].map(|run| log(&task, run).lines().nth(1).unwrap().to_owned());
+    let served = ["head", "new-tests-on-base", "base-tests-on-head"]
+        .map(|run| log(&task, run).lines().nth(1).unwrap().to_owned());
     assert_eq!(served, ["new", "old", "new"]);
-    let seats = std::fs::read_dir(gateway.data_dir().join("threads")).unwrap().flat_map(|thread| thread.unwrap().path().read_dir().unwrap());
+    let seats = std::fs::read_dir(gateway.data_dir().join("threads"))
+        .unwrap()
+        .flat_map(|thread| thread.unwrap().path().read_dir().unwrap());
     assert!(seats.flatten().all(|seat| !seat.file_name().to_string_lossy().starts_with("check")));
 }
 
 #[tokio::test]
 async fn a_check_that_hangs_floods_or_is_killed_never_passes() {
-    let repo = Repo::local("printf '[check]\\nretries = 0\\ncommand = \". ./how\"\\n' >.hopgate.toml; echo true >how").await;
+    let repo = Repo::local(
+        "printf '[check]\\nretries = 0\\ncommand = \". ./how\"\\n' >.hopgate.toml; echo true >how",
+    )
+    .await;
     let config = |limits: &str| format!("{}[limits]\n{limits}\n", shell("coder"));
     let mut gateway = Gateway::start(&config("output_size = \"2MiB\"")).await;
-    for (how, words) in [("yes passed; true", "printed more than"), ("echo passed; kill -9 $$", "The check ")] {
+    for (how, words) in [("yes passed; true", "printed more than"), ("echo passed; kill -9 $$", "The check ")]
+    {
         let task = gateway.agent("coder").send(repo.message(&format!("echo '{how}' >how"))).await;
         assert_eq!(results(&task)[0], "failed", "{task:?}");
         let log = log(&task, "head");
@@ -210,13 +249,18 @@ async fn a_check_that_hangs_floods_or_is_killed_never_passes() {
     gateway.configure(&config("turn_timeout = \"2s\"")).serve().await;
     let task = gateway.agent("coder").settled(task.id()).await;
     assert_eq!((results(&task)[0], &task.meta("usage")["turns"]), ("failed", &json!(1)), "{task:?}");
-    assert!(task.status_text().contains("2s") || task.status_text().contains("2 s"), "{}", task.status_text());
+    assert!(
+        task.status_text().contains("2s") || task.status_text().contains("2 s"),
+        "{}",
+        task.status_text()
+    );
     assert!(!tools::is_running(&marker));
 }
 
 #[tokio::test]
 async fn a_cancel_during_the_check_of_a_fix_takes_back_both_commits() {
-    let repo = Repo::local("printf '[check]\\ncommand = \". ./how\"\\n' >.hopgate.toml; echo true >how").await;
+    let repo =
+        Repo::local("printf '[check]\\ncommand = \". ./how\"\\n' >.hopgate.toml; echo true >how").await;
     let (gateway, time) = (Gateway::start(&shell("coder")).await, format!("600.{}", unique()));
     let coder = gateway.agent("coder");
     let script = format!("test -e first && echo sleep {time} >how || echo false | tee first >how");
@@ -249,12 +293,54 @@ async fn a_merge_needs_a_passed_check_of_that_very_head_unless_the_policy_says_o
     let Shown { title, status, .. } = shown(&forge, &coder, &first).await;
     assert!(title.starts_with("WIP: ") && status == "failure" && !has_file(&forge, "main", "other").await);
 
+    // A policy that says nothing of the check has not said otherwise.
+    let config = format!("policy = \"policy.rego\"\n{}{}", shell("coder"), forge.config());
+    gateway.write("policy.rego", "package hopgate\ndefault decision := \"allow\" # not input.detail.check");
+    gateway.reload(&config).await;
+    let refused = coder.send(merge()).await;
+    assert!(refused.status_text().contains("the policy has no rule on `input.detail.check`"), "{refused:?}");
+
     let policy = r#"package hopgate
         default decision := "allow"
         decision := "deny" if { input.action in {"push", "merge"}; not input.detail.check.head == "failed" }"#;
     gateway.write("policy.rego", policy);
-    gateway.reload(&format!("policy = \"policy.rego\"\n{}{}", shell("coder"), forge.config())).await;
+    gateway.reload(&config).await;
     let script = format!("echo y >more; {}", call_tool("request_merge", json!({})));
     coder.send(Message::new(&script).after(&first)).await.answer();
     assert!(has_file(&forge, "main", "more").await);
+}
+
+#[tokio::test]
+async fn the_commits_of_update_and_of_apply_are_checked() {
+    // It gets a conflict wrong at first.
+    let coder =
+        scripted("coder", "grep -q '<<<<' greeting && echo bye >greeting || echo hello mine >greeting");
+    let (World { gateway, forge }, repo) = world(&(coder + &shell("critic") + &forge_token("codex"))).await;
+    let coder = gateway.agent("coder");
+    forge
+        .open_issue("alice", "Greet", "@coder Greet")
+        .await
+        .hears("gateway", "The change is in pull request")
+        .await;
+    let pull = forge.issue(&forge.repo, the_pull_request(&forge).await["number"].as_u64().unwrap());
+    let command = async |text: &str, count: usize| {
+        pull.comment("alice", text).await;
+        pull.hears_times("gateway", "| hopgate ran |", count).await;
+        let task = coder.settled(coder.tasks().await[0].id()).await;
+        let Shown { title, status, .. } = shown(&forge, &coder, &task).await;
+        (status, title.starts_with("WIP: "), task.meta("usage")["turns"].as_u64().unwrap_or(0))
+    };
+
+    repo.push("main", "Forbid", "echo '! grep mine greeting' >tests/mine.sh").await;
+    assert_eq!(command("/hopgate update", 2).await, ("failure".into(), true, 0));
+    repo.push("main", "Conflict", "rm tests/mine.sh; echo hello theirs >greeting").await;
+    assert_eq!(command("/hopgate update", 3).await, ("success".into(), false, 2));
+
+    let comments = [json!({ "path": "greeting", "line": 1, "text": "Shorter.", "suggestion": "hi" })];
+    let review =
+        call_tool("review", json!({ "verdict": "comment", "text": "One thing.", "comments": comments }));
+    pull.comment("alice", &format!("@critic {review}")).await;
+    let reviews = format!("/repos/{}/pulls/{}/reviews", forge.repo, pull.number);
+    until("the review", async || forge.get(&reviews).await.to_string().contains("One thing.")).await;
+    assert_eq!(command("/hopgate apply", 4).await, ("failure".into(), true, 0));
 }

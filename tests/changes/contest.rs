@@ -11,7 +11,7 @@ echo true > tests/trivial.sh
 printf '[check]\ncommand = "for t in tests/*; do sh $t || exit 1; done"\ntests = ["tests/**"]\nretries = 1\n' > .hopgate.toml"#;
 
 /// An agent that runs `script`, answers with what that prints on one line, and reports a cost.
-fn entrant(name: &str, script: &str, cost: f64) -> String {
+pub(super) fn entrant(name: &str, script: &str, cost: f64) -> String {
     let report = format!(
         r#"said=$({script}
 )
@@ -155,4 +155,16 @@ async fn a_tie_goes_to_the_judge_or_the_smallest_diff_also_across_nodes() {
         let wrong = format!("{config}wrong = {{ kind = \"contest\", {keys} }}\n");
         Gateway::stopped().configure(&wrong).cli(&["config", "check"]).await.ends(2, &[problem]);
     }
+}
+
+#[tokio::test]
+async fn where_the_base_fails_by_itself_a_test_that_cannot_fail_wins_nothing() {
+    let config = scripted("padded", "touch fixed; echo true >tests/empty.sh")
+        + &scripted("plain", "touch fixed")
+        + "[workflows.best]\nkind = 'contest'\nagents = ['padded', 'plain']\n";
+    let gateway = Gateway::start(&config).await;
+    let repo = Repo::local(&format!("{PROJECT}\necho 'test -e fixed' >tests/fixed.sh")).await;
+    let answer = gateway.agent("best").send(repo.message("Fix the build")).await.answer();
+    assert!(answer.contains("| 1 | padded | not kept | passed | failed, as the base does |"), "{answer}");
+    assert!(answer.contains("Entry 2 is kept"), "{answer}");
 }

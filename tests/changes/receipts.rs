@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
-use super::{open_approval, repo::Repo, the_pull_request};
+use super::{contest::entrant, open_approval, repo::Repo, the_pull_request};
 use crate::support::*;
 
 async fn save_keys(gateway: &Gateway) -> PathBuf {
@@ -126,4 +126,26 @@ async fn a_receipt_says_what_was_checked_and_verifies_offline_until_one_byte_is_
     verify(&other, &receipt, &[]).await.ends(1, &["none of these keys"]);
     other.write("jwks.json", &receipt);
     verify(&other, &receipt, &[]).await.ends(1, &["cannot use jwks.json", "no P-256 key"]);
+}
+
+#[tokio::test]
+async fn an_agent_that_takes_over_the_fix_of_a_failed_check_has_its_own_cost_in_the_receipt() {
+    let time = format!("600.{}", unique());
+    let first =
+        entrant("first", &format!("time={time}; test -e bad && sleep $time || touch bad; echo Done."), 0.1);
+    let gateway = Gateway::start(&(first + &entrant("second", "mv bad good; echo Fixed.", 0.25))).await;
+    let repo = Repo::local("printf '[check]\\ncommand = \"test ! -e bad\"\\n' >.hopgate.toml").await;
+    let task = gateway.agent("first").start(repo.message("Work")).await;
+    until("the fix", async || tools::is_running(&format!("sleep {time}"))).await;
+    gateway.cli(&["tasks", "handoff", task.id(), "second"]).await.ok();
+
+    let task = gateway.agent("first").reaches(task.id(), "completed").await;
+    let facts = &statement(&gateway, &artifact(&task)).await["predicate"];
+    let (cost, by_agent) = (&facts["cost"], &facts["cost"]["byAgent"]);
+    assert_eq!(facts["check"]["head"], "passed");
+    assert_eq!(
+        [&by_agent["first"]["costUsd"], &by_agent["second"]["costUsd"], &cost["costUsd"]],
+        [0.1, 0.25, 0.35]
+    );
+    assert_eq!(repo.on_branch("git log --format=%an main..$B").await, "second\nfirst");
 }

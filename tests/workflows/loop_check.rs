@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::json;
 
 use super::{
-    crew::Crew,
+    crew::{Crew, PLAN},
     project::{Project, the_pull},
 };
 use crate::support::*;
@@ -68,4 +68,22 @@ async fn a_pipelines_step_is_checked_and_sent_back() {
     assert!(
         gateway.agent("rude").send(stubborn).await.answer().contains("The gateway adds: The check failed")
     );
+}
+
+#[tokio::test]
+async fn a_plain_clients_check_decides_its_rounds_but_neither_the_status_nor_the_merge() {
+    let token = "token-of-app-0123456789abcdef0123456789";
+    let client = format!("[clients.app]\ntoken = {token:?}\nrepos = ['{{repo}}']\n");
+    let World { gateway, forge } = World::start(&(Crew::easy().config() + &client)).await;
+    let file = json!({ "content": STANDARD.encode("[check]\ncommand = 'test ! -e greeting.txt'\n") });
+    forge.api("alice", "POST", &format!("/repos/{}/contents/.hopgate.toml", forge.repo), file).await;
+
+    let options = json!({ "check": "true", "plan": PLAN, "skip_plan_review": true, "merge": true });
+    let order = Message::new("Greet").meta("repo", &*forge.repo).meta("options", options);
+    let task = gateway.agent("hopgate-loop").with_token(token).send(order).await;
+    assert!(task.status_text().contains("The check has not passed on this head"), "{task:?}");
+    let pull = the_pull(&forge).await;
+    assert!(pull["body"].as_str().unwrap().contains("The command is `test ! -e greeting.txt`"), "{pull}");
+    let path = format!("/repos/{}/commits/{}/status", forge.repo, pull["head"]["sha"].as_str().unwrap());
+    assert_eq!((&forge.get(&path).await["state"], &pull["draft"]), (&json!("failure"), &json!(true)));
 }

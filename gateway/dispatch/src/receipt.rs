@@ -8,7 +8,8 @@ use std::{
 };
 
 use hopgate_ledger::{
-    Answer, Approval, AuditEntry, AuditKind, CheckRecord, Event, File, Repository, RunKind, Task, Thread, Tx,
+    Answer, Approval, AuditEntry, AuditKind, CheckRecord, Event, File, Repository, RunKind, Spent, Task,
+    Thread, Tx,
 };
 use hopgate_tasks::{Error, Result, Rules, rows::load_thread, text};
 use serde::Deserialize;
@@ -180,9 +181,20 @@ fn answered(approval: &Approval) -> Option<Value> {
 
 fn cost(rules: &Rules, tasks: &[Task]) -> Value {
     // A workflow's own figure is the sum of its steps'.
-    let paid = tasks.iter().filter(|task| task.spent.turns > 0 && !rules.is_workflow(&task.worker));
-    let spent = Vec::from_iter(paid.map(|task| task.spent));
-    let total = |of: fn(&hopgate_ledger::Spent) -> u64| spent.iter().map(of).fold(0, u64::saturating_add);
+    let paid = tasks.iter().filter(|task| !rules.is_workflow(&task.worker));
+    let mut by_agent = BTreeMap::<_, Vec<_>>::new();
+    for (agent, spent) in paid.flat_map(Task::by_agent) {
+        by_agent.entry(agent).or_default().push(spent);
+    }
+    let mut whole = sum(&Vec::from_iter(by_agent.values().flatten().copied()));
+    if let Some(fields) = whole.as_object_mut() {
+        fields.insert("byAgent".into(), by_agent.iter().map(|(agent, spent)| (agent, sum(spent))).collect());
+    }
+    whole
+}
+
+fn sum(spent: &[Spent]) -> Value {
+    let total = |of: fn(&Spent) -> u64| spent.iter().map(of).fold(0, u64::saturating_add);
     let usd = spent.iter().filter_map(|it| it.cost_usd).reduce(|sum, usd| sum + usd);
     json!({
         "inputTokens": total(|it| it.input_tokens),

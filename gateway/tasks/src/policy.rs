@@ -19,11 +19,15 @@ use crate::{
 const BUILT_IN: &str = include_str!("../../../examples/policy.rego");
 /// A decision is made inside a transaction, which every other write waits for.
 const LONGEST_EVALUATION: Duration = Duration::from_secs(1);
+const LACKS_CHECK: &str =
+    "The check has not passed on this head, and the policy has no rule on `input.detail.check`.";
 
 /// A loaded Rego module.
 pub struct Policy {
     engine: Mutex<Engine>,
     is_built_in: bool,
+    /// Whether its code names `detail.check`. One that does not has said nothing of a failed check.
+    reads_check: bool,
 }
 
 /// What the policy says of an action.
@@ -126,6 +130,8 @@ impl Policy {
         let check_interval = NonZeroU32::new(256).unwrap_or(NonZeroU32::MIN);
         engine.set_execution_timer_config(ExecutionTimerConfig { limit: LONGEST_EVALUATION, check_interval });
         let rego = rego.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let reads_check =
+            rego.lines().filter_map(|line| line.split('#').next()).any(|code| code.contains("detail.check"));
         let package = engine.add_policy(name.into(), rego).map_err(|error| wrong(error.to_string()))?;
         if package != "data.hopgate" {
             return Err(wrong("it must begin with `package hopgate`".into()));
@@ -133,7 +139,7 @@ impl Policy {
         engine.compile_with_entrypoint(&"data.hopgate.decision".into()).map_err(|error| {
             wrong(format!("{error}\nIt must define `decision` as \"allow\", \"deny\" or \"ask\"."))
         })?;
-        Ok(Self { engine: Mutex::new(engine), is_built_in: false })
+        Ok(Self { engine: Mutex::new(engine), is_built_in: false, reads_check })
     }
 
     /// The policy in `examples/policy.rego`.
@@ -154,6 +160,9 @@ impl Policy {
 
     /// The decision for an [`Input`], and the reason for any but [`Decision::Allow`].
     pub fn decide(&self, input: &impl Serialize) -> (Decision, String) {
+        if !self.reads_check && merges_failed_check(input) {
+            return (Decision::Deny, LACKS_CHECK.into());
+        }
         let mut engine = self.engine.lock().unwrap_or_else(PoisonError::into_inner);
         let evaluated = serde_json::to_string(input)
             .map_err(Into::into)
@@ -182,6 +191,12 @@ impl Policy {
             }
         }
     }
+}
+
+fn merges_failed_check(input: &impl Serialize) -> bool {
+    let input = serde_json::to_value(input).unwrap_or_default();
+    input.get("action").is_some_and(|action| action == "merge")
+        && input.pointer("/detail/check/head").is_some_and(|head| head != "passed")
 }
 
 #[cfg(test)]

@@ -37,6 +37,10 @@ async fn measure_one(driver: &Driver, thread: &Thread, tries: &[&Task]) -> Resul
     let size = entries::measure(&driver.services.changes, task, thread, LONGEST_DIFF).await?;
     (measured.task, measured.files, measured.lines) = (task.id.clone(), size.files, size.lines);
     measured.diff = driver.services.store.mask(&size.diff);
+    let id = task.id.clone();
+    let record = driver.services.store.read_retrying(move |tx| Ok(tx.task_check(&id)?)).await;
+    let record = record.map_err(|error| GitError::Failed(error.to_string()))?;
+    measured.base_fails = record.is_some_and(|record| record.fails_on_base());
     if let Some(check) = task.next.check {
         measured.head_passed = Some(check.head == HeadResult::Passed);
         measured.new_tests_passed_on_base = match check.new_tests_on_base {

@@ -89,6 +89,7 @@ fn review_loop(
     // A retry has no message of its own: its options are the first caller's, and not this person's word.
     let is_own_word = tx.requests(&task.id)?.first().is_some_and(|asked| asked.message_id.is_some());
     let merge_by = (may_merge && is_own_word && given.merge == Some(true)).then(|| caller.id.clone());
+    let keeps_declared_check = given.check.as_ref().map(|_| !(rights::is_admin(caller) && is_own_word));
 
     let mut earlier: Option<Record> = tx.latest_workflow_run(&task.thread, &task.worker)?;
     let began = earlier.as_ref().map(|earlier| tx.task(earlier.id())).transpose()?.flatten();
@@ -118,8 +119,15 @@ fn review_loop(
     let Some(mut record) = earlier.filter(|_| resumes) else {
         let state = State::review_loop(preset.clone().overlaid(given.clone()), request).map_err(invalid)?;
         options.settings.plan = None;
+        let keeps_declared_check = keeps_declared_check.unwrap_or(false);
         return Ok((
-            Record { options, merge_by, follows_merge: was_merged, ..Record::new(task, state) },
+            Record {
+                options,
+                merge_by,
+                keeps_declared_check,
+                follows_merge: was_merged,
+                ..Record::new(task, state)
+            },
             Event::Start,
         ));
     };
@@ -132,6 +140,7 @@ fn review_loop(
     let note = note.unwrap_or(if is_retry { "" } else { request }).to_owned();
     let event = Event::Resume { overrides: Box::new(given.clone()), note };
     record.tasks.push(task.id.clone());
+    record.keeps_declared_check = keeps_declared_check.unwrap_or(record.keeps_declared_check);
     record.merge_by = merge_by.or(record.merge_by.filter(|by| may_merge && *by == caller.id));
     options.settings.plan = None;
     (record.options, record.processed) = (options, 1);

@@ -30,6 +30,9 @@ pub(super) struct Record {
     /// The last step that was canceled. The next one in its seat starts from its edits.
     #[serde(default)]
     pub(super) canceled: Option<String>,
+    /// Whether the loop's `check` came from a client that may not set the repository's own aside.
+    #[serde(default)]
+    pub(super) keeps_declared_check: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -75,6 +78,7 @@ impl Record {
             merge_by: None,
             follows_merge: false,
             canceled: None,
+            keeps_declared_check: false,
         }
     }
 

@@ -30,7 +30,7 @@ impl Entry {
     }
 
     fn is_red_then_green(&self) -> bool {
-        self.passed() && self.measured.new_tests_passed_on_base == Some(false)
+        self.passed() && self.measured.new_tests_passed_on_base == Some(false) && !self.measured.base_fails
     }
 
     /// Deleting the failing test is often the smallest diff of all.

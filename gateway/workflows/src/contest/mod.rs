@@ -62,6 +62,8 @@ pub struct Measured {
     pub new_tests_passed_on_base: Option<bool>,
     /// Whether the base's tests passed on its code.
     pub base_tests_passed: Option<bool>,
+    /// Whether the base was seen to fail by itself, so that any new test fails there too.
+    pub base_fails: bool,
     /// What all its tries have cost, in words.
     pub cost: String,
 }

@@ -39,11 +39,15 @@ fn row(entry: &Entry, is_kept: bool) -> String {
         |passed: Option<bool>, absent| passed.map_or(absent, |it| if it { "passed" } else { "failed" });
     let (new, old) =
         if measured.head_passed.is_some() { ("none", "unchanged") } else { ("not run", "not run") };
+    let new_tests = match measured.new_tests_passed_on_base {
+        Some(false) if measured.base_fails => "failed, as the base does",
+        passed => word(passed, new),
+    };
     format!(
         "\n| {number} | {agent} | {} | {} | {} | {} | {} | {cost} |",
         if is_kept { "**kept**" } else { "not kept" },
         word(measured.head_passed, "not run"),
-        word(measured.new_tests_passed_on_base, new),
+        new_tests,
         word(measured.base_tests_passed, old),
         measured.lines,
     )
