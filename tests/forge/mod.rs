@@ -20,6 +20,7 @@ mod recreated;
 mod renames;
 mod restore;
 mod summons;
+mod trigger_calls;
 
 use serde_json::{Value, json};
 

@@ -32,7 +32,7 @@ type Rule = Box<dyn FnMut(&str, &str) -> Fate + Send>;
 
 #[derive(Clone)]
 pub struct Proxy {
-    url: String,
+    pub url: String,
     gitea: String,
     rule: Arc<Mutex<Rule>>,
     calls: Arc<Mutex<Vec<String>>>,

@@ -1,10 +1,10 @@
 //! Workflows as agents, and the review loop.
 
-mod crew;
+pub mod crew;
 mod examples;
 mod general;
-mod loop_conversation;
 mod loop_check;
+mod loop_conversation;
 mod loop_crash;
 mod loop_forge;
 mod loop_github;

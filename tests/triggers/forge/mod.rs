@@ -4,6 +4,7 @@ mod checks;
 mod once;
 mod people;
 mod pulls;
+mod workflows;
 
 use std::fs;
 

@@ -92,13 +92,19 @@ pub(super) fn enter(
 /// A pull request and the issue that it was made for are one piece of work. It is on its own only while it is open
 /// and its issue has started over, or while a task of its own is open, as one that a client has sent there.
 pub(super) fn working(tx: &Tx, here: &Thread, is_open: bool) -> Result<Thread> {
+    let home = home(tx, here, is_open)?;
+    Ok(if home.id == here.id || tx.open_thread_tasks(&here.id)?.is_empty() { home } else { here.clone() })
+}
+
+/// Like [`working`], whatever a client has sent to `here`. It has the sessions that wrote a pull request.
+pub(super) fn home(tx: &Tx, here: &Thread, is_open: bool) -> Result<Thread> {
     let origin = here.origin.as_deref().map(|id| tx.thread(id)).transpose()?.flatten();
     let Some(origin) = origin.filter(|it| it.issue.is_some() && it.forge_repo() == here.forge_repo()) else {
         return Ok(here.clone());
     };
     let is_left =
         is_open && (tx.pull_of(&origin.id)? > here.issue || tx.processed(&left_behind(here))?.is_some());
-    Ok(if is_left || !tx.open_thread_tasks(&here.id)?.is_empty() { here.clone() } else { origin })
+    Ok(if is_left { here.clone() } else { origin })
 }
 
 /// Like [`working`], if the issue has a thread.

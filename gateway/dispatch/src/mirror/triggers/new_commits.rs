@@ -9,7 +9,6 @@ use hopgate_forge_mirror::{ItemRef, Marker, model::User};
 use hopgate_ledger::{Thread, Tx};
 use hopgate_tasks::{
     Result, Rules, rights,
-    rows::load_task,
     triggers::{Cause, Firing, Trigger, TriggerKind},
 };
 
@@ -17,7 +16,7 @@ use super::{
     entry::{Look, looks_at},
     sight::{Event, Sight},
     since,
-    work::{AT_WORK, PullWork, hop_from},
+    work::{AT_WORK, PullWork, hop_from, whole_task},
 };
 use crate::{
     forge::{Fallible, Roster, Speaker},
@@ -177,7 +176,7 @@ async fn last_push(
     covered: String,
 ) -> Fallible<Result<User, &'static str>> {
     let pusher = work.pusher_of(&sight.pull.head.sha).map(str::to_owned);
-    let pusher = sight.mirror.store.read(move |tx| pusher.map(|id| load_task(tx, &id)).transpose()).await?;
+    let pusher = sight.mirror.store.read(move |tx| pusher.map(|id| whole_task(tx, &id)).transpose()).await?;
     if pusher.as_ref().is_some_and(|task| task.terms.trigger.as_ref() == Some(&trigger.name)) {
         return Ok(Err("the trigger's own task pushed it"));
     } else if sight.recall(covered).await?.is_some() {

@@ -21,7 +21,7 @@ pub(super) struct PullWork {
     pub(super) is_agents: bool,
     /// Each commit that the gateway pushed, and its task, oldest first.
     pushes: Vec<(String, String)>,
-    /// The unsettled tasks of the thread that works on it.
+    /// The unsettled tasks of its own thread, and of the one that works on it.
     pub(super) open: Vec<Task>,
 }
 
@@ -49,7 +49,10 @@ impl PullWork {
                 serde_json::from_str::<Push>(&entry.detail).ok().filter(|push| push.error.is_none())?;
             Some((push.commit, entry.task?))
         });
-        let open = tx.open_thread_tasks(&threads::working(tx, &here, true)?.id)?;
+        let (mut open, home) = (tx.open_thread_tasks(&here.id)?, threads::home(tx, &here, true)?);
+        if home.id != here.id {
+            open.extend(tx.open_thread_tasks(&home.id)?);
+        }
         Ok(Self { is_agents: origin.is_some(), pushes: pushes.collect(), open })
     }
 
@@ -79,21 +82,27 @@ impl PullWork {
 
 /// An event on the open issue or pull request whose thread is `here`. Its task is shown there.
 pub(crate) fn firing_in(tx: &Tx, here: &Thread, key: &str, what: &str, cause: Cause) -> Result<Firing> {
-    let thread = threads::working(tx, here, true)?;
+    let thread = threads::home(tx, here, true)?;
     let shown_in = (thread.id != here.id).then(|| here.id.clone());
     let mut firing = Firing::new(key, what, Target::Stored(thread), cause);
     (firing.terms.shown_in, firing.terms.untrusted) = (shown_in, here.untrusted);
     Ok(firing)
 }
 
-/// Makes an event a hop from this task, or from the workflow that it is a step of.
-pub(crate) fn hop_from(tx: &Tx, task: &str) -> Result<Cause> {
+/// This task, or the workflow that it is a step of.
+pub(super) fn whole_task(tx: &Tx, task: &str) -> Result<Task> {
     let mut task = load_task(tx, task)?;
     while let Some(workflow) = task.parent.clone().filter(|_| task.door == Door::Step) {
         let untrusted = task.terms.untrusted;
         task = load_task(tx, &workflow)?;
         task.terms.untrusted |= untrusted;
     }
+    Ok(task)
+}
+
+/// Makes an event a hop from this task, or from the workflow that it is a step of.
+pub(crate) fn hop_from(tx: &Tx, task: &str) -> Result<Cause> {
+    let mut task = whole_task(tx, task)?;
     // The operator's trigger, and not the reviewer, asks the author to write. The caller's rights still hold.
     (task.terms.read_only, task.terms.keep_local) = (false, false);
     Ok(Cause::Task(Box::new(task)))
@@ -106,8 +115,8 @@ pub(crate) fn agent_of<'a>(trigger: &'a Trigger, firing: &'a Firing) -> &'a str 
 
 /// Gives a firing to the session that made a push, unless the trigger names another agent.
 ///
-/// A review loop takes its own feedback, but cannot merge the base in. For that, and for other workflows, it is the last
-/// step that could write.
+/// For a contest that is the entry which was kept. A review loop takes its own feedback, but its coder merges the base in.
+/// In other workflows the steps push.
 pub(super) fn give_to_pusher(
     rules: &Rules,
     tx: &Tx,
@@ -116,12 +125,12 @@ pub(super) fn give_to_pusher(
     task: &str,
 ) -> Result<()> {
     let mut writer = load_task(tx, task)?;
-    if rules.is_workflow(&writer.worker) {
-        let could_write = |step: &Task| {
-            step.door == Door::Step && !step.terms.read_only && !rules.is_workflow(&step.worker)
-        };
-        let step = tx.thread_tasks(&writer.thread)?.into_iter().rfind(could_write);
-        writer = step.filter(|step| firing.terms.update || !step.terms.keep_local).unwrap_or(writer);
+    if let Some(entry) = &writer.next.kept {
+        writer = load_task(tx, entry)?;
+    } else if firing.terms.update && rules.is_workflow(&writer.worker) {
+        let is_coder =
+            |step: &Task| step.door == Door::Step && step.terms.keep_local && !step.terms.read_only;
+        writer = tx.thread_tasks(&writer.thread)?.into_iter().rfind(is_coder).unwrap_or(writer);
     }
     if trigger.agent.as_ref().is_none_or(|agent| agent.eq_ignore_ascii_case(&writer.worker)) {
         firing.terms.seat = writer.terms.seat;
