@@ -341,6 +341,48 @@ async fn an_admin_learns_which_events_a_webhook_lacks(forge: &dyn Forge, fixture
     assert!(matches!(forge.admin().missing_webhook_events(&repo, &url).await, Err(ForgeError::Forbidden(_))));
 }
 
+async fn a_closing_and_a_request_for_a_review_are_found_by_polling(
+    forge: &dyn Forge,
+    fixture: &impl Fixture,
+) {
+    let (issue, pull) = (open_issue(forge, fixture).await, open_pull(forge, fixture).await);
+    let activity = async |item: &ItemRef| {
+        forge.activity(&forge.issue(item).await.unwrap(), issue.created_at, ALL).await.unwrap().activity
+    };
+    for state in [IssueState::Closed, IssueState::Closed, IssueState::Open] {
+        forge.set_state(&issue.item, state).await.unwrap();
+        let now = forge.issue(&issue.item).await.unwrap();
+        assert_eq!((now.state, now.body), (state, issue.body.clone()));
+        let is_closing = |done: &Activity| matches!(done, Activity::Closed(act) if act.by.login == "gateway");
+        assert_eq!(activity(&issue.item).await.iter().any(is_closing), state == IssueState::Closed);
+    }
+
+    for _ in 0..2 {
+        forge.request_review(&pull.item, "alice").await.unwrap();
+    }
+    let is_request =
+        |done: &&Activity| matches!(done, Activity::ReviewRequested(it) if it.assignee.login == "alice");
+    assert_eq!(activity(&pull.item).await.iter().filter(is_request).count(), 1);
+}
+
+async fn branches_open_pull_requests_and_others_checks_are_listed(forge: &dyn Forge, fixture: &impl Fixture) {
+    let (repo, pull) = (fixture.repo(), open_pull(forge, fixture).await);
+    assert_eq!(forge.branch_tip(&repo, "notes").await.unwrap().as_ref(), Some(&pull.head.sha));
+    for name in ["нет/such", "../issues", ""] {
+        assert_eq!(forge.branch_tip(&repo, name).await.unwrap(), None);
+    }
+    assert_eq!(
+        Vec::from_iter(forge.open_pulls(&repo).await.unwrap().iter().map(|it| &it.item)),
+        [&pull.item]
+    );
+
+    // Anyone who may write can set the gateway's status, so it counts for nothing when it is read back.
+    forge.set_status(&repo, &pull.head.sha, false, "It failed.").await.unwrap();
+    assert_eq!(forge.checks(&repo, &pull.head.sha).await.unwrap(), Checks::Absent);
+    fixture.report_check(&pull.head.sha, "ci", Some(true)).await;
+    assert_eq!(forge.each_check(&repo, &pull.head.sha).await.unwrap().len(), 1);
+}
+
 /// Makes a module with one test for each part of the contract.
 macro_rules! contract {
     ($module:ident, $fixture:ty) => {
@@ -359,6 +401,8 @@ macro_rules! contract {
             only_the_named_head_is_merged_and_a_repeat_is_harmless
             webhooks_are_checked_and_read
             an_admin_learns_which_events_a_webhook_lacks
+            a_closing_and_a_request_for_a_review_are_found_by_polling
+            branches_open_pull_requests_and_others_checks_are_listed
         );
     };
     ($module:ident, $fixture:ty: $($part:ident)*) => {

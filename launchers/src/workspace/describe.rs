@@ -22,6 +22,13 @@ pub struct Outline {
     pub subjects: Vec<String>,
 }
 
+impl Outline {
+    /// Whether it says nothing.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
 impl Branch {
     /// A subject for what a checkout has left uncommitted, from the names of its files.
     pub async fn subject_for(&self, change: &Change) -> Result<String, GitError> {

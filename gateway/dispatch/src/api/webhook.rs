@@ -36,7 +36,11 @@ impl Dispatcher {
             match event {
                 ForgeEvent::Item(event) => inbound::receive(&mirror, event).await?,
                 ForgeEvent::DefaultBranchPushed(repo) => self.prepare_ahead(&mirror, repo),
-                _ => {}
+                ForgeEvent::BranchPushed(_)
+                | ForgeEvent::PullChanged(_)
+                | ForgeEvent::CheckEnded { .. }
+                | ForgeEvent::JobFailed(..)
+                | _ => {}
             }
         }
         Ok(())

@@ -39,7 +39,7 @@ pub(super) enum Outgoing {
         task: String,
         branch: String,
         base: String,
-        #[serde(default)]
+        #[serde(default, skip_serializing_if = "Outline::is_empty")]
         outline: Outline,
         /// The commit that the branch is at.
         #[serde(default, skip_serializing_if = "String::is_empty")]

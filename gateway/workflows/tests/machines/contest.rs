@@ -1,4 +1,5 @@
 //! The order in which a contest chooses.
+#![cfg(test)]
 
 use hopgate_workflows::{Answer, Command, Contest, Effect, Event, Measured, State};
 use proptest::prelude::*;
@@ -36,7 +37,7 @@ fn hold(entries: &[Facts], judge: Option<Answer>) -> (Option<usize>, String, Opt
                 assert_eq!(failure.is_some(), kept.is_none());
                 return (kept, reply, prompt);
             }
-            _ => continue,
+            Command::Do(_) | Command::Log(_) | Command::Save { .. } | Command::Question(_) | _ => continue,
         };
         commands.extend(step(&mut state, event.clone()));
         assert_eq!(step(&mut state, event), [], "a repeated event changes nothing");

@@ -71,7 +71,7 @@ impl World {
                 assert!(is_cleared(&head) && head == self.head(), "{head} was merged without approval");
                 Event::Merged("alice".into())
             }
-            other => panic!("this test does not know {other:?}"),
+            other @ (Effect::Measure { .. } | _) => panic!("this test does not know {other:?}"),
         }
     }
 }

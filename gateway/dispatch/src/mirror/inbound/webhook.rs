@@ -71,10 +71,10 @@ async fn events_of(
         }
         ItemChange::Commented(comment) => {
             let mut said = Said::comment(roster.speaker(sender, &comment.body), comment);
-            if let (Some(part), true) = (said.parts.first_mut(), issue.is_pull() && actor.name().is_some()) {
-                if let Some(placed) = as_line_comment(mirror, issue, comment).await {
-                    (part.lead, part.line) = (placed.lead, placed.line);
-                }
+            if let (Some(part), true) = (said.parts.first_mut(), issue.is_pull() && actor.name().is_some())
+                && let Some(placed) = as_line_comment(mirror, issue, comment).await
+            {
+                (part.lead, part.line) = (placed.lead, placed.line);
             }
             vec![IssueEvent::Said(said, Written::At(comment.created_at))]
         }

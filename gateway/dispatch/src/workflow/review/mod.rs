@@ -34,7 +34,7 @@ pub(super) async fn perform(driver: &mut Driver, effect: Effect) -> Result<Event
             run.on_forge(work.comment(pull, id, &agent, &text)).await
         }
         Effect::Merge { pull, head, title } => Box::pin(work.merge(pull, &head, &title)).await,
-        _ => stop(UNKNOWN_STEP),
+        Effect::Measure { .. } | _ => stop(UNKNOWN_STEP),
     };
     match done {
         Ok(event) => Ok(event),
