@@ -65,7 +65,10 @@ async fn every_config_is_valid() {
                 config += &format!("[agents.{0}]\nlauncher = \"{0}\"\n", &name[1]);
             }
         }
-        let checked = gateway.configure(&config).cli(&["config", "check"]).await;
+        if config.contains("[triggers.") && !config.contains("[forge]") {
+config += "[forge]\nurl = 'http://127.0.0.1:1'\ntoken = 'a-token'\naudit_repo = 'acme/audit'\nrepos = ['acme/*']\npeople = ['alice']\n";
+}
+let checked = gateway.configure(&config).cli(&["config", "check"]).await;
         if checked.code != 0 {
             faults += &format!("{page}: {}\n", checked.stderr);
         }
