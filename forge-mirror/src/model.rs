@@ -88,6 +88,9 @@ pub struct Issue {
     /// The branch or tag in its branch field.
     #[serde(default)]
     pub branch: Option<String>,
+    /// Whether it is a pull request that is marked as not ready.
+    #[serde(default)]
+    pub is_draft: bool,
 }
 
 impl Issue {

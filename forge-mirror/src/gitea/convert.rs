@@ -46,6 +46,7 @@ pub(super) fn issue(repo: &RepoRef, issue: types::Issue) -> Issue {
         updated_at: issue.updated_at,
         assets: issue.assets,
         branch,
+        is_draft: issue.pull_request.is_some_and(|pull| pull.draft),
     }
 }
 

@@ -90,6 +90,9 @@ pub struct Issue {
     pub(crate) git_ref: String,
     #[serde(default)]
     pub(crate) pull_request: Option<Present>,
+    /// Where a webhook sends a pull request in place of an issue.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) draft: bool,
     #[serde(default)]
     pub(crate) repository: Option<RepoSummary>,
 }
@@ -100,9 +103,12 @@ pub(crate) struct RepoSummary {
     pub(crate) id: u64,
 }
 
-/// An object of which only its presence matters.
+/// What only a pull request has.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Present {}
+pub(crate) struct Present {
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) draft: bool,
+}
 
 /// An issue or a pull request that refers to another.
 #[derive(Debug, Clone, Deserialize)]

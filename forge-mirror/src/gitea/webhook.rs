@@ -137,7 +137,7 @@ fn verify(secret: &[u8], signature: &str, body: &[u8]) -> Result<(), WebhookErro
 impl Payload {
     /// Goes by the signed body alone, so a changed header cannot turn one event into another.
     fn into_delivery(self) -> Option<Delivery> {
-        let as_issue = |pull| Issue { pull_request: Some(Present {}), ..pull };
+        let as_issue = |pull: Issue| Issue { pull_request: Some(Present { draft: pull.draft }), ..pull };
         let issue = self.issue.or(self.pull_request.map(as_issue))?;
         let before = self.changes.and_then(|changes| changes.body).map(|body| body.from);
         let change = match (self.action.as_str(), self.comment) {

@@ -76,6 +76,8 @@ async fn a_label_counts_only_from_a_person(via: Via) {
         put(account, &issue, &label).await;
         scene.skips("take", account, "not in `forge.people`").await;
     }
+    put("alice", &scene.open_pull("alice", "draft", "WIP: Notes", "").await, &label).await;
+    scene.skips("take", "alice", "it is a draft").await;
     let strangers = scene.forge.open_issue("bob", "It breaks", "expected: 7").await;
     put("alice", &strangers, &label).await;
     let task = scene.tasks("claude", 1).await.swap_remove(0);

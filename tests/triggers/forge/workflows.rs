@@ -62,3 +62,14 @@ async fn a_workflow_is_not_triggered_by_the_push_of_its_own_step() {
     assert_eq!(scene.tasks("tidy", 1).await[0].outcome(), "ok");
     assert_eq!(scene.file(&scene.head(&pull).await, "answer").await.trim(), "1");
 }
+
+#[tokio::test]
+async fn after_a_contest_an_update_goes_to_the_entry_that_was_kept() {
+    let contest = "[workflows.best]\nkind = \"contest\"\nagents = [\"claude\", \"rival\"]\n";
+    let scene = Scene::start(Via::Both, &(author() + &scripted("rival", "seq 9 > answer") + contest)).await;
+    let issue = scene.forge.open_issue("alice", "The answer", "@best echo 41 > answer").await;
+    issue.hears("gateway", "The change is in pull request").await;
+    scene.tasks("best", 1).await;
+    issue.comment("alice", "/hopgate update").await;
+    assert!(issue.hears("gateway", "Merge the base into").await.body.contains("**claude**"));
+}

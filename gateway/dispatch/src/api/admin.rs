@@ -59,8 +59,11 @@ impl Dispatcher {
         let (name, cap) = (thread.to_owned(), self.store.config().rules.limits.hop_cap);
         let caller = caller.clone();
         let show = move |tx: &Tx| {
-            let thread = find(tx, &caller, &name)?;
-            let mut tasks = tx.open_thread_tasks(&thread.id)?;
+            // A pull request is shown as itself, with the count of the thread that works on it.
+            let working = find(tx, &caller, &name)?;
+            let mut tasks = tx.open_thread_tasks(&working.id)?;
+            let mut thread = names::thread(tx, &caller, &name)?.unwrap_or_else(|| working.clone());
+            thread.hops = working.hops;
             tasks.retain(|task| task.outcome == Some(Outcome::HopCap));
             Ok(Hops { thread, cap, tasks })
         };

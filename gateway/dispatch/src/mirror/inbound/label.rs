@@ -36,6 +36,7 @@ pub(super) fn counts(
     let reason = match issue.state {
         _ if !by_person => "that account is not in `forge.people`",
         IssueState::Closed => "it is closed",
+        IssueState::Open if issue.is_draft => "it is a draft; add the label again once it is ready",
         IssueState::Open => return Ok(true),
     };
     for trigger in triggers_for(rules, &issue.item.repo, &labeling.label) {

@@ -33,6 +33,10 @@ pub(super) fn ask_last_editor(person: &Requester<'_>, tx: &mut Tx, text: &str, o
     tasks.extend(tx.thread_tasks(&thread.id)?);
     // Whoever has pushed comes before whoever has only reviewed or answered.
     tasks.sort_by_key(|task| task.next.report.contains(PUSHED));
+    // A contest's change is its kept entry's.
+    if let Some(kept) = tasks.last().and_then(|last| last.next.kept.clone()) {
+        tasks.extend(tx.task(&kept)?);
+    }
     let workers = tasks.iter().rev().filter_map(|task| config.agent(&task.worker).ok());
     let mut agents = Vec::from_iter(workers.chain(config.agents.iter().cloned()));
     agents.retain(|agent| agent.listed && !agent.is_workflow && rights::may_use_agent(caller, &agent.name));
