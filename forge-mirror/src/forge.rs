@@ -197,7 +197,13 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
     ) -> Result<Review>;
 
     /// Sets the commit status [`CHECK_STATUS`](crate::model::CHECK_STATUS). Harmless to repeat.
-    async fn set_status(&self, repo: &RepoRef, commit: &CommitId, passed: bool, description: &str) -> Result<()>;
+    async fn set_status(
+        &self,
+        repo: &RepoRef,
+        commit: &CommitId,
+        passed: bool,
+        description: &str,
+    ) -> Result<()>;
 
     /// How the checks on a commit stand, but for the status of [`Forge::set_status`], which anyone could have set.
     async fn checks(&self, repo: &RepoRef, commit: &CommitId) -> Result<Checks>;

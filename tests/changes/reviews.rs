@@ -150,7 +150,10 @@ async fn a_second_review_knows_the_first_repeats_nothing_and_says_what_is_fixed(
     let critic = world.gateway.agent("critic");
     until("the requested review", async || critic.tasks().await.len() == 4).await;
     let answer = critic.settled(critic.tasks().await[0].id()).await.reply();
-    assert_has(answer.split_once("You last reviewed").unwrap().1, &["Round 2.", "+heading", "Finding 10, by"]);
+    assert_has(
+        answer.split_once("You last reviewed").unwrap().1,
+        &["Round 2.", "+heading", "Finding 10, by"],
+    );
 }
 
 #[tokio::test]

@@ -66,9 +66,9 @@ async fn every_config_is_valid() {
             }
         }
         if config.contains("[triggers.") && !config.contains("[forge]") {
-config += "[forge]\nurl = 'http://127.0.0.1:1'\ntoken = 'a-token'\naudit_repo = 'acme/audit'\nrepos = ['acme/*']\npeople = ['alice']\n";
-}
-let checked = gateway.configure(&config).cli(&["config", "check"]).await;
+            config += "[forge]\nurl = 'http://127.0.0.1:1'\ntoken = 'a-token'\naudit_repo = 'acme/audit'\nrepos = ['acme/*']\npeople = ['alice']\n";
+        }
+        let checked = gateway.configure(&config).cli(&["config", "check"]).await;
         if checked.code != 0 {
             faults += &format!("{page}: {}\n", checked.stderr);
         }

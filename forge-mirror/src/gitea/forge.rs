@@ -309,7 +309,13 @@ impl Forge for GiteaForge {
         review::send(&self.0, pull, verdict, body, lines).await
     }
 
-    async fn set_status(&self, repo: &RepoRef, commit: &CommitId, passed: bool, description: &str) -> Result<()> {
+    async fn set_status(
+        &self,
+        repo: &RepoRef,
+        commit: &CommitId,
+        passed: bool,
+        description: &str,
+    ) -> Result<()> {
         self.0.set_status(repo.path(), commit.as_str(), passed, description).await
     }
 

@@ -1,8 +1,8 @@
 //! The parts of the crate that need no server. The client is tested against Gitea, through the gateway.
 #![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing)]
 
-mod mentions;
 mod log;
+mod mentions;
 mod render;
 mod summons;
 mod webhook;

@@ -49,7 +49,10 @@ mod writer;
 
 pub use approvals::{Answer, Approval, NewApproval};
 pub use audit::{AuditEntry, AuditFault, AuditKind};
-pub use checks::{BaseTestsResult, CheckRecord, CheckRun, CheckSummary, HeadResult, NewTestsResult, RunExit, RunKind, is_gateway_artifact};
+pub use checks::{
+    BaseTestsResult, CheckRecord, CheckRun, CheckSummary, HeadResult, NewTestsResult, RunExit, RunKind,
+    is_gateway_artifact,
+};
 pub use clock::now;
 #[expect(deprecated, reason = "the old names stay exported")]
 pub use compat::{Letter, News};

@@ -130,7 +130,13 @@ impl Gitea {
         self.write(Method::POST, self.in_repo(repo, &format!("pulls/{number}/reviews"))?, review).await
     }
 
-    pub(crate) async fn set_status(&self, repo: &str, commit: &str, passed: bool, description: &str) -> Result<()> {
+    pub(crate) async fn set_status(
+        &self,
+        repo: &str,
+        commit: &str,
+        passed: bool,
+        description: &str,
+    ) -> Result<()> {
         let state = if passed { "success" } else { "failure" };
         let status = json!({ "context": CHECK_STATUS, "state": state, "description": description });
         self.send(Method::POST, self.in_repo(repo, &format!("statuses/{commit}"))?, &status).await.map(drop)

@@ -18,11 +18,19 @@ use crate::runtime::Run;
 ///
 /// It stops early, and gives the task, where a check is due: of a new commit, and unless `is_head_checked` of
 /// what was pushed or is to be merged.
-pub(crate) async fn finish(changes: &Arc<Changes>, run: &Run, is_head_checked: bool) -> Result<Option<(Task, Thread)>> {
+pub(crate) async fn finish(
+    changes: &Arc<Changes>,
+    run: &Run,
+    is_head_checked: bool,
+) -> Result<Option<(Task, Thread)>> {
     run.end_on_forge(run_stages(changes, run, is_head_checked)).await
 }
 
-async fn run_stages(changes: &Arc<Changes>, run: &Run, is_head_checked: bool) -> Result<Option<(Task, Thread)>> {
+async fn run_stages(
+    changes: &Arc<Changes>,
+    run: &Run,
+    is_head_checked: bool,
+) -> Result<Option<(Task, Thread)>> {
     loop {
         let (task, thread) = changes.load(&run.task).await?;
         if !task.live {

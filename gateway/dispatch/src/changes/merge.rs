@@ -6,9 +6,9 @@
 //! Invariant: once a merge is permitted, `Next::merge` stays set until its result is in the audit. A task that
 //! settles before then, by a cancel or after a crash, is recorded by `lifecycle::settle` as a merge of unknown result.
 
-use hopgate_ledger::{CheckSummary, HeadResult};
 use hopgate_forge_mirror::MergeStyle;
 use hopgate_ledger::{AuditKind, CommitId, Outcome, Repository, Stage, Task, Thread, Tx};
+use hopgate_ledger::{CheckSummary, HeadResult};
 use hopgate_tasks::{Error, Result, Rules, lifecycle, policy::Proposal, rows::load_task};
 use serde::{Deserialize, Serialize};
 use serde_json::json;

@@ -120,7 +120,17 @@ impl Push {
             });
         }
         let target = locate(changes, &thread, &id, aside).await.ok().flatten();
-        Ok(Self { task: task.id.clone(), commit: id, target, aside, files, ci_files, rewrite, secret, check: None })
+        Ok(Self {
+            task: task.id.clone(),
+            commit: id,
+            target,
+            aside,
+            files,
+            ci_files,
+            rewrite,
+            secret,
+            check: None,
+        })
     }
 
     /// The push that a task's commit waits for.
@@ -196,8 +206,16 @@ impl Push {
             summary += "\n  and more; the task's `patch` artifact has its change";
         }
         let Self { commit, files, ci_files, rewrite, secret, .. } = self;
-        let detail =
-            Detail { commit, repo, branch, files, ci_files, rewrite: rewrite.as_ref(), check: self.check, secret: *secret };
+        let detail = Detail {
+            commit,
+            repo,
+            branch,
+            files,
+            ci_files,
+            rewrite: rewrite.as_ref(),
+            check: self.check,
+            secret: *secret,
+        };
         Proposal { must_ask, ..Proposal::new("push", json!(detail), summary) }
     }
 }

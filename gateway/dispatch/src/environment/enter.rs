@@ -1,8 +1,8 @@
 //! Gives one turn its environment: plans the snapshot, waits for it, and updates the seat's view.
 
 use crate::changes;
-use hopgate_ledger::{Caller, Thread};
 use hopgate_launchers::environment::Check;
+use hopgate_ledger::{Caller, Thread};
 use std::sync::Arc;
 
 use hopgate_launchers::{Failure, Turn, environment::Underlay};

@@ -24,7 +24,10 @@ impl CheckText {
         Ok(match tx.check(&task.thread, head)? {
             Some(record) => Some(Self { words: report(&record), has_failed: !record.passed() }),
             None => task.next.check.map(|earlier| Self {
-                words: format!("**Commit {head:.12} is not checked.** The check {} on an earlier one.", earlier.head),
+                words: format!(
+                    "**Commit {head:.12} is not checked.** The check {} on an earlier one.",
+                    earlier.head
+                ),
                 has_failed: earlier.head == HeadResult::Failed,
             }),
         })
@@ -49,7 +52,8 @@ pub(super) fn add(check: Option<&CheckText>, title: &str, body: &str) -> (String
 pub(super) fn remove(pull: &Pull) -> Option<Pull> {
     // A browser saves an edited text with CRLF.
     let body = format!("\n{}", pull.body.replace("\r\n", "\n"));
-    let found = [OPEN, OPEN_DRAFT].into_iter().filter_map(|open| Some((body.find(&format!("\n{open}"))?, open)));
+    let found =
+        [OPEN, OPEN_DRAFT].into_iter().filter_map(|open| Some((body.find(&format!("\n{open}"))?, open)));
     let (at, open) = found.min()?;
     let (before, rest) = body.split_at(at);
     let mut plain = pull.clone();
@@ -63,14 +67,18 @@ pub(super) fn remove(pull: &Pull) -> Option<Pull> {
 /// The verdict in a sentence, and the table of the three results.
 pub(super) fn report(record: &CheckRecord) -> String {
     let (summary, commit) = (record.summary(), &record.commit);
-    let is_doubtful = summary.new_tests_on_base == NewTestsResult::Passed || summary.base_tests_on_head == BaseTestsResult::Failed;
+    let is_doubtful = summary.new_tests_on_base == NewTestsResult::Passed
+        || summary.base_tests_on_head == BaseTestsResult::Failed;
     let verdict = match (record.passed(), record.fails_on_base()) {
-        (true, _) if is_doubtful => format!("The check passes on commit {commit:.12}, but look at its tests."),
+        (true, _) if is_doubtful => {
+            format!("The check passes on commit {commit:.12}, but look at its tests.")
+        }
         (true, _) => format!("The check passes on commit {commit:.12}."),
         (false, true) => format!("The check fails on commit {commit:.12}, and already fails on the base."),
         (false, false) => format!("The check fails on commit {commit:.12}."),
     };
-    let reason = record.run(RunKind::Head).filter(|_| !record.passed()).map(|run| format!(" {}", code(&run.reason)));
+    let reason =
+        record.run(RunKind::Head).filter(|_| !record.passed()).map(|run| format!(" {}", code(&run.reason)));
     let result = |kind, meaning: &str| match record.exit(kind) {
         Some(RunExit::TimedOut) => "it timed out".to_owned(),
         Some(RunExit::OverLimit) => "it went over a limit".to_owned(),

@@ -18,7 +18,12 @@ pub(crate) fn checked(tx: &mut Tx, task: &Task, head: &str) -> Result<()> {
 
 impl Mirror {
     /// Sets the status of a commit that was checked, and returns what its pull request should say.
-    pub(super) async fn set_check_status(&self, task: &str, repo: &RepoRef, head: &str) -> Fallible<Option<CheckText>> {
+    pub(super) async fn set_check_status(
+        &self,
+        task: &str,
+        repo: &RepoRef,
+        head: &str,
+    ) -> Fallible<Option<CheckText>> {
         let (id, commit) = (task.to_owned(), head.to_owned());
         let read = self.store.read(move |tx| {
             let task = load_task(tx, &id)?;
@@ -27,8 +32,14 @@ impl Mirror {
         let (record, words) = read.await?;
         if let Some(record) = record {
             let on_base = if record.fails_on_base() && !record.passed() { ", as on the base" } else { "" };
-            let description = format!("{}{on_base}: {}", record.summary().head, text::line(&record.command, 100));
-            match self.forge.client().set_status(repo, &CommitId::stored(head), record.passed(), &description).await {
+            let description =
+                format!("{}{on_base}: {}", record.summary().head, text::line(&record.command, 100));
+            match self
+                .forge
+                .client()
+                .set_status(repo, &CommitId::stored(head), record.passed(), &description)
+                .await
+            {
                 Err(error) if error.is_temporary() => return Err(error.into()),
                 Err(error) => tracing::warn!(%error, "a commit goes without its check's status"),
                 Ok(()) => {}
@@ -72,7 +83,9 @@ impl Mirror {
             return Ok(());
         };
         match self.pull_in(thread, number).await? {
-            Some(pull) if pull.is_open() && pull.head.sha.as_str() == head => self.show_check(task, &pull, head).await,
+            Some(pull) if pull.is_open() && pull.head.sha.as_str() == head => {
+                self.show_check(task, &pull, head).await
+            }
             _ => Ok(()),
         }
     }

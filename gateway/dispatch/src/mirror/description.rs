@@ -46,7 +46,10 @@ impl Description {
             title if title.is_empty() => tx.opening(&thread.id)?.unwrap_or_default().title,
             title => title,
         };
-        let mut new = Self { title: render::title(&title), body: body(thread, &answers, outline, task.next.check.is_some()) };
+        let mut new = Self {
+            title: render::title(&title),
+            body: body(thread, &answers, outline, task.next.check.is_some()),
+        };
         for (new, old) in
             [(&mut new.title, open.map(|it| &it.title)), (&mut new.body, open.map(|it| &it.body))]
         {
@@ -80,7 +83,8 @@ fn body(thread: &Thread, answers: &[String], outline: &Outline, quoted: bool) ->
             return tamed;
         }
         // A quote can move the borders of code.
-        let quote = render::tame(&Vec::from_iter(tamed.lines().map(|line| format!("> {line}"))).join("\n"), true);
+        let quote =
+            render::tame(&Vec::from_iter(tamed.lines().map(|line| format!("> {line}"))).join("\n"), true);
         format!("The agent's own words, which are not checked:\n\n{quote}")
     };
     let mut parts = Vec::from_iter(answers.first().map(|first| shown(first, LONGEST_SUMMARY)));

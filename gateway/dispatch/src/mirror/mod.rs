@@ -34,7 +34,8 @@ mod verify;
 mod waits;
 
 pub(crate) use self::{
-    briefing::brief, checks::checked,
+    briefing::brief,
+    checks::checked,
     merge::MergeReport,
     observer::Observer,
     outgoing::PUSHED,

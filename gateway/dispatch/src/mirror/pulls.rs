@@ -59,12 +59,20 @@ impl From<Pull> for PullHead {
 }
 
 /// Has the thread's pull request opened for a branch that was just pushed, or its text brought up to date.
-pub(crate) fn pushed(tx: &mut Tx, task: &Task, branch: &str, base: &str, outline: &Outline, head: &str) -> Result<()> {
+pub(crate) fn pushed(
+    tx: &mut Tx,
+    task: &Task,
+    branch: &str,
+    base: &str,
+    outline: &Outline,
+    head: &str,
+) -> Result<()> {
     let outgoing = Outgoing::Pull {
         task: task.id.clone(),
         branch: branch.into(),
         base: base.into(),
-        outline: outline.clone(), head: head.into(),
+        outline: outline.clone(),
+        head: head.into(),
     };
     Ok(tx.enqueue(&lane(&task.thread), &outgoing)?)
 }
@@ -108,7 +116,9 @@ impl Mirror {
         &self,
         task: &Task,
         repo: &RepoRef,
-        pull: NewPull<'_>, head: &str) -> Result<Pull> {
+        pull: NewPull<'_>,
+        head: &str,
+    ) -> Result<Pull> {
         let (marker, id) = (Marker::new(PULL_MARKER, &task.thread), task.thread.clone());
         let link = description::link(&self.store.read(move |tx| load_thread(tx, &id)).await?);
         let tamed = render::Rendered::notice(&marker, &self.store.mask(pull.body)).body;
@@ -187,7 +197,9 @@ impl Mirror {
         task: &str,
         branch: &str,
         base: &str,
-        outline: &Outline, head: &str) -> Fallible<()> {
+        outline: &Outline,
+        head: &str,
+    ) -> Fallible<()> {
         let Some(repo) = thread.forge_repo() else { return Ok(()) };
         let task = task.to_owned();
         if let Some(own) = self.own_pull(thread).await? {

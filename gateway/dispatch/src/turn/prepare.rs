@@ -60,7 +60,7 @@ impl Prepared {
             let made = folders::make(&turns.changes, launch, inputs.files, &mut turn).await;
             scratch = Some(made.map_err(|error| broken("The turn's folders could not be made", &error))?);
         }
-        
+
         if let Some(predecessor) = &launch.predecessor
             && let Some(note) =
                 Box::pin(predecessor.bring_files(&turns.changes, agent, task, &launch.thread)).await?

@@ -13,7 +13,9 @@ pub(super) async fn deliver(poster: &Poster<'_>, thread: &str, commit: &str) -> 
         let Some(record) = tx.check(&thread, &id)? else { return Ok(None) };
         let mut files = Vec::new();
         for event in record.runs.iter().map(|run| run.log_event).chain(record.files.iter().copied()) {
-            if let Some(Event::Artifact(file)) = tx.files_and_notes(&record.task, event.saturating_sub(1), event)?.pop() {
+            if let Some(Event::Artifact(file)) =
+                tx.files_and_notes(&record.task, event.saturating_sub(1), event)?.pop()
+            {
                 files.push(file);
             }
         }

@@ -102,9 +102,9 @@ async fn send(poster: &Poster<'_>, outgoing: &Outgoing, attempts: u32) -> Fallib
             let shown = poster.mirror.deliver_check(&poster.thread, task, head).await;
             shown.map_err(|fault| fault.of_extra("the check's result"))
         }
-        Outgoing::CheckLogs { thread, commit } => {
-            check_logs::deliver(poster, thread, commit).await.map_err(|fault| fault.of_extra("the check's logs"))
-        }
+        Outgoing::CheckLogs { thread, commit } => check_logs::deliver(poster, thread, commit)
+            .await
+            .map_err(|fault| fault.of_extra("the check's logs")),
         Outgoing::Pull { task, branch, base, outline, head } => {
             let opened = poster.mirror.open_pull(&poster.thread, task, branch, base, outline, head).await;
             let opened = opened.map_err(|fault| fault.of_extra("the pull request"));
