@@ -26,7 +26,7 @@ check() {
 mapfile -t shell_scripts < <(find .ci/run scripts examples tests -name '*.sh' -o -path .ci/run)
 # Those that lean most on the ledger. All of them on PostgreSQL would take CI over its hour.
 ledger_tests=(
-  main_job:: memory:: changes::{approvals,audit,budgets}:: workflows::{general,loop_crash}::
+  main_job:: memory:: changes::{approvals,audit,budgets,reviews,story}:: workflows::{general,loop_crash}::
   forge::{audit,catch_up,mention_limit,mirror,recreated,restore}::
 )
 
