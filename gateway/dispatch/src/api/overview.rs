@@ -110,7 +110,7 @@ impl Dispatcher {
             tasks.truncate(MOST_IN_THREAD as usize);
             let mut lines = Lines::new(tx, &config.rules, &caller);
             let open = if rights::is_admin(&caller) { tx.open_task_rows(None)? } else { Vec::new() };
-            let is_workflow = |name: &str| config.rules.agent(name).is_ok_and(|agent| agent.is_workflow);
+            let is_workflow = |name: &str| config.rules.is_workflow(name);
             Ok(View(Content::Thread {
                 frame: frame(tx, &caller, &Sorted::new(&open))?,
                 tasks: tasks.iter().rev().map(|task| lines.of(task)).collect::<Result<_>>()?,

@@ -60,7 +60,11 @@ pub(super) async fn present_remote(changes: &Changes, repo: &RepoRef) -> Result<
 
 /// The repository at an address on the configured forge.
 pub(super) fn on_forge(changes: &Changes, address: &str) -> Option<RepoRef> {
-    match recognize(address, Some(changes.mirror()?.forge.url()), None).0 {
+    repo_at(address, changes.mirror()?.forge.url())
+}
+
+fn repo_at(address: &str, forge: &Url) -> Option<RepoRef> {
+    match recognize(address, Some(forge), None).0 {
         Host::Forge(repo) => Some(repo),
         Host::GitHub | Host::Other => None,
     }
@@ -69,12 +73,7 @@ pub(super) fn on_forge(changes: &Changes, address: &str) -> Option<RepoRef> {
 /// The repository on the forge at this address that a local one was cloned from.
 pub(crate) async fn cloned_from(folder: &Path, forge: &Url) -> Option<RepoRef> {
     let upstream = Upstream::of(folder).await.ok()??;
-    [upstream.written, upstream.remote.url].iter().find_map(|address| {
-        match recognize(address, Some(forge), None).0 {
-            Host::Forge(repo) => Some(repo),
-            Host::GitHub | Host::Other => None,
-        }
-    })
+    [upstream.written, upstream.remote.url].iter().find_map(|address| repo_at(address, forge))
 }
 
 fn recognize(address: &str, forge: Option<&Url>, enterprise: Option<&str>) -> (Host, String) {

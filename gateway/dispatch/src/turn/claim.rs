@@ -108,7 +108,7 @@ pub(super) fn claim(turns: &Turns, rules: &Rules, tx: &mut Tx, id: &str) -> Resu
 }
 
 pub(super) fn count_turn(rules: &Rules, tx: &mut Tx, task: &mut Task) -> Result<()> {
-    if rules.agent(&task.worker).is_ok_and(|agent| agent.is_workflow) {
+    if rules.is_workflow(&task.worker) {
         // Its steps are what costs, and they book their own.
         task.spent.turns = 1;
     } else {

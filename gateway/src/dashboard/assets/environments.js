@@ -1,25 +1,19 @@
 // How each repository's environment stands on this node.
 
-import { get, may, refresh, repeat } from "./api.js";
-import { h, show } from "./dom.js";
+import { get, may } from "./api.js";
+import { h } from "./dom.js";
 import { ago, plural } from "./format.js";
-import { numberedPager, pill, section } from "./parts.js";
+import { numberedPager, pagedCard, pill, section } from "./parts.js";
 
 const STATES = { building: ["Setting up", "warn"], ready: ["Ready", "good"], failed: ["Failed", "bad"] };
 const PAGE = 20;
 
 export function environments(signal) {
-  const place = h("div", { class: "stack" });
-  let from = 0;
-  function turnTo(first) {
-    from = first;
-    refresh();
-  }
-  repeat(5000, signal, async (ending) => {
+  async function load(ending) {
     const view = may("environments") && (await get("environments", {}, ending));
-    show(place, view && view.environments.length > 0 && card(view, from, turnTo));
-  });
-  return place;
+    return view && view.environments.length > 0 && view;
+  }
+  return pagedCard(signal, load, card);
 }
 
 function card({ environments, now }, wanted, turnTo) {

@@ -1,6 +1,6 @@
 // The pieces that several views share.
 
-import { may, me, post } from "./api.js";
+import { may, me, post, refresh, repeat } from "./api.js";
 import { h, show } from "./dom.js";
 import { duration, plural } from "./format.js";
 
@@ -94,6 +94,21 @@ export function pager(place, back, on) {
   const button = (label, turn) =>
     h("button", { type: "button", class: "plain", "data-key": label, "aria-disabled": !turn && "true", onclick: turn || null }, label);
   return (back || on) && h("div", { class: "spread pager" }, button("Previous", back), h("small", {}, place), button("Next", on));
+}
+
+/** Reads a list every 5 s with `load`, and shows `card(view, from, turnTo)` for as long as that gives a view. */
+export function pagedCard(signal, load, card) {
+  const place = h("div", { class: "stack" });
+  let from = 0;
+  function turnTo(first) {
+    from = first;
+    refresh();
+  }
+  repeat(5000, signal, async (ending) => {
+    const view = await load(ending);
+    show(place, view && card(view, from, turnTo));
+  });
+  return place;
 }
 
 /** A pager for a list that is paged by position. */

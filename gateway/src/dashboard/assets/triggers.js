@@ -1,25 +1,19 @@
 // Each trigger, its latest events, and why one did not fire.
 
-import { get, may, post, refresh, repeat } from "./api.js";
-import { h, show } from "./dom.js";
+import { get, may, post } from "./api.js";
+import { h } from "./dom.js";
 import { ago, duration } from "./format.js";
-import { action, address, numberedPager, pill, section } from "./parts.js";
+import { action, address, numberedPager, pagedCard, pill, section } from "./parts.js";
 
 const PAGE = 10;
 const EVENTS = 5;
 
 export function triggers(signal) {
-  const place = h("div", { class: "stack" });
-  let from = 0;
-  function turnTo(first) {
-    from = first;
-    refresh();
-  }
-  repeat(5000, signal, async (ending) => {
+  async function load(ending) {
     const view = may("triggers") && (await get("admin/triggers", { events: EVENTS }, ending));
-    show(place, view && view.triggers.length > 0 && card(view, from, turnTo));
-  });
-  return place;
+    return view && view.triggers.length > 0 && view;
+  }
+  return pagedCard(signal, load, card);
 }
 
 function card({ triggers, now }, wanted, turnTo) {

@@ -52,11 +52,7 @@ pub(super) async fn status(poster: &Poster<'_>, task: &str) -> Fallible<()> {
         };
         let notes = task.next.notes.iter().filter(|note| matches!(note.topic, Topic::Input | Topic::Turn));
         let notes = Vec::from_iter(notes.map(|note| &*note.text));
-        let steps = if config.rules.agent(&task.agent).is_ok_and(|agent| agent.is_workflow) {
-            steps::lines(tx, &task)?
-        } else {
-            Vec::new()
-        };
+        let steps = if config.rules.is_workflow(&task.agent) { steps::lines(tx, &task)? } else { Vec::new() };
         let status = Status::new(&id, &agent, &task.author, &door, task.hop, &request, &state)
             .with_details(progress.as_deref(), &note)
             .with_notes(&notes)
@@ -128,7 +124,7 @@ pub(super) async fn reply(
     };
     let (agent, without_files) = (Some(&*turn.agent), |by: Option<&str>| render(by, &turn.answer, &[]));
     // A workflow's files are its own records, and are not attached.
-    if poster.mirror.store.config().rules.agent(&turn.agent).is_ok_and(|agent| agent.is_workflow) {
+    if poster.mirror.store.config().rules.is_workflow(&turn.agent) {
         let id = task.to_owned();
         let steps = poster.mirror.store.read(move |tx| steps::transcript(tx, &load_task(tx, &id)?)).await?;
         let with_steps = |by: Option<&str>| {
