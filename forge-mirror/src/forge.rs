@@ -7,6 +7,7 @@ use std::{collections::BTreeSet, fmt::Debug, sync::Arc};
 use async_trait::async_trait;
 use chrono::{DateTime, TimeDelta, Utc};
 use hopgate_refs::{CommitId, ItemRef, RepoRef};
+use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 
 use crate::{
@@ -73,8 +74,11 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
     /// The newest commit of a branch. `None` if there is no such branch.
     async fn branch_tip(&self, repo: &RepoRef, name: &str) -> Result<Option<CommitId>>;
 
-    /// A repository's address for git, and the token to use there.
-    fn git_remote(&self, repo: &RepoRef) -> (String, SecretString);
+    /// A repository's address for git. It holds no token.
+    fn git_url(&self, repo: &RepoRef) -> String;
+
+    /// The token for git at [`Forge::git_url`]. It may be good for this repository alone and expire, so ask for each use.
+    async fn git_token(&self, repo: &RepoRef) -> Result<SecretString>;
 
     /// How far the forge's clock is ahead of this machine's. Zero if it is too little to measure.
     async fn clock_skew(&self) -> Result<TimeDelta>;
@@ -83,8 +87,7 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
     fn read_webhook(
         &self,
         secret: &[u8],
-        event: &str,
-        signature: &str,
+        headers: &HeaderMap,
         body: &[u8],
     ) -> Result<Vec<ForgeEvent>, WebhookError>;
 

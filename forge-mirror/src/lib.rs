@@ -5,12 +5,16 @@
 //!
 //! Who may summon, and what is posted when, is the caller's business.
 
+mod access;
 mod check;
 mod closing;
 mod command;
+mod connect;
 mod error;
 mod forge;
 mod gitea;
+mod http;
+mod kind;
 mod links;
 mod marker;
 mod merge_style;
@@ -21,8 +25,10 @@ mod prose;
 pub mod render;
 mod summons;
 
+pub use access::{App, ForgeAccess};
 pub use closing::defuse_closing_words;
 pub use command::{Command, commands};
+pub use connect::connect;
 pub use error::{ForgeError, WebhookError};
 pub use forge::{Forge, ForgeAdmin, TextFilter};
 pub use gitea::{
@@ -32,6 +38,7 @@ pub use gitea::{
     webhook,
 };
 pub use hopgate_refs::{CommitId, ForgeName, ItemKind, ItemRef, RefError, RepoId, RepoRef, Repository};
+pub use kind::ForgeKind;
 pub use links::linked_attachments;
 pub use marker::Marker;
 pub use model::{Attachment, Checks, HELD_LABEL, MergeStyle, NewPull, Permissions, User, Verdict};

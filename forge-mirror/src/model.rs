@@ -10,6 +10,7 @@ pub use hopgate_refs::Checks;
 use hopgate_refs::{CommitId, ItemRef, RepoId, RepoRef};
 use serde::{Deserialize, Serialize};
 
+use crate::kind::ForgeKind;
 pub use crate::{
     check::{Check, CheckState, FailedJob},
     merge_style::MergeStyle,
@@ -574,6 +575,8 @@ pub enum ItemChange {
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct Capabilities {
+    /// Which product it is.
+    pub kind: ForgeKind,
     /// Its times are rounded down to a multiple of this.
     pub time_step: TimeDelta,
     /// How long after its time a change may first show in a list. Polls must overlap by this much.

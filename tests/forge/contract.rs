@@ -20,9 +20,6 @@ use crate::support::{Output, Webhook, Webhooks, tools, until};
 ///
 /// `alice` owns it, `gateway` may write to it, and `carol` alone is in the team `maintainers`.
 trait Fixture {
-    const EVENT_HEADER: &str;
-    const SIGNATURE_HEADER: &str;
-
     async fn start() -> Self;
     /// The implementation under test, as `gateway`.
     fn connect(&self) -> Arc<dyn Forge>;
@@ -105,7 +102,7 @@ async fn a_recreated_repository_has_another_id(forge: &dyn Forge, fixture: &impl
 
 async fn git_reaches_the_repository(forge: &dyn Forge, fixture: &impl Fixture) {
     let head = fixture.push_notes("notes").await;
-    let (url, token) = forge.git_remote(&fixture.repo());
+    let (url, token) = (forge.git_url(&fixture.repo()), forge.git_token(&fixture.repo()).await.unwrap());
     assert_eq!(token.expose_secret(), fixture.token("gateway").expose_secret());
     assert!(!url.contains(token.expose_secret()));
     let listed = Output::of(tools::command("git").args(["ls-remote", &url, "notes"]), "").await.ok();
@@ -284,9 +281,7 @@ async fn webhooks_are_checked_and_read<F: Fixture>(forge: &dyn Forge, fixture: &
     let (webhooks, alice) = (Webhooks::listen().await, forge.as_account(fixture.token("alice")));
     fixture.add_webhook(&webhooks.url, SECRET, true).await;
     let read = |secret: &str, Webhook { headers, body }: &Webhook| {
-        let [event, signature] =
-            [F::EVENT_HEADER, F::SIGNATURE_HEADER].map(|name| headers[name].to_str().unwrap());
-        forge.read_webhook(secret.as_bytes(), event, signature, body.as_bytes())
+        forge.read_webhook(secret.as_bytes(), headers, body.as_bytes())
     };
     let event = async |what: &str, is_it: &dyn Fn(&ItemChange) -> bool| -> Box<ItemEvent> {
         let wanted = |event| match event {

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use async_trait::async_trait;
 use chrono::{DateTime, TimeDelta, Utc};
 use hopgate_refs::{CommitId, ItemRef, RepoRef};
+use reqwest::header::HeaderMap;
 use secrecy::SecretString;
 use tokio::sync::Mutex;
 use url::Url;
@@ -19,6 +20,8 @@ use super::{
 use crate::{
     error::{ForgeError, WebhookError},
     forge::{Forge, ForgeAdmin, TextFilter, sealed::Sealed},
+    http::{self, header_text},
+    kind::ForgeKind,
     model::{
         Act, Activity, Attachment, Capabilities, Check, Checks, Comment, ForgeEvent, History, Issue,
         IssueState, ItemEvent, Label, MergeOutcome, MergeStyle, NewLineComment, NewPull, Pull, Repo, Review,
@@ -28,8 +31,6 @@ use crate::{
 
 type Result<T, E = ForgeError> = std::result::Result<T, E>;
 
-/// Gitea tells its time in whole seconds, and the answer takes a while.
-const SKEW_TOLERANCE: TimeDelta = TimeDelta::seconds(2);
 /// How far Gitea's clock may be behind ours when an issue is looked for.
 const CLOCK_SLACK: TimeDelta = TimeDelta::hours(1);
 
@@ -53,7 +54,11 @@ impl Sealed for GiteaForge {}
 impl Forge for GiteaForge {
     fn capabilities(&self) -> Capabilities {
         // Gitea stamps a row before its transaction commits.
-        Capabilities { time_step: TimeDelta::seconds(1), listing_lag: TimeDelta::seconds(20) }
+        Capabilities {
+            kind: ForgeKind::Gitea,
+            time_step: TimeDelta::seconds(1),
+            listing_lag: TimeDelta::seconds(20),
+        }
     }
 
     fn admin(&self) -> &dyn ForgeAdmin {
@@ -106,30 +111,26 @@ impl Forge for GiteaForge {
         Ok(self.0.branch_tip(repo.path(), name).await?.map(|id| CommitId::stored(&id)))
     }
 
-    fn git_remote(&self, repo: &RepoRef) -> (String, SecretString) {
-        (self.0.clone_url(repo.path()), self.0.token.clone())
+    fn git_url(&self, repo: &RepoRef) -> String {
+        self.0.clone_url(repo.path())
+    }
+
+    async fn git_token(&self, _: &RepoRef) -> Result<SecretString> {
+        Ok(self.0.token.clone())
     }
 
     async fn clock_skew(&self) -> Result<TimeDelta> {
-        let asked = Utc::now();
-        let theirs = self.0.now().await?;
-        let answered = Utc::now();
-        Ok(if theirs < asked - SKEW_TOLERANCE {
-            theirs - asked
-        } else if theirs > answered + SKEW_TOLERANCE {
-            theirs - answered
-        } else {
-            TimeDelta::zero()
-        })
+        http::clock_skew(self.0.now()).await
     }
 
     fn read_webhook(
         &self,
         secret: &[u8],
-        event: &str,
-        signature: &str,
+        headers: &HeaderMap,
         body: &[u8],
     ) -> Result<Vec<ForgeEvent>, WebhookError> {
+        let [event, signature] =
+            [webhook::EVENT_HEADER, webhook::SIGNATURE_HEADER].map(|name| header_text(headers, name));
         Ok(Vec::from_iter(match webhook::read(secret, event, signature, body)? {
             Some(delivery) => Some(ForgeEvent::Item(Box::new(delivery.into()))),
             None => signals::read(event, body)?,

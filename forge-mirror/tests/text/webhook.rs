@@ -4,7 +4,7 @@ use hmac::{Hmac, KeyInit, Mac};
 use hopgate_forge_mirror::{
     Forge, GiteaForge, ItemKind, RepoRef,
     model::{ForgeEvent, ItemChange},
-    webhook::{Change, Delivery, WebhookError, read},
+    webhook::{self, Change, Delivery, WebhookError, read},
 };
 
 const SECRET: &[u8] = b"example-secret";
@@ -90,8 +90,10 @@ fn odd_bodies_are_told_apart() {
 fn a_delivery_is_an_event_that_can_be_stored() {
     let forge = GiteaForge::new(&"http://localhost".parse().unwrap(), "token".into()).unwrap();
     let (event, signature, body) = sample("pr-comment-with-mention");
-    let stored =
-        serde_json::to_string(&forge.read_webhook(SECRET, &event, &signature, &body).unwrap()).unwrap();
+    let headers = [(webhook::EVENT_HEADER, event), (webhook::SIGNATURE_HEADER, signature)];
+    let headers =
+        headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).into_iter().collect();
+    let stored = serde_json::to_string(&forge.read_webhook(SECRET, &headers, &body).unwrap()).unwrap();
 
     let [ForgeEvent::Item(event)] = serde_json::from_str::<[ForgeEvent; 1]>(&stored).unwrap() else {
         panic!("{stored}")

@@ -8,7 +8,7 @@ use axum::{
     http::StatusCode,
     routing::post,
 };
-use hopgate_forge_mirror::webhook::{EVENT_HEADER, SIGNATURE_HEADER};
+use hopgate_forge_mirror::ForgeName;
 
 use crate::{body, error::ApiError, state::Gateway};
 
@@ -16,12 +16,11 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
     Router::new().route("/forge/webhook", post(webhook)).route("/forge/webhook/", post(webhook))
 }
 
-/// Gitea's deliveries carry a signature in place of a token. Dispatch checks it against the raw body.
+/// A forge's deliveries carry a signature in place of a token. Dispatch checks it against the raw body.
 async fn webhook(State(gateway): State<Arc<Gateway>>, request: Request) -> Result<StatusCode, ApiError> {
     let (head, body) = request.into_parts();
     let body = body::read_anonymous(&head.headers, body, gateway.limits).await?;
-    let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let delivered = gateway.dispatcher.webhook(header(EVENT_HEADER), header(SIGNATURE_HEADER), &body).await;
+    let delivered = gateway.dispatcher.forge_webhook(&ForgeName::default(), &head.headers, &body).await;
     delivered.map(|()| StatusCode::ACCEPTED).map_err(|error| {
         if let hopgate_dispatch::Error::Forbidden(why) = error {
             ApiError::http(StatusCode::UNAUTHORIZED, why)

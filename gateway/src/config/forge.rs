@@ -1,6 +1,7 @@
 //! `[forge]`.
 
 use hopgate_dispatch::ForgeSettings;
+use hopgate_forge_mirror::{App, ForgeKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -15,9 +16,16 @@ use super::{
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ForgeTable {
+    /// Default: `"gitea"`.
+    #[serde(default)]
+    kind: Kind,
     url: Address,
-    /// The system account's.
-    token: Secret,
+    /// Default: follows from `kind` and `url`.
+    api_url: Option<Address>,
+    /// The system account's. Or, on GitHub, set `app`.
+    token: Option<Secret>,
+    /// The GitHub App that is the system account.
+    app: Option<AppTable>,
     /// Without it, only the poller finds mentions.
     webhook_secret: Option<Secret>,
     /// Where threads without a repository get their issues.
@@ -40,6 +48,25 @@ pub(super) struct ForgeTable {
     require_mirror: bool,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "ForgeKind")]
+enum Kind {
+    #[default]
+    Gitea,
+    Forgejo,
+    GitHub,
+    GitLab,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct AppTable {
+    id: u64,
+    /// As GitHub gives it: PEM.
+    private_key: Secret,
+}
+
 impl Resolver<'_> {
     /// `mentions` is `[clients.forge]`.
     pub(super) fn forge(
@@ -50,7 +77,21 @@ impl Resolver<'_> {
     ) -> Result<Option<ForgeSettings>, ConfigError> {
         let Some(table) = table else { return Ok(None) };
         self.sends_secret_to("forge.url", &table.url);
-        let mut forge = ForgeSettings::new(table.url.0, self.secret(&table.token)?, table.audit_repo);
+        let token = self.optional_secret(table.token)?.unwrap_or_default();
+        let mut forge = ForgeSettings::new(table.url.0, token, table.audit_repo);
+        forge.kind = match table.kind {
+            Kind::Gitea => ForgeKind::Gitea,
+            Kind::Forgejo => ForgeKind::Forgejo,
+            Kind::GitHub => ForgeKind::GitHub,
+            Kind::GitLab => ForgeKind::GitLab,
+        };
+        if let Some(api_url) = table.api_url {
+            self.sends_secret_to("forge.api_url", &api_url);
+            forge.api_url = Some(api_url.0);
+        }
+        if let Some(app) = table.app {
+            forge.app = Some(App::new(app.id, self.secret(&app.private_key)?));
+        }
         forge.webhook_secret = self.optional_secret(table.webhook_secret)?;
         (forge.repos, forge.people) = (table.repos.0, table.people.0);
         forge.poll_interval = table.poll_interval.map_or(forge.poll_interval, |time| time.0);

@@ -18,9 +18,6 @@ impl Gitea {
 }
 
 impl Fixture for Gitea {
-    const EVENT_HEADER: &str = "x-gitea-event-type";
-    const SIGNATURE_HEADER: &str = "x-gitea-signature";
-
     async fn start() -> Self {
         Self(support::Forge::start().await)
     }

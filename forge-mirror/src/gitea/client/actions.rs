@@ -3,8 +3,11 @@
 use reqwest::{Method, header};
 use serde::Deserialize;
 
-use super::http::{Gitea, Result, read_up_to, split_repo, unreachable};
-use crate::gitea::types::or_default;
+use super::http::{Gitea, Result, split_repo};
+use crate::{
+    gitea::types::or_default,
+    http::{read_up_to, unreachable},
+};
 
 /// The newest runs of one commit whose jobs are listed.
 const MOST_RUNS: usize = 20;

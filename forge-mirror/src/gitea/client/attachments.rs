@@ -5,10 +5,11 @@
 use chrono::{DateTime, Utc};
 use reqwest::{Method, multipart};
 
-use super::http::{Gitea, Result, read_up_to, with_since};
+use super::http::{Gitea, Result, with_since};
 use crate::{
     error::ForgeError,
     gitea::types::{Comment, Issue},
+    http::read_up_to,
     links::is_uuid,
     model::Attachment,
 };

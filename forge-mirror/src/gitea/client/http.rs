@@ -3,20 +3,21 @@
 //! Invariant: the token goes only to the configured address. The one redirect that is followed is that of
 //! a renamed repository or owner, with the same method and body: as a `GET`, a write would seem to succeed.
 
-use std::{collections::HashSet, time::Duration};
+use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
-use reqwest::{Method, RequestBuilder, Response, StatusCode, header};
+use reqwest::{Method, RequestBuilder, Response, header};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
-use crate::{error::ForgeError, render::cut};
+use crate::{
+    error::ForgeError,
+    http::{self, LARGEST_ANSWER, json, read_up_to, unreachable},
+    render::cut,
+};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const CALL_TIMEOUT: Duration = Duration::from_secs(60);
-const LARGEST_ANSWER: usize = 64 << 20;
 const MOST_RENAMES: usize = 3;
 /// Gitea's default `MAX_RESPONSE_ITEMS`. An operator may have lowered it.
 const PAGE_SIZE: usize = 50;
@@ -37,23 +38,10 @@ pub struct Gitea {
 impl Gitea {
     /// A client for the Gitea at `url`, which may have a path. Nothing is sent yet.
     pub fn new(url: &Url, token: SecretString) -> Result<Self> {
-        if !matches!(url.scheme(), "http" | "https") {
-            return Err(ForgeError::Invalid(
-                "the forge's address must start with http:// or https://".into(),
-            ));
-        }
-        let mut http = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(CALL_TIMEOUT)
-            .user_agent(concat!("hopgate/", env!("CARGO_PKG_VERSION")));
-        if is_loopback(url) {
-            http = http.no_proxy();
-        }
         let mut root = url.clone();
         root.set_query(None);
         root.set_fragment(None);
-        Ok(Self { http: http.build().map_err(unreachable)?, root, token, login: None })
+        Ok(Self { http: http::client(url)?, root, token, login: None })
     }
 
     /// The same server, as another account.
@@ -68,11 +56,7 @@ impl Gitea {
 
     /// The address of `segments` under the root. Each is escaped, so a name stays one name.
     pub(super) fn url<'a>(&self, segments: impl IntoIterator<Item = &'a str>) -> Url {
-        let mut url = self.root.clone();
-        if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().extend(segments);
-        }
-        url
+        http::below(&self.root, segments)
     }
 
     pub(super) fn api(&self, segments: &[&str]) -> Url {
@@ -287,74 +271,17 @@ pub(super) fn with_since(mut url: Url, since: DateTime<Utc>) -> Url {
     url
 }
 
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
-
-pub(super) fn unreachable(error: reqwest::Error) -> ForgeError {
-    if error.is_builder() {
-        return ForgeError::Invalid("the token has characters that a header cannot carry".into());
-    }
-    ForgeError::Unreachable(error.without_url())
-}
-
-/// The start of the body, and whether that is all of it.
-pub(super) async fn read_up_to(mut response: Response, limit: usize) -> Result<(Vec<u8>, bool)> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > limit {
-            body.truncate(limit);
-            return Ok((body, false));
-        }
-    }
-    Ok((body, true))
-}
-
-pub(super) async fn json<T: DeserializeOwned>(response: Response) -> Result<T> {
-    match read_up_to(response, LARGEST_ANSWER).await? {
-        (body, true) => {
-            serde_json::from_slice(&body).map_err(|error| ForgeError::Malformed(error.to_string()))
-        }
-        (_, false) => Err(ForgeError::TooLarge(LARGEST_ANSWER)),
-    }
-}
-
 async fn refusal(response: Response) -> ForgeError {
     #[derive(Deserialize)]
     struct Refusal {
         message: String,
     }
     let status = response.status();
-    let retry_after =
-        response.headers().get(header::RETRY_AFTER).and_then(|value| wait(value.to_str().ok()?));
+    let retry_after = http::retry_after(response.headers());
     let body = read_up_to(response, 16 << 10).await.map(|(body, _)| body).unwrap_or_default();
     let message =
         serde_json::from_slice::<Refusal>(&body).ok().map(|said| cut(&said.message, 300).to_owned());
-    let busy = ForgeError::Busy { status: status.as_u16(), retry_after };
-    match status {
-        StatusCode::UNAUTHORIZED => ForgeError::Unauthorized,
-        StatusCode::FORBIDDEN => ForgeError::Forbidden(message.unwrap_or_else(|| "no reason given".into())),
-        StatusCode::NOT_FOUND => ForgeError::NotFound,
-        StatusCode::LOCKED => ForgeError::Archived,
-        StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => busy,
-        _ if status.is_server_error() => busy,
-        _ => ForgeError::Refused {
-            status: status.as_u16(),
-            message: message.unwrap_or_else(|| status.to_string()),
-        },
-    }
-}
-
-/// `Retry-After` is seconds or a date.
-fn wait(value: &str) -> Option<Duration> {
-    let until = || (DateTime::parse_from_rfc2822(value).ok()?.to_utc() - Utc::now()).to_std().ok();
-    value.trim().parse().ok().map(Duration::from_secs).or_else(until)
+    http::refusal(status, retry_after, message)
 }
 
 #[cfg(test)]
@@ -416,12 +343,5 @@ mod tests {
             assert!(body.is_ascii());
             assert_eq!(serde_json::from_str::<Value>(&body).unwrap(), value);
         }
-    }
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        assert_eq!(wait(" 7"), Some(Duration::from_secs(7)));
-        assert!(wait("Tue, 31 Dec 2999 23:59:59 GMT") > Some(Duration::from_hours(1)));
-        assert_eq!((wait("Thu, 01 Jan 1970 00:00:00 GMT"), wait("soon")), (None, None));
     }
 }

@@ -7,10 +7,11 @@ use reqwest::Method;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
-use super::http::{Gitea, Result, json, split_repo, unreachable, with_since};
+use super::http::{Gitea, Result, split_repo, with_since};
 use crate::{
     error::ForgeError,
     gitea::types::{Comment, Issue, Label, TimelineEvent},
+    http::{json, unreachable},
     model,
 };
 

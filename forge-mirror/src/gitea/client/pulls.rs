@@ -1,17 +1,17 @@
 //! Pull requests, their diffs, reviews, checks and merging.
 
-use crate::model::CHECK_STATUS;
 use std::time::Duration;
 
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::http::{Gitea, Result, read_up_to};
+use super::http::{Gitea, Result};
 use crate::{
     error::ForgeError,
     gitea::types::{Pull, Review, ReviewComment, or_default},
-    model::{Checks, MergeStyle, NewLineComment, NewPull, Verdict},
+    http::read_up_to,
+    model::{CHECK_STATUS, Checks, MergeStyle, NewLineComment, NewPull, Verdict},
 };
 
 /// How often a merge is tried while Gitea still checks the pull request, a second apart.

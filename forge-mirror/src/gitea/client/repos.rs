@@ -4,10 +4,11 @@ use chrono::{DateTime, Utc};
 use reqwest::{Method, header};
 use serde::Deserialize;
 
-use super::http::{Gitea, Result, read_up_to};
+use super::http::{Gitea, Result};
 use crate::{
     error::ForgeError,
     gitea::types::{Hook, Repo},
+    http::read_up_to,
     model::User,
 };
 

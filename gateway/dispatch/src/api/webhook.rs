@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use axum::http::{HeaderMap, HeaderValue};
 use hopgate_forge_mirror::{
-    WebhookError,
+    ForgeName, WebhookError,
     model::{ForgeEvent, Repo},
+    webhook::{EVENT_HEADER, SIGNATURE_HEADER},
 };
 use hopgate_tasks::{Error, Result};
 use secrecy::ExposeSecret;
@@ -16,13 +18,24 @@ use crate::{
 };
 
 impl Dispatcher {
-    /// Checks a webhook delivery from the forge, and returns once it is stored.
+    /// [`Dispatcher::forge_webhook`] for a default forge that is Gitea, from the two headers that it needs.
+    pub async fn webhook(&self, event: &str, signature: &str, body: &[u8]) -> Result<()> {
+        let mut headers = HeaderMap::new();
+        for (name, value) in [(EVENT_HEADER, event), (SIGNATURE_HEADER, signature)] {
+            if let Ok(value) = HeaderValue::from_str(value) {
+                headers.insert(name, value);
+            }
+        }
+        self.forge_webhook(&ForgeName::default(), &headers, body).await
+    }
+
+    /// Checks a webhook delivery from a forge, and returns once it is stored.
     ///
     /// A wrong signature is [`Error::Forbidden`]. An event of an unknown kind or shape is skipped.
-    pub async fn webhook(&self, event: &str, signature: &str, body: &[u8]) -> Result<()> {
+    pub async fn forge_webhook(&self, _forge: &ForgeName, headers: &HeaderMap, body: &[u8]) -> Result<()> {
         let mirror = Mirror::required(&self.store)?;
         let secret = mirror.forge.settings().webhook_secret.as_ref().map_or("", ExposeSecret::expose_secret);
-        let events = match mirror.forge.client().read_webhook(secret.as_bytes(), event, signature, body) {
+        let events = match mirror.forge.client().read_webhook(secret.as_bytes(), headers, body) {
             Ok(events) => events,
             Err(error @ WebhookError::Signature) => return Err(Error::Forbidden(error.to_string())),
             Err(error @ WebhookError::NotJson) => return Err(Error::Invalid(error.to_string())),

@@ -54,8 +54,14 @@ impl Origin {
 
 /// The remote of a forge repository, under the name that it has now.
 pub(super) async fn present_remote(changes: &Changes, repo: &RepoRef) -> Result<Remote, GitError> {
-    let (url, token) = changes.required_mirror()?.git_remote_now(repo).await;
-    Ok(Remote::new(url, Some(token)))
+    forge_remote(changes, &changes.required_mirror()?.present_name(repo).await).await
+}
+
+/// The remote of a forge repository under this name, with the system account's token.
+pub(super) async fn forge_remote(changes: &Changes, repo: &RepoRef) -> Result<Remote, GitError> {
+    let client = changes.required_mirror()?.forge.system_account();
+    let token = client.git_token(repo).await.map_err(|error| GitError::Unreachable(error.to_string()))?;
+    Ok(Remote::new(client.git_url(repo), Some(token)))
 }
 
 /// The repository at an address on the configured forge.

@@ -9,7 +9,7 @@ use hopgate_tasks::text;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    origin::{Origin, present_remote},
+    origin::{Origin, forge_remote, present_remote},
     service::{Changes, failed, repository_of},
 };
 
@@ -30,26 +30,23 @@ impl Source {
     pub(crate) async fn of(changes: &Arc<Changes>, thread: &Thread) -> Result<Self, GitError> {
         let repo = &repository_of(thread)?;
         if !follows_origin(thread) {
-            return Self::of_repo(changes, repo);
+            return Self::of_repo(changes, repo).await;
         }
         let remote = Origin::of(changes, repo).await?.remote;
         Ok(Self { mirror: mirror_of(changes, &remote), remote, name: None })
     }
 
-    pub(super) fn of_repo(changes: &Changes, repo: &Repository) -> Result<Self, GitError> {
+    pub(super) async fn of_repo(changes: &Changes, repo: &Repository) -> Result<Self, GitError> {
         let remote = match repo {
             Repository::Local(folder) => Remote::local(folder),
-            Repository::Forge(repo) => {
-                let (url, token) = changes.required_mirror()?.git_remote(repo);
-                Remote::new(url, Some(token))
-            }
+            Repository::Forge(repo) => forge_remote(changes, repo).await?,
         };
         Ok(Self { mirror: mirror_of(changes, &remote), remote, name: repo.on_forge().cloned() })
     }
 
     /// Like [`Source::of_repo`], for work that does not begin with a fetch.
     pub(super) async fn present(changes: &Changes, repo: &Repository) -> Result<Self, GitError> {
-        let mut source = Self::of_repo(changes, repo)?;
+        let mut source = Self::of_repo(changes, repo).await?;
         if let Some(repo) = repo.on_forge() {
             source.remote = present_remote(changes, repo).await?;
         }

@@ -4,7 +4,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hopgate_forge_mirror::{Forge, GiteaForge, model::Repo};
+use hopgate_forge_mirror::{Forge, model::Repo};
 use hopgate_ledger::{Caller, RepoRef};
 use hopgate_tasks::StartError;
 use url::Url;
@@ -28,9 +28,9 @@ impl Connection {
             Some((agent.name.clone(), token))
         });
         settings.agent_tokens = tokens.collect();
-        let client = GiteaForge::new(&settings.url, settings.token.clone())
+        let client = hopgate_forge_mirror::connect(&settings.access())
             .map_err(|error| StartError::Settings(format!("`forge.url` cannot be used: {error}")))?;
-        Ok(Self { settings, client: Arc::new(client), roster: RosterCache::new(), repos: RepoCache::new() })
+        Ok(Self { settings, client, roster: RosterCache::new(), repos: RepoCache::new() })
     }
 
     pub(crate) fn settings(&self) -> &ForgeSettings {

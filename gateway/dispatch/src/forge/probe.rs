@@ -17,7 +17,6 @@ use axum::{Router, body::Bytes, http::HeaderMap, routing::post};
 use hopgate_forge_mirror::{
     Forge, ForgeError, Marker, WebhookError,
     model::{ForgeEvent, Issue},
-    webhook::{EVENT_HEADER, SIGNATURE_HEADER},
 };
 use hopgate_ledger::RepoRef;
 use hopgate_tasks::rows::new_id;
@@ -85,9 +84,8 @@ pub(super) async fn listen_for_probes(
     let (client, secret, badly_signed) =
         (forge.system_account(), forge.settings().webhook_secret.clone()?, Arc::clone(badly_signed));
     let receive = move |headers: HeaderMap, body: Bytes| async move {
-        let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let secret = secret.expose_secret().as_bytes();
-        let events = client.read_webhook(secret, header(EVENT_HEADER), header(SIGNATURE_HEADER), &body);
+        let events = client.read_webhook(secret, &headers, &body);
         if matches!(events, Err(WebhookError::Signature)) {
             badly_signed.store(true, Ordering::Relaxed);
         }

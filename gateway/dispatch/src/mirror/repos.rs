@@ -8,7 +8,6 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use hopgate_ledger::{ItemKind, Place, RepoId, RepoRef, Repository, Thread};
 use hopgate_tasks::{Error, Result, rows::load_thread};
-use secrecy::SecretString;
 use tokio::time::timeout;
 
 use super::{service::Mirror, threads};
@@ -193,15 +192,9 @@ impl Mirror {
         Ok(place)
     }
 
-    /// Like [`Mirror::git_remote`], under the repository's present name, since git must follow no redirect.
-    pub(crate) async fn git_remote_now(&self, repo: &RepoRef) -> (String, SecretString) {
+    /// A repository's present name, since git must follow no redirect.
+    pub(crate) async fn present_name(&self, repo: &RepoRef) -> RepoRef {
         let now = timeout(LOOKUP_TIMEOUT, self.forge.repo_now(repo)).await.ok().and_then(|now| now.ok());
-        let known = now.or_else(|| self.forge.last_repo(repo));
-        self.git_remote(known.as_ref().map_or(repo, |known| &known.name))
-    }
-
-    /// A repository's address for git under this name, and the system account's token.
-    pub(crate) fn git_remote(&self, repo: &RepoRef) -> (String, SecretString) {
-        self.forge.client().git_remote(repo)
+        now.or_else(|| self.forge.last_repo(repo)).map_or_else(|| repo.clone(), |known| known.name)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use hopgate_forge_mirror::{App, ForgeAccess, ForgeKind, ForgeName};
 use hopgate_ledger::{Caller, CallerKind, RepoRef, Scope};
 use hopgate_tasks::{StartError, text};
 use secrecy::{ExposeSecret, SecretString};
@@ -11,10 +12,18 @@ use url::Url;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ForgeSettings {
+    /// The `NAME` of `[forges.NAME]`, or the default for `[forge]`.
+    pub name: ForgeName,
+    /// Which product it is.
+    pub kind: ForgeKind,
     /// The forge's address.
     pub url: Url,
-    /// The system account's token.
+    /// The root of its API. `None` follows from `kind` and `url`.
+    pub api_url: Option<Url>,
+    /// The system account's token. Not used with an `app`.
     pub token: SecretString,
+    /// The GitHub App that is the system account.
+    pub app: Option<App>,
     /// Signs the webhooks. Without one, every delivery is refused and only the poller reads the forge.
     pub webhook_secret: Option<SecretString>,
     /// `owner/name`: where threads without a repository get their issues.
@@ -44,8 +53,12 @@ impl ForgeSettings {
         let mut caller = Caller::new("forge", "forge", CallerKind::Service, scopes);
         caller.repos = vec!["*/*".into()];
         Self {
+            name: ForgeName::default(),
+            kind: ForgeKind::default(),
             url,
+            api_url: None,
             token,
+            app: None,
             webhook_secret: None,
             audit_repo: audit_repo.into(),
             repos: Vec::new(),
@@ -100,6 +113,14 @@ impl ForgeSettings {
             return wrong("people", name, "a user's name or organisation/team");
         }
         Ok(self)
+    }
+
+    /// Where the forge is, and how the system account signs in.
+    pub fn access(&self) -> ForgeAccess {
+        let mut access = ForgeAccess::new(self.kind, self.url.clone(), self.token.clone());
+        (access.name, access.api_url, access.app) =
+            (self.name.clone(), self.api_url.clone(), self.app.clone());
+        access
     }
 
     /// The audit repository.

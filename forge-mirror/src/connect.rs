@@ -1,0 +1,18 @@
+//! Picks the implementation for a kind of forge.
+
+use std::sync::Arc;
+
+use crate::{access::ForgeAccess, error::ForgeError, forge::Forge, gitea::GiteaForge, kind::ForgeKind};
+
+/// A client for this forge. Nothing is sent yet.
+pub fn connect(access: &ForgeAccess) -> Result<Arc<dyn Forge>, ForgeError> {
+    Ok(match access.kind {
+        ForgeKind::Gitea | ForgeKind::Forgejo => {
+            Arc::new(GiteaForge::new(&access.url, access.token.clone())?)
+        }
+
+        ForgeKind::GitHub => return Err(ForgeError::Invalid("there is no client for GitHub".into())),
+
+        ForgeKind::GitLab => return Err(ForgeError::Invalid("there is no client for GitLab".into())),
+    })
+}
