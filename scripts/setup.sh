@@ -6,13 +6,14 @@
 #
 # System packages come from apt, through sudo unless you are root. Gitea, Node and opa come from PATH
 # if recent enough, else from conda-forge if a conda tool exists, else from the maker's release.
-# PostgreSQL, nginx, Redis, git-lfs, crane, Go and Maven come from conda-forge, else from apt.
+# PostgreSQL, nginx, Redis, git-lfs, crane, Go and Maven come from conda-forge, else from apt; gh and glab from conda-forge.
 # The vendor CLIs never come from PATH: yours may hold a login.
 set -euo pipefail
 
 readonly GITEA_VERSION=1.25.5 NODE_VERSION=24.16.0 OPA_VERSION=1.17.0
 readonly POSTGRES_VERSION=18.6 PGVECTOR_VERSION=0.8.1 NGINX_VERSION=1.31.1
 readonly REDIS_VERSION=8.8.0 GIT_LFS_VERSION=3.7.1 CRANE_VERSION=0.21.6 GO_VERSION=1.26.3 MAVEN_VERSION=3.9.16
+readonly GH_VERSION=2.102.0 GLAB_VERSION=1.91.0 GHES_VERSION=3.19
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 pins=$root/scripts/pins
@@ -207,6 +208,28 @@ pip_install() {
 
 pip_packages() { once "$1" "$(python3 --version && cat "$pins/$1.txt")" pip_install "$pins/$1.txt"; }
 
+# Keeps, of 450 MB of GitHub's descriptions, an index of four and the GraphQL schema.
+install_github_api() {
+  local packages=$1/node_modules/@octokit package edition
+  npm_install "$pins/github-api" "$1"
+  for package in openapi openapi-webhooks; do
+    for edition in api.github.com "ghes-$GHES_VERSION"; do
+      python3 "$root/scripts/index_description.py" "$packages/$package/generated/$edition.json" \
+        "$1/$package-${edition%-*}.sqlite"
+    done
+  done
+  mv "$packages/graphql-schema/schema.graphql" "$1"
+  rm -r "$1/node_modules"
+}
+
+# forge_cli PROGRAM VERSION: never the one on PATH, which may be a wrapper that holds a login.
+forge_cli() {
+  once "$1" "$2" install_forge_cli "$1" "$2"
+  expose "$1" "$tools/$1/bin/$1"
+}
+
+install_forge_cli() { from_conda "$3" "$1=$2" || die "$1 comes from conda-forge. Install micromamba and run again."; }
+
 # sample_project npm|python|cargo: a real project and a registry of its dependencies.
 sample_project() {
   local script=$root/scripts/sample_projects.py
@@ -265,6 +288,13 @@ packaged redis-server "$REDIS_VERSION" redis-server
 packaged git-lfs "$GIT_LFS_VERSION" git-lfs
 packaged crane "$CRANE_VERSION" crane
 expose busybox "$(command -v busybox)"
+
+# The fake forges, what they are held against, and the makers' own clients.
+pip_packages python-forges
+once github-api "$GHES_VERSION $(cat "$pins"/github-api/*.json "$root/scripts/index_description.py")" install_github_api
+npm_packages emulate
+forge_cli gh "$GH_VERSION"
+forge_cli glab "$GLAB_VERSION"
 
 # The package managers that the tests run in sandboxes, each from its own folder.
 npm_packages js-managers

@@ -36,6 +36,8 @@ check shellcheck shellcheck "${shell_scripts[@]}"
 check "ruff format" ruff format --check --quiet
 check ruff ruff check --quiet
 check mypy mypy --python-executable .tools/python-a2a-1/bin/python
+check "mypy on the fake forges" mypy --python-executable .tools/python-forges/bin/python \
+  tests/support/fake_forges/*.py tests/support/fake_forges/*/*.py
 check clippy cargo clippy --locked --workspace --all-targets -- -D warnings
 check rustdoc env RUSTDOCFLAGS=-Dwarnings cargo doc --locked --workspace --no-deps
 check tests cargo test --locked --workspace --no-fail-fast
