@@ -1,4 +1,4 @@
-//! The mirror, both ways, against real Gitea.
+//! The mirror, both ways, against real Gitea and the fakes of the other forges.
 
 mod audit;
 mod briefing;
@@ -6,6 +6,7 @@ mod catch_up;
 mod contract;
 mod conversation;
 mod doctor;
+mod everywhere;
 mod files;
 mod frozen;
 mod init;

@@ -1,4 +1,4 @@
-//! A reverse proxy before Gitea that sees what the gateway sends, and fails on request.
+//! A reverse proxy before a forge that sees what the gateway sends, and fails on request.
 
 use std::sync::{Arc, Mutex};
 
@@ -15,11 +15,11 @@ use crate::support::*;
 #[derive(Clone, Copy)]
 pub enum Fate {
     Pass,
-    /// Gitea never sees it.
+    /// The forge never sees it.
     Refuse(u16),
-    /// Gitea does it, and the gateway hears 504.
+    /// The forge does it, and the gateway hears 504.
     LoseAnswer,
-    /// The gateway hears 504, and Gitea gets it only at [`Proxy::let_late_calls_land`].
+    /// The gateway hears 504, and the forge gets it only at [`Proxy::let_late_calls_land`].
     LandLate,
     /// The gateway gets an empty list, as it would have a moment earlier.
     ListNothing,
@@ -33,20 +33,18 @@ type Rule = Box<dyn FnMut(&str, &str) -> Fate + Send>;
 #[derive(Clone)]
 pub struct Proxy {
     pub url: String,
-    gitea: String,
+    forge: String,
     rule: Arc<Mutex<Rule>>,
     calls: Arc<Mutex<Vec<String>>>,
     late: Arc<Mutex<Vec<reqwest::RequestBuilder>>>,
 }
 
 impl Proxy {
-    /// A world whose gateway reaches Gitea through a proxy. Webhooks come directly.
-    pub async fn world(config: &str, forge_keys: &str) -> (World, Self) {
-        let forge = Forge::start().await;
+    pub async fn before(forge: &str) -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let proxy = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
-            gitea: forge.url.clone(),
+            forge: forge.into(),
             rule: Arc::new(Mutex::new(Box::new(|_, _| Fate::Pass))),
             calls: Arc::default(),
             late: Arc::default(),
@@ -54,6 +52,13 @@ impl Proxy {
         tokio::spawn(
             axum::serve(listener, Router::new().fallback(forward).with_state(proxy.clone())).into_future(),
         );
+        proxy
+    }
+
+    /// A world whose gateway reaches Gitea through a proxy. Webhooks come directly.
+    pub async fn world(config: &str, forge_keys: &str) -> (World, Self) {
+        let forge = Forge::start().await;
+        let proxy = Self::before(&forge.url).await;
         let forge_table = forge.config().replace(&forge.url, &proxy.url) + forge_keys;
         let gateway = Gateway::start(&(config.replace("{repo}", &forge.repo) + &forge_table)).await;
         forge.connect(&gateway).await;
@@ -123,7 +128,7 @@ async fn forward(State(proxy): State<Proxy>, request: Request) -> Response {
         return "[]".into_response();
     }
     head.headers.remove(header::TRANSFER_ENCODING);
-    let onward = http().request(head.method, format!("{}{}", proxy.gitea, head.uri)).headers(head.headers);
+    let onward = http().request(head.method, format!("{}{}", proxy.forge, head.uri)).headers(head.headers);
     if let Fate::LandLate = fate {
         proxy.late.lock().unwrap().push(onward.body(body));
         return StatusCode::GATEWAY_TIMEOUT.into_response();

@@ -94,7 +94,7 @@ impl Issue {
     }
 }
 
-struct ShownOnFailure(Vec<Comment>);
+pub(super) struct ShownOnFailure(pub(super) Vec<Comment>);
 
 impl Drop for ShownOnFailure {
     fn drop(&mut self) {
