@@ -3,7 +3,7 @@
 //! Invariant: a command in a quote never counts, whatever is configured for summonses. Our own notices
 //! spell commands out, and quoting a notice must not approve anything.
 
-use crate::prose;
+use crate::{address::slash_agent, prose};
 
 /// A line that starts with `/hopgate`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,6 +37,11 @@ pub enum Command {
 
 /// The commands in `text`, in order, each once.
 pub fn commands(text: &str) -> Vec<Command> {
+    commands_besides(text, &[""; 0])
+}
+
+/// Like [`commands`], without the lines that ask one of these agents with `/hopgate AGENT`.
+pub fn commands_besides(text: &str, agents: &[impl AsRef<str>]) -> Vec<Command> {
     const MOST: usize = 20;
     let text = prose::normalize(text);
     let mut found = Vec::new();
@@ -50,7 +55,7 @@ pub fn commands(text: &str) -> Vec<Command> {
             *message =
                 after_word(after_word(text.get(line.words_start..end).unwrap_or_default())).trim_end().into();
         }
-        if found.len() < MOST && !found.contains(&command) {
+        if found.len() < MOST && !found.contains(&command) && slash_agent(line.words, agents).is_none() {
             found.push(command);
         }
     }

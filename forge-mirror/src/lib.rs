@@ -6,6 +6,8 @@
 //! Who may summon, and what is posted when, is the caller's business.
 
 mod access;
+mod address;
+mod audience;
 mod check;
 mod closing;
 mod command;
@@ -26,8 +28,10 @@ pub mod render;
 mod summons;
 
 pub use access::{App, ForgeAccess};
+pub use address::slash_form;
+pub use audience::Audience;
 pub use closing::defuse_closing_words;
-pub use command::{Command, commands};
+pub use command::{Command, commands, commands_besides};
 pub use connect::connect;
 pub use error::{ForgeError, WebhookError};
 pub use forge::{Forge, ForgeAdmin, TextFilter};

@@ -74,8 +74,12 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(crate) fn of(text: &str) -> Self {
+        Self::in_dialect(text, DIALECT)
+    }
+
+    pub(crate) fn in_dialect(text: &str, dialect: Options) -> Self {
         let mut layout = Self { code: Vec::new(), html_blocks: Vec::new() };
-        for (event, range) in Parser::new_ext(text, DIALECT).into_offset_iter() {
+        for (event, range) in Parser::new_ext(text, dialect).into_offset_iter() {
             #[expect(clippy::wildcard_enum_match_arm, reason = "no other event is code or a block of HTML")]
             match event {
                 Event::Code(_) | Event::Start(Tag::CodeBlock(_)) => layout.code.push(range),

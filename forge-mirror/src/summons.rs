@@ -7,7 +7,11 @@
 
 use std::collections::HashSet;
 
-use crate::prose::{self, Line};
+use crate::{
+    address::{after_slash, mentioned_agent, slash_agent, slashes},
+    audience::without_joiners,
+    prose::{self, Line},
+};
 
 /// One agent, asked to do one thing.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -38,8 +42,8 @@ impl<'a> SummonsRules<'a> {
 
 /// The summonses in `text`: one for each agent at most, in the order of first mention.
 ///
-/// A line summons when it starts with `@name`, alone or after a list marker, and a task follows. The task
-/// runs to the next such line or the end of the text.
+/// A line summons when it starts with `@name` or `/hopgate name`, alone or after a list marker, and a task
+/// follows. The task runs to the next such line or the end of the text.
 ///
 /// ```
 /// use hopgate_forge_mirror::{SummonsRules, summonses};
@@ -49,15 +53,16 @@ impl<'a> SummonsRules<'a> {
 /// assert_eq!((found[0].agent.as_str(), found[0].task.as_str()), ("claude", "review it"));
 /// ```
 pub fn summonses(text: &str, agents: &[impl AsRef<str>], rules: SummonsRules<'_>) -> Vec<Summons> {
-    if !text.contains('@') {
+    if !text.contains('@') && slashes(text).next().is_none() {
         return Vec::new();
     }
-    let text = prose::normalize(text);
-    let addresses: Vec<Address<'_>> = prose::lines(&text, '@')
-        .iter()
-        .filter(|line| rules.in_quotes || !line.quoted)
-        .filter_map(|line| Address::read(line, agents))
-        .collect();
+    let text = without_joiners(prose::normalize(text));
+    let addresses: Vec<Address<'_>> =
+        prose::lines_where(&text, |words| words.starts_with('@') || after_slash(words).is_some())
+            .iter()
+            .filter(|line| rules.in_quotes || !line.quoted)
+            .filter_map(|line| Address::read(line, agents))
+            .collect();
     let ends = addresses.iter().skip(1).map(|next| next.line_start).chain([text.len()]);
 
     let mut found: Vec<Summons> = Vec::new();
@@ -94,17 +99,15 @@ impl<'a> Address<'a> {
     fn read(line: &Line<'_>, known: &'a [impl AsRef<str>]) -> Option<Self> {
         let mut agents = Vec::new();
         let mut rest = line.words;
-        while let Some(handle) = rest.strip_prefix('@') {
-            let length = handle.find(ends_name).unwrap_or(handle.len());
-            let (name, after) = handle.split_at(length);
-            let Some(agent) = known.iter().map(AsRef::as_ref).find(|agent| agent.eq_ignore_ascii_case(name))
-            else {
-                break;
-            };
+        if let Some((agent, after)) = slash_agent(rest, known) {
+            agents.push(agent);
+            rest = after;
+        }
+        while let Some((agent, after)) = mentioned_agent(rest, known) {
             if !agents.contains(&agent) {
                 agents.push(agent);
             }
-            rest = after.strip_prefix([':', ',']).unwrap_or(after).trim_start();
+            rest = after;
         }
         let task_start = line.words_start + line.words.len() - rest.len();
         (!agents.is_empty()).then_some(Self {
@@ -114,10 +117,6 @@ impl<'a> Address<'a> {
             quoted: line.quoted,
         })
     }
-}
-
-fn ends_name(c: char) -> bool {
-    c.is_whitespace() || c == ':' || c == ','
 }
 
 fn unquote(text: &str) -> String {

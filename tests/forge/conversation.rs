@@ -12,7 +12,7 @@ async fn a_near_miss_gets_one_hint_in_a_thread_and_only_from_a_person() {
         ("@cluade fix it", "Did you mean `@claude`?"),
         ("Hi @claude, please fix it", "`@claude` summons only at the start of a line"),
         ("@Claude", "`@claude` needs a space and a task"),
-        ("@hopgate fix it", "Its agents are `@claude`, `@codex`, `@echo`"),
+        ("@hopgate fix it", "Its agents are `@claude`, `@codex`, `/hopgate echo`"),
     ] {
         let issue =
             forge.open_issue("alice", "Help", "Mail ops@claude.example, and see `@claude` or @alice.").await;

@@ -1,5 +1,6 @@
 //! The mirror, both ways, against real Gitea and the fakes of the other forges.
 
+mod audience;
 mod audit;
 mod briefing;
 mod catch_up;

@@ -5,7 +5,7 @@ use super::{
     files::{self, ReplyFile},
     text::{code, cut, fenced},
 };
-use crate::marker::Marker;
+use crate::{audience::most_growth, marker::Marker};
 
 /// In bytes. It is also under the 65,535 that a text column holds in MySQL.
 pub const LARGEST_COMMENT: usize = 60_000;
@@ -43,7 +43,7 @@ impl Rendered {
                 format!("\n\n*Cut here. The whole text is attached as `{NAME}`.*")
             };
             let body = marker.stamp(&format!("{head}{}{note}{tail}", tame(shown, on_pull_request)));
-            if body.len() <= LARGEST_COMMENT || room == 0 {
+            if body.len() + most_growth(&body) <= LARGEST_COMMENT || room == 0 {
                 let attachments = if is_whole { Vec::new() } else { vec![(NAME, text.to_owned())] };
                 return Self { body, attachments };
             }

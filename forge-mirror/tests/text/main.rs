@@ -1,9 +1,11 @@
 //! The parts of the crate that need no server. The client is tested against Gitea, through the gateway.
 #![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing)]
 
+mod audience;
 mod log;
 mod mentions;
 mod render;
+mod slash;
 mod summons;
 mod webhook;
 

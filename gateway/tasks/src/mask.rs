@@ -17,8 +17,10 @@ const LONGEST_HELD: usize = 16 << 10;
 
 const WORD: &str = "[A-Za-z0-9_-]";
 const PLAIN: &str = "[A-Za-z0-9]";
+/// As in a JWT, which GitHub's `ghs_APPID_JWT` holds, and in GitLab's routable tokens.
+const DOTTED: &str = "[A-Za-z0-9_.-]";
 /// A prefix, the characters that follow it, and how many of them at least.
-const SHAPES: [(&str, &str, usize); 22] = [
+const SHAPES: [(&str, &str, usize); 39] = [
     ("sk-", PLAIN, 32),
     ("sk-admin-", WORD, 24),
     ("sk-ant-", WORD, 24),
@@ -30,16 +32,34 @@ const SHAPES: [(&str, &str, usize); 22] = [
     ("AKIA", "[A-Z0-9]", 16),
     ("ghp_", PLAIN, 30),
     ("gho_", PLAIN, 30),
-    ("ghs_", PLAIN, 30),
+    ("ghs_", DOTTED, 30),
     ("ghu_", PLAIN, 30),
     ("ghr_", PLAIN, 30),
     ("github_pat_", WORD, 30),
-    ("glpat-", WORD, 20),
+    ("glpat-", DOTTED, 20),
+    ("glagent-", DOTTED, 20),
+    ("glcbt-", DOTTED, 20),
+    ("gldt-", DOTTED, 20),
+    ("glffct-", DOTTED, 20),
+    ("glft-", DOTTED, 20),
+    ("glimt-", DOTTED, 20),
+    ("gloas-", DOTTED, 20),
+    ("glptt-", DOTTED, 20),
+    ("glrct-", DOTTED, 20),
+    ("glrt-", DOTTED, 20),
+    ("glrtr-", DOTTED, 20),
+    ("glsoat-", DOTTED, 20),
+    ("glwt-", DOTTED, 20),
+    ("GR1348941", WORD, 20),
+    ("_gitlab_session=", WORD, 32),
+    ("whsec_", "[A-Za-z0-9+/=_-]", 24),
+    // An OAuth secret of Gitea or Forgejo. Their access tokens look like a commit's id.
+    ("gto_", PLAIN, 40),
     ("npm_", PLAIN, 36),
     ("xoxb-", WORD, 20),
     ("xoxp-", WORD, 20),
     ("ya29.", WORD, 30),
-    ("eyJhbGci", "[A-Za-z0-9_.-]", 40),
+    ("eyJhbGci", DOTTED, 40),
     ("PRIVATE KEY-----", r"[A-Za-z0-9+/=\\\r\n]", 60),
 ];
 
@@ -258,7 +278,7 @@ mod tests {
 
         #[test]
         fn chunk_boundaries_make_no_difference(
-            pieces in prop::collection::vec("hunter-two|-b|hunt|pä\\$\\$wörd|sk-|sk-ant-|ghp_|ta|[a-z0-9]{15}| |é|\n", 0..20),
+            pieces in prop::collection::vec("hunter-two|-b|hunt|pä\\$\\$wörd|sk-|sk-ant-|ghp_|ghs_1_|glrt|r-|whsec_|\\.01\\.|ta|[a-z0-9]{15}| |é|\n", 0..20),
             size in 1..9usize,
         ) {
             let text: Vec<char> = pieces.concat().chars().collect();

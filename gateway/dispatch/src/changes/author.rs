@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use hopgate_forge_mirror::Audience;
 use hopgate_launchers::workspace::{Author, Commit};
 use hopgate_ledger::Thread;
 use hopgate_tasks::lifecycle::GATEWAY;
@@ -57,4 +58,10 @@ pub(super) async fn count_foreign(changes: &Changes, thread: &Thread, commits: &
             && (ours.contains(&commit.committer_email) || signer.as_ref() == Some(&commit.committer_email))
     };
     commits.len() - commits.iter().filter(is_ours).count()
+}
+
+/// A commit message that notifies nobody on the forge to which it is pushed.
+pub(super) fn unaddressed(changes: &Changes, thread: &Thread, message: &str) -> String {
+    let mirror = changes.mirror().filter(|_| thread.forge_repo().is_some());
+    Audience::nobody(mirror.map(|mirror| mirror.forge.settings().kind).unwrap_or_default()).plain(message)
 }

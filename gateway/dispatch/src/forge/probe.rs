@@ -92,6 +92,7 @@ pub(super) async fn listen_for_probes(
         for event in events.unwrap_or_default() {
             if let ForgeEvent::Item(event) = event
                 && event.sender == event.issue.user
+                && client.whoami().await.is_ok_and(|system| system == event.issue.user)
             {
                 // The probe that waits for this reports it if it fails.
                 let _ = answer_probe(&*client, &event.issue).await;

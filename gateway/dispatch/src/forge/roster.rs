@@ -67,7 +67,18 @@ impl Roster {
 
     /// The marker of a text that one of our own accounts wrote.
     pub(crate) fn marker(&self, user: &User, text: &str) -> Option<Marker> {
-        Marker::of(text).filter(|_| self.is_system(user) || self.agent_of(user).is_some())
+        Marker::of(text).filter(|_| self.is_ours(user))
+    }
+
+    /// Whether the gateway writes from this account.
+    pub(crate) fn is_ours(&self, user: &User) -> bool {
+        self.is_system(user) || self.agent_of(user).is_some()
+    }
+
+    /// Every account that the config names, itself or by its team or token.
+    pub(crate) fn logins(&self) -> impl Iterator<Item = &str> {
+        let agents = self.agents.iter().map(|(_, login)| login);
+        self.people.iter().chain(agents).chain([&self.system]).map(String::as_str)
     }
 
     pub(crate) fn system_login(&self) -> &str {

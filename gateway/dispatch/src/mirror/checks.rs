@@ -68,11 +68,19 @@ impl Mirror {
     /// someone else's, and keeps its title and text.
     pub(super) async fn show_check(&self, task: &str, pull: &Pull, head: &str) -> Fallible<()> {
         let Some(check) = self.set_check_status(task, &pull.item.repo, head).await? else { return Ok(()) };
-        if let Some(plain) = check_text::remove(pull) {
+        if let Some(plain) = self.without_check(pull).await? {
             let (title, body) = check_text::add(Some(&check), &plain.title, &plain.body);
             self.forge.client().edit_pull(&pull.item, &title, &body).await?;
         }
         self.post_check(task, &pull.item, head).await
+    }
+
+    /// A pull request without the check in its text. Anyone can type one, so it counts only where we write the text.
+    pub(super) async fn without_check(&self, pull: &Pull) -> Fallible<Option<Pull>> {
+        let (Some(plain), item) = (check_text::remove(pull), pull.item.clone()) else { return Ok(None) };
+        let is_ours = self.forge.roster().await?.is_ours(&pull.user)
+            || self.store.read(move |tx| Ok(tx.thread_of_pull(&item)?)).await?.is_some();
+        Ok(is_ours.then_some(plain))
     }
 
     /// Delivers [`Outgoing::Check`], unless the pull request has moved on.

@@ -2,7 +2,7 @@
 //!
 //! Invariant: a title or a text is replaced only while it is one that the gateway wrote.
 
-use hopgate_forge_mirror::{Marker, model::Pull, render};
+use hopgate_forge_mirror::{Audience, Marker, model::Pull, render};
 use hopgate_launchers::workspace::Outline;
 use hopgate_ledger::{Task, Thread, Tx};
 use hopgate_tasks::{Result, text};
@@ -30,6 +30,7 @@ impl Description {
         task: &Task,
         outline: &Outline,
         open: Option<&Pull>,
+        audience: &Audience,
     ) -> Result<Self> {
         let mut answers = Vec::new();
         if let Some(open) = open {
@@ -47,8 +48,8 @@ impl Description {
             title => title,
         };
         let mut new = Self {
-            title: render::title(&title),
-            body: body(thread, &answers, outline, task.next.check.is_some()),
+            title: audience.plain(&render::title(&title)),
+            body: audience.markdown(&body(thread, &answers, outline, task.next.check.is_some())),
         };
         for (new, old) in
             [(&mut new.title, open.map(|it| &it.title)), (&mut new.body, open.map(|it| &it.body))]

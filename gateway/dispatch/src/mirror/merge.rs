@@ -3,9 +3,8 @@
 //! Invariant: a merge is reported as refused only if the pull request was seen not to be merged. An earlier request
 //! whose answer was lost may have merged it, so one that cannot be read has an unknown outcome.
 
-use super::check_text;
 use hopgate_forge_mirror::{
-    defuse_closing_words,
+    Audience, defuse_closing_words,
     model::{Checks, MergeOutcome, MergeStyle, Pull},
     render::code,
 };
@@ -107,11 +106,12 @@ impl Mirror {
             )));
         }
         // The policy has let this head through, and a forge merges no draft.
-        let title = check_text::remove(pull).map_or_else(|| pull.title.clone(), |plain| plain.title);
+        let title = self.without_check(pull).await?.map_or_else(|| pull.title.clone(), |plain| plain.title);
         if title != pull.title && pull.head.sha == *head {
             client.edit_pull(&pull.item, &title, &pull.body).await?;
         }
         let title = format!("{} (#{})", defuse_closing_words(&title), pull.item.number);
+        let title = Audience::nobody(self.forge.settings().kind).plain(&title);
         Ok(client.merge(&pull.item, head, style, &title).await?)
     }
 }

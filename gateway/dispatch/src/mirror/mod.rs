@@ -6,6 +6,7 @@
 //! Invariant: no task waits for the forge, unless `require_mirror` says so.
 
 mod attachments;
+mod audience;
 mod briefing;
 mod check_text;
 mod checks;

@@ -1,6 +1,5 @@
 //! A thread's one pull request: opening it, and finding its head.
 
-use super::check_text;
 use std::{sync::Arc, time::Duration};
 
 use hopgate_forge_mirror::{
@@ -19,6 +18,7 @@ use hopgate_tasks::{
 use serde_json::json;
 
 use super::{
+    check_text,
     description::{self, Description},
     outgoing::{Outgoing, PULL_MARKER, lane, notice},
     service::Mirror,
@@ -125,6 +125,8 @@ impl Mirror {
         let body = marker.stamp(&(link + Marker::strip(&tamed)));
         let title = render::title(&self.store.mask(pull.title));
         let written = async {
+            let audience = self.audience(&task.thread).await?;
+            let (title, body) = (audience.plain(&title), audience.markdown(&body));
             let check = self.set_check_status(&task.id, repo, head).await?;
             let (title, body) = check_text::add(check.as_ref(), &title, &body);
             let (client, pull) = (self.forge.client(), NewPull::new(pull.head, pull.base, &title, &body));
@@ -210,10 +212,10 @@ impl Mirror {
         let check = self.set_check_status(&task, &repo, head).await?;
         let open = self.forge.client().find_open_pull(&repo, branch).await?;
         let known = open.as_ref().map(|open| check_text::remove(open).unwrap_or_else(|| open.clone()));
-        let (own, outline) = (thread.clone(), outline.clone());
+        let (own, outline, audience) = (thread.clone(), outline.clone(), self.audience(&thread.id).await?);
         let written = self.store.write(move |_, tx| {
             let task = load_task(tx, &task)?;
-            Ok((Description::write(tx, &own, &task, &outline, known.as_ref())?, task))
+            Ok((Description::write(tx, &own, &task, &outline, known.as_ref(), &audience)?, task))
         });
         let (Description { title, body }, task) = written.await?;
         let (title, body) = check_text::add(check.as_ref(), &title, &body);

@@ -3,7 +3,7 @@
 //! In a private repository, any activity on an issue may hide an edit of its text, and the gateway's own answer is
 //! such activity. So a status comment carries a seal of the text as it was first read.
 //!
-//! Invariant: only the holder of the system account's token can make a seal, and it fits one text of one issue.
+//! Invariant: only the holder of the system account's token or key can make a seal, and it fits one text of one issue.
 
 use std::sync::Arc;
 
@@ -28,7 +28,9 @@ const UNKNOWN_TASK: &str = "found a task that the ledger does not have";
 
 /// A line that a reader does not see. `body` is masked.
 fn seal(mirror: &Mirror, RepoId(repo): RepoId, item: &ItemRef, body: &str) -> String {
-    let (key, place) = (mirror.forge.settings().token.expose_secret(), format!("{repo}#{}", item.number));
+    let settings = mirror.forge.settings();
+    let secret = settings.app.as_ref().map_or(&settings.token, |app| &app.private_key);
+    let (key, place) = (secret.expose_secret(), format!("{repo}#{}", item.number));
     format!("<!-- opening:{} -->", text::digest([key, &place, body]))
 }
 
@@ -50,10 +52,10 @@ pub(super) async fn with_seal(mirror: &Mirror, thread: &Thread, status: &Rendere
 }
 
 /// Whether a comment shows that the issue's text is still the one that was first read.
-pub(super) fn is_sealed(mirror: &Mirror, issue: &Issue, comments: &[Comment]) -> bool {
+pub(super) fn is_sealed(mirror: &Mirror, roster: &Roster, issue: &Issue, comments: &[Comment]) -> bool {
     let Some(repo) = issue.repo_id else { return false };
     let seal = seal(mirror, repo, &issue.item, &mirror.store.mask(&issue.body));
-    comments.iter().any(|comment| comment.body.lines().nth(1) == Some(&seal))
+    comments.iter().any(|comment| roster.is_ours(&comment.user) && comment.body.lines().nth(1) == Some(&seal))
 }
 
 /// Gives an issue a thread and an audit entry if it has the status of a task that the ledger lacks, written from

@@ -1,7 +1,7 @@
 //! An agent's review as the outbox stores it, and what has become of it.
 
 use hopgate_forge_mirror::{
-    Marker,
+    Audience, Marker,
     model::{NewLineComment, Verdict},
     render::tame,
 };
@@ -79,16 +79,16 @@ impl QueuedReview {
     }
 
     /// Its body and its line comments, as the forge is given them.
-    pub(super) fn render(&self) -> (String, Vec<NewLineComment>) {
+    pub(super) fn render(&self, audience: &Audience) -> (String, Vec<NewLineComment>) {
         let marker = self.marker();
         let body =
             marker.stamp(&format!("**{} {}.**\n\n{}", self.agent, self.conclusion, tame(&self.text, true)));
         let stamped = |line: &NewLineComment| {
             let mut line = line.clone();
-            line.body = marker.stamp(&tame(&line.body, true));
+            line.body = audience.markdown(&marker.stamp(&tame(&line.body, true)));
             line
         };
-        (body, self.lines.iter().map(stamped).collect())
+        (audience.markdown(&body), self.lines.iter().map(stamped).collect())
     }
 
     /// `None` while it is on its way.

@@ -1,6 +1,6 @@
 //! Finds the listed agents that a text summons.
 
-use hopgate_forge_mirror::{SummonsRules, summonses};
+use hopgate_forge_mirror::{Command, SummonsRules, commands_besides, summonses};
 use hopgate_tasks::SummonsReader;
 
 use crate::config::Config;
@@ -67,6 +67,13 @@ pub(super) fn summonses_among(
         }
     }
     found
+}
+
+/// The commands in a text on the forge, which `/hopgate AGENT` is not. `unlisted` is as for [`summonses_among`].
+pub(super) fn commands_among(config: &Config, unlisted: &[String], text: &str) -> Vec<Command> {
+    let roster = config.forge.as_ref().and_then(|forge| forge.last_roster());
+    let accounts = roster.iter().flat_map(|roster| roster.accounts()).map(|(_, login)| login.clone());
+    commands_besides(text, &[listed(config), unlisted.to_vec(), accounts.collect()].concat())
 }
 
 /// The names of the agents that anyone may be told of.

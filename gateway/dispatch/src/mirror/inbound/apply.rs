@@ -36,7 +36,7 @@ use crate::{
         outgoing::notice,
         said::{Kind, Said},
         service::Mirror,
-        summons::summonses_in,
+        summons::{commands_among, summonses_in},
         threads,
     },
 };
@@ -289,6 +289,7 @@ impl Handler<'_> {
 pub(super) fn adds_a_request(config: &Config, before: &str, now: &Said) -> bool {
     let agents =
         |text| summonses_in(config, text, now.speaker.agent()).into_iter().map(|summons| summons.agent);
+    let commands = |text| commands_among(config, &[], text);
     let (summoned, commanded): (Vec<_>, _) = (agents(before).collect(), commands(before));
     now.parts.iter().any(|part| {
         agents(&part.text).any(|agent| !summoned.contains(&agent))

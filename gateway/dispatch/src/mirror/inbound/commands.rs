@@ -9,7 +9,9 @@ use hopgate_tasks::{
     rows::{load_thread, not_found},
 };
 
-use super::{requester::Requester, start_over, steering, suggestions::request_apply, update::request_update};
+use super::{
+    hint, requester::Requester, start_over, steering, suggestions::request_apply, update::request_update,
+};
 use crate::mirror::{outgoing::state_of, triggers::vouch};
 
 const MOST_LISTED: usize = 30;
@@ -59,7 +61,7 @@ pub(super) fn run_command(person: &Requester<'_>, tx: &mut Tx, command: &Command
             let overview = overview(rules, tx, thread)?;
             person.tell(tx, &overview)
         }
-        Command::Unknown(line) => person.tell(tx, &help(line)),
+        Command::Unknown(line) => person.tell(tx, &(help(line) + &hint::on_agents(person, line))),
         // Only a command that is newer than this crate.
         _ => person.tell(tx, &help("That")),
     }

@@ -1,7 +1,7 @@
 //! What the forge has to be asked before a person's request can be admitted, as no transaction may wait for it.
 
 use hopgate_forge_mirror::{
-    MentionOptions,
+    Command, MentionOptions, commands,
     model::{Issue, Pull},
 };
 use hopgate_ledger::ItemKind;
@@ -34,10 +34,13 @@ impl Facts {
             asks |= matches!(event, IssueEvent::Assigned(_) | IssueEvent::Labeled(..));
             let IssueEvent::Said(said, _) = event else { continue };
             for part in said.parts.iter().filter(|_| said.speaker.is_person()) {
-                asks |= part.text.contains('@');
+                // What is no command may ask an agent, also one that is not listed.
+                asks |= part.text.contains('@')
+                    || commands(&part.text).iter().any(|it| matches!(it, Command::Unknown(_)));
                 for summons in summonses_in(&config, &part.text, None) {
                     let mut options = MentionOptions::default();
                     options.take(&summons.task);
+                    asks = true;
                     bases.extend(
                         options.base.filter(|base| !bases.contains(base) && bases.len() < MOST_BASES),
                     );

@@ -34,7 +34,7 @@ impl ActivityFetcher<'_> {
     pub(super) async fn since(&self, since: DateTime<Utc>) -> Fallible<(Vec<IssueEvent>, Vec<Comment>)> {
         let may_summon = |user: &User, text: &str| self.roster.speaker(user, text).name().is_some();
         let mut history = self.mirror.forge.client().activity(self.issue, since, &may_summon).await?;
-        if restored::is_sealed(self.mirror, self.issue, &history.comments) {
+        if restored::is_sealed(self.mirror, self.roster, self.issue, &history.comments) {
             for activity in &mut history.activity {
                 if let Activity::Opened(edited) | Activity::Assigned(Assignment { edited, .. }) = activity
                     && *edited == Edited::Unknown

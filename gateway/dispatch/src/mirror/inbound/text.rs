@@ -10,7 +10,7 @@ use super::{commands::run_command, hint, mention::Mention, requester::Requester,
 use crate::mirror::{
     comment_record::CommentAction,
     said::{Kind, Part, Said},
-    summons::summonses_among,
+    summons::{commands_among, summonses_among},
 };
 
 /// How many line comments of one request get an answer in their place.
@@ -38,7 +38,7 @@ pub(super) fn handle(requester: &Requester<'_>, tx: &mut Tx, said: &Said) -> Res
         for summons in summonses_among(requester.config, &unlisted, &words, said.speaker.agent()) {
             add(&mut mentions, summons.agent, &summons.task, part, said.speaker.is_person());
         }
-        found_commands.extend(commands(&words));
+        found_commands.extend(commands_among(requester.config, &unlisted, &words));
     }
 
     if said.speaker.is_person() {
@@ -53,7 +53,9 @@ pub(super) fn handle(requester: &Requester<'_>, tx: &mut Tx, said: &Said) -> Res
         if mentions.is_empty() && found_commands.is_empty() && !is_feedback {
             match (asking.as_slice(), said.kind) {
                 // With one question open, a person's next words to nobody in particular are its answer.
-                ([only], Kind::Comment) if !said.text().starts_with('@') => {
+                ([only], Kind::Comment)
+                    if !said.text().starts_with('@') && commands(&said.text()).is_empty() =>
+                {
                     mentions.push(Request::new(&only.agent, said.text()).into());
                 }
                 _ => said.parts.iter().try_for_each(|part| hint::give(requester, tx, &part.text))?,

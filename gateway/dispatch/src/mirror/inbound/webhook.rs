@@ -27,7 +27,7 @@ pub(super) async fn handle_webhook(mirror: &Mirror, mut event: ItemEvent, receiv
     let (forge, repo_id) = (&mirror.forge, event.repo.id);
     let roster = forge.roster().await?;
     // Also from a repository that `init` has just added, and that this gateway does not know yet.
-    if roster.is_system(&event.sender) && is_probe(&event.issue) {
+    if roster.is_system(&event.sender) && roster.is_system(&event.issue.user) && is_probe(&event.issue) {
         return Ok(answer_probe(forge.client(), &event.issue).await?);
     }
     let Some((watch, name)) = forge.watch_of(&event.repo).await? else {

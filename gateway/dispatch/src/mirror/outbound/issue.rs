@@ -54,11 +54,13 @@ pub(super) async fn open(
         None => {
             let body = marker.stamp(&format!(
                 "{}\n\nhopgate keeps the record of the thread {} here. To go on with it, start a line of a comment \
-                 with `@` and an agent's name.",
+                 with `/hopgate`, an agent's name and the task.",
                 render::tame(render::cut(&opening.body, LONGEST_BODY), true),
                 render::code(&thread.context)
             ));
-            let sending = client.open_issue(repo, &opening.title, &body);
+            let audience = mirror.audience(&thread.id).await?;
+            let (title, body) = (audience.plain(&opening.title), audience.markdown(&body));
+            let sending = client.open_issue(repo, &title, &body);
             attempt(&mirror.store, (&thread.id, &marker), earlier, &body, sending).await?
         }
     };

@@ -110,14 +110,14 @@ impl<'a> Poster<'a> {
     }
 
     async fn edit(&self, account: &dyn Forge, marker: &Marker, id: u64, rendered: &Rendered) -> Fallible<()> {
-        let (thread, key, digest) =
-            (self.thread.id.clone(), marker.key().to_owned(), text::digest([&rendered.body]));
+        let body = self.mirror.addressed(&self.thread.id, &rendered.body).await?;
+        let (thread, key, digest) = (self.thread.id.clone(), marker.key().to_owned(), text::digest([&body]));
         self.mirror
             .store
             .write(move |_, tx| Ok(tx.save_forge_post(&thread, &key, Some(id), &digest)?))
             .await?;
-        let edited = account.edit_comment(&self.item, id, &rendered.body).await?;
-        self.record(marker, &edited, text::digest([&rendered.body])).await?;
+        let edited = account.edit_comment(&self.item, id, &body).await?;
+        self.record(marker, &edited, text::digest([&body])).await?;
         self.attach(account, &edited, rendered).await
     }
 
@@ -180,10 +180,10 @@ impl<'a> Poster<'a> {
         earlier: Option<Post>,
         rendered: &Rendered,
     ) -> Fallible<Option<Comment>> {
-        let sending = account.comment(&self.item, &rendered.body);
-        let comment =
-            attempt(&self.mirror.store, (&self.thread.id, marker), earlier, &rendered.body, sending).await?;
-        if self.record(marker, &comment, text::digest([&rendered.body])).await? {
+        let body = self.mirror.addressed(&self.thread.id, &rendered.body).await?;
+        let sending = account.comment(&self.item, &body);
+        let comment = attempt(&self.mirror.store, (&self.thread.id, marker), earlier, &body, sending).await?;
+        if self.record(marker, &comment, text::digest([&body])).await? {
             Ok(Some(comment))
         } else {
             duplicates::remove_comment(account, &self.item, comment.id).await.map(|()| None)

@@ -116,7 +116,7 @@ async fn send_as(
     pull: &Pull,
     earlier: Option<Post>,
 ) -> Fallible<Review> {
-    let (body, lines) = review.render();
+    let (body, lines) = review.render(&poster.mirror.audience(&poster.thread.id).await?);
     let sending = account.review(pull, review.conclusion.verdict(), &body, &lines);
     attempt(&poster.mirror.store, (&poster.thread.id, &review.marker()), earlier, &body, sending).await
 }
