@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{access::ForgeAccess, error::ForgeError, forge::Forge, gitea::GiteaForge, kind::ForgeKind};
+use crate::{
+    access::ForgeAccess, error::ForgeError, forge::Forge, gitea::GiteaForge, github::GitHub, kind::ForgeKind,
+};
 
 /// A client for this forge. Nothing is sent yet.
 pub fn connect(access: &ForgeAccess) -> Result<Arc<dyn Forge>, ForgeError> {
@@ -11,7 +13,7 @@ pub fn connect(access: &ForgeAccess) -> Result<Arc<dyn Forge>, ForgeError> {
             Arc::new(GiteaForge::new(&access.url, access.token.clone())?)
         }
 
-        ForgeKind::GitHub => return Err(ForgeError::Invalid("there is no client for GitHub".into())),
+        ForgeKind::GitHub => Arc::new(GitHub::new(access)?),
 
         ForgeKind::GitLab => return Err(ForgeError::Invalid("there is no client for GitLab".into())),
     })

@@ -80,6 +80,9 @@ pub trait Forge: sealed::Sealed + Debug + Send + Sync {
     /// The token for git at [`Forge::git_url`]. It may be good for this repository alone and expire, so ask for each use.
     async fn git_token(&self, repo: &RepoRef) -> Result<SecretString>;
 
+    /// Git was refused with this token. If it is a short-lived one, [`Forge::git_token`] gives another from now on.
+    async fn discard_git_token(&self, _token: &SecretString) {}
+
     /// How far the forge's clock is ahead of this machine's. Zero if it is too little to measure.
     async fn clock_skew(&self) -> Result<TimeDelta>;
 

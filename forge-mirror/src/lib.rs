@@ -15,6 +15,7 @@ mod connect;
 mod error;
 mod forge;
 mod gitea;
+mod github;
 mod http;
 mod kind;
 mod links;
