@@ -75,7 +75,9 @@ class Description:
         if key not in self.validators:
             definitions: dict[str, Json] = {}
             root = {"allOf": [self.json_schema(schema, definitions)], "definitions": definitions}
-            self.validators[key] = jsonschema_rs.Draft4Validator(root, validate_formats=True)
+            # Real addresses, such as a bot's with its brackets, are looser than the format.
+            formats = {"email": lambda text: "@" in text}
+            self.validators[key] = jsonschema_rs.Draft4Validator(root, formats=formats, validate_formats=True)
         return [fault for error in self.validators[key].iter_errors(value) for fault in causes(error)][:5]
 
     def field_names(self, schema: Json) -> set[str]:
