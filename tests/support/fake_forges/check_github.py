@@ -333,6 +333,57 @@ def a_forks_pull_request_is_reviewed_checked_and_merged(fake: Fake, inbox: Inbox
     assert fake.api("bob", 200, f"GET {REPO}/activity?ref=main").json[0]["activity_type"] == "pr_merge"
 
 
+def an_app_works_on_a_private_repository(fake: Fake, inbox: Inbox) -> None:
+    repo, signed = "/repos/acme/secret", jwt(1, fake.app["private_key"])
+    installation = fake.api(signed, 200, "GET /app/installations").json[0]["id"]
+    app = fake.api(signed, 201, f"POST /app/installations/{installation}/access_tokens", {}).json["token"]
+    fake.tokens["app"] = app
+    head = fake.branch("bot", app, repo)
+    issue = fake.api(app, 201, f"POST {repo}/issues", {"title": "T", "labels": ["a"], "assignees": ["alice"]})
+    pull = fake.api(app, 201, f"POST {repo}/pulls", {"title": "T", "head": "bot", "base": "main"}).json
+    comment = fake.api(app, 201, f"POST {repo}/issues/2/comments", {"body": "One."}).json
+    sent = inbox.next("issue_comment", "created")
+    assert sent["sender"]["login"] == "hopgate[bot]" and sent["issue"]["pull_request"], sent
+    fake.api(app, 200, f"PATCH {repo}/issues/comments/{comment['id']}", {"body": "Two."})
+    fake.api(app, 200, f"PATCH {repo}/pulls/2", {"title": "U", "body": "Fixes #1"})
+    fake.api(app, 200, f"POST {repo}/issues/2/labels", {"labels": ["a"]})
+    lines = [{"path": "bot.txt", "line": 1, "side": "RIGHT", "body": "Hm."}]
+    review = fake.api(app, 200, f"POST {repo}/pulls/2/reviews", {"event": "COMMENT", "comments": lines}).json
+    [line] = fake.api(app, 200, f"GET {repo}/pulls/comments?sort=updated&direction=desc").json
+    query = "query($ids: [ID!]!) { nodes(ids: $ids) { id ... on Comment { lastEditedAt editor { login } } } }"
+    ids = [it["node_id"] for it in (issue.json, pull, comment, review, line)]
+    editors = [it["editor"] for it in fake.graphql("app", query, ids=ids)["data"]["nodes"]]
+    assert editors == [None, {"login": "hopgate"}, {"login": "hopgate"}, None, None], editors
+
+    for result in ("running", "canceled"):
+        fake.control("job", repo="acme/secret", sha=head, name="ci", result=result)
+    assert inbox.next("check_run", "completed")["check_run"]["pull_requests"][0]["number"] == 2
+    fake.api(app, 201, f"POST {repo}/statuses/{head}", {"state": "failure", "description": "No."})
+    for path in (
+        *("", "/issues?state=all", "/issues/comments", "/issues/1/events", "/issues/2/timeline", "/branches"),
+        *("/pulls?head=acme:bot", "/pulls/2", "/pulls/2/reviews", "/pulls/2/commits", "/contents/README.md"),
+        *("/commits/bot/check-runs", "/commits/bot/check-suites", "/commits/bot/statuses", "/actions/runs"),
+        *("/labels/a", "/activity", "/collaborators/carol/permission", "/contents/"),
+    ):
+        assert fake.api(app, 200, f"GET {repo}{path}").json, path
+        fake.api("bob", 404, f"GET {repo}{path}")
+    for path in ("/users/hopgate%5Bbot%5D", "/users/ACME", "/orgs/acme/teams/maintainers/members", "/meta"):
+        assert fake.api(app, 200, f"GET {path}").json, path
+    for path in ("/user/repos?affiliation=owner,collaborator", "/orgs/acme/repos", f"{REPO}/hooks"):
+        assert fake.api("alice", 200, f"GET {path}").json, path
+    assert fake.api(signed, 200, "GET /app/hook/config").json["url"] == inbox.url
+    assert "issues" in fake.api(signed, 200, "GET /app").json["events"]
+
+    fake.control("merge_queue", repo="acme/secret")
+    fake.api(app, 405, f"PUT {repo}/pulls/2/merge")
+    enqueue = "mutation($id: ID!) { enqueuePullRequest(input: {pullRequestId: $id}) { clientMutationId } }"
+    assert ["errors" in fake.graphql("app", enqueue, id=pull["node_id"]) for _ in "12"] == [False, True]
+    fake.api(app, 204, f"DELETE {repo}/git/refs/heads/bot")
+    assert not inbox.next("pull_request", "closed")["pull_request"]["merged"]
+    fake.api(app, 200, f"PATCH {repo}/issues/1", {"body": "Over.", "state": "closed"})
+    fake.api(app, 204, f"DELETE {repo}/issues/comments/{comment['id']}")
+
+
 def renames_redirect_and_limits_hold(fake: Fake, enterprise: bool) -> None:
     fake.api("alice", 201, "POST /orgs/acme/repos", {"name": "old"})
     fake.api("alice", 200, "PATCH /repos/acme/old", {"name": "new"})
@@ -343,7 +394,7 @@ def renames_redirect_and_limits_hold(fake: Fake, enterprise: bool) -> None:
     fake.control("limit", account="claude", kind="primary", status=403, seconds=3600)
     assert fake.api("claude", 403, "GET /user").headers["X-RateLimit-Remaining"] == "0"
     began = time.monotonic()
-    for _ in range(80):
+    for _ in range(0 if enterprise else 80):
         fake.api("codex", 201, "POST /repos/acme/new/issues", {"title": "T"})
     # On a machine that stalls, the minute may be over.
     if not enterprise and time.monotonic() - began < 30:
@@ -369,6 +420,7 @@ def main() -> None:
             a_manifest_makes_an_app(fake)
             an_issue_has_its_history(fake, inbox)
             a_forks_pull_request_is_reviewed_checked_and_merged(fake, inbox)
+            an_app_works_on_a_private_repository(fake, inbox)
             renames_redirect_and_limits_hold(fake, enterprise)
             wrong_requests_are_listed(fake)
 

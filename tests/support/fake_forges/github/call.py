@@ -89,6 +89,7 @@ class Call:
         if level == role == "read" and not repo.settings["private"]:
             return
         if grant and not (grant.covers(repo) and any(grant.allows(it, level) for it in needs.split())):
+            self.headers["X-Accepted-GitHub-Permissions"] = "; ".join(f"{it}={level}" for it in needs.split())
             raise refusal(403, "Resource not accessible by integration")
         if not self.has_role(role):
             raise refusal(403, f"Must have {'push' if role == 'write' else role} access to repository.")

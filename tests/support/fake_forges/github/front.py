@@ -3,6 +3,7 @@
 Its controls, beside those of common/site.py:
 POST job          {repo, sha, name, result, log, rerun}: a job of Actions
 POST expire       {at: "now" or "push"}: ends the installation tokens that were issued so far
+POST merge_queue  {repo}: its pull requests can only be queued from now on
 POST app_webhook  {url, secret}: where the App's deliveries go
 """
 
@@ -42,6 +43,9 @@ class GitHub(Hub):
 
     def control_expire(self, body: Json) -> None:
         self.at(body.get("at", "now"), self.grants.clear)
+
+    def control_merge_queue(self, body: Json) -> None:
+        found(self.repo_named(body["repo"])).merge_queue = []
 
     def control_app_webhook(self, body: Json) -> None:
         self.app.hook.config |= body

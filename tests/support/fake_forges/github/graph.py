@@ -214,6 +214,17 @@ def root(call: Call) -> Json:
         pulls.merge(inner, issue, found(issue.pull))
         return {"pullRequest": text(call, issue)}
 
+    def enqueue(input: Json) -> Json:
+        inner, issue = on_issue(input["pullRequestId"])
+        inner.require("contents", "write", "write")
+        queue, head = issue.repo.merge_queue, found(issue.pull).head_sha
+        if queue is None or issue.closed_at or input.get("expectedHeadOid", head) != head:
+            raise refusal(422, "Pull request cannot be added to a merge queue")
+        if issue in queue:
+            raise refusal(422, "Pull request is already in the queue")
+        queue.append(issue)
+        return {}
+
     def mark_ready(input: Json) -> Json:
         inner, issue = on_issue(input["pullRequestId"])
         issues.require_write(inner, issue)
@@ -236,6 +247,7 @@ def root(call: Call) -> Json:
         "reopenIssue": lambda input: set_state(input, "open"),
         "deleteIssue": delete_issue,
         "mergePullRequest": merge,
+        "enqueuePullRequest": enqueue,
         "markPullRequestReadyForReview": mark_ready,
     }
 

@@ -100,7 +100,7 @@ def label_named(call: Call, name: str) -> Json:
     if name.lower() not in call.repo.labels:
         number = call.hub.new_id("label")
         label = {"id": number, "node_id": views.node_id("LA", number), "name": name, "color": "ededed"}
-        call.repo.labels[name.lower()] = label | {"description": None, "default": False}
+        call.repo.labels[name.lower()] = label | {"description": "", "default": False}
     return call.repo.labels[name.lower()]
 
 

@@ -205,6 +205,7 @@ class Repo:
     statuses: list[Json] = field(default_factory=list)
     runs: list[Run] = field(default_factory=list)
     activity: list[Json] = field(default_factory=list)
+    merge_queue: list[Issue] | None = None  # If it has one. Nothing ever leaves it.
 
     @property
     def full_name(self) -> str:

@@ -64,7 +64,9 @@ def app(hub: Hub, it: App) -> Json:
 
 
 def app_behind(hub: Hub, account: Account) -> Json:
-    return next((app(hub, it) for it in hub.apps if it.bot is account), None)
+    view = next((app(hub, it) for it in hub.apps if it.bot is account), None)
+    # The webhooks' description has an old list of events in this place.
+    return view and view | {"events": [event for event in view["events"] if event != "workflow_job"]}
 
 
 def installation(hub: Hub, it: Installation) -> Json:
