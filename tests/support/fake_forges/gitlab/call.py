@@ -55,7 +55,8 @@ def found(thing: T | None, what: str = "") -> T:
 
 def sent_parameters(request: Request) -> Json:
     pairs: list[tuple[str, Json]] = list(parse_qsl(request.query_string, keep_blank_values=True))
-    kind, body = request.headers.get("content-type", ""), {}
+    kind = request.headers.get("content-type", "")
+    body: Json = {}
     if kind.startswith("multipart/"):
         form = message_from_bytes(f"Content-Type: {kind}\r\n\r\n".encode() + request.body, policy=policy.HTTP)
         for part in form.iter_parts():

@@ -31,7 +31,7 @@ def loosen(schema: Json) -> Json:
     if "$ref" in schema:
         return {"anyOf": [schema, {"type": "array", "items": schema}], "nullable": True}
     if "properties" in schema:
-        fields = {name: {} for name in NEWER} | {
+        fields: Json = {name: {} for name in NEWER} | {
             name: loosen(each) for name, each in schema["properties"].items()
         }
         return {"type": "object", "properties": fields, "additionalProperties": False, "nullable": True}
@@ -50,6 +50,9 @@ class Described:
         for name, schema in document["definitions"].items():
             if not re.match("(post|put|patch|delete)Api", name):
                 document["definitions"][name] = loosen(schema)
+        # It requires of each action of a commit what only some kinds of action need.
+        if commit := document["definitions"].get("postApiV4ProjectsIdRepositoryCommits"):
+            commit["properties"]["actions"]["items"]["required"] = ["action", "file_path"]
         self.description = Description(json.loads(json.dumps(document, default=str)))
         self.templates = {
             (method.upper(), shape(template)): template
