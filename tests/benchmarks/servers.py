@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import secrets
 import shutil
@@ -149,7 +150,7 @@ class Bench:
 
 def peer(name: str, folder: Path) -> list[str | Path]:
     if name == RUST:
-        return [TOOLS / "bench-rust/release/echo-peer"]
+        return [TOOLS / "bench-rust" / os.environ.get("BENCH_PROFILE", "release") / "echo-peer"]
     if name == JS:
         # Node looks for packages beside the script, so it runs a copy.
         (folder / "node_modules").symlink_to(TOOLS / "js-a2a-1/node_modules")
