@@ -10,7 +10,7 @@ use crate::{
 pub fn connect(access: &ForgeAccess) -> Result<Arc<dyn Forge>, ForgeError> {
     Ok(match access.kind {
         ForgeKind::Gitea | ForgeKind::Forgejo => {
-            Arc::new(GiteaForge::new(&access.url, access.token.clone())?)
+            Arc::new(GiteaForge::connect(access)?)
         }
 
         ForgeKind::GitHub => Arc::new(GitHub::new(access)?),

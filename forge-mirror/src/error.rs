@@ -1,5 +1,7 @@
 //! What can go wrong with a call to the forge or a webhook from it, and whether waiting helps.
 
+use hopgate_refs::ForgeName;
+use crate::kind::ForgeKind;
 use std::time::Duration;
 
 /// A failed call. No message holds a token or the forge's address.
@@ -78,7 +80,41 @@ impl ForgeError {
         if let Self::Busy { retry_after, .. } = self { *retry_after } else { None }
     }
 
-    /// The next step, shown under the message wherever a person reads it.
+    /// The next step on this forge, shown under the message wherever a person reads it.
+    pub fn remedy_on(&self, kind: ForgeKind, forge: &ForgeName) -> String {
+        let table = forge.table();
+        match (self, kind) {
+            (Self::Unreachable(_) | Self::Busy { .. }, _) => {
+                format!("Check that {kind} runs and that `{table}.url` is right.")
+            }
+            (Self::Malformed(_) | Self::Redirected, ForgeKind::Gitea | ForgeKind::Forgejo) => {
+                format!("Set `{table}.url` to {kind}'s own address, its `ROOT_URL`.")
+            }
+            (Self::Malformed(_) | Self::Redirected, _) => {
+                format!("Set `{table}.url` to {kind}'s start page, and `{table}.api_url` if its API is elsewhere.")
+            }
+            (Self::Unauthorized, ForgeKind::GitHub) => {
+                "Make a new token for the account, or a new key for the App, and put it in the config.".into()
+            }
+            (Self::Forbidden(_), ForgeKind::GitHub) => {
+                "Give the App or the token write access to contents, issues, pull requests and commit statuses, and \
+                 read access to actions and checks."
+                    .into()
+            }
+            (Self::Forbidden(_), ForgeKind::GitLab) => {
+                "Give the account the role Developer or higher, and its token the scope api.".into()
+            }
+            (Self::NotFound, ForgeKind::GitHub) => {
+                "Check the name, and that the App is installed on the repository or the account may see it.".into()
+            }
+            (Self::NotFound, ForgeKind::GitLab) => {
+                "Check the name, and that the account is a member of the project.".into()
+            }
+            _ => self.remedy().into(),
+        }
+    }
+
+    /// [`ForgeError::remedy_on`] a Gitea that is the default forge.
     pub fn remedy(&self) -> &'static str {
         match self {
             Self::Unreachable(_) | Self::Busy { .. } => {

@@ -26,6 +26,11 @@ impl ForgeKind {
         self != Self::GitLab
     }
 
+    /// What stands before a pull request's number in a link to it.
+    pub fn pull_sign(self) -> char {
+        if self.shares_numbers() { '#' } else { '!' }
+    }
+
     /// Whether a comment can carry files.
     pub fn has_attachments(self) -> bool {
         self != Self::GitHub

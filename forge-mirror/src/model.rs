@@ -99,6 +99,16 @@ impl Issue {
     pub fn is_pull(&self) -> bool {
         self.item.is_pull()
     }
+
+    /// How a text in its repository links to it: `#12`, or on GitLab `!12` for a merge request.
+    pub fn link(&self) -> String {
+        self.item.link(&self.url)
+    }
+
+    /// That link after its repository.
+    pub fn reference(&self) -> String {
+        self.item.reference(&self.url)
+    }
 }
 
 /// Where an issue stands.
@@ -225,6 +235,11 @@ pub struct Pull {
 }
 
 impl Pull {
+    /// How a text in its repository links to it: `#12`, or on GitLab `!12`.
+    pub fn link(&self) -> String {
+        self.item.link(&self.url)
+    }
+
     /// Whether it is neither closed nor merged.
     pub fn is_open(&self) -> bool {
         self.state == PullState::Open

@@ -272,7 +272,7 @@ fn catalogue() -> Vec<Tool> {
         "text": text("The request. The agent does not see this conversation, so say all that it needs."),
         "context": text("An earlier task's context, to continue its thread."),
         "task": text("The id of a task in input-required, to answer its question, or of a working one, to steer it."),
-        "repo": text("The repository to work in, as owner/name."),
+        "repo": text("The repository to work in, as owner/name, or as forge:owner/name on a named forge."),
         "issue": { "type": "integer", "description": "The issue of that repository whose thread to join." },
         "skill": text("One of the agent's skills."),
         "message_id": text("Makes a repeat of this call return the first task instead of running again."),

@@ -21,6 +21,7 @@ mod pulls;
 mod recreated;
 mod renames;
 mod restore;
+mod several;
 mod summons;
 mod trigger_calls;
 

@@ -73,10 +73,10 @@ pub(super) async fn log(
     }))
 }
 
-/// Gitea answers 500 for a log whose file is gone.
+/// Gitea answers 500 for a log whose file is gone. Forgejo lacks these routes, or lists jobs in another shape.
 fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(ForgeError::Busy { status: 500, .. }) => Ok(None),
+        Err(ForgeError::Busy { status: 500, .. } | ForgeError::Malformed(_)) => Ok(None),
         Err(error) if error.is_temporary() => Err(error),
         result => Ok(result.ok()),
     }

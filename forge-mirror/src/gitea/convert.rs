@@ -1,5 +1,6 @@
 //! Turns Gitea's objects into those of [`crate::model`].
 
+use hopgate_refs::ForgeName;
 use hopgate_refs::{CommitId, ItemKind, ItemRef, RepoId, RepoRef};
 
 use super::{
@@ -11,10 +12,10 @@ use crate::model::{
     ReviewComment,
 };
 
-pub(super) fn repo(repo: types::Repo) -> Repo {
+pub(super) fn repo(forge: &ForgeName, repo: types::Repo) -> Repo {
     Repo {
         id: RepoId(repo.id),
-        name: RepoRef::stored(&repo.full_name),
+        name: RepoRef::stored_on(forge.clone(), &repo.full_name),
         merge_styles: repo.merge_styles(),
         private: repo.private,
         archived: repo.archived,
@@ -64,7 +65,7 @@ pub(super) fn item_of(repo: &RepoRef, comment: &types::Comment) -> Option<ItemRe
 pub(super) fn pull(repo: &RepoRef, pull: types::Pull) -> Pull {
     let head_repo = match (pull.is_from_fork(), &pull.head.repo) {
         (false, _) => HeadRepo::Same,
-        (true, Some(fork)) => HeadRepo::Fork(RepoRef::stored(&fork.full_name)),
+        (true, Some(fork)) => HeadRepo::Fork(RepoRef::stored_on(repo.forge().clone(), &fork.full_name)),
         (true, None) => HeadRepo::DeletedFork,
     };
     let state = match (pull.merged, pull.state.as_str()) {
@@ -111,7 +112,12 @@ pub(super) fn review_comment(comment: types::ReviewComment) -> ReviewComment {
 
 impl From<Delivery> for ItemEvent {
     fn from(delivery: Delivery) -> Self {
-        let repo = repo(delivery.repo);
+        event(&ForgeName::default(), delivery)
+    }
+}
+
+pub(super) fn event(forge: &ForgeName, delivery: Delivery) -> ItemEvent {
+    let repo = repo(forge, delivery.repo);
         let issue = Issue { repo_id: Some(repo.id), ..issue(&repo.name, delivery.issue) };
         let change = match delivery.change {
             Change::Opened => ItemChange::Opened,
@@ -127,6 +133,5 @@ impl From<Delivery> for ItemEvent {
             Change::CommentDeleted(old) => ItemChange::CommentDeleted(comment(old)),
             Change::Reviewed { .. } => ItemChange::Reviewed,
         };
-        Self { repo, sender: delivery.sender, issue, change }
-    }
+        ItemEvent { repo, sender: delivery.sender, issue, change }
 }

@@ -22,6 +22,8 @@ pub struct Rendered {
     pub body: String,
     /// Name and content of each text that was too long for the body.
     pub attachments: Vec<(&'static str, String)>,
+    /// How many bytes of the main text the body has.
+    pub(super) shown: usize,
 }
 
 impl Rendered {
@@ -31,7 +33,7 @@ impl Rendered {
     }
 
     /// `head`, as much of `text` as fits, and `tail`.
-    fn around(marker: &Marker, head: &str, text: &str, tail: &str, on_pull_request: bool) -> Self {
+    pub(super) fn around(marker: &Marker, head: &str, text: &str, tail: &str, on_pull_request: bool) -> Self {
         const NAME: &str = "reply.md";
         let mut room = text.len().min(LARGEST_COMMENT);
         loop {
@@ -45,7 +47,7 @@ impl Rendered {
             let body = marker.stamp(&format!("{head}{}{note}{tail}", tame(shown, on_pull_request)));
             if body.len() + most_growth(&body) <= LARGEST_COMMENT || room == 0 {
                 let attachments = if is_whole { Vec::new() } else { vec![(NAME, text.to_owned())] };
-                return Self { body, attachments };
+                return Self { body, attachments, shown: shown.len() };
             }
             room = room * 4 / 5;
         }
@@ -169,7 +171,7 @@ impl<'a> Status<'a> {
         if let Some((id, hash)) = self.audit_head {
             body += &format!("\n<sub>audit {id} `{hash}`</sub>");
         }
-        Rendered { body: marker.stamp(&body), attachments }
+        Rendered { body: marker.stamp(&body), attachments, shown: 0 }
     }
 
     /// The [`Status::audit_head`] that a rendered comment shows.

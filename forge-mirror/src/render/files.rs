@@ -27,6 +27,13 @@ pub enum ReplyFile {
         /// The forge's own words.
         reason: String,
     },
+    /// The forge takes no files.
+    OnTask {
+        /// Its name on the task.
+        name: String,
+        /// The task's id.
+        task: String,
+    },
     /// The gateway did not keep it as it was, and says why in these words.
     LeftOut(String),
 }
@@ -52,6 +59,9 @@ pub(super) fn section(files: &[ReplyFile]) -> String {
                 code(cut(name, LONGEST_REASON)),
                 code(cut(reason, LONGEST_REASON))
             ),
+            ReplyFile::OnTask { name, task } => {
+                format!("- {}: `hopgate tasks files {task}` fetches it.\n", code(cut(name, LONGEST_REASON)))
+            }
             ReplyFile::LeftOut(why) => {
                 format!("- {}\n", code(&cut(why, 2 * LONGEST_REASON).replace('`', "\"")))
             }

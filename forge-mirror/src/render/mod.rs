@@ -7,6 +7,7 @@ mod answer;
 mod comments;
 mod files;
 mod log;
+mod overflow;
 mod text;
 
 pub use self::{

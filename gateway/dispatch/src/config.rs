@@ -8,7 +8,7 @@ use hopgate_memory::Embedder;
 use hopgate_tasks::{Error, Result, Rules, rights, text};
 
 use crate::{
-    forge::Connection,
+    forge::Forges,
     settings::{
         Agent, Cleanup, EnvironmentSettings, MemorySettings, NodeSettings, Pusher, ReceiptSigner,
         RepoSettings,
@@ -22,7 +22,7 @@ pub(crate) struct Config {
     pub(crate) repos: Vec<RepoSettings>,
     pub(crate) registries: Vec<Registry>,
     pub(crate) environments: EnvironmentSettings,
-    pub(crate) forge: Option<Arc<Connection>>,
+    pub(crate) forges: Forges,
     pub(crate) memory: MemorySettings,
     pub(crate) embedder: Arc<Embedder>,
     pub(crate) sandbox_off: bool,
@@ -43,7 +43,7 @@ impl Config {
     /// The registries of this repository's set-up, turns and checks.
     pub(crate) fn registries(&self, repo: Option<&Repository>) -> Vec<Registry> {
         let name = repo.map(Repository::to_string).unwrap_or_default();
-        let is_listed = |pattern: &String| rights::matches(pattern, &name);
+        let is_listed = |pattern: &String| rights::matches_repo(pattern, &name);
         let applies =
             |registry: &&Registry| registry.repos.as_ref().is_none_or(|repos| repos.iter().any(is_listed));
         self.registries.iter().filter(applies).cloned().collect()

@@ -1,5 +1,9 @@
 //! Hands each outbox entry to the module that its lane belongs to.
 
+use std::{collections::HashMap, sync::Mutex};
+use hopgate_tasks::rows::load_thread;
+use hopgate_forge_mirror::ForgeName;
+use crate::sync::lock;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -27,6 +31,11 @@ pub(crate) struct Delivery {
     store: Store,
     changes: Arc<Changes>,
     notifications: Semaphore,
+    forges: Mutex<HashMap<ForgeName, Arc<Slots>>>,
+}
+
+/// Those of one forge, so that one which hangs holds up no other.
+struct Slots {
     git_pushes: Semaphore,
     inbound: Semaphore,
     looks: Semaphore,
@@ -35,15 +44,28 @@ pub(crate) struct Delivery {
 
 impl Delivery {
     pub(crate) fn new(store: Store, changes: Arc<Changes>) -> Self {
-        Self {
-            store,
-            changes,
-            notifications: Semaphore::new(MOST_NOTIFICATIONS),
+        Self { store, changes, notifications: Semaphore::new(MOST_NOTIFICATIONS), forges: Mutex::default() }
+    }
+
+    fn slots(&self, forge: &ForgeName) -> Arc<Slots> {
+        let new = || Slots {
             git_pushes: Semaphore::new(MOST_GIT_PUSHES),
             inbound: Semaphore::new(MOST_FORGE_ENTRIES),
             looks: Semaphore::new(MOST_LOOKS),
             outbound: Semaphore::new(MOST_FORGE_ENTRIES),
+        };
+        Arc::clone(lock(&self.forges).entry(forge.clone()).or_insert_with(|| Arc::new(new())))
+    }
+
+    /// After its kind, a lane names a place on a forge or else a thread.
+    async fn forge_of(&self, lane: &str) -> Result<ForgeName, Undelivered> {
+        let (_, name) = lane.split_once(':').unwrap_or_default();
+        if lane.starts_with(triggers::LANE) || lane.starts_with(inbound::LANE) {
+            return Ok(ForgeName::split(name).0);
         }
+        let id = name.to_owned();
+        let thread = self.store.read(move |tx| load_thread(tx, &id)).await?;
+        Ok(thread.on_forge().unwrap_or(&self.store.config().rules.home_forge).clone())
     }
 }
 
@@ -52,18 +74,21 @@ impl Deliverer for Delivery {
     async fn deliver(&self, entry: &OutboxEntry) -> Result<(), Undelivered> {
         if entry.lane.starts_with(push::LANE) {
             let _slot = self.notifications.acquire().await;
-            push::deliver(&self.store, entry).await
-        } else if entry.lane.starts_with(publish::LANE) {
-            let _slot = self.git_pushes.acquire().await;
+            return push::deliver(&self.store, entry).await;
+        }
+        let forge = self.forge_of(&entry.lane).await?;
+        let slots = self.slots(&forge);
+        if entry.lane.starts_with(publish::LANE) {
+            let _slot = slots.git_pushes.acquire().await;
             publish::deliver(&self.changes, entry).await
         } else if entry.lane.starts_with(triggers::LANE) {
-            inbound::deliver_look(&self.store, entry, &self.looks, &*self.changes).await
+            inbound::deliver_look(&self.store, entry, &slots.looks, &*self.changes).await
         } else if entry.lane.starts_with(inbound::LANE) {
-            let _slot = self.inbound.acquire().await;
-            inbound::deliver(&Mirror::required(&self.store)?, entry).await
+            let _slot = slots.inbound.acquire().await;
+            inbound::deliver(&Mirror::required(&self.store, &forge)?, entry).await
         } else {
-            let _slot = self.outbound.acquire().await;
-            outbound::deliver(&Mirror::required(&self.store)?, entry).await
+            let _slot = slots.outbound.acquire().await;
+            outbound::deliver(&Mirror::required(&self.store, &forge)?, entry).await
         }
     }
 }

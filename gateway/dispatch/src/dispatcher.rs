@@ -152,8 +152,8 @@ impl Dispatcher {
             shutdown.spawn(cleanup::keep_snapshots_bounded(Arc::clone(&self.environments)));
             shutdown.spawn(ahead::keep_ready(Arc::clone(&self.environments)));
             let config = store.config();
-            if let Some(forge) = &config.forge {
-                store.retry_at_start(|| inbound::watch(store, forge.settings())).await?;
+            if !config.forges.is_empty() {
+                store.retry_at_start(|| inbound::watch(store, &config.forges)).await?;
                 store.retry_at_start(|| mirror::triggers::note_new(store, &config.rules)).await?;
             }
             shutdown.spawn(inbound::keep_polling(store.clone()));
@@ -172,14 +172,16 @@ impl Dispatcher {
         let workflows = Arc::downgrade(&self.workflows);
         let config =
             parts.into_config(settings, self.node.is_shared(), &self.scheduler, &self.endings, &workflows);
-        if let Some(forge) = &config.forge {
-            inbound::watch(&self.store, forge.settings()).await?;
+        if !config.forges.is_empty() {
+            inbound::watch(&self.store, &config.forges).await?;
             mirror::triggers::note_new(&self.store, &config.rules).await?;
         }
-        let (max_running, mirror) = (config.rules.limits.max_running, config.rules.mirror);
+        let (max_running, old, new) = (config.rules.limits.max_running, &previous.rules, &config.rules);
+        let waits_less = old.mirror == MirrorMode::Required
+            && (&old.required_forges, &old.home_forge) != (&new.required_forges, &new.home_forge);
         self.store.replace_config(config);
         self.scheduler.set_max_running(max_running);
-        if previous.rules.mirror == MirrorMode::Required && mirror != MirrorMode::Required {
+        if waits_less {
             // Tasks that waited for their issues are in no queue.
             let store = self.store.clone();
             self.store.shutdown().spawn(async move {

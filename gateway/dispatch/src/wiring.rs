@@ -11,7 +11,7 @@ use hopgate_tasks::{MirrorMode, Policy, Rules, StartError, TaskObserver, mask::M
 use crate::{
     config::Config,
     endings::Endings,
-    forge::Connection,
+    forge::Forges,
     metrics, mirror, push,
     runtime::{Scheduler, placement},
     settings::Settings,
@@ -20,22 +20,22 @@ use crate::{
 
 /// The parts of a [`Config`] that wrong settings can make fail. Making them changes nothing.
 pub(crate) struct Parts {
-    forge: Option<Arc<Connection>>,
+    forges: Forges,
     masker: Masker,
     policy: Policy,
     embedder: Arc<Embedder>,
 }
 
 impl Parts {
-    /// Takes the forge and the policy out of `settings`. `previous` is the config that a reload replaces.
+    /// Takes the forges and the policy out of `settings`. `previous` is the config that a reload replaces.
     pub(crate) fn new(
         settings: &mut Settings,
         models: PathBuf,
         previous: Option<&Config>,
     ) -> Result<Self, StartError> {
         settings.check()?;
-        let forge =
-            settings.forge.take().map(|forge| Connection::new(forge, &settings.agents)).transpose()?;
+        let forges = settings.forge.take().into_iter().chain(std::mem::take(&mut settings.forges));
+        let forges = Forges::new(forges, &settings.agents)?;
         let masker = match previous {
             // A secret that has been replaced stays masked, as it may still be valid.
             Some(previous) => previous.rules.masker.with(&settings.secrets)?,
@@ -50,7 +50,7 @@ impl Parts {
                     .map_err(|error| StartError::Settings(error.to_string()))?,
             ),
         };
-        Ok(Self { forge: forge.map(Arc::new), masker, policy, embedder })
+        Ok(Self { forges, masker, policy, embedder })
     }
 
     pub(crate) fn into_config(
@@ -61,19 +61,21 @@ impl Parts {
         endings: &Arc<Endings>,
         workflows: &Weak<Workflows>,
     ) -> Config {
-        let Self { forge, masker, policy, embedder } = self;
+        let Self { forges, masker, policy, embedder } = self;
         let agents = settings.agents.into_iter().chain(workflow::agents(settings.workflows, workflows));
         let agents: Vec<_> = agents.map(Arc::new).collect();
         let listed = agents.iter().filter(|agent| agent.listed).map(|agent| agent.name.clone()).collect();
-        let in_quotes = forge.as_ref().is_some_and(|forge| forge.settings().summon_in_quotes);
-        let mirror = match &forge {
-            None => MirrorMode::Off,
-            Some(forge) if forge.settings().require_mirror => MirrorMode::Required,
-            Some(_) => MirrorMode::On,
+        let in_quotes = forges.home().is_some_and(|forge| forge.settings().summon_in_quotes);
+        let required = forges.iter().filter(|forge| forge.settings().require_mirror);
+        let required_forges = Vec::from_iter(required.map(|forge| forge.name().clone()));
+        let mirror = match (forges.is_empty(), required_forges.is_empty()) {
+            (true, _) => MirrorMode::Off,
+            (false, true) => MirrorMode::On,
+            (false, false) => MirrorMode::Required,
         };
         let mut observers: Vec<Arc<dyn TaskObserver>> =
             vec![Arc::new(push::Observer), endings.clone(), Arc::new(metrics::Observer)];
-        if forge.is_some() {
+        if !forges.is_empty() {
             observers.push(Arc::new(mirror::Observer));
         }
         if mirror::triggers::Observer::is_needed(&settings.triggers) {
@@ -88,6 +90,8 @@ impl Parts {
             policy,
             masker,
             mirror,
+            home_forge: forges.home().map(|forge| forge.name().clone()).unwrap_or_default(),
+            required_forges,
             is_shared,
             observers,
             summons: Arc::new(mirror::Summons::new(listed, in_quotes)),
@@ -98,7 +102,7 @@ impl Parts {
         Config {
             rules,
             agents,
-            forge,
+            forges,
             embedder,
             repos: settings.repos,
             registries: settings.registries,

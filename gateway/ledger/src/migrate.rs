@@ -20,6 +20,7 @@ const STEPS: [&str; 3] = [
     include_str!("../migrations/0002_repositories.sql"),
     concat!(
         include_str!("../migrations/0003_conversations.sql"),
+        include_str!("../migrations/0003_forges.sql"),
         include_str!("../migrations/0003_reviews.sql"),
         include_str!("../migrations/0003_triggers.sql"),
         include_str!("../migrations/0003_checks.sql")

@@ -37,7 +37,7 @@ impl Tx<'_> {
             "UPDATE forge_repos SET repo_id = $3, generation = generation + 1 WHERE forge = $1 AND path = $2";
         self.execute(sql, params![forge, path, id])?;
         self.part_threads(repo, id)?;
-        for prefix in [format!("issue:{repo}#"), format!("edit:issue:{repo}#")] {
+        for prefix in ['#', '!'].iter().flat_map(|sign| [format!("issue:{repo}{sign}"), format!("edit:issue:{repo}{sign}")]) {
             // Not `LIKE`, which would read a `_` in the name as any character.
             self.execute(
                 "DELETE FROM forge_heard WHERE substr(source, 1, length($1)) = $1",
@@ -69,6 +69,12 @@ impl Tx<'_> {
 
     /// Names an issue's own text as a source. It has no time: a pull request and its issue may differ by a second.
     pub fn opening_source(item: &ItemRef, generation: u32) -> String {
+        Self::opening_source_at(item, "", generation)
+    }
+
+    /// Like [`Tx::opening_source`], and by its page `url` a merge request is told from the issue of its number.
+    pub fn opening_source_at(item: &ItemRef, url: &str, generation: u32) -> String {
+        let item = item.reference(url);
         match generation {
             0 => format!("issue:{item}"),
             _ => format!("issue:{item}/{generation}"),
@@ -150,18 +156,15 @@ impl Tx<'_> {
 
     /// Marks the issues that have threads as processed under this name and generation, so that none summons again.
     fn mark_openings(&mut self, repo: &RepoRef) -> Result<()> {
-        let sql = "SELECT t.issue, o.body FROM threads t JOIN forge_openings o ON o.thread = t.id \
+        let sql = "SELECT t.is_pull, t.issue, t.issue_url, o.body FROM threads t JOIN forge_openings o ON o.thread = t.id \
              WHERE t.forge = $1 AND t.issue_repo = $2 AND t.issue IS NOT NULL";
         let generation = self.repo_generation(repo)?;
-        for (number, body) in
-            self.all(sql, params![repo.forge(), repo.path()], |row| Ok((row.count()?, row.get::<String>()?)))?
-        {
-            self.mark_processed(
-                &Self::opening_source(&repo.item(ItemKind::Issue, number), generation),
-                &body,
-            )?;
-        }
-        Ok(())
+        let openings = self.all(sql, params![repo.forge(), repo.path()], |row| {
+            let item = repo.item(ItemKind::from_is_pull(row.get()?), row.count()?);
+            let url = row.get::<Option<String>>()?.unwrap_or_default();
+            Ok((Self::opening_source_at(&item, &url, generation), row.get::<String>()?))
+        })?;
+        openings.iter().try_for_each(|(source, body)| self.mark_processed(source, body).map(drop))
     }
 
     fn evict_threads(&self) {

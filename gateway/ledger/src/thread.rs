@@ -121,6 +121,26 @@ impl Thread {
         Some(self.issue_repository()?.item(ItemKind::from_is_pull(self.is_pull), self.issue?))
     }
 
+    /// `OWNER/REPO#N` of its issue or pull request, or `OWNER/REPO!N` of its merge request.
+    pub fn reference(&self) -> Option<String> {
+        Some(self.item()?.reference(self.issue_url.as_deref().unwrap_or_default()))
+    }
+
+    /// The same without the repository.
+    pub fn link(&self) -> Option<String> {
+        Some(self.item()?.link(self.issue_url.as_deref().unwrap_or_default()))
+    }
+
+    /// Whether it is on a merge request, whose number an issue may have too.
+    pub fn is_numbered_apart(&self) -> bool {
+        self.item().zip(self.issue_url.as_deref()).is_some_and(|(item, url)| item.is_numbered_apart(url))
+    }
+
+    /// The forge that it is tied to by its repository or its issue.
+    pub fn on_forge(&self) -> Option<&ForgeName> {
+        (self.issue_repo.is_some() || self.forge_repo().is_some()).then_some(&self.forge)
+    }
+
     /// Gives it an issue or a pull request.
     pub fn set_issue(&mut self, item: &ItemRef, repo_id: Option<RepoId>, url: &str) {
         self.forge = item.repo.forge().clone();

@@ -66,10 +66,17 @@ impl Tx<'_> {
         self.one(select_threads!("WHERE context = $1"), params![context], read)
     }
 
-    /// The thread that an issue or a pull request mirrors. The two kinds share their numbers, so either finds it.
+    /// The thread that an issue or a pull request mirrors. Where the two share their numbers, either kind finds it.
     pub fn thread_by_item(&self, item: &ItemRef) -> Result<Option<Thread>> {
         let sql = select_threads!("WHERE forge = $1 AND issue_repo = $2 AND issue = $3");
-        self.one(sql, params![item.repo.forge(), *item.repo.path(), item.number], read)
+        let mut found = self.all(sql, params![item.repo.forge(), *item.repo.path(), item.number], read)?;
+        // GitLab's addresses have `/-/` between the repository and the item.
+        let is_on_gitlab = |thread: &Thread| {
+            let folder = thread.issue_url.as_deref().and_then(|url| url.rsplitn(3, '/').nth(2));
+            folder.is_some_and(|folder| folder.ends_with("/-"))
+        };
+        found.retain(|thread| thread.is_pull == item.is_pull() || !is_on_gitlab(thread));
+        Ok(found.into_iter().min_by_key(|thread| thread.is_pull != item.is_pull()))
     }
 
     /// The thread that a pull request was opened for.

@@ -42,7 +42,8 @@ impl Tx<'_> {
 
     /// Whether another thread on this one's repository has a branch of this name.
     pub fn is_branch_taken(&self, thread: &Thread, branch: &str) -> Result<bool> {
-        let sql = "SELECT 1 FROM threads WHERE branch = $1 AND repo = $2 AND forge = $3 AND id <> $4 LIMIT 1";
+        let sql = "SELECT 1 FROM threads WHERE branch = $1 AND repo = $2 AND (forge = $3 OR substr(repo, 1, 1) = '/') \
+                   AND id <> $4 LIMIT 1";
         Ok(self.one(sql, params![branch, thread.repo, thread.forge, thread.id], |_| Ok(()))?.is_some())
     }
 }

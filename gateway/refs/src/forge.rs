@@ -22,6 +22,22 @@ impl ForgeName {
         &self.0
     }
 
+    /// Takes the `forge:` off the front of a name, a pattern or a key. One with none is on the default forge.
+    pub fn split(qualified: &str) -> (Self, &str) {
+        let (forge, rest) = qualified.split_once(':').unwrap_or(("", qualified));
+        (Self::stored(forge), rest)
+    }
+
+    /// Puts `forge:` in front of what is unique only on this forge. The default forge adds nothing.
+    pub fn qualify(&self, name: impl fmt::Display) -> String {
+        if self.is_default() { name.to_string() } else { format!("{self}:{name}") }
+    }
+
+    /// Its table in the config: `forge`, or `forges.NAME`.
+    pub fn table(&self) -> String {
+        if self.is_default() { "forge".into() } else { format!("forges.{self}") }
+    }
+
     /// Whether it is the forge of `[forge]`.
     pub fn is_default(&self) -> bool {
         self.0.is_empty()

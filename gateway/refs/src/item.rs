@@ -48,6 +48,21 @@ impl ItemRef {
     pub fn is_pull(&self) -> bool {
         self.kind == ItemKind::Pull
     }
+
+    /// Whether it is a merge request of GitLab, whose number an issue may have too. `url` is its page.
+    pub fn is_numbered_apart(&self, url: &str) -> bool {
+        self.is_pull() && url.rsplit_once('/').is_some_and(|(folder, _)| folder.ends_with("/-/merge_requests"))
+    }
+
+    /// How a text in its repository links to it: `#12`, or `!12` if it is numbered apart. `url` is its page.
+    pub fn link(&self, url: &str) -> String {
+        format!("{}{}", if self.is_numbered_apart(url) { '!' } else { '#' }, self.number)
+    }
+
+    /// [`ItemRef::link`] after its repository, which no other item has.
+    pub fn reference(&self, url: &str) -> String {
+        format!("{}{}", self.repo, self.link(url))
+    }
 }
 
 impl fmt::Display for ItemRef {

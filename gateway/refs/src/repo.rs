@@ -63,8 +63,8 @@ impl RepoRef {
 
     /// Reads what `Display` wrote.
     pub(crate) fn from_shown(shown: &str) -> Self {
-        let (forge, path) = shown.split_once(':').unwrap_or(("", shown));
-        Self::stored_on(ForgeName::stored(forge), path)
+        let (forge, path) = ForgeName::split(shown);
+        Self::stored_on(forge, path)
     }
 
     /// The forge that it is on.
@@ -93,22 +93,21 @@ impl RepoRef {
     }
 }
 
-/// [`RepoRef::new`] on the default forge.
+/// [`RepoRef::new`] on the forge that is named before a `:`, or else on the default one.
 impl FromStr for RepoRef {
     type Err = RefError;
 
     fn from_str(typed: &str) -> Result<Self, RefError> {
-        Self::new(ForgeName::default(), typed)
+        match typed.trim().split_once(':') {
+            Some((forge, path)) => Self::new(forge.parse().or(Err(RefError::Repo))?, path),
+            None => Self::new(ForgeName::default(), typed),
+        }
     }
 }
 
 impl fmt::Display for RepoRef {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.forge.is_default() {
-            out.pad(&self.path)
-        } else {
-            out.pad(&format!("{}:{}", self.forge, self.path))
-        }
+        out.pad(&self.forge.qualify(&self.path))
     }
 }
 

@@ -22,7 +22,7 @@ fn a_repository_is_read_as_people_type_it() {
     }
     assert_eq!(" /srv/My App.git/".parse(), Ok(Repository::Local("/srv/My App.git".into())));
     let too_long = format!("acme/{}", "w".repeat(101));
-    let addresses = ["https://git.example/acme/widgets", "git@host:acme/widgets", "host:acme/widgets"];
+    let addresses = ["https://git.example/acme/widgets", "git@host:acme/widgets", ":acme/widgets", "a:b:c/d"];
     for typed in
         ["widgets", "acme/..", "a//b", "acme/wid gets", "/", "/a\nb", &too_long].iter().chain(&addresses)
     {
@@ -39,6 +39,10 @@ fn names_show_as_the_ledger_stores_them() {
     let nested = RepoRef::new("Work".parse().unwrap(), "group/team/app").unwrap();
     assert_eq!((nested.owner(), nested.name(), nested.is_nested()), ("group/team", "app", true));
     assert_eq!(nested.to_string(), "work:group/team/app");
+    assert_eq!(" Work:Group/Team/App.git".parse().as_ref(), Ok(&nested));
+    let request = nested.item(ItemKind::Pull, 3);
+    assert_eq!(request.reference("https://lab.example/group/team/app/-/merge_requests/3"), "work:group/team/app!3");
+    assert_eq!(request.link("https://git.example/team/app/pulls/3"), "#3");
 }
 
 proptest! {

@@ -95,7 +95,7 @@ fn route<'a>(verb: &str, path: &'a str) -> Result<Action<'a>, ApiError> {
     let segments: Vec<&str> = match path.trim_matches('/').split_once('/') {
         // An issue's name or address stands for a task, and has slashes of its own.
         Some(("tasks", issue))
-            if (issue.contains('#') || issue.contains("://"))
+            if (issue.contains(['#', '!']) || issue.contains("://"))
                 && !issue.contains("/pushNotificationConfigs") =>
         {
             vec!["tasks", issue]

@@ -50,7 +50,7 @@ pub(super) fn task(snapshot: Snapshot, history_length: Option<usize>) -> Task {
         ("repo", json!(repo.map(|repo| repo.to_string()))),
         ("issue", json!(thread.issue)),
         ("issueUrl", json!(thread.issue_url)),
-        ("issueRef", json!(thread.item().map(|item| item.to_string()))),
+        ("issueRef", json!(thread.reference())),
         ("pull", json!(pull)),
         ("waitsFor", json!(wait.map(Wait::word))),
         ("hop", json!(task.hop)),

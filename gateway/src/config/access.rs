@@ -46,7 +46,7 @@ pub(super) struct ClientTable {
     agents: Option<Spanned<List<String>>>,
     /// Names, or patterns with `*`. A client with `skills` cannot go without one. Default: all.
     skills: Option<Spanned<List<String>>>,
-    /// Such as `"acme/*"`. Default: none.
+    /// Such as `"acme/*"`, or `"hub:acme/*"` on `[forges.hub]`. Default: none.
     repos: Option<List<String>>,
     /// A minute's worth may come at once. Default: 0, no limit.
     #[serde(default)]
@@ -92,6 +92,8 @@ pub(crate) struct ClientConfig {
     pub(crate) secret: Option<SecretString>,
     pub(crate) holder: Holder,
     pub(crate) requests_per_minute: u32,
+    /// Whether its table has `repos`.
+    pub(crate) lists_repos: bool,
 }
 
 /// Whose tokens from an outside issuer stand for a client.
@@ -146,7 +148,7 @@ impl ClientConfig {
             token: Some(token),
             secret: None,
             holder: Holder::default(),
-            requests_per_minute: 0,
+            requests_per_minute: 0, lists_repos: true,
         }
     }
 }
@@ -230,10 +232,10 @@ impl Resolver<'_> {
     ) -> Result<Vec<ClientConfig>, ConfigError> {
         let mut clients: Vec<ClientConfig> = Vec::new();
         for (name, table) in self.named(tables)? {
-            let lists_repos = table.repos.is_some();
+            
             let mut client = self.client(&name, table, agents, issuers)?;
             let has_a_way_in = client.has_a_way_in(issuers);
-            if client.name == TRIGGERS && !has_a_way_in && !lists_repos {
+            if client.name == TRIGGERS && !has_a_way_in && !client.lists_repos {
                 client.caller.repos = vec!["*".into()];
             }
             let ClientConfig { token, holder, .. } = &client;
@@ -319,8 +321,8 @@ impl Resolver<'_> {
         let skills =
             Vec::from_iter(agents.iter().flat_map(|agent| &agent.skills).map(|skill| skill.id.as_str()));
         caller.skills = self.subset("skill", table.skills, &skills)?;
-        let unlisted = || if name.get_ref() == FORGE { vec!["*/*".to_owned()] } else { Vec::new() };
-        caller.repos = table.repos.map_or_else(unlisted, |list| list.0);
+        let lists_repos = table.repos.is_some();
+        caller.repos = table.repos.map(|list| list.0).unwrap_or_default();
         caller.max_concurrent = table.max_concurrent;
         caller.budget = table.budget.into();
         Ok(ClientConfig {
@@ -329,7 +331,7 @@ impl Resolver<'_> {
             token: self.optional_secret(table.token)?,
             secret: self.optional_secret(table.secret)?,
             holder,
-            requests_per_minute: table.requests_per_minute,
+            requests_per_minute: table.requests_per_minute, lists_repos,
         })
     }
 

@@ -65,6 +65,8 @@ pub(super) struct Root {
     push: PushTable,
     memory: memory::MemoryTable,
     forge: Option<forge::ForgeTable>,
+    /// Further forges. A repository on one is `NAME:owner/name`.
+    forges: Named<forge::ForgeTable>,
     git: git::GitTable,
     environments: environments::EnvironmentsTable,
     /// By `"owner/name"`, `"owner/*"` or a local repository's path.
@@ -127,7 +129,7 @@ impl ConfigFile {
             Resolver { source: &source, secrets: Vec::new(), hidden: Vec::new(), cautions: Vec::new() };
         let accounts = resolver.forge_accounts(root.agents)?;
         let listen = root.listen.map_or(DEFAULT_LISTEN, |listen| listen.0);
-        Ok((listen, resolver.forge(root.forge, None, &accounts)?))
+        Ok((listen, resolver.forges(root.forge, root.forges, None, &accounts)?.0))
     }
 
     /// `listen` is the flag, which wins over the file.
@@ -172,7 +174,7 @@ impl ConfigFile {
             resolver.issuers(root.issuers, &Vec::from_iter(client_names.iter().map(String::as_str)))?;
         let mut clients = resolver.clients(root.clients, &agents, &issuers, !root.triggers.is_empty())?;
         let mentions = clients.extract_if(.., |client| client.name == access::FORGE).next();
-        settings.forge = resolver.forge(root.forge, mentions, &agents)?;
+        (settings.forge, settings.forges) = resolver.forges(root.forge, root.forges, mentions.as_ref(), &agents)?;
         let narrowed =
             clients.extract_if(.., |it| it.name == access::TRIGGERS && !it.has_a_way_in(&issuers)).next();
         let rate = narrowed.as_ref().map_or(0, |client| client.requests_per_minute);
@@ -211,7 +213,8 @@ impl ConfigFile {
         }
         settings.environments = resolver.environments(root.environments, defaults.limits)?;
         settings.registries = resolver.registries(root.registries, defaults.sandbox)?;
-        settings.repos = resolver.repos(root.repos)?;
+        settings.repos = resolver.repos(root.repos, &settings)?;
+        resolver.check_patterns(&settings, &clients)?;
         settings.secrets = resolver.secrets;
         settings.check().map_err(|error| source.error(0..0, error.to_string()))?;
         let advertised_scopes = root.advertised_scopes.0.iter().flat_map(|scopes| scopes.split_whitespace());

@@ -1,5 +1,8 @@
 //! `[repos."OWNER/NAME"]`: the operator's settings for single repositories.
 
+use hopgate_forge_mirror::ForgeName;
+use hopgate_dispatch::Settings;
+use super::forge::forge_problem;
 use hopgate_dispatch::RepoSettings;
 use hopgate_forge_mirror::MergeStyle;
 use hopgate_launchers::environment::{Check, Definition};
@@ -36,13 +39,13 @@ enum Style {
 
 impl Resolver<'_> {
     /// In the order of the file, which decides between patterns.
-    pub(super) fn repos(&self, tables: Named<RepoTable>) -> Result<Vec<RepoSettings>, ConfigError> {
+    pub(super) fn repos(&self, tables: Named<RepoTable>, settings: &Settings) -> Result<Vec<RepoSettings>, ConfigError> {
         let mut tables = Vec::from_iter(tables);
         tables.sort_by_key(|(name, _)| name.span().start);
         let mut all: Vec<RepoSettings> = Vec::new();
         for (name, table) in tables {
             let mut repo = RepoSettings::default();
-            repo.name = self.repo_name(&name)?;
+            repo.name = self.repo_name(&name, settings)?;
             if all.iter().any(|other| other.name == repo.name) {
                 return Err(self.error(&name, format!("`{}` has two tables; join them", repo.name)));
             }
@@ -60,7 +63,7 @@ impl Resolver<'_> {
         Ok(all)
     }
 
-    pub(super) fn repo_name(&self, written: &Spanned<String>) -> Result<String, ConfigError> {
+    pub(super) fn repo_name(&self, written: &Spanned<String>, settings: &Settings) -> Result<String, ConfigError> {
         let name = written.get_ref().trim().trim_end_matches('/');
         if name.starts_with(['/', '~', '.']) {
             return Ok(self.source.path(name).to_string_lossy().into_owned());
@@ -69,8 +72,13 @@ impl Resolver<'_> {
         let is_part = |part: &str| {
             !part.is_empty() && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.*".contains(c))
         };
-        match name.split_once('/') {
-            Some((owner, repo)) if is_part(owner) && is_part(repo) => Ok(name.trim_end_matches(".git").into()),
+        if let Some(problem) = forge_problem(settings, &name) {
+            return Err(self.error(written, problem));
+        }
+        let (forge, path) = ForgeName::split(&name);
+        let may_nest = forge.as_str().contains('*') || settings.all_forges().any(|it| it.name == forge && it.has_subgroups());
+        match path.split('/').count() {
+            parts @ 2.. if (parts == 2 || may_nest) && path.split('/').all(is_part) => Ok(name.trim_end_matches(".git").into()),
             _ => Err(self.error(
                 written,
                 format!("`{name:.80}` is not a repository; write `owner/name`, `owner/*` or a local one's path, in quotes"),

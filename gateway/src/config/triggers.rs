@@ -1,5 +1,6 @@
 //! `[triggers.NAME]`.
 
+use hopgate_forge_mirror::ForgeName;
 use hopgate_dispatch::{Schedule, Settings, Trigger, TriggerKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -54,7 +55,7 @@ impl Resolver<'_> {
             trigger.requests_per_minute = table.requests_per_minute.map_or(default, Spanned::into_inner);
             trigger.trusted = table.trusted.is_some_and(Spanned::into_inner);
             trigger.secret = self.optional_secret(table.secret)?;
-            if let Some(problem) = trigger.problem(settings.forge.is_some()) {
+            if let Some(problem) = trigger.problem(settings.all_forges().next().is_some()) {
                 return Err(self.error(&name, problem));
             }
             self.cautions.extend(unwatched(&trigger, settings));
@@ -108,7 +109,7 @@ impl Resolver<'_> {
                 return Err(self
                     .error(repos, "`repos` is empty; list some, or leave it out for all that are watched"));
             }
-            let name = |repo: &String| self.repo_name(&Spanned::new(repos.span(), repo.clone()));
+            let name = |repo: &String| self.repo_name(&Spanned::new(repos.span(), repo.clone()), settings);
             trigger.repos = repos.get_ref().0.iter().map(name).collect::<Result<_, _>>()?;
         }
         Ok(trigger)
@@ -117,17 +118,14 @@ impl Resolver<'_> {
 
 /// A warning for each repository whose events a trigger waits for and the gateway does not hear.
 fn unwatched(trigger: &Trigger, settings: &Settings) -> Vec<String> {
-    let Some(forge) = settings.forge.as_ref().filter(|_| trigger.on.is_forge_event()) else {
-        return Vec::new();
+    let covers = |pattern: &str, name: &str| wildmatch::WildMatch::new_case_insensitive(pattern).matches(name);
+    let warn = |repo: &String| {
+        let (name, path) = ForgeName::split(repo);
+        let forges = settings.all_forges().filter(|forge| covers(name.as_str(), forge.name.as_str()));
+        let watched = forges.flat_map(|forge| &forge.repos).map(|it| ForgeName::split(it.trim()).1);
+        let mut watched = watched.map(|it| it.trim_end_matches('/').trim_end_matches(".git"));
+        (!watched.any(|watched| covers(watched, path) || covers(path, watched)))
+            .then(|| format!("the trigger `{}` never fires for `{repo}`; add that to `{}.repos`", trigger.name, name.table()))
     };
-    let covers =
-        |pattern: &str, name: &str| wildmatch::WildMatch::new_case_insensitive(pattern).matches(name);
-    let is_watched = |repo: &str| {
-        let mut watched =
-            forge.repos.iter().map(|it| it.trim().trim_end_matches('/').trim_end_matches(".git"));
-        watched.any(|watched| covers(watched, repo) || covers(repo, watched))
-    };
-    let warn =
-        |repo| format!("the trigger `{}` never fires for `{repo}`; add that to `forge.repos`", trigger.name);
-    trigger.repos.iter().filter(|repo| !is_watched(repo)).map(warn).collect()
+    trigger.repos.iter().filter(|_| trigger.on.is_forge_event()).filter_map(warn).collect()
 }

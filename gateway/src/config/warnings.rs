@@ -35,7 +35,7 @@ fn unpriced(config: &Config) -> Vec<String> {
         .clients
         .iter()
         .map(|client| &client.caller)
-        .chain(settings.forge.iter().map(|forge| &forge.caller));
+        .chain(settings.all_forges().map(|forge| &forge.caller));
     let capped: Vec<_> =
         callers.chain(&settings.trigger_caller).filter(|caller| caller.budget.cost_usd.is_some()).collect();
     let mut warnings = Vec::new();

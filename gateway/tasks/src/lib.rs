@@ -37,6 +37,7 @@ pub mod names;
 pub mod notes;
 mod observer;
 mod offer;
+mod patterns;
 #[doc(hidden)]
 pub mod policy;
 #[doc(hidden)]

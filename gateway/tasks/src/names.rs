@@ -2,6 +2,7 @@
 //!
 //! Invariant: only what the asker may see is searched, so nothing else can be found or make a prefix ambiguous.
 
+use hopgate_ledger::ItemKind;
 use hopgate_ledger::{Approval, Caller, ItemRef, Task, Thread, Tx};
 
 use crate::{
@@ -84,7 +85,11 @@ pub fn thread_with_tasks(tx: &Tx, caller: &Caller, name: &str) -> Result<Option<
 fn made_by(tx: &Tx, pull: &ItemRef) -> Result<Option<Thread>> {
     match tx.thread_by_item(pull)?.and_then(|own| own.origin) {
         Some(origin) => Ok(tx.thread(&origin)?),
-        None => Ok(tx.thread_of_pull(pull)?),
+        None => {
+            let own = tx.thread_by_item(&pull.repo.item(ItemKind::Pull, pull.number))?;
+            let is_another = !pull.is_pull() && own.is_some_and(|own| own.is_numbered_apart());
+            Ok(tx.thread_of_pull(pull)?.filter(|_| !is_another))
+        }
     }
 }
 

@@ -36,7 +36,7 @@ pub struct Request {
     pub task: Option<String>,
     /// Whether it is meant to steer, and so is never read as the answer to an approval.
     pub steers: bool,
-    /// `owner/name`, or for an admin the absolute path of a local repository.
+    /// `owner/name` or `forge:owner/name`, or for an admin the absolute path of a local repository.
     pub repo: Option<String>,
     /// The issue of `repo` whose thread to join.
     pub issue: Option<u64>,
@@ -160,14 +160,11 @@ fn is_plain_word(word: &str) -> bool {
         && !word.contains("..")
 }
 
-/// Reads `owner/name` as people type it, or the absolute path of a local repository.
+/// Reads `owner/name` or `forge:owner/name` as people type it, or the absolute path of a local repository.
 pub fn repo_name(typed: &str) -> Result<Repository> {
-    match typed.parse::<Repository>() {
-        Ok(repository) if repository.on_forge().is_none_or(|repo| !repo.is_nested()) => Ok(repository),
-        Ok(_) | Err(_) => {
-            invalid(format!("`{}` is not a repository; write it as owner/name", text::line(typed, 80)))
-        }
-    }
+    typed.parse().or_else(|_| {
+        invalid(format!("`{}` is not a repository; write it as owner/name", text::line(typed, 80)))
+    })
 }
 
 /// Gives each file a name of its own that is safe in a folder.
@@ -195,7 +192,7 @@ mod tests {
         for typed in ["acme/widgets", " Acme/Widgets/ ", "acme/widgets.git"] {
             assert_eq!(repo_name(typed).unwrap().to_string(), "acme/widgets");
         }
-        for typed in ["widgets", "acme/..", "a/b/c", "acme/wid gets", "https://git.example/acme/widgets", "/"]
+        for typed in ["widgets", "acme/..", "a:b:c/d", "acme/wid gets", "https://git.example/acme/widgets", "/"]
         {
             assert!(repo_name(typed).is_err(), "{typed}");
         }

@@ -1,5 +1,6 @@
 //! What a caller may do and see.
 
+pub use crate::patterns::{matches, matches_repo};
 use hopgate_ledger::{Caller, Repository, Scope, Task, Thread, Tx};
 
 use crate::{
@@ -24,9 +25,8 @@ fn allows(patterns: Option<&[String]>, name: &str) -> bool {
     patterns.is_none_or(|patterns| patterns.iter().any(|pattern| matches(pattern, name)))
 }
 
-/// Matches in any letter case, with `*` for any run of characters.
-pub fn matches(pattern: &str, name: &str) -> bool {
-    wildmatch::WildMatch::new_case_insensitive(pattern.trim_end_matches('/')).matches(name)
+fn lists_repo(caller: &Caller, repo: &str) -> bool {
+    caller.repos.iter().any(|pattern| matches_repo(pattern, repo))
 }
 
 /// Whether a caller has the scope `agent:admin`.
@@ -80,7 +80,7 @@ pub fn require_repo(caller: &Caller, repository: &Repository) -> Result<()> {
         Repository::Local(_) => Err(Error::Forbidden(
             "only a client with the scope `agent:admin` may name a local repository".into(),
         )),
-        Repository::Forge(repo) if allows(Some(&caller.repos), &repo.to_string()) => Ok(()),
+        Repository::Forge(repo) if lists_repo(caller, &repo.to_string()) => Ok(()),
         Repository::Forge(repo) => Err(Error::Forbidden(format!(
             "the client `{}` may not use the repository `{repo}`; add it to the client's `repos`",
             caller.client

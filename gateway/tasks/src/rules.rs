@@ -1,5 +1,6 @@
 //! All that the rules need to know besides the ledger. A reload makes a new [`Rules`] and changes none.
 
+use hopgate_ledger::{ForgeName, Thread};
 use std::sync::Arc;
 
 use hopgate_ledger::{Budget, Caller, RepoRef, Task, Tx};
@@ -27,6 +28,10 @@ pub struct Rules {
     pub masker: Masker,
     /// Whether tasks are mirrored to a forge.
     pub mirror: MirrorMode,
+    /// The forge on which threads with no repository there get their issues.
+    pub home_forge: ForgeName,
+    /// The forges whose tasks wait for their issues.
+    pub required_forges: Vec<ForgeName>,
     /// Whether other nodes use the ledger too.
     pub is_shared: bool,
     /// Told of each change, in this order.
@@ -63,6 +68,11 @@ impl Rules {
     /// Whether a forge is configured.
     pub fn has_forge(&self) -> bool {
         self.mirror != MirrorMode::Off
+    }
+
+    /// Whether a thread's tasks wait for its issue to be opened.
+    pub fn awaits_issue(&self, thread: &Thread) -> bool {
+        thread.issue.is_none() && self.required_forges.contains(thread.on_forge().unwrap_or(&self.home_forge))
     }
 
     /// Has the gateway say something in a thread, wherever threads are shown.
@@ -113,7 +123,7 @@ pub enum MirrorMode {
     Off,
     /// Tasks are mirrored, and run while the forge is away.
     On,
-    /// A task runs only once its thread has an issue.
+    /// On some forge, a task runs only once its thread has an issue.
     Required,
 }
 

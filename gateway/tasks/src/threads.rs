@@ -1,5 +1,6 @@
 //! Finds or makes the thread that a request belongs to.
 
+use hopgate_ledger::ForgeName;
 use hopgate_ledger::{Caller, ItemKind, ItemRef, Place, RepoRef, Thread, Tx};
 
 use crate::{
@@ -62,14 +63,15 @@ pub fn create(tx: &mut Tx, place: Place, context: Option<String>) -> Result<Thre
     Ok(thread)
 }
 
-/// Reads `OWNER/REPO#N`, or the address of an issue or a pull request.
+/// Reads `[FORGE:]OWNER/REPO#N`, the same with `!N`, or the address of an issue or a pull request on the default forge.
 pub fn issue_in(name: &str) -> Option<ItemRef> {
-    // Issues and pull requests share one run of numbers, so a thread is found under either kind.
+    // Where issues and pull requests share one run of numbers, a thread is found under either kind.
     let item =
         |repo: &str, number: &str| Some(RepoRef::stored(repo).item(ItemKind::Issue, number.parse().ok()?));
     if !name.contains("://") {
-        let (repo, number) = name.rsplit_once('#')?;
-        return item(repo, number);
+        let (repo, number) = name.rsplit_once(['#', '!'])?;
+        let ((forge, path), is_pull) = (ForgeName::split(repo), name.starts_with(&format!("{repo}!")));
+        return Some(RepoRef::stored_on(forge, path).item(ItemKind::from_is_pull(is_pull), number.parse().ok()?));
     }
     let path: Vec<_> = name.split(['#', '?']).next()?.split('/').collect();
     path.windows(4).rev().find_map(|parts| match parts {
@@ -91,6 +93,8 @@ mod tests {
         ] {
             assert_eq!(issue_in(name), Some(RepoRef::stored("acme/app").item(ItemKind::Issue, 12)), "{name}");
         }
+        let request = "lab:acme/team/app".parse::<RepoRef>().unwrap().item(ItemKind::Pull, 3);
+        assert_eq!(issue_in("Lab:acme/team/app!3"), Some(request));
         assert_eq!(["review-12", "acme/app#x", "https://host/acme/app"].map(issue_in), [None, None, None]);
     }
 }

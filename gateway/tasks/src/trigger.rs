@@ -1,5 +1,6 @@
 //! A trigger's settings: a standing rule that makes a task from a forge event, a schedule or a webhook.
 
+use crate::patterns::matches_repo;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
@@ -87,7 +88,7 @@ impl Trigger {
     pub fn lists(&self, repo: &str) -> bool {
         let covers = |entry: &String| match entry.starts_with('/') || repo.starts_with('/') {
             true => entry == repo,
-            false => wildmatch::WildMatch::new_case_insensitive(entry).matches(repo),
+            false => matches_repo(entry, repo),
         };
         self.repos.iter().any(covers)
     }
@@ -119,7 +120,7 @@ impl Trigger {
         {
             "needs a forge; add `[forge]` to the config".into()
         } else if on == Schedule
-            && self.repos.iter().any(|repo| repo.split('/').next().is_some_and(|it| it.contains('*')))
+            && self.repos.iter().any(|repo| !repo.starts_with('/') && repo.rsplit_once('/').map_or(&**repo, |it| it.0).contains('*'))
         {
             "has `*` for an owner in `repos`; name each owner, as in `acme/*`".into()
         } else {

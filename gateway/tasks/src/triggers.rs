@@ -181,7 +181,7 @@ fn admit_event(rules: &Rules, tx: &mut Tx, trigger: &Trigger, firing: Firing) ->
 /// A local repository takes an admin, or the operator's own word in the trigger's `repos`.
 fn require_repo(caller: &Caller, trigger: &Trigger, repository: &Repository) -> Result<()> {
     let name = repository.to_string();
-    if trigger.lists(&name) && caller.repos.iter().any(|pattern| rights::matches(pattern, &name)) {
+    if trigger.lists(&name) && caller.repos.iter().any(|pattern| rights::matches_repo(pattern, &name)) {
         return Ok(());
     }
     rights::require_repo(caller, repository)

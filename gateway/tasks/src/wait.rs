@@ -70,7 +70,7 @@ impl fmt::Display for Wait {
             Self::Place => "Waiting for a free place to run. `limits.max_running` sets how many there are.",
             Self::ClientPlace => "Waiting for a free place within its client's `max_concurrent`.",
             Self::Forge => "Waiting for the forge, which is slow to answer other tasks.",
-            Self::Issue => "Waiting for its issue to be opened, as `forge.require_mirror` asks.",
+            Self::Issue => "Waiting for its issue to be opened, as its forge's `require_mirror` asks.",
             Self::Gateway => "Waiting for a gateway that launches its agent. `hopgate serve` starts one.",
             Self::Quota => "Waiting for the agent's quota to return.",
             Self::Question => "Waiting for an answer to its question.",

@@ -25,7 +25,7 @@ pub fn waits_for(rules: &Rules, tx: &Tx, task: &Task) -> Result<Option<Wait>> {
     }
     Ok(if tx.paused()? {
         Some(Wait::Pause)
-    } else if rules.mirror == MirrorMode::Required && load_thread(tx, &task.thread)?.issue.is_none() {
+    } else if rules.mirror == MirrorMode::Required && rules.awaits_issue(&load_thread(tx, &task.thread)?) {
         Some(Wait::Issue)
     } else if is_behind_in_thread(tx, task)? {
         Some(Wait::Thread)

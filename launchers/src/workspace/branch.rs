@@ -208,7 +208,7 @@ impl Branch {
                 return Ok([before.clone(), before]);
             }
             store::link_objects(&from, &to)?;
-            refs::replace(&to, &["refs/heads", "refs/tags", "refs/pull"], &theirs)?;
+            refs::replace(&to, &["refs/heads", "refs/tags", "refs/pull", "refs/merge-requests"], &theirs)?;
             Ok([before, refs::all(&to)])
         })
         .await

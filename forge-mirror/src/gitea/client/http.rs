@@ -30,6 +30,7 @@ pub(super) type Result<T, E = ForgeError> = std::result::Result<T, E>;
 pub struct Gitea {
     pub(super) http: reqwest::Client,
     pub(crate) root: Url,
+    pub(crate) api_root: Url,
     pub(crate) token: SecretString,
     /// Set when `token` is sent as this user's password.
     pub(super) login: Option<String>,
@@ -41,7 +42,7 @@ impl Gitea {
         let mut root = url.clone();
         root.set_query(None);
         root.set_fragment(None);
-        Ok(Self { http: http::client(url)?, root, token, login: None })
+        Ok(Self { http: http::client(url)?, api_root: http::below(&root, ["api", "v1"]), root, token, login: None })
     }
 
     /// The same server, as another account.
@@ -60,13 +61,13 @@ impl Gitea {
     }
 
     pub(super) fn api(&self, segments: &[&str]) -> Url {
-        self.url(["api", "v1"].iter().chain(segments).copied())
+        http::below(&self.api_root, segments.iter().copied())
     }
 
     /// The API's address of `path` in a repository. Callers put only numbers and fixed words in `path`.
     pub(super) fn in_repo(&self, repo: &str, path: &str) -> Result<Url> {
         let (owner, name) = split_repo(repo)?;
-        Ok(self.url(["api", "v1", "repos", owner, name].into_iter().chain(path.split_terminator('/'))))
+        Ok(http::below(&self.api_root, ["repos", owner, name].into_iter().chain(path.split_terminator('/'))))
     }
 
     pub(super) async fn call(

@@ -70,7 +70,9 @@ impl Gitea {
     /// Adds a webhook for pushes, checks, and all issue and pull request events.
     pub async fn create_hook(&self, repo: &str, url: &str, secret: &SecretString) -> Result<()> {
         let config = json!({ "url": url, "content_type": "json", "secret": secret.expose_secret() });
-        let events = ["issues", "pull_request", "push", "status", "workflow_job"];
+        // The last two are Forgejo's. Each server ignores the other's names.
+        let events =
+            ["issues", "pull_request", "push", "status", "workflow_job", "action_run_failure", "action_run_success"];
         let hook = json!({ "type": "gitea", "active": true, "events": events, "config": config });
         self.write::<IgnoredAny>(Method::POST, self.in_repo(repo, "hooks")?, hook).await.map(drop)
     }

@@ -56,7 +56,7 @@ impl Dispatcher {
     /// The hop count of a thread, named as `OWNER/REPO#N`, or by its context id or a unique prefix of that.
     pub async fn hops(&self, caller: &Caller, thread: &str) -> Result<Hops> {
         require(caller, Scope::Admin)?;
-        let (name, cap) = (thread.to_owned(), self.store.config().rules.limits.hop_cap);
+        let (name, cap) = (self.spell(thread), self.store.config().rules.limits.hop_cap);
         let caller = caller.clone();
         let show = move |tx: &Tx| {
             // A pull request is shown as itself, with the count of the thread that works on it.
@@ -73,7 +73,7 @@ impl Dispatcher {
     /// Resets a thread's hop count and launches what it holds.
     pub async fn reset_hops(&self, caller: &Caller, thread: &str) -> Result<Hops> {
         require_operator(caller)?;
-        let (name, caller) = (thread.to_owned(), caller.clone());
+        let (name, caller) = (self.spell(thread), caller.clone());
         let reset = self.store.write(move |rules, tx| {
             let id = find(tx, &caller, &name)?.id;
             let tasks = control::release(rules, tx, &id, &caller.id)?;

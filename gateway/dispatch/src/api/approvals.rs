@@ -14,7 +14,7 @@ impl Dispatcher {
 
     /// Answers an approval. Only a `person` client can.
     pub async fn answer_approval(&self, caller: &Caller, id: &str, approve: bool) -> Result<Approval> {
-        let (caller, id) = (caller.clone(), id.to_owned());
+        let (caller, id) = (caller.clone(), self.spell(id));
         let said = if approve { Answer::Approved } else { Answer::Denied };
         self.store.write(move |rules, tx| answer_as(rules, tx, &caller, &id, said)).await
     }

@@ -70,7 +70,7 @@ impl AuditReport {
         let controls = entries.iter().filter(|entry| entry.is(AuditKind::Control));
         let acknowledged: HashMap<_, _> =
             controls.filter_map(detail::<Acknowledgement>).map(|it| (it.finding.clone(), it)).collect();
-        let name = thread.item().map_or_else(|| thread.context.clone(), |item| item.to_string());
+        let name = thread.reference().unwrap_or_else(|| thread.context.clone());
         let finding =
             |problem, id| Finding { thread: name.clone(), problem, id, thread_id: thread.id.clone() };
         for discrepancy in found {

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use hopgate_ledger::{Caller, Door, Place, Repository, Scope, State, Task, TaskFilter, Tx};
+use hopgate_ledger::{
+    Caller, Door, ItemKind, Place, RepoRef, Repository, Scope, State, Task, TaskFilter, Tx,
+};
 use hopgate_tasks::{
     Error, Request, Result, Wait,
     admission::{Origin, admit},
@@ -35,14 +37,19 @@ pub struct Page {
 
 impl Dispatcher {
     /// Admits a request, and returns its task as it stood at that commit. A repeat returns the first task.
-    pub async fn submit(&self, caller: &Caller, request: Request) -> Result<Snapshot> {
+    pub async fn submit(&self, caller: &Caller, mut request: Request) -> Result<Snapshot> {
         require(caller, Scope::Execute)?;
         if self.store.shutdown().draining.is_cancelled() {
             return Err(hopgate_ledger::Error::Closed.into());
         }
+        let address =
+            request.repo.as_deref().map(str::trim).filter(|repo| repo.contains("://") || repo.contains('@'));
+        if let Some(repo) = address.and_then(|address| self.store.config().forges.repo_at(address)) {
+            request.repo = Some(repo.to_string());
+        }
         let mut checked = request.checked(&self.store.config().rules.masker)?;
-        self.spell_out(caller, &mut checked.request).await?;
-        let origin = Origin::at(caller.clone(), self.place(caller, &checked.request).await?);
+        let kind = self.spell_out(caller, &mut checked.request).await?;
+        let origin = Origin::at(caller.clone(), self.place(caller, &checked.request, kind).await?);
         let (streams, scheduler, turns) = (self.streams.clone(), self.scheduler.clone(), self.turns.clone());
         let runtime = tokio::runtime::Handle::current();
         let admitted = self.store.write(move |rules, tx| {
@@ -58,23 +65,29 @@ impl Dispatcher {
         admitted.await
     }
 
-    /// Replaces a prefix or an issue that stands for the request's task or context.
-    async fn spell_out(&self, caller: &Caller, request: &mut Request) -> Result<()> {
-        if let Some(name) = request.task.take_if(|name| names::is_short_form(name)) {
+    /// A name that a caller has given for a task or a thread, as the rules can read it.
+    pub(super) fn spell(&self, name: &str) -> String {
+        self.store.config().forges.spell(name)
+    }
+
+    /// Replaces a prefix or an issue that stands for the request's task or context. Returns what its `issue` is.
+    async fn spell_out(&self, caller: &Caller, request: &mut Request) -> Result<ItemKind> {
+        let short_form = |name: &Option<String>| {
+            Some(self.spell(name.as_ref()?)).filter(|name| names::is_short_form(name))
+        };
+        if let Some(name) = short_form(&request.task) {
             let caller = caller.clone();
             request.task = Some(self.store.read(move |tx| names::task(tx, &caller, &name)).await?.id);
         }
-        let Some(name) = request.context.clone().filter(|name| names::is_short_form(name)) else {
-            return Ok(());
-        };
+        let Some(name) = short_form(&request.context) else { return Ok(ItemKind::Issue) };
         let (asker, issue) = (caller.clone(), threads::issue_in(name.trim()));
         // An answer goes to a task, which is in the thread that made a pull request and not in its own.
         let find = if request.task.is_some() { names::thread_with_tasks } else { names::thread };
         if let Some(thread) = self.store.read(move |tx| find(tx, &asker, &name)).await? {
             request.context = Some(thread.context);
         } else if let Some(issue) = issue
-            && self.store.config().rules.has_forge()
-            && let Ok(repo) = repo_name(issue.repo.path())
+            && self.store.config().forges.of_repo(&issue.repo).is_ok()
+            && let Ok(repo) = repo_name(&issue.repo.to_string())
             && rights::require_repo(caller, &repo).is_ok()
             && request.repo.as_ref().is_none_or(|named| *named == repo.to_string())
             && request.issue.is_none_or(|named| named == issue.number)
@@ -82,27 +95,28 @@ impl Dispatcher {
             // To a caller that may not join that issue, it is a name like any other.
             (request.context, request.repo, request.issue) =
                 (None, Some(repo.to_string()), Some(issue.number));
+            return Ok(issue.kind);
         }
-        Ok(())
+        Ok(ItemKind::Issue)
     }
 
     /// The repository and issue that a checked request names, if its caller may use them.
-    async fn place(&self, caller: &Caller, request: &Request) -> Result<Place> {
+    async fn place(&self, caller: &Caller, request: &Request, kind: ItemKind) -> Result<Place> {
         let Some(repository) = request.repo.as_deref().map(Repository::stored) else {
             return Ok(Place::default());
         };
-        rights::require_repo(caller, &repository)?;
-        let located = match (repository.on_forge(), Mirror::current(&self.store)) {
-            (None, _) if request.issue.is_some() => {
+        let mirror = repository.on_forge().map(|repo| Mirror::of_repo(&self.store, repo)).transpose();
+        // A name that no forge can have is wrong, whoever asks.
+        if mirror.is_ok() || !repository.on_forge().is_some_and(RepoRef::is_nested) {
+            rights::require_repo(caller, &repository)?;
+        }
+        let located = match repository.on_forge().zip(mirror?) {
+            None if request.issue.is_some() => {
                 return Err(Error::Invalid("a local repository has no issues; leave `issue` out".into()));
             }
-            (None, _) => Place::default(),
-            (Some(repo), Some(mirror)) => mirror.locate(repo, request.issue).await?,
-            (Some(repo), None) => {
-                let message = format!(
-                    "`{repo}` cannot be reached, as no forge is configured; add `[forge]` to the config"
-                );
-                return Err(Error::Invalid(message));
+            None => Place::default(),
+            Some((repo, mirror)) => {
+                mirror.locate(repo, request.issue.map(|number| repo.item(kind, number))).await?
             }
         };
         Ok(Place {
@@ -115,7 +129,7 @@ impl Dispatcher {
     /// A task as it stands. Here and below, `id` may also be a unique prefix, a context or `OWNER/REPO#N`.
     pub async fn task(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
         require(caller, Scope::Read)?;
-        let (caller, id, config) = (caller.clone(), id.to_owned(), self.store.config());
+        let (caller, id, config) = (caller.clone(), self.spell(id), self.store.config());
         let read =
             move |tx: &Tx| Snapshot::whole(tx, names::task(tx, &caller, &id)?)?.with_wait(&config.rules, tx);
         self.store.read(read).await
@@ -124,7 +138,7 @@ impl Dispatcher {
     /// Like [`Dispatcher::task`], for a caller that goes on to [`Dispatcher::follow`] it. See [`Snapshot::replays`].
     pub async fn task_to_follow(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
         require(caller, Scope::Read)?;
-        let (caller, id, config) = (caller.clone(), id.to_owned(), self.store.config());
+        let (caller, id, config) = (caller.clone(), self.spell(id), self.store.config());
         let read = self.store.read(move |tx| {
             let task = names::task(tx, &caller, &id)?;
             let replays = tx.output_size(&task.id)? > LARGEST_OPENING;
@@ -217,8 +231,9 @@ impl Dispatcher {
         let size = filter.limit.clamp(1, 1000);
         filter.limit = size + 1;
         let (caller, config) = (caller.clone(), self.store.config());
+        let spelled = filter.context.as_deref().map(|name| self.spell(name));
         let page = move |tx: &Tx| {
-            if let Some(name) = filter.context.as_ref().filter(|name| names::is_short_form(name))
+            if let Some(name) = spelled.as_ref().filter(|name| names::is_short_form(name))
                 && let Some(thread) = names::thread_with_tasks(tx, &caller, name)?
             {
                 filter.context = Some(thread.context);
@@ -242,7 +257,7 @@ impl Dispatcher {
     /// Cancels a task and returns when nothing of it runs any more. Canceling it again changes nothing.
     pub async fn cancel(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
         require(caller, Scope::Write)?;
-        let (caller, id) = (caller.clone(), id.to_owned());
+        let (caller, id) = (caller.clone(), self.spell(id));
         let canceling = self.store.write(move |rules, tx| {
             let id = names::task(tx, &caller, &id)?.id;
             let task = control::cancel(rules, tx, &id, &caller.id)?;
@@ -254,7 +269,7 @@ impl Dispatcher {
     /// Runs a settled task's request again, as a new task in its thread.
     pub async fn retry(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
         require(caller, Scope::Execute)?;
-        let (caller, id) = (caller.clone(), id.to_owned());
+        let (caller, id) = (caller.clone(), self.spell(id));
         let scheduler = self.scheduler.clone();
         let retried = self.store.write(move |rules, tx| {
             let task = names::task(tx, &caller, &id)?;

@@ -97,7 +97,7 @@ impl Dispatcher {
     /// A task and the newest tasks of its thread. A context id or `OWNER/REPO#N` means that thread's current task.
     pub async fn thread_view(&self, caller: &Caller, name: &str) -> Result<View> {
         require(caller, Scope::Read)?;
-        let (caller, name, config) = (caller.clone(), name.trim().to_owned(), self.store.config());
+        let (caller, name, config) = (caller.clone(), self.spell(name.trim()), self.store.config());
         let view = move |tx: &Tx| {
             let task = match names::task(tx, &caller, &name) {
                 Err(Error::NotFound(_)) => return Err(not_found("a task or thread named", &name)),
@@ -105,7 +105,7 @@ impl Dispatcher {
             };
             let thread = load_thread(tx, &task.thread)?;
             let mut tasks = load(tx, tx.latest_thread_task_ids(&thread.id, MOST_IN_THREAD + 1)?)?;
-            let issue = thread.item().map(|item| item.to_string());
+            let (issue, repo) = (thread.reference(), thread.repository().map(|repo| repo.to_string()));
             let has_more = tasks.len() > MOST_IN_THREAD as usize;
             tasks.truncate(MOST_IN_THREAD as usize);
             let mut lines = Lines::new(tx, &config.rules, &caller);
@@ -119,7 +119,7 @@ impl Dispatcher {
                 has_more,
                 thread: ThreadLine {
                     context: thread.context,
-                    repo: thread.repo,
+                    repo,
                     issue_url: thread.issue_url,
                     issue,
                     hops: thread.hops,

@@ -22,7 +22,7 @@ impl Dispatcher {
         message_id: Option<String>,
     ) -> Result<Snapshot> {
         require(caller, Scope::Execute)?;
-        let (asker, id) = (caller.clone(), id.to_owned());
+        let (asker, id) = (caller.clone(), self.spell(id));
         let task = self.store.read(move |tx| names::task(tx, &asker, &id)).await?;
         let mut request = Request::new(task.agent, text);
         (request.task, request.steers, request.message_id) = (Some(task.id), true, message_id);
@@ -36,7 +36,7 @@ impl Dispatcher {
     pub async fn hand_over(&self, caller: &Caller, id: &str, agent: &str) -> Result<Snapshot> {
         require(caller, Scope::Execute)?;
         require(caller, Scope::Write)?;
-        let (caller, id, agent) = (caller.clone(), id.to_owned(), agent.to_owned());
+        let (caller, id, agent) = (caller.clone(), self.spell(id), agent.to_owned());
         let asked = self.store.write(move |rules, tx| {
             let task = names::task(tx, &caller, &id)?;
             let origin = Origin::client(caller, load_thread(tx, &task.thread)?);

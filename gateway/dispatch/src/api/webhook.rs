@@ -32,12 +32,12 @@ impl Dispatcher {
     /// Checks a webhook delivery from a forge, and returns once it is stored.
     ///
     /// A wrong signature is [`Error::Forbidden`]. An event of an unknown kind or shape is skipped.
-    pub async fn forge_webhook(&self, _forge: &ForgeName, headers: &HeaderMap, body: &[u8]) -> Result<()> {
-        let mirror = Mirror::required(&self.store)?;
+    pub async fn forge_webhook(&self, forge: &ForgeName, headers: &HeaderMap, body: &[u8]) -> Result<()> {
+        let mirror = Mirror::required(&self.store, forge)?;
         let secret = mirror.forge.settings().webhook_secret.as_ref().map_or("", ExposeSecret::expose_secret);
         let events = match mirror.forge.client().read_webhook(secret.as_bytes(), headers, body) {
             Ok(events) => events,
-            Err(error @ WebhookError::Signature) => return Err(Error::Forbidden(error.to_string())),
+            Err(error @ WebhookError::Signature) => return Err(Error::Forbidden(error.to_string().replace("`forge.", &format!("`{}.", forge.table())))),
             Err(error @ WebhookError::NotJson) => return Err(Error::Invalid(error.to_string())),
             Err(error) => {
                 tracing::warn!(%error, "a webhook was skipped");

@@ -1,5 +1,6 @@
 //! Whose names the gateway's commits carry, and who signs them.
 
+use crate::sync::lock;
 use std::{
     sync::Arc,
     time::{Duration, Instant},
@@ -15,33 +16,32 @@ use super::service::{Changes, Signer};
 const ACCOUNT_LIFETIME: Duration = Duration::from_mins(10);
 const ACCOUNT_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The forge's system account. While the forge does not answer, the one that it named last.
-async fn system_account(changes: &Changes) -> Option<Author> {
-    let mirror = changes.mirror()?;
-    let connection = Arc::downgrade(&mirror.forge);
-    let is_fresh = |known: Arc<Signer>| {
+/// The system account on the thread's forge. While that does not answer, the one that it named last.
+async fn system_account(changes: &Changes, thread: &Thread) -> Option<Author> {
+    let forge = changes.store.config().forges.of_thread(thread)?.clone();
+    let connection = Arc::downgrade(&forge);
+    let is_fresh = lock(&changes.signers).get(forge.name()).is_some_and(|known| {
         known.connection.ptr_eq(&connection) && known.fetched_at.elapsed() <= ACCOUNT_LIFETIME
-    };
-    if !changes.signer.load_full().is_some_and(is_fresh)
-        && let Ok(Ok((login, email))) =
-            tokio::time::timeout(ACCOUNT_TIMEOUT, mirror.forge.client().own_address()).await
+    });
+    if !is_fresh
+        && let Ok(Ok((login, email))) = tokio::time::timeout(ACCOUNT_TIMEOUT, forge.client().own_address()).await
     {
         let signer = Signer { account: Author::new(login, email), connection, fetched_at: Instant::now() };
-        changes.signer.store(Some(Arc::new(signer)));
+        lock(&changes.signers).insert(forge.name().clone(), signer);
     }
-    changes.signer.load_full().map(|known| known.account.clone())
+    lock(&changes.signers).get(forge.name()).map(|known| known.account.clone())
 }
 
 /// An agent, or the gateway, as the author of a thread's commits.
 pub(crate) async fn author(changes: &Changes, thread: &Thread, name: &str) -> Author {
     let author = named(changes, thread, name);
     let Some(key) = changes.store.config().signing_key.clone() else { return author };
-    author.signed(system_account(changes).await.unwrap_or_else(|| named(changes, thread, GATEWAY)), key)
+    author.signed(system_account(changes, thread).await.unwrap_or_else(|| named(changes, thread, GATEWAY)), key)
 }
 
 /// Gitea links `NAME@noreply.HOST` to the account of that name.
 pub(super) fn named(changes: &Changes, thread: &Thread, name: &str) -> Author {
-    let mirror = changes.mirror().filter(|_| thread.forge_repo().is_some());
+    let mirror = changes.mirror_of(thread);
     let url = mirror.as_ref().map(|mirror| mirror.forge.url());
     Author::new(name, format!("{name}@noreply.{}", url.and_then(|url| url.host_str()).unwrap_or("localhost")))
 }
@@ -52,7 +52,7 @@ pub(super) async fn count_foreign(changes: &Changes, thread: &Thread, commits: &
     let names = config.agents.iter().map(|agent| agent.name.as_str()).chain([GATEWAY]);
     let ours = Vec::from_iter(names.map(|name| named(changes, thread, name).email));
     let is_signed = config.signing_key.is_some() && !commits.is_empty();
-    let signer = if is_signed { system_account(changes).await.map(|account| account.email) } else { None };
+    let signer = if is_signed { system_account(changes, thread).await.map(|account| account.email) } else { None };
     let is_ours = |commit: &&Commit| {
         ours.contains(&commit.author_email)
             && (ours.contains(&commit.committer_email) || signer.as_ref() == Some(&commit.committer_email))
@@ -62,6 +62,6 @@ pub(super) async fn count_foreign(changes: &Changes, thread: &Thread, commits: &
 
 /// A commit message that notifies nobody on the forge to which it is pushed.
 pub(super) fn unaddressed(changes: &Changes, thread: &Thread, message: &str) -> String {
-    let mirror = changes.mirror().filter(|_| thread.forge_repo().is_some());
+    let mirror = changes.mirror_of(thread);
     Audience::nobody(mirror.map(|mirror| mirror.forge.settings().kind).unwrap_or_default()).plain(message)
 }

@@ -36,6 +36,9 @@ pub(crate) struct Merge {
     /// The check of that head, if the repository has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) check: Option<CheckSummary>,
+    /// Whether it is GitLab's `!N`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_merge_request: bool,
 }
 
 /// The audit's record of a merge. One that was made has neither `outcome` nor `reason`.
@@ -83,17 +86,20 @@ impl Merge {
         lifecycle::audit(tx, task, AuditKind::Merge, lifecycle::GATEWAY, &detail)
     }
 
+    pub(crate) fn link(&self) -> String {
+        format!("{}{}", if self.is_merge_request { '!' } else { '#' }, self.pull)
+    }
+
     /// What people are told when the forge has not said how the merge came out.
     pub(crate) fn unknown_note(&self, why: &str) -> String {
         format!(
-            "Whether pull request #{} was merged is not known. {}. Look at the pull request.",
-            self.pull,
+            "Whether pull request {} was merged is not known. {}. Look at the pull request.", self.link(),
             why.trim_end_matches('.')
         )
     }
 
     pub(crate) fn proposal(&self, repo: &str) -> Proposal {
-        let Self { pull, head, base, style, check } = self;
+        let (Self { head, base, style, check, .. }, link) = (self, self.link());
         let (verb, how) = match style.unwrap_or_default() {
             MergeStyle::Squash => ("Squash-merge", ""),
             MergeStyle::Rebase => ("Rebase-merge", ""),
@@ -101,7 +107,7 @@ impl Merge {
             MergeStyle::FastForwardOnly => ("Merge", ", as a fast-forward"),
             MergeStyle::Merge | _ => ("Merge", ", with a merge commit"),
         };
-        let mut summary = format!("{verb} pull request {repo}#{pull} into {base}, at commit {head}{how}.");
+        let mut summary = format!("{verb} pull request {repo}{link} into {base}, at commit {head}{how}.");
         summary += match check.map(|check| check.head) {
             Some(HeadResult::Passed) => " Its check has passed.",
             Some(HeadResult::Failed) => " Its check has not passed.",
@@ -113,7 +119,7 @@ impl Merge {
 
 /// The merge stages of a task. Each call takes one step: the plan, the permission or the merge.
 pub(super) async fn merge(changes: &Changes, run: &Run, task: &Task, thread: &Thread) -> Result<()> {
-    let Some(mirror) = changes.mirror().filter(|_| task.next.wants_merge) else {
+    let Some(mirror) = Mirror::of_thread(&changes.store, thread).filter(|_| task.next.wants_merge) else {
         return complete(changes, run).await;
     };
     let Some(merge) = Merge::load(task)? else {
@@ -181,7 +187,7 @@ async fn plan(mirror: &Mirror, thread: &Thread) -> Result<Option<Merge>> {
     let Some(pull) = mirror.pull_head(thread).await?.filter(|pull| pull.open) else { return Ok(None) };
     let configured = configured_style(&mirror.store.config().repos, &repo.clone().into());
     let style = mirror.merge_style(&repo, configured).await?;
-    Ok(Some(Merge { pull: pull.number, head: pull.sha, base: pull.base, style: Some(style), check: None }))
+    Ok(Some(Merge { pull: pull.number, head: pull.sha, base: pull.base, style: Some(style), check: None, is_merge_request: !mirror.forge.kind().shares_numbers() }))
 }
 
 pub(crate) fn configured_style(repos: &[RepoSettings], repo: &Repository) -> Option<MergeStyle> {

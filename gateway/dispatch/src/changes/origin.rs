@@ -5,9 +5,13 @@ use std::path::Path;
 use hopgate_launchers::workspace::{GitError, Remote, Upstream};
 use hopgate_ledger::{RepoRef, Repository};
 use hopgate_tasks::text;
-use url::Url;
 
 use super::service::Changes;
+use crate::{
+    forge::{Address, Forges},
+    mirror::Mirror,
+    settings::ForgeSettings,
+};
 
 pub(crate) struct Origin {
     pub(crate) remote: Remote,
@@ -19,7 +23,7 @@ pub(crate) struct Origin {
 /// Who keeps the pull requests.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Host {
-    /// A repository of the configured forge.
+    /// A repository of a configured forge.
     Forge(RepoRef),
     /// GitHub, where the name is `HOST/owner/name`.
     GitHub,
@@ -38,10 +42,10 @@ impl Origin {
         let missing =
             || GitError::Unreachable("it has no remote named `origin` (see `git remote add`)".into());
         let upstream = Upstream::of(folder).await?.ok_or_else(missing)?;
-        let (forge, enterprise) =
-            (changes.mirror().map(|mirror| mirror.forge.url().clone()), std::env::var("GH_HOST").ok());
-        let (host, name) = match recognize(&upstream.written, forge.as_ref(), enterprise.as_deref()) {
-            (Host::Other, _) => recognize(&upstream.remote.url, forge.as_ref(), enterprise.as_deref()),
+        let (config, enterprise) = (changes.store.config(), std::env::var("GH_HOST").ok());
+        let forges = config.forges.settings();
+        let (host, name) = match recognize(&upstream.written, &forges, enterprise.as_deref()) {
+            (Host::Other, _) => recognize(&upstream.remote.url, &forges, enterprise.as_deref()),
             known => known,
         };
         let remote = match &host {
@@ -50,69 +54,44 @@ impl Origin {
         };
         Ok(Self { remote, host, name })
     }
+
+    /// Its name, if it is on a configured forge.
+    pub(crate) fn repo(&self) -> Option<&RepoRef> {
+        if let Host::Forge(repo) = &self.host { Some(repo) } else { None }
+    }
+
+    pub(crate) fn mirror(&self, changes: &Changes) -> Option<Mirror> {
+        changes.mirror_on(self.repo()?)
+    }
 }
 
 /// The remote of a forge repository, under the name that it has now.
 pub(super) async fn present_remote(changes: &Changes, repo: &RepoRef) -> Result<Remote, GitError> {
-    forge_remote(changes, &changes.required_mirror()?.present_name(repo).await).await
+    forge_remote(changes, &changes.required_mirror(repo)?.present_name(repo).await).await
 }
 
 /// The remote of a forge repository under this name, with the system account's token.
 pub(super) async fn forge_remote(changes: &Changes, repo: &RepoRef) -> Result<Remote, GitError> {
-    let client = changes.required_mirror()?.forge.system_account();
+    let client = changes.required_mirror(repo)?.forge.system_account();
     let token = client.git_token(repo).await.map_err(|error| GitError::Unreachable(error.to_string()))?;
     Ok(Remote::new(client.git_url(repo), Some(token)))
 }
 
-/// The repository at an address on the configured forge.
-pub(super) fn on_forge(changes: &Changes, address: &str) -> Option<RepoRef> {
-    repo_at(address, changes.mirror()?.forge.url())
-}
-
-fn repo_at(address: &str, forge: &Url) -> Option<RepoRef> {
-    match recognize(address, Some(forge), None).0 {
-        Host::Forge(repo) => Some(repo),
-        Host::GitHub | Host::Other => None,
-    }
-}
-
-/// The repository on the forge at this address that a local one was cloned from.
-pub(crate) async fn cloned_from(folder: &Path, forge: &Url) -> Option<RepoRef> {
+/// The repository on a configured forge that a local one was cloned from.
+pub(crate) async fn cloned_from(folder: &Path, forges: &Forges) -> Option<RepoRef> {
     let upstream = Upstream::of(folder).await.ok()??;
-    [upstream.written, upstream.remote.url].iter().find_map(|address| repo_at(address, forge))
+    [upstream.written, upstream.remote.url].iter().find_map(|address| forges.repo_at(address))
 }
 
-fn recognize(address: &str, forge: Option<&Url>, enterprise: Option<&str>) -> (Host, String) {
-    let url = match address.split_once(':') {
-        Some((_, rest)) if rest.starts_with("//") => Url::parse(address).ok(),
-        // The short form of SSH, `git@host:owner/name`.
-        Some((host, path)) if !host.contains('/') => Url::parse(&format!("ssh://{host}/{path}")).ok(),
-        _ => None,
-    };
-    let Some((url, host)) = url.as_ref().and_then(|url| Some((url, host_of(url)?))) else {
-        return (Host::Other, "a local folder".into());
-    };
-    let path = url.path().trim_matches('/').to_lowercase();
-    let path = path.strip_suffix(".git").unwrap_or(&path);
-    let is_repo = |path: &&str| path.split('/').count() == 2;
-    let on_forge =
-        forge.filter(|forge| host_of(forge).as_ref() == Some(&host)).and_then(|forge| match url.scheme() {
-            "http" | "https" if url.port() != forge.port() => None,
-            "http" | "https" => path.strip_prefix(&forge.path().trim_matches('/').to_lowercase()),
-            _ => Some(path),
-        });
-    let host = if matches!(&*host, "ssh.github.com" | "www.github.com") { "github.com" } else { &host };
+fn recognize(address: &str, forges: &[&ForgeSettings], enterprise: Option<&str>) -> (Host, String) {
+    let Some(address) = Address::parse(address) else { return (Host::Other, "a local folder".into()) };
+    let Address { host, path, .. } = &address;
     let is_github = host == "github.com" || enterprise.is_some_and(|own| own.eq_ignore_ascii_case(host));
-    match on_forge.map(|path| path.trim_start_matches('/')).filter(is_repo) {
-        Some(repo) => (Host::Forge(RepoRef::stored(repo)), repo.into()),
-        None if is_github && is_repo(&path) => (Host::GitHub, format!("{host}/{path}")),
+    match address.repo(forges) {
+        Some(repo) => (Host::Forge(repo.clone()), repo.to_string()),
+        None if is_github && path.split('/').count() == 2 => (Host::GitHub, format!("{host}/{path}")),
         None => (Host::Other, text::line(&format!("{host}/{path}"), 200)),
     }
-}
-
-fn host_of(url: &Url) -> Option<String> {
-    let host = url.host_str().filter(|host| !host.is_empty())?.to_lowercase();
-    Some(if host == "localhost" { "127.0.0.1".into() } else { host })
 }
 
 #[cfg(test)]
@@ -121,7 +100,8 @@ mod tests {
 
     #[test]
     fn an_origin_is_known_in_each_form_and_shown_without_its_password() {
-        let forge = Url::parse("https://git.example/gitea/").unwrap();
+        let forge =
+            ForgeSettings::new("https://git.example/gitea/".parse().unwrap(), "t".into(), "acme/audit");
         let widgets = || Host::Forge(RepoRef::stored("acme/widgets"));
         for (address, host, name) in [
             ("https://me:secret@Git.Example/gitea/Acme/Widgets.git/", widgets(), "acme/widgets"),
@@ -136,7 +116,7 @@ mod tests {
             ("file:///srv/git/widgets.git", Host::Other, "a local folder"),
         ] {
             assert_eq!(
-                recognize(address, Some(&forge), Some("code.corp.example")),
+                recognize(address, &[&forge], Some("code.corp.example")),
                 (host, name.into()),
                 "{address}"
             );

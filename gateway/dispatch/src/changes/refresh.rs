@@ -66,7 +66,7 @@ pub(crate) async fn refresh(
 ) -> Result<Refreshed, Failure> {
     let branch = branch(changes, &thread.id);
     // A fetch from the old name's new owner would look as if the branch had been deleted.
-    if let Some(mirror) = changes.mirror().filter(|_| thread.forge_repo().is_some()) {
+    if let Some(mirror) = changes.mirror_of(thread) {
         Box::pin(mirror.keep_up_with_rename(thread)).await;
     }
     match with_branch(changes, thread, catch_up(changes, &thread.id, follow)).await {
@@ -94,7 +94,7 @@ pub(super) async fn catch_up(
     }
 
     let mut source = Source::of(changes, &thread).await?;
-    let also = remote::own_pull(&thread).map(remote::pull_ref);
+    let also = remote::own_pull_ref(&thread);
     let ((), pull) =
         tokio::try_join!(source.fetch_with(changes, also.as_deref()), remote::pull_of(changes, &thread))?;
     let mut place = Place::of(&source.mirror, &thread, pull.clone()).await?;
@@ -159,8 +159,7 @@ pub(super) async fn catch_up(
         thread = rename(changes, &source, thread, Some(base.clone())).await?;
         place = Place::of(&source.mirror, &thread, None).await?;
         notes.push(format!(
-            "Pull request #{} {}, so this starts from {}.",
-            pull.item.number,
+            "Pull request {} {}, so this starts from {}.", pull.link(),
             if is_rejected { "was closed without a merge" } else { "is merged" },
             code(&base)
         ));

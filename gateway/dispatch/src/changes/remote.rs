@@ -1,5 +1,6 @@
 //! Where a thread's branch comes from, and where it goes.
 
+use hopgate_forge_mirror::ForgeKind;
 use std::{sync::Arc, time::Duration};
 
 use hopgate_forge_mirror::model::{HeadRepo, Pull};
@@ -32,8 +33,9 @@ impl Source {
         if !follows_origin(thread) {
             return Self::of_repo(changes, repo).await;
         }
-        let remote = Origin::of(changes, repo).await?.remote;
-        Ok(Self { mirror: mirror_of(changes, &remote), remote, name: None })
+        let origin = Origin::of(changes, repo).await?;
+        let (on_forge, remote) = (origin.repo().cloned(), origin.remote);
+        Ok(Self { mirror: mirror_of(changes, on_forge.as_ref(), &remote), remote, name: None })
     }
 
     pub(super) async fn of_repo(changes: &Changes, repo: &Repository) -> Result<Self, GitError> {
@@ -41,7 +43,7 @@ impl Source {
             Repository::Local(folder) => Remote::local(folder),
             Repository::Forge(repo) => forge_remote(changes, repo).await?,
         };
-        Ok(Self { mirror: mirror_of(changes, &remote), remote, name: repo.on_forge().cloned() })
+        Ok(Self { mirror: mirror_of(changes, repo.on_forge(), &remote), remote, name: repo.on_forge().cloned() })
     }
 
     /// Like [`Source::of_repo`], for work that does not begin with a fetch.
@@ -117,7 +119,7 @@ pub(super) struct Place {
 }
 
 impl Place {
-    /// `pull` is the thread's [`pull_of`], and the mirror has been fetched with its [`pull_ref`].
+    /// `pull` is the thread's [`pull_of`], and the mirror has been fetched with its [`own_pull_ref`].
     pub(super) async fn of(mirror: &Mirror, thread: &Thread, pull: Option<Pull>) -> Result<Self, GitError> {
         let repo = repository_of(thread)?;
         let name = pushed_name(mirror, thread).await?;
@@ -127,7 +129,7 @@ impl Place {
             target: name.clone().map(|branch| Destination { repo: repo.clone(), branch }),
         };
         let Some(pull) = &place.pull else { return Ok(place) };
-        let head = pull_ref(pull.item.number);
+        let head = pull_ref(thread, pull.item.number);
         if !pull.is_open() {
             if mirror.tip(&name.unwrap_or_default()).await?.is_none() {
                 place.tracked = Some(head);
@@ -136,7 +138,7 @@ impl Place {
             let fork = match &pull.head_repo {
                 HeadRepo::Fork(fork) => fork.clone(),
                 // No repository has the empty name, so a push to a deleted fork fails.
-                HeadRepo::Same | HeadRepo::DeletedFork => RepoRef::stored(""),
+                HeadRepo::Same | HeadRepo::DeletedFork => RepoRef::stored_on(thread.forge.clone(), ""),
             };
             // Gitea moves this ref a moment after a push to the fork. Until then it would look like a force-push.
             let is_current = mirror.resolve(&head).await?.as_deref() == Some(pull.head.sha.as_str());
@@ -162,13 +164,18 @@ pub(super) fn own_pull(thread: &Thread) -> Option<u64> {
     thread.item().filter(|item| item.is_pull() && thread.branch.is_none()).map(|item| item.number)
 }
 
-pub(super) fn pull_ref(number: u64) -> String {
-    format!("refs/pull/{number}/head")
+/// The ref that holds the head of that pull request.
+pub(super) fn own_pull_ref(thread: &Thread) -> Option<String> {
+    own_pull(thread).map(|number| pull_ref(thread, number))
+}
+
+fn pull_ref(thread: &Thread, number: u64) -> String {
+    if thread.is_numbered_apart() { ForgeKind::GitLab } else { ForgeKind::default() }.pull_ref(number)
 }
 
 /// The pull request that the thread is on, or else the last that was opened for it.
 pub(super) async fn pull_of(changes: &Changes, thread: &Thread) -> Result<Option<Pull>, GitError> {
-    let (Some(mirror), Some(repo)) = (changes.mirror(), thread.forge_repo()) else { return Ok(None) };
+    let (Some(mirror), Some(repo)) = (changes.mirror_of(thread), thread.forge_repo()) else { return Ok(None) };
     let id = thread.id.clone();
     let number = match own_pull(thread) {
         Some(number) => Some(number),
@@ -201,7 +208,7 @@ pub(crate) fn is_local(thread: &Thread) -> bool {
 ///
 /// The forge is asked, since the ledger learns of that only from a webhook, a poll or a comment.
 pub(crate) async fn require_same_repo(changes: &Changes, thread: &Thread) -> Result<(), GitError> {
-    let Some(mirror) = changes.mirror().filter(|_| thread.issue_repository() == thread.forge_repo()) else {
+    let Some(mirror) = changes.mirror_of(thread).filter(|_| thread.issue_repository() == thread.forge_repo()) else {
         return Ok(());
     };
     match mirror.has_lost_repo(thread).await {
@@ -218,14 +225,16 @@ pub(super) fn is_redirect(error: &GitError) -> bool {
     ["301", "302", "307", "308"].iter().any(|status| error.to_string().contains(&format!("error: {status}")))
 }
 
-fn mirror_of(changes: &Changes, remote: &Remote) -> Mirror {
-    Mirror::at(changes.data_dir.join("mirrors").join(text::digest([&remote.url])))
+/// Two forges may be one server, seen by accounts with different rights.
+fn mirror_of(changes: &Changes, repo: Option<&RepoRef>, remote: &Remote) -> Mirror {
+    let name = repo.map_or_else(|| remote.url.clone(), |repo| repo.forge().qualify(&remote.url));
+    Mirror::at(changes.data_dir.join("mirrors").join(text::digest([&name])))
 }
 
 /// Whether a branch's name says that it is the gateway's own.
 pub(super) fn is_own(name: &str) -> bool {
     name.starts_with(PREFIX)
-        || ["issue-", "thread-"].iter().any(|kind| name.starts_with(&format!("{FLAT_PREFIX}{kind}")))
+        || ["issue-", "mr-", "thread-"].iter().any(|kind| name.starts_with(&format!("{FLAT_PREFIX}{kind}")))
 }
 
 /// What a thread's branch is pushed as, unless it is a pull request's head. `None` until the thread has its issue.
@@ -242,7 +251,7 @@ pub(super) fn short_name(thread: &Thread) -> Option<String> {
         // The end of an id is its random part.
         return Some(format!("thread-{}", thread.id.rsplit('-').next().unwrap_or_default()));
     }
-    Some(format!("issue-{}", thread.item()?.number))
+    Some(format!("{}-{}", if thread.is_numbered_apart() { "mr" } else { "issue" }, thread.item()?.number))
 }
 
 /// Git cannot have both a branch `hopgate` and one below `hopgate/`.

@@ -1,12 +1,13 @@
 //! What the work on all threads' branches shares, and where branches and checkouts are on disk.
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
-    sync::{Arc, Weak},
+    sync::{Arc, Mutex, Weak},
     time::Instant,
 };
 
-use arc_swap::ArcSwapOption;
+use hopgate_forge_mirror::{ForgeName, RepoRef};
 use hopgate_launchers::{
     Sandbox,
     workspace::{Author, Branch, Checkout, GitError},
@@ -26,7 +27,7 @@ pub(crate) struct Changes {
     pub(crate) node: Arc<Node>,
     pub(crate) outbox: Arc<Outbox>,
     pub(super) locks: BranchLocks,
-    pub(super) signer: ArcSwapOption<Signer>,
+    pub(super) signers: Mutex<HashMap<ForgeName, Signer>>,
 }
 
 /// The forge account that is to hold the signing key's public half, as it was last fetched.
@@ -45,17 +46,22 @@ impl Changes {
             node,
             outbox,
             locks: BranchLocks::default(),
-            signer: ArcSwapOption::empty(),
+            signers: Mutex::default(),
         }
     }
 
-    /// The mirror of the forge that is configured now.
-    pub(crate) fn mirror(&self) -> Option<Mirror> {
-        Mirror::current(&self.store)
+    /// The mirror of a repository's forge, if that is configured now.
+    pub(crate) fn mirror_on(&self, repo: &RepoRef) -> Option<Mirror> {
+        Mirror::on(&self.store, repo.forge())
     }
 
-    pub(super) fn required_mirror(&self) -> Result<Mirror, GitError> {
-        self.mirror().ok_or_else(|| GitError::Unreachable("no forge is configured".into()))
+    /// The same for the repository that a thread works on.
+    pub(crate) fn mirror_of(&self, thread: &Thread) -> Option<Mirror> {
+        self.mirror_on(&thread.forge_repo()?)
+    }
+
+    pub(super) fn required_mirror(&self, repo: &RepoRef) -> Result<Mirror, GitError> {
+        Mirror::of_repo(&self.store, repo).map_err(failed)
     }
 
     /// A task and its thread, as they are now.

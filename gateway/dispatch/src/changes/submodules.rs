@@ -1,6 +1,6 @@
 //! Decides which submodules a caller gets, and fetches them.
 //!
-//! Invariant: `.gitmodules` only names a repository. The gateway fetches it from the configured forge, and only if
+//! Invariant: `.gitmodules` only names a repository. The gateway fetches it from a configured forge, and only if
 //! the caller could have asked for that repository by name. No other address in that file is ever contacted.
 
 use std::{
@@ -14,16 +14,17 @@ use hopgate_launchers::{
     Failure,
     workspace::{Checkout, GitError, Remote, Submodule},
 };
-use hopgate_ledger::{Caller, Repository};
-use hopgate_tasks::{request::repo_name, rights};
+use hopgate_ledger::{Caller, RepoRef, Repository};
+use hopgate_tasks::rights;
 
 use super::{
-    origin::{self, Host, Origin},
+    origin::{Host, Origin},
     remote::Source,
     revision::Revision,
     service::{Changes, checkout},
     stage::listed,
 };
+use crate::forge::Address;
 
 const MOST: usize = 100;
 const DEEPEST: usize = 5;
@@ -153,12 +154,16 @@ async fn locate(changes: &Changes, outer: &Repository, submodule: &Submodule) ->
             }
         }
     };
-    let name = if url.starts_with("../") || url.starts_with("./") {
-        resolve(outer.as_ref().map_or("", |repo| repo.path()), url)?
+    let config = changes.store.config();
+    let forge = outer.as_ref().map(|repo| repo.forge().clone()).unwrap_or_default();
+    let repo = if url.starts_with("../") || url.starts_with("./") {
+        RepoRef::new(forge, &resolve(outer.as_ref().map_or("", |repo| repo.path()), url)?).ok()?
     } else {
-        origin::on_forge(changes, url)?.to_string()
+        // Of two forges on one server, the outer repository's is meant.
+        let own = config.forges.get(&forge).and_then(|own| Address::parse(url)?.repo(&[own.settings()]));
+        own.or_else(|| config.forges.repo_at(url))?
     };
-    repo_name(&name).ok().filter(|repo| !repo.is_local())
+    config.forges.of_repo(&repo).is_ok().then_some(repo.into())
 }
 
 /// A relative address, from `owner/name`.
@@ -192,7 +197,11 @@ async fn permit(
     must_be_public: bool,
 ) -> Result<(), String> {
     rights::require_repo(caller, repo).map_err(|refusal| refusal.to_string())?;
-    let (Some(mirror), Some(repo)) = (changes.mirror(), repo.on_forge()) else { return Ok(()) };
+    let (Some(mirror), Some(repo)) =
+        (repo.on_forge().and_then(|repo| changes.mirror_on(repo)), repo.on_forge())
+    else {
+        return Ok(());
+    };
     mirror.locate(repo, None).await.map_err(|refusal| refusal.to_string())?;
     if !must_be_public {
         return Ok(());

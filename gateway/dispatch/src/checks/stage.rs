@@ -178,7 +178,7 @@ impl Due<'_> {
         if run.cancel.is_cancelled() {
             return changes::advance(changes, run, lifecycle::abandon).await;
         }
-        let is_on_forge = changes.mirror().is_some() && thread.forge_repo().is_some();
+        let is_on_forge = changes.mirror_of(thread).is_some();
         let stored = changes::advance(changes, run, move |rules, tx, task| {
             let record = checked.store(rules, tx, task)?;
             changes::report(rules, tx, task, &verdict(&record))?;
@@ -191,7 +191,7 @@ impl Due<'_> {
     }
 
     async fn head(&self) -> Result<Option<String>, String> {
-        match self.changes.mirror().filter(|_| self.task.next.wants_merge) {
+        match self.changes.mirror_of(self.thread).filter(|_| self.task.next.wants_merge) {
             Some(mirror) => {
                 let pull = mirror.pull_head(self.thread).await.map_err(|error| error.to_string())?;
                 Ok(pull.filter(|pull| pull.open).map(|pull| pull.sha.to_string()))

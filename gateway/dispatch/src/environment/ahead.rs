@@ -24,13 +24,14 @@ pub(crate) fn pushed(environments: &Environments, repo: RepoRef) {
     environments.push_arrived.notify_one();
 }
 
-/// Follows whichever forge is configured, until shutdown.
+/// Follows whichever forges are configured, until shutdown.
 pub(crate) async fn keep_ready(environments: Arc<Environments>) {
     let (environments, mut reloads) = (&environments, environments.store().reloads());
     loop {
-        let interval = environments.config().forge.as_ref().map(|forge| forge.poll_interval());
+        let config = environments.config();
+        let interval = config.forges.iter().map(|forge| forge.poll_interval()).filter(|it| !it.is_zero()).min();
         let is_poll = tokio::select! {
-            () = tokio::time::sleep(interval.filter(|it| !it.is_zero()).unwrap_or(Duration::MAX)) => true,
+            () = tokio::time::sleep(interval.unwrap_or(Duration::MAX)) => true,
             () = environments.push_arrived.notified() => false,
             Ok(()) = reloads.changed() => continue,
         };
@@ -38,7 +39,8 @@ pub(crate) async fn keep_ready(environments: Arc<Environments>) {
         for record in environments.list().await.unwrap_or_default() {
             if let (None, Repository::Forge(repo)) = (record.thread, Repository::stored(&record.repo)) {
                 keys.insert(record.key);
-                repos.extend(is_poll.then_some(repo));
+                let is_polled = config.forges.get(repo.forge()).is_some_and(|it| !it.poll_interval().is_zero());
+                repos.extend((is_poll && is_polled).then_some(repo));
             }
         }
         if repos.is_empty() || !may_build(environments).await {
@@ -68,7 +70,8 @@ async fn prepare(
     repo: &Repository,
     known: &BTreeSet<String>,
 ) -> Result<(), Failure> {
-    let Some(caller) = environments.config().forge.as_ref().map(|forge| forge.caller().clone()) else {
+    let config = environments.config();
+    let Some(caller) = repo.on_forge().and_then(|repo| config.forges.get(repo.forge())).map(|forge| forge.caller().clone()) else {
         return Ok(());
     };
     let default = Source::fetch(&environments.changes, repo, caller).await?;

@@ -2,6 +2,7 @@
 //!
 //! A reload makes a new [`Connection`], so nothing that was cached under the old settings outlives them.
 
+use hopgate_forge_mirror::{ForgeKind, ForgeName, ItemRef};
 use std::{sync::Arc, time::Duration};
 
 use hopgate_forge_mirror::{Forge, model::Repo};
@@ -29,12 +30,35 @@ impl Connection {
         });
         settings.agent_tokens = tokens.collect();
         let client = hopgate_forge_mirror::connect(&settings.access())
-            .map_err(|error| StartError::Settings(format!("`forge.url` cannot be used: {error}")))?;
+            .map_err(|error| StartError::Settings(format!("`[{}]` cannot be used: {error}", settings.name.table())))?;
         Ok(Self { settings, client, roster: RosterCache::new(), repos: RepoCache::new() })
     }
 
     pub(crate) fn settings(&self) -> &ForgeSettings {
         &self.settings
+    }
+
+    pub(crate) fn name(&self) -> &ForgeName {
+        &self.settings.name
+    }
+
+    pub(crate) fn kind(&self) -> ForgeKind {
+        self.settings.kind
+    }
+
+    /// How a text in its repository links to the pull request with this number.
+    pub(crate) fn pull_link(&self, number: u64) -> String {
+        format!("{}{number}", self.kind().pull_sign())
+    }
+
+    /// How a text in its repository links to an issue or a pull request.
+    pub(crate) fn link(&self, item: &ItemRef) -> String {
+        if item.is_pull() { self.pull_link(item.number) } else { format!("#{}", item.number) }
+    }
+
+    /// That link after its repository.
+    pub(crate) fn reference(&self, item: &ItemRef) -> String {
+        format!("{}{}", item.repo, self.link(item))
     }
 
     pub(crate) fn url(&self) -> &Url {

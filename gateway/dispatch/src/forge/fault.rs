@@ -1,5 +1,6 @@
 //! Why work with the forge failed, and what becomes of the outbox entry or the call behind it.
 
+use crate::settings::ForgeSettings;
 use std::{fmt::Display, time::Duration};
 
 use hopgate_forge_mirror::ForgeError;
@@ -15,9 +16,9 @@ const CALLER_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Fault {
-    #[error("{0}. {remedy}", remedy = .0.remedy())]
+    #[error("{0}")]
     Forge(#[from] ForgeError),
-    #[error("the forge did not answer in time. Check that Gitea runs and that `forge.url` is right.")]
+    #[error("the forge did not answer in time")]
     Slow,
     #[error("{ISSUE_DELETED}. `hopgate outbox retry` opens a new one for its thread.")]
     IssueDeleted,
@@ -42,6 +43,17 @@ pub(crate) const ISSUE_DELETED: &str = "the issue was deleted";
 pub(crate) type Fallible<T> = Result<T, Fault>;
 
 impl Fault {
+    /// The message, with the remedy for the forge that it came from.
+    pub(crate) fn explain(&self, forge: &ForgeSettings) -> String {
+        let slow = ForgeError::Busy { status: 408, retry_after: None };
+        let cause = match self {
+            Self::Forge(error) => error,
+            Self::Slow => &slow,
+            Self::IssueDeleted | Self::RepoReplaced | Self::Extra { .. } | Self::Local(_) => return self.to_string(),
+        };
+        format!("{self}. {}", cause.remedy_on(forge.kind, &forge.name))
+    }
+
     pub(crate) fn is_temporary(&self) -> bool {
         match self {
             Self::Forge(error) => error.is_temporary(),
@@ -67,8 +79,8 @@ impl Fault {
     }
 
     /// For the outbox. `place` is the issue or repository that the entry is about.
-    pub(crate) fn undelivered(self, place: impl Display, entry: &OutboxEntry) -> Undelivered {
-        let message = format!("{place}: {self}");
+    pub(crate) fn undelivered(self, forge: &ForgeSettings, place: impl Display, entry: &OutboxEntry) -> Undelivered {
+        let message = format!("{place}: {}", self.explain(forge));
         // Giving up would let later entries overtake this one once the cause is fixed.
         let may_be_fixed = hopgate_ledger::now() - entry.at < millis(RETRY_WINDOW)
             && matches!(&self, Self::Forge(error) if !matches!(error, ForgeError::Refused { .. }));
@@ -84,13 +96,13 @@ impl Fault {
     }
 
     /// For a caller. `place` is the issue or repository that it asked about.
-    pub(crate) fn for_caller(self, place: impl Display) -> Error {
+    pub(crate) fn for_caller(self, forge: &ForgeSettings, place: impl Display) -> Error {
         if let Self::Local(error) = self {
             error
         } else if self.is_temporary() {
-            Error::Unavailable(format!("{place}: {self}"))
+            Error::Unavailable(format!("{place}: {}", self.explain(forge)))
         } else {
-            Error::Invalid(format!("{place}: {self}"))
+            Error::Invalid(format!("{place}: {}", self.explain(forge)))
         }
     }
 }

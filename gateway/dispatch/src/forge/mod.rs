@@ -1,10 +1,12 @@
-//! The connection to the configured forge: its client, who is who there, and which repositories are watched.
+//! The connection to each configured forge: its client, who is who there, and which repositories are watched.
 //!
 //! Nothing here reads or writes the ledger. What is said and posted on the forge is in [`crate::mirror`].
 
+mod addresses;
 mod connection;
 mod doctor;
 mod fault;
+mod forges;
 mod probe;
 mod repo_cache;
 mod roster;
@@ -13,7 +15,7 @@ mod trigger_doctor;
 mod watches;
 
 pub(crate) use self::{
-    connection::Connection,
+    addresses::Address, connection::Connection, forges::Forges,
     fault::{Fallible, Fault, ISSUE_DELETED, lacks_access, promptly},
     probe::{answer_probe, is_probe},
     roster::{Roster, Speaker},

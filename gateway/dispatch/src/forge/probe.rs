@@ -99,6 +99,6 @@ pub(super) async fn listen_for_probes(
             }
         }
     };
-    let serving = axum::serve(listener, Router::new().route("/forge/webhook", post(receive)));
+    let serving = axum::serve(listener, Router::new().route(&forge.settings().webhook_path(), post(receive)));
     Some(AbortOnDropHandle::new(tokio::spawn(async { drop(serving.await) })))
 }

@@ -54,7 +54,7 @@ pub async fn check_forge_triggers(
 /// Besides those of the mirror.
 fn events_for(kind: TriggerKind) -> &'static [&'static str] {
     match kind {
-        TriggerKind::CheckFailed => &["status", "workflow_job"],
+        TriggerKind::CheckFailed => &["status", "workflow_job", "action_run_failure"],
         TriggerKind::Conflict => &["push"],
         TriggerKind::PullOpened | TriggerKind::PullUpdated => &["pull_request_sync"],
         TriggerKind::Label => &["issue_label", "pull_request_label"],

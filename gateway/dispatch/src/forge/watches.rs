@@ -21,7 +21,7 @@ impl Connection {
             return Ok(Some((watch.clone(), repo.name.clone())));
         }
         for watch in self.settings().watched().filter(|watch| !is_pattern(watch)) {
-            let configured = RepoRef::stored(watch);
+            let configured = self.settings().repo(watch);
             match self.repo(&configured).await {
                 Ok(renamed) if renamed.id == repo.id => return Ok(Some((watch.clone(), configured))),
                 Err(fault) if fault.is_temporary() => return Err(fault),
@@ -38,8 +38,8 @@ impl Connection {
             return Ok(Some((pattern.clone(), repo.clone())));
         }
         for pattern in patterns() {
-            let (owner, _) = pattern.split_once('/').unwrap_or_default();
-            let configured = RepoRef::stored(&format!("{owner}/{}", repo.name()));
+            let (owner, _) = pattern.rsplit_once('/').unwrap_or_default();
+            let configured = self.settings().repo(&format!("{owner}/{}", repo.name()));
             if !rights::matches(pattern, configured.path()) {
                 continue;
             }
@@ -56,8 +56,8 @@ impl Connection {
 
     /// The repositories that an entry of the config covers, each with its name as that entry has it.
     pub(crate) async fn covered_by(&self, watch: &str) -> Fallible<Vec<(RepoRef, Repo)>> {
-        let Some((owner, _)) = watch.split_once('/').filter(|_| is_pattern(watch)) else {
-            let name = RepoRef::stored(watch);
+        let Some((owner, _)) = watch.rsplit_once('/').filter(|_| is_pattern(watch)) else {
+            let name = self.settings().repo(watch);
             let repo = self.repo(&name).await?;
             return Ok(vec![(name, repo)]);
         };

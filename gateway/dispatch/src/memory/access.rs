@@ -61,9 +61,10 @@ impl<'a> Access<'a> {
 
     /// Has a local clone share the notes of the repository on the forge that it was cloned from.
     pub(super) async fn following_clone(mut self, caller: &Caller, repo: Option<&Repository>) -> Self {
-        if let (Some(forge), Some(local @ Repository::Local(folder))) = (&self.config.forge, repo)
+        if let Some(local @ Repository::Local(folder)) = repo
+            && !self.config.forges.is_empty()
             && self.own == repo_scope(local)
-            && let Some(origin) = cloned_from(folder, forge.url()).await.map(Repository::from)
+            && let Some(origin) = cloned_from(folder, &self.config.forges).await.map(Repository::from)
             && rights::require_repo(caller, &origin).is_ok()
         {
             self.former = Some(std::mem::replace(&mut self.own, repo_scope(&origin)));

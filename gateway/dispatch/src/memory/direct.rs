@@ -68,13 +68,16 @@ impl MemoryScope {
 /// What a deleted one has left can still be read and forgotten. While the forge is away, the name is trusted.
 pub(super) async fn require_known(memory: &Memory, repo: Option<&Repository>, adds: bool) -> Result<()> {
     let config = memory.store.config();
-    let (Some(forge), Some(repo @ Repository::Forge(name))) = (&config.forge, repo) else { return Ok(()) };
+    let Some(repo @ Repository::Forge(name)) = repo else { return Ok(()) };
+    if config.forges.is_empty() && name.forge().is_default() && !name.is_nested() {
+        return Ok(());
+    }
     let scope = repo_scope(repo);
     let is_used = move |tx: &Tx| Ok(tx.count_notes(&scope)? > 0 || tx.count_facts(&scope)? > 0);
     if !adds && memory.store.read(is_used).await? {
         return Ok(());
     }
-    match forge.repo(name).await {
+    match config.forges.of_repo(name)?.repo(name).await {
         Err(Fault::Forge(ForgeError::NotFound)) => Err(Error::Invalid(format!(
             "the forge has no repository `{name}`; check the name, and that the system account may see it"
         ))),

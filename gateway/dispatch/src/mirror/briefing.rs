@@ -3,6 +3,7 @@
 //! Invariant: a stranger's comment never reaches an agent, and a stranger's issue only as quoted data.
 //! If the forge does not answer, the turn goes on with what the ledger has.
 
+use super::said::Part;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -38,7 +39,7 @@ pub(crate) async fn brief(store: &Store, task: &Task, thread: &Thread, cold: boo
         && let Ok(pull) = store.read_retrying(move |tx| load_thread(tx, &id)).await
     {
         parts.extend(
-            pull.issue.map(|number| format!("The request was made on this thread's pull request #{number}.")),
+            pull.link().map(|link| format!("The request was made on this thread's pull request {link}.")),
         );
         parts.push(describe(store, &pull, cold, "That is").await);
     }
@@ -60,7 +61,7 @@ pub(crate) async fn brief(store: &Store, task: &Task, thread: &Thread, cold: boo
 
 /// One issue or pull request. `lead` goes before its name.
 async fn describe(store: &Store, thread: &Thread, cold: bool, lead: &str) -> String {
-    let (Some(mirror), Some(item)) = (Mirror::current(store), thread.item()) else { return String::new() };
+    let (Some(mirror), Some(item)) = (Mirror::of_thread(store, thread), thread.item()) else { return String::new() };
     let budget = store.config().rules.limits.briefing_size / 4;
     let mut parts = Vec::new();
     let fetched = promptly(async {
@@ -94,7 +95,7 @@ async fn describe(store: &Store, thread: &Thread, cold: bool, lead: &str) -> Str
     }
     if cold && let Ok(Some(opening)) = opening(store, thread).await {
         let kind = if item.is_pull() { "pull request" } else { "issue" };
-        let name = format!("{lead} the {kind} #{}", item.number);
+        let name = format!("{lead} the {kind} {}", mirror.forge.link(&item));
         parts.insert(0, introduce(&name, &opening, thread.untrusted, budget));
     }
     parts.retain(|part| !part.is_empty());
@@ -144,7 +145,7 @@ pub(super) struct Fetched {
 pub(super) async fn fetch(forge: &Connection, roster: &Roster, issue: &Issue) -> Fallible<Vec<Fetched>> {
     let (client, mut found) = (forge.client(), Vec::new());
     for comment in client.comments(&issue.item).await? {
-        let said = Said::comment(roster.speaker(&comment.user, &comment.body), &comment);
+        let said = Said::comment(forge.name(),roster.speaker(&comment.user, &comment.body), &comment);
         // The ledger has the gateway's own comments in better shape.
         if said.speaker != Speaker::Gateway {
             found.push(Fetched {
@@ -157,10 +158,10 @@ pub(super) async fn fetch(forge: &Connection, roster: &Roster, issue: &Issue) ->
     }
     for review in client.reviews(&issue.item).await? {
         let (said, written) =
-            (Said::review(roster.speaker(&review.user, &review.body), &review), review.created_at);
+            (Said::review(forge.name(),roster.speaker(&review.user, &review.body), &review), review.created_at);
         found.push(Fetched { said, author: review.user, written, changed: written });
         for line in review.lines {
-            let said = Said::of(Kind::Review, roster.speaker(&line.user, &line.body), (&line).into());
+            let said = Said::of(Kind::Review, roster.speaker(&line.user, &line.body), Part::of_line(forge.name(), &line));
             found.push(Fetched {
                 said,
                 author: line.user,
@@ -182,13 +183,13 @@ pub(super) async fn remarks(mirror: &Mirror, roster: &Roster, issue: &Issue) -> 
         Ok((copies, tx.watches()?))
     });
     let (copies, mut watches) = read.await?;
-    watches.retain(|watch| rights::matches(&watch.name, issue.item.repo.path()));
+    watches.retain(|watch| rights::matches_repo(&watch.name, &issue.item.repo.to_string()));
     let remarks =
         found.into_iter().zip(copies).filter_map(|(Fetched { mut said, author, written, changed }, copy)| {
             let (is_processed, part) = (copy.is_some(), said.parts.first_mut()?);
             let is_pending_summons = said.speaker.name().is_some()
                 && watches.iter().any(|watch| written.timestamp_millis() >= watch.since)
-                && !summonses_in(&config, &part.text, said.speaker.agent()).is_empty();
+                && !summonses_in(&config, &mirror.forge, &part.text, said.speaker.agent()).is_empty();
             part.text = copy.unwrap_or_else(|| Marker::strip(&part.text).to_owned());
             let doubt =
                 if changed > written && !is_processed { ", or somebody who edited it later," } else { "" };

@@ -41,7 +41,7 @@ pub(super) fn add(check: Option<&CheckText>, title: &str, body: &str) -> (String
     let (open, prefix) = if *has_failed && !is_draft { (OPEN_DRAFT, DRAFT) } else { (OPEN, "") };
     let first = if *has_failed { "**This is a draft.** " } else { "" };
     let text = format!(
-        "{open}{first}{words}\n\nThe logs are attached to hopgate's comment on that commit. Nothing below this line \
+        "{open}{first}{words}\n\nThe logs are with hopgate's comment on that commit. Nothing below this line \
          is a result of hopgate's.\n\n---\n{CLOSE}\n\n{}",
         Marker::strip(body)
     );

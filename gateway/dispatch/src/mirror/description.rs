@@ -70,7 +70,7 @@ fn source(thread: &Thread, text: &str) -> String {
 /// The line that ties a pull request to its thread's issue, if that is in the same repository.
 pub(super) fn link(thread: &Thread) -> String {
     match thread.item().filter(|item| thread.forge_repo().as_ref() == Some(&item.repo)) {
-        Some(item) if item.is_pull() => format!("Follows #{}\n\n", item.number),
+        Some(item) if item.is_pull() => format!("Follows {}\n\n", thread.link().unwrap_or_default()),
         Some(item) => format!("Closes #{}\n\n", item.number),
         None => String::new(),
     }

@@ -35,7 +35,7 @@ impl Mirror {
         configured: Option<MergeStyle>,
     ) -> Result<MergeStyle> {
         let found = promptly(self.forge.repo_now(repo)).await;
-        let allowed = found.map_err(|fault| fault.for_caller(repo))?.merge_styles;
+        let allowed = found.map_err(|fault| fault.for_caller(self.forge.settings(),repo))?.merge_styles;
         let names = Vec::from_iter(allowed.iter().map(|style| style.name())).join(", ");
         match (configured, allowed.first()) {
             (_, None) => {
@@ -58,27 +58,28 @@ impl Mirror {
         base: &str,
         style: MergeStyle,
     ) -> MergeReport {
+        let (link, forge) = (self.forge.pull_link(number), self.forge.settings());
         let outcome = match self.pull_in(thread, number).await {
             Ok(Some(pull)) => self.merge_pull(&pull, head, base, style).await,
             Ok(None) => Ok(MergeOutcome::Refused("the thread has no pull request".into())),
             Err(fault) => {
-                return MergeReport::Unknown(format!("Pull request #{number} cannot be read: {fault}"));
+                return MergeReport::Unknown(format!("Pull request {link} cannot be read: {}", fault.explain(forge)));
             }
         };
         match outcome {
-            Ok(MergeOutcome::Merged) => MergeReport::Merged(format!("Pull request #{number} is merged.")),
+            Ok(MergeOutcome::Merged) => MergeReport::Merged(format!("Pull request {link} is merged.")),
             Ok(MergeOutcome::Queued) => {
-                MergeReport::Queued(format!("Pull request #{number} is in the forge's merge queue."))
+                MergeReport::Queued(format!("Pull request {link} is in the forge's merge queue."))
             }
             Ok(MergeOutcome::Refused(why)) => MergeReport::Refused(format!("The merge was refused: {why}.")),
             Ok(MergeOutcome::Unknown | _) => MergeReport::Unknown(format!(
-                "The forge's answer to the merge of pull request #{number} was lost."
+                "The forge's answer to the merge of pull request {link} was lost."
             )),
             // An earlier request may still be running inside the forge.
             Err(fault) if fault.is_temporary() => {
-                MergeReport::Unknown(format!("The merge was interrupted: {fault}"))
+                MergeReport::Unknown(format!("The merge was interrupted: {}", fault.explain(forge)))
             }
-            Err(fault) => MergeReport::Refused(format!("The merge failed: {fault}")),
+            Err(fault) => MergeReport::Refused(format!("The merge failed: {}", fault.explain(forge))),
         }
     }
 
@@ -110,7 +111,7 @@ impl Mirror {
         if title != pull.title && pull.head.sha == *head {
             client.edit_pull(&pull.item, &title, &pull.body).await?;
         }
-        let title = format!("{} (#{})", defuse_closing_words(&title), pull.item.number);
+        let title = format!("{} ({})", defuse_closing_words(&title), pull.link());
         let title = Audience::nobody(self.forge.settings().kind).plain(&title);
         Ok(client.merge(&pull.item, head, style, &title).await?)
     }

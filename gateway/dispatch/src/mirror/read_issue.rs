@@ -23,7 +23,7 @@ pub(super) struct Arguments {
 pub(super) async fn read(turn: &LiveTurn, mirror: &Mirror, arguments: Arguments) -> Fallible<String> {
     let id = turn.task.thread.clone();
     let thread = mirror.store.read(move |tx| load_thread(tx, &id)).await?;
-    let repo = permitted_repo(turn, mirror, &thread, arguments.repo.as_deref()).await?;
+    let (repo, mirror) = &permitted_repo(turn, mirror, &thread, arguments.repo.as_deref()).await?;
     let issue = mirror.forge.client().issue(&repo.item(ItemKind::Issue, arguments.number)).await?;
     let (roster, budget) = (mirror.forge.roster().await?, mirror.store.config().rules.limits.briefing_size);
 
@@ -44,7 +44,7 @@ pub(super) async fn read(turn: &LiveTurn, mirror: &Mirror, arguments: Arguments)
     let body = Marker::strip(&issue.body).to_owned();
     let opening = copy.unwrap_or_else(|| Opening::new(&issue.user.login, issue.title.clone(), body, false));
     let kind = if issue.is_pull() { "Pull request" } else { "Issue" };
-    let name = format!("{kind} {} ({})", issue.item, format!("{:?}", issue.state).to_lowercase());
+    let name = format!("{kind} {} ({})", issue.reference(), format!("{:?}", issue.state).to_lowercase());
     let remarks = briefing::remarks(mirror, &roster, &issue).await?;
     let unrecorded = Vec::from_iter(remarks.iter().filter(|remark| !remark.is_processed || said.is_empty()));
     let mut parts = vec![
@@ -55,22 +55,22 @@ pub(super) async fn read(turn: &LiveTurn, mirror: &Mirror, arguments: Arguments)
     Ok(parts.join("\n"))
 }
 
-async fn permitted_repo(
-    turn: &LiveTurn,
-    mirror: &Mirror,
+/// `own` is the mirror of the thread's forge, and the one that is returned that of the repository's.
+async fn permitted_repo(turn: &LiveTurn, own: &Mirror,
     thread: &Thread,
     named: Option<&str>,
-) -> Fallible<RepoRef> {
+) -> Fallible<(RepoRef, Mirror)> {
     let named =
         named.filter(|name| !name.trim().is_empty()).map(repo_name).transpose()?.or(thread.repository());
     let Some(repo) = named.as_ref().and_then(|named| named.on_forge()) else {
         return Err(Error::Invalid("name a repository of the forge as `repo`".into()).into());
     };
     rights::require_repo(&turn.task.terms.caller, &repo.clone().into())?;
+    let mirror = Mirror::of_repo(&own.store, repo)?;
     mirror.locate(repo, None).await?;
     if thread.forge_repo().as_ref() != Some(repo) && mirror.forge.repo_now(repo).await?.private {
         let is_shown = match thread.forge_repo() {
-            Some(own) => !mirror.forge.repo_now(&own).await?.private,
+            Some(here) => !own.forge.repo_now(&here).await?.private,
             None => false,
         };
         if is_shown || turn.task.terms.untrusted {
@@ -80,5 +80,5 @@ async fn permitted_repo(
             .into());
         }
     }
-    Ok(repo.clone())
+    Ok((repo.clone(), mirror))
 }

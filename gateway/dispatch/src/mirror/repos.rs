@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use chrono::TimeDelta;
-use hopgate_ledger::{ItemKind, Place, RepoId, RepoRef, Repository, Thread};
+use hopgate_ledger::{ItemRef, Place, RepoId, RepoRef, Repository, Thread};
 use hopgate_tasks::{Error, Result, rows::load_thread};
 use tokio::time::timeout;
 
@@ -25,14 +25,14 @@ impl Mirror {
         if !is_pattern(pattern) {
             return Ok(name);
         }
-        let key = format!("repo:{id}:{pattern}");
+        let key = format!("repo:{}:{pattern}", self.forge.name().qualify(id));
         let source = key.clone();
         let Some(first) = self.store.read(move |tx| Ok(tx.processed(&source)?)).await? else {
             let first = name.clone();
             self.store.write(move |_, tx| Ok(tx.mark_processed(&key, first.path())?)).await?;
             return Ok(name);
         };
-        let first = RepoRef::stored(&first);
+        let first = self.forge.settings().repo(&first);
         if first == name {
             return Ok(name);
         }
@@ -151,12 +151,12 @@ impl Mirror {
     }
 
     /// The place of a thread in a repository that a client has named and has the right to.
-    pub(crate) async fn locate(&self, repo: &RepoRef, issue: Option<u64>) -> Result<Place> {
+    pub(crate) async fn locate(&self, repo: &RepoRef, issue: Option<ItemRef>) -> Result<Place> {
         if self.is_audit_repo(repo).await? {
             return Err(Error::Forbidden("no client may name the audit repository; leave `repo` out".into()));
         }
         let place = match issue {
-            Some(number) => self.locate_issue(repo, number).await?,
+            Some(item) => self.locate_issue(item).await?,
             None => Place::default(),
         };
         Ok(Place { repository: Some(Repository::Forge(repo.clone())), ..place })
@@ -167,16 +167,16 @@ impl Mirror {
         if *repo == audit {
             return Ok(true);
         }
-        match futures::join!(self.forge.repo(repo), self.forge.repo(&audit)) {
-            (Ok(named), Ok(audit)) => Ok(named.id == audit.id),
-            (Err(fault), _) if !fault.is_temporary() => Err(fault.for_caller(repo)),
+        let audit = async { if audit.path().is_empty() { None } else { self.forge.repo(&audit).await.ok() } };
+        match futures::join!(self.forge.repo(repo), audit) {
+            (Ok(named), Some(audit)) => Ok(named.id == audit.id),
+            (Err(fault), _) if !fault.is_temporary() => Err(fault.for_caller(self.forge.settings(), repo)),
             // The task goes on, and its issue is opened when the forge is back.
             _ => Ok(false),
         }
     }
 
-    async fn locate_issue(&self, repo: &RepoRef, number: u64) -> Result<Place> {
-        let item = repo.item(ItemKind::Issue, number);
+    async fn locate_issue(&self, item: ItemRef) -> Result<Place> {
         let wanted = item.clone();
         // While the forge does not answer, a known thread is joined. Its deliveries check the repository again.
         if let Some(known) = self.store.read(move |tx| Ok(tx.thread_by_item(&wanted)?)).await?
@@ -186,7 +186,9 @@ impl Mirror {
         }
         let fetched =
             promptly(async { Ok((self.forge.roster().await?, self.forge.client().issue(&item).await?)) });
-        let (roster, issue) = fetched.await.map_err(|fault| fault.for_caller(&item))?;
+        let (roster, issue) = fetched
+            .await
+            .map_err(|fault| fault.for_caller(self.forge.settings(), self.forge.reference(&item)))?;
         let place = threads::place_of(self.forge.settings(), &roster, &issue);
         self.store.write(move |_, tx| threads::claim(tx, &issue)).await?;
         Ok(place)

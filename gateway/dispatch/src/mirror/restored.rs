@@ -3,7 +3,7 @@
 //! In a private repository, any activity on an issue may hide an edit of its text, and the gateway's own answer is
 //! such activity. So a status comment carries a seal of the text as it was first read.
 //!
-//! Invariant: only the holder of the system account's token or key can make a seal, and it fits one text of one issue.
+//! Invariant: only the holder of the system account's token or key or key can make a seal, and it fits one text of one issue.
 
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ const UNKNOWN_TASK: &str = "found a task that the ledger does not have";
 fn seal(mirror: &Mirror, RepoId(repo): RepoId, item: &ItemRef, body: &str) -> String {
     let settings = mirror.forge.settings();
     let secret = settings.app.as_ref().map_or(&settings.token, |app| &app.private_key);
-    let (key, place) = (secret.expose_secret(), format!("{repo}#{}", item.number));
+    let (key, place) = (secret.expose_secret(), format!("{repo}{}", mirror.forge.link(item)));
     format!("<!-- opening:{} -->", text::digest([key, &place, body]))
 }
 
@@ -40,10 +40,10 @@ pub(super) async fn with_seal(mirror: &Mirror, thread: &Thread, status: &Rendere
     if let (Some(repo), Some(item), Some((marker, rest))) =
         (thread.repo_id, thread.item(), status.body.split_once('\n'))
     {
-        let own = item.clone();
+        let (own, url) = (item.clone(), thread.issue_url.clone().unwrap_or_default());
         let first_text = mirror
             .store
-            .read(move |tx| Ok(tx.processed(&Tx::opening_source(&own, tx.repo_generation(&own.repo)?))?));
+            .read(move |tx| Ok(tx.processed(&Tx::opening_source_at(&own, &url, tx.repo_generation(&own.repo)?))?));
         if let Some(body) = first_text.await? {
             sealed.body = format!("{marker}\n{}\n{rest}", seal(mirror, repo, &item, &body));
         }

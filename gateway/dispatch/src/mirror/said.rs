@@ -1,5 +1,6 @@
 //! One thing that somebody said on the forge, whichever way it reached us.
 
+use hopgate_forge_mirror::ForgeName;
 use chrono::{DateTime, Utc};
 use hopgate_forge_mirror::model::{Comment, Issue, Line, Review, ReviewComment};
 use hopgate_ledger::{DiffLine, Tx};
@@ -38,14 +39,14 @@ pub(super) struct Part {
 }
 
 /// Names what was said. Ids start again on a reinstalled forge, so the time is part of the name.
-pub(super) fn source(kind: &str, id: impl std::fmt::Display, created: DateTime<Utc>) -> String {
-    format!("{kind}:{id}@{}", created.timestamp())
+pub(super) fn source(forge: &ForgeName, kind: &str, id: impl std::fmt::Display, created: DateTime<Utc>) -> String {
+    format!("{kind}:{}@{}", forge.qualify(id), created.timestamp())
 }
 
 impl Said {
     /// `generation` tells apart the issues of one number in repositories that have had the same name.
     pub(super) fn opening(speaker: Speaker, issue: &Issue, generation: u32) -> Self {
-        let source = Tx::opening_source(&issue.item, generation);
+        let source = Tx::opening_source_at(&issue.item, &issue.url, generation);
         Self::of(
             Kind::Opening,
             speaker,
@@ -53,8 +54,8 @@ impl Said {
         )
     }
 
-    pub(super) fn comment(speaker: Speaker, comment: &Comment) -> Self {
-        let source = source("comment", comment.id, comment.created_at);
+    pub(super) fn comment(forge: &ForgeName, speaker: Speaker, comment: &Comment) -> Self {
+        let source = source(forge, "comment", comment.id, comment.created_at);
         let part = Part {
             source,
             comment: Some(comment.id),
@@ -66,8 +67,8 @@ impl Said {
     }
 
     /// The review's body alone. Push its line comments onto [`Said::parts`].
-    pub(super) fn review(speaker: Speaker, review: &Review) -> Self {
-        let source = source("review", review.id, review.created_at);
+    pub(super) fn review(forge: &ForgeName, speaker: Speaker, review: &Review) -> Self {
+        let source = source(forge, "review", review.id, review.created_at);
         let part = Part { source, comment: None, lead: String::new(), line: None, text: review.body.clone() };
         Self { requests_changes: review.requests_changes, ..Self::of(Kind::Review, speaker, part) }
     }
@@ -83,10 +84,10 @@ impl Said {
     }
 }
 
-impl From<&ReviewComment> for Part {
-    fn from(line: &ReviewComment) -> Self {
+impl Part {
+    pub(super) fn of_line(forge: &ForgeName, line: &ReviewComment) -> Self {
         Self {
-            source: source("comment", line.id, line.created_at),
+            source: source(forge, "comment", line.id, line.created_at),
             comment: Some(line.id),
             lead: format!("On {}: ", text::line(&line.place(), 500)),
             text: line.body.clone(),

@@ -1,5 +1,7 @@
-//! The ledger and the forge together. The files beside this one add its methods.
+//! The ledger and one forge together. The files beside this one add its methods.
 
+use hopgate_ledger::Thread;
+use hopgate_forge_mirror::{ForgeName, RepoRef};
 use std::sync::Arc;
 
 use hopgate_tasks::{Error, Result};
@@ -14,13 +16,28 @@ pub(crate) struct Mirror {
 }
 
 impl Mirror {
-    /// `None` if no forge is configured now.
-    pub(crate) fn current(store: &Store) -> Option<Self> {
-        Some(Self { forge: store.config().forge.clone()?, store: store.clone() })
+    pub(super) fn new(store: &Store, forge: &Arc<Connection>) -> Self {
+        Self { store: store.clone(), forge: Arc::clone(forge) }
     }
 
-    /// Like [`Mirror::current`], for work that cannot be done without a forge.
-    pub(crate) fn required(store: &Store) -> Result<Self> {
-        Self::current(store).ok_or_else(|| Error::NotFound("a `[forge]` table in the config".into()))
+    /// `None` if that forge is not configured now.
+    pub(crate) fn on(store: &Store, forge: &ForgeName) -> Option<Self> {
+        Some(Self::new(store, store.config().forges.get(forge)?))
+    }
+
+    /// Like [`Mirror::on`], for work that cannot be done without it.
+    pub(crate) fn required(store: &Store, forge: &ForgeName) -> Result<Self> {
+        let missing = || Error::NotFound(format!("a `[{:.80}]` table in the config", forge.table()));
+        Self::on(store, forge).ok_or_else(missing)
+    }
+
+    /// The mirror of the forge that has a thread's issue, or is to have it.
+    pub(crate) fn of_thread(store: &Store, thread: &Thread) -> Option<Self> {
+        Some(Self::new(store, store.config().forges.of_thread(thread)?))
+    }
+
+    /// The mirror for a repository that somebody has named.
+    pub(crate) fn of_repo(store: &Store, repo: &RepoRef) -> Result<Self> {
+        Ok(Self::new(store, store.config().forges.of_repo(repo)?))
     }
 }

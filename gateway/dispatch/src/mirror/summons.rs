@@ -1,5 +1,6 @@
 //! Finds the listed agents that a text summons.
 
+use crate::forge::Connection;
 use hopgate_forge_mirror::{Command, SummonsRules, commands_besides, summonses};
 use hopgate_tasks::SummonsReader;
 
@@ -28,25 +29,23 @@ impl SummonsReader for Summons {
 }
 
 /// The summonses in a text on the forge. `author` is the agent that wrote it, if one did.
-pub(super) fn summonses_in(
-    config: &Config,
+pub(super) fn summonses_in(config: &Config, forge: &Connection,
     text: &str,
     author: Option<&str>,
 ) -> Vec<hopgate_forge_mirror::Summons> {
-    summonses_among(config, &[], text, author)
+    summonses_among(config, forge, &[], text, author)
 }
 
 /// Like [`summonses_in`], where these agents that are not listed count too.
 ///
 /// A forge offers accounts' names after an `@`, so the name of an agent's account summons it as well.
-pub(super) fn summonses_among(
-    config: &Config,
+pub(super) fn summonses_among(config: &Config, forge: &Connection,
     unlisted: &[String],
     text: &str,
     author: Option<&str>,
 ) -> Vec<hopgate_forge_mirror::Summons> {
-    let in_quotes = config.forge.as_ref().is_some_and(|forge| forge.settings().summon_in_quotes);
-    let roster = config.forge.as_ref().and_then(|forge| forge.last_roster());
+    let in_quotes = forge.settings().summon_in_quotes;
+    let roster = forge.last_roster();
     let mut accounts = Vec::from_iter(roster.iter().flat_map(|roster| roster.accounts()));
     accounts.retain(|(_, login)| config.rules.agent(login).is_err());
     let names = listed(config)
@@ -70,8 +69,8 @@ pub(super) fn summonses_among(
 }
 
 /// The commands in a text on the forge, which `/hopgate AGENT` is not. `unlisted` is as for [`summonses_among`].
-pub(super) fn commands_among(config: &Config, unlisted: &[String], text: &str) -> Vec<Command> {
-    let roster = config.forge.as_ref().and_then(|forge| forge.last_roster());
+pub(super) fn commands_among(config: &Config, forge: &Connection, unlisted: &[String], text: &str) -> Vec<Command> {
+    let roster = forge.last_roster();
     let accounts = roster.iter().flat_map(|roster| roster.accounts()).map(|(_, login)| login.clone());
     commands_besides(text, &[listed(config), unlisted.to_vec(), accounts.collect()].concat())
 }

@@ -12,7 +12,7 @@ use hopgate_ledger::{
     AuditEntry, AuditKind, Notice, Place, PlacedIssue, Repository, Thread, Tx, forge::Opening,
 };
 use hopgate_tasks::{
-    MirrorMode, Result, Rules,
+    Result, Rules,
     lifecycle::{self, GATEWAY},
     rows::load_thread,
     text, threads,
@@ -69,7 +69,11 @@ pub(super) fn enter(
     let thread = match (tx.thread_by_item(&issue.item)?, opened_for) {
         (Some(known), _) => known,
         // We opened it, and the forge's answer has not reached us.
-        (None, Some(waiting)) if waiting.issue.is_none() => bind(rules, tx, &waiting.id, issue)?,
+        (None, Some(waiting))
+            if waiting.issue.is_none() && waiting.on_forge().is_none_or(|on| *on == settings.name) =>
+        {
+            bind(rules, tx, &waiting.id, issue)?
+        }
         (None, _) => {
             let place = place_of(settings, roster, issue);
             let untrusted = place.untrusted || pulled_for.as_ref().is_some_and(|origin| origin.untrusted);
@@ -158,6 +162,7 @@ pub(super) fn bind(rules: &Rules, tx: &mut Tx, thread: &str, issue: &Issue) -> R
         joined.clear_issue();
         tx.save_thread(&joined)?;
     }
+    let has_waited = rules.awaits_issue(&thread);
     thread.set_issue(item, issue.repo_id, &issue.url);
     tx.save_thread(&thread)?;
     tx.save_opening(&thread.id, &opening_of(tx, &thread.id)?)?;
@@ -165,7 +170,7 @@ pub(super) fn bind(rules: &Rules, tx: &mut Tx, thread: &str, issue: &Issue) -> R
     tx.save_forge_post(&thread.id, Marker::new(ISSUE_MARKER, &thread.id).key(), Some(item.number), "")?;
     let detail = json!({ "did": "opened", "repo": item.repo, "issue": item.number });
     tx.audit(AuditEntry::new(&thread.id, AuditKind::Comment, GATEWAY, &detail))?;
-    if matches!(rules.mirror, MirrorMode::Required) {
+    if has_waited {
         for task in tx.open_thread_tasks(&thread.id)?.into_iter().filter(lifecycle::is_queued) {
             tx.notify(Notice::Queued(Box::new(task)));
         }

@@ -47,14 +47,15 @@ const REVIEW_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) fn tools(config: &Config, thread: &Thread) -> Vec<Tool> {
     let string = json!({ "type": "string" });
     let mut tools = Vec::new();
-    if config.forge.is_some() {
+    let has_forge = config.forges.of_thread(thread).is_some();
+    if has_forge {
         tools.push(tool(
             "comment",
             "Posts a comment in this thread at once. It summons nobody. Your final answer is posted anyway.",
             &["text"],
             json!({ "text": string }),
         ));
-        tools.push(tool("read_issue", "Gives another issue's text and conversation. `repo` is owner/name, and by default this thread's.", &["number"], json!({ "number": { "type": "integer" }, "repo": string }),));
+        tools.push(tool("read_issue", "Gives another issue's text and conversation. `repo` is [forge:]owner/name, and by default this thread's.", &["number"], json!({ "number": { "type": "integer" }, "repo": string }),));
         tools.push(tool(
             "open_issue",
             "Opens a child issue with a task for an agent, and returns without waiting for it. This is a hop.",
@@ -62,7 +63,7 @@ pub(crate) fn tools(config: &Config, thread: &Thread) -> Vec<Tool> {
             json!({ "title": string, "agent": string, "text": string }),
         ));
     }
-    if config.forge.is_some() && thread.forge_repo().is_some() {
+    if has_forge && thread.forge_repo().is_some() {
         tools.push(tool(
             "read_pull_request",
             "Gives a pull request's text, comments, reviews and diff: this thread's, or the one with this number.",
@@ -106,7 +107,9 @@ pub(crate) fn tools(config: &Config, thread: &Thread) -> Vec<Tool> {
 
 /// `None` if the tool is not one of these.
 pub(crate) async fn call(turn: &LiveTurn, name: &str, arguments: Map<String, Value>) -> Option<ToolReply> {
-    let mirror = &Mirror::current(&turn.store)?;
+    let id = turn.task.thread.clone();
+    let thread = turn.store.read_retrying(move |tx| load_thread(tx, &id)).await.ok()?;
+    let mirror = &Mirror::of_thread(&turn.store, &thread)?;
     let done = match name {
         "comment" => comment(turn, arguments).await,
         "open_issue" => open_issue(turn, arguments).await,
@@ -118,7 +121,7 @@ pub(crate) async fn call(turn: &LiveTurn, name: &str, arguments: Map<String, Val
         "review" => turn.run.on_forge(review(turn, mirror, arguments)).await,
         _ => return None,
     };
-    Some(done.map(|answer| turn.store.mask(&answer)).map_err(|fault| fault.to_string()))
+    Some(done.map(|answer| turn.store.mask(&answer)).map_err(|fault| fault.explain(mirror.forge.settings())))
 }
 
 /// The arguments, with secrets masked.
@@ -185,7 +188,7 @@ async fn open_issue(turn: &LiveTurn, arguments: Map<String, Value>) -> Fallible<
             Place { issue: None, untrusted: home.untrusted || parent.terms.untrusted, ..home.place() };
         let child = threads::create(tx, place, None)?;
         tx.add_member(&child.id, &parent.terms.caller.id)?;
-        let from = home.issue.map_or_else(|| format!("task `{}`", parent.id), |number| format!("#{number}"));
+        let from = home.link().unwrap_or_else(|| format!("task `{}`", parent.id));
         let body = format!("**{}** split this off from {from}.", parent.worker);
         tx.save_opening(&child.id, &Opening::new(&parent.worker, render::title(&title), body, true))?;
         let mut request = Request::new(agent, text);
@@ -258,8 +261,7 @@ async fn read_pull_request(
         Opening::new(&pull.user.login, pull.title.clone(), Marker::strip(&pull.body).to_owned(), false)
     });
     let name = format!(
-        "Pull request #{} ({}; {} at {} into {})",
-        pull.item.number, pull.state, pull.head.name, pull.head.sha, pull.base.name
+        "Pull request {} ({}; {} at {} into {})", pull.link(), pull.state, pull.head.name, pull.head.sha, pull.base.name
     );
     let issue = mirror.forge.client().issue(&pull.item).await?;
     let remarks = briefing::remarks(mirror, &roster, &issue).await?;
@@ -319,14 +321,14 @@ async fn review(turn: &LiveTurn, mirror: &Mirror, arguments: Map<String, Value>)
     });
     let (review, told) = queued.await?;
 
-    let (number, head) = (review.pull.number, &review.head);
+    let (link, head) = (mirror.forge.link(&review.pull), &review.head);
     match tokio::time::timeout(REVIEW_TIMEOUT, delivery_of(turn, &review)).await {
         Ok(ReviewOutcome::Posted) => {
-            Ok(format!("The review is on pull request #{number}, for the commit {head}. {told}").trim_end().into())
+            Ok(format!("The review is on pull request {link}, for the commit {head}. {told}").trim_end().into())
         }
         Ok(ReviewOutcome::Refused(reason)) => Err(invalid(format!("the review was not posted: {reason}"))),
         Err(_) => Ok(format!(
-            "The review for the commit {head} is on its way to pull request #{number}, and is sent until the forge \
+            "The review for the commit {head} is on its way to pull request {link}, and is sent until the forge \
              takes it. Do not send it again. {told}"
         ).trim_end().into()),
     }

@@ -40,7 +40,7 @@ struct Known {
 
 /// What is wrong with a thread's comments, against its audit.
 pub(crate) async fn verify(store: &Store, thread: &Thread, entries: &[AuditEntry]) -> Vec<Discrepancy> {
-    let Some(mirror) = Mirror::current(store) else { return Vec::new() };
+    let Some(mirror) = Mirror::of_thread(store, thread) else { return Vec::new() };
     // People edit their comments all day, and where no agent was ever asked that is no finding.
     let has_task = |entry: &AuditEntry| {
         // A pull request shows the tasks of the thread that it was made for.
@@ -61,7 +61,7 @@ pub(crate) async fn verify(store: &Store, thread: &Thread, entries: &[AuditEntry
             vec![Discrepancy::finding("the issue was deleted, or is hidden from the system account", "")]
         }
         Err(fault) => vec![Discrepancy {
-            problem: format!("its comments could not be checked: {fault}"),
+            problem: format!("its comments could not be checked: {}", fault.explain(mirror.forge.settings())),
             weight: Weight::Unchecked,
         }],
     }

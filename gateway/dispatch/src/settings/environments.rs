@@ -68,7 +68,7 @@ impl RepoSettings {
     pub(crate) fn find<T>(all: &[Self], repo: &Repository, value: impl Fn(&Self) -> Option<T>) -> Option<T> {
         let repo = repo.to_string();
         let (patterns, names): (Vec<_>, Vec<_>) =
-            all.iter().filter(|it| rights::matches(&it.name, &repo)).partition(|it| it.name.contains('*'));
+            all.iter().filter(|it| rights::matches_repo(&it.name, &repo)).partition(|it| it.name.contains('*'));
         names.into_iter().chain(patterns).find_map(value)
     }
 }

@@ -1,4 +1,4 @@
-//! The `[forge]` table, as dispatch takes it.
+//! A `[forge]` or `[forges.NAME]` table, as dispatch takes it.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -26,7 +26,8 @@ pub struct ForgeSettings {
     pub app: Option<App>,
     /// Signs the webhooks. Without one, every delivery is refused and only the poller reads the forge.
     pub webhook_secret: Option<SecretString>,
-    /// `owner/name`: where threads without a repository get their issues.
+    /// `owner/name`: where threads without a repository get their issues. Only one forge needs it, and the
+    /// others may leave it empty.
     pub audit_repo: String,
     /// Where mentions count, each `owner/name` or `owner/*`.
     pub repos: Vec<String>,
@@ -72,47 +73,84 @@ impl ForgeSettings {
         }
     }
 
+    /// The same forge under a name. Its mentions get the rights to all of its repositories, and to no other forge's.
+    #[must_use]
+    pub fn named(mut self, name: ForgeName) -> Self {
+        self.caller.repos = vec![name.qualify("*/*")];
+        Self { name, ..self }
+    }
+
     /// The same settings with their names tidied, or what is wrong with one. Nothing is sent.
     pub fn checked(mut self) -> Result<Self, StartError> {
+        let (table, kind) = (self.name.table(), self.kind);
+        let refuse = |key: &str, problem: &str| Err(StartError::Settings(format!("`{table}.{key}` {problem}")));
         let wrong = |key: &str, name: &str, form: &str| {
-            Err(StartError::Settings(format!(
-                "`{}` cannot be in `forge.{key}`; write {form}",
-                text::line(name, 80)
-            )))
+            let name = text::line(name, 80);
+            Err(StartError::Settings(format!("`{name}` cannot be in `{table}.{key}`; write {form}")))
         };
-        if !matches!(self.url.scheme(), "http" | "https") || self.url.password().is_some() {
-            let message = "`forge.url` must start with http:// or https:// and hold no password";
-            return Err(StartError::Settings(message.into()));
+        for (key, url) in [("url", Some(&self.url)), ("api_url", self.api_url.as_ref())] {
+            if url.is_some_and(|url| !matches!(url.scheme(), "http" | "https") || url.password().is_some()) {
+                return refuse(key, "must start with http:// or https:// and hold no password");
+            }
         }
-        if self.url.path().trim_end_matches('/').ends_with("/api/v1") {
-            let message =
-                "`forge.url` ends in /api/v1; leave that out, and write the address of Gitea's start page";
-            return Err(StartError::Settings(message.into()));
+        let start_page = format!("write the address of {kind}'s start page");
+        let path = self.url.path().trim_end_matches('/');
+        if let Some(api) = ["/api/v1", "/api/v3", "/api/v4"].iter().find(|api| path.ends_with(**api)) {
+            return refuse("url", &format!("ends in {api}; leave that out, and {start_page}"));
+        }
+        match self.url.host_str() {
+            Some("api.github.com") => return refuse("url", "is the API's address; write https://github.com"),
+            Some("github.com") if kind != ForgeKind::GitHub => return refuse("kind", "must be \"github\" for that `url`"),
+            Some("gitlab.com") if kind != ForgeKind::GitLab => return refuse("kind", "must be \"gitlab\" for that `url`"),
+            _ => {}
+        }
+        if self.app.is_some() && kind != ForgeKind::GitHub {
+            return refuse("app", &format!("is for `kind = \"github\"`; on {kind}, set `token`"));
         }
         if self.webhook_secret.as_ref().is_some_and(|secret| secret.expose_secret().is_empty()) {
-            let message = "`forge.webhook_secret` is empty, so anyone could sign; set it or leave it out";
-            return Err(StartError::Settings(message.into()));
+            return refuse("webhook_secret", "is empty, so anyone could sign; set it or leave it out");
         }
+        let own = self.name.qualify("");
         for name in self.repos.iter_mut().chain([&mut self.audit_repo]) {
-            *name = name.trim().trim_end_matches('/').trim_end_matches(".git").to_lowercase();
+            let tidy = name.trim().trim_end_matches('/').trim_end_matches(".git").to_lowercase();
+            *name = tidy.strip_prefix(&own).unwrap_or(&tidy).to_owned();
         }
         for name in &mut self.people {
             *name = name.trim().trim_start_matches('@').to_lowercase();
         }
-        if !is_pair(&self.audit_repo) {
+        let is_path = |path: &str| {
+            let parts = path.split('/').count();
+            (parts == 2 || parts > 2 && self.has_subgroups()) && path.split('/').all(is_name)
+        };
+        if !is_path(&self.audit_repo) && (self.name.is_default() || !self.audit_repo.is_empty()) {
             return wrong("audit_repo", &self.audit_repo, "owner/name");
         }
         let is_repo = |repo: &str| {
-            repo.split_once('/')
-                .is_some_and(|(owner, name)| is_name(owner) && is_name(&name.replace('*', "x")))
+            repo.rsplit_once('/').is_some_and(|(owner, name)| is_path(&format!("{owner}/{}", name.replace('*', "x"))))
         };
         if let Some(repo) = self.repos.iter().find(|repo| !is_repo(repo)) {
             return wrong("repos", repo, "owner/name or owner/*");
         }
-        if let Some(name) = self.people.iter().find(|name| !is_name(name) && !is_pair(name)) {
-            return wrong("people", name, "a user's name or organisation/team");
+        if let Some(name) = self.people.iter().find(|name| !is_name(name) && !is_path(name)) {
+            let team = if self.has_subgroups() { "group/subgroup" } else { "organisation/team" };
+            return wrong("people", name, &format!("a user's name or {team}"));
         }
         Ok(self)
+    }
+
+    /// Whether a repository's path may have more than two parts.
+    pub fn has_subgroups(&self) -> bool {
+        self.kind == ForgeKind::GitLab
+    }
+
+    /// The path at the gateway to which its webhooks are sent.
+    pub fn webhook_path(&self) -> String {
+        if self.name.is_default() { "/forge/webhook".into() } else { format!("/forge/{}/webhook", self.name) }
+    }
+
+    /// One of its repositories.
+    pub(crate) fn repo(&self, path: &str) -> RepoRef {
+        RepoRef::stored_on(self.name.clone(), path)
     }
 
     /// Where the forge is, and how the system account signs in.
@@ -123,14 +161,14 @@ impl ForgeSettings {
         access
     }
 
-    /// The audit repository.
+    /// The audit repository. If there is none, its path is empty.
     pub(crate) fn audit(&self) -> RepoRef {
-        RepoRef::stored(&self.audit_repo)
+        self.repo(&self.audit_repo)
     }
 
     /// The audit repository, then every entry of `repos`.
     pub(crate) fn watched(&self) -> impl Iterator<Item = &String> {
-        [&self.audit_repo].into_iter().chain(self.repos.iter().filter(|repo| **repo != self.audit_repo))
+        [&self.audit_repo].into_iter().filter(|repo| !repo.is_empty()).chain(self.repos.iter().filter(|repo| **repo != self.audit_repo))
     }
 
     /// The teams among `people`, as organisation and team.
@@ -143,9 +181,7 @@ fn is_name(name: &str) -> bool {
     name.contains(|c| c != '.') && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
-fn is_pair(name: &str) -> bool {
-    name.split_once('/').is_some_and(|(first, second)| is_name(first) && is_name(second))
-}
+
 
 #[cfg(test)]
 mod tests {

@@ -65,8 +65,10 @@ pub struct Settings {
     pub sandbox_off: bool,
     /// Signs every commit that the gateway writes.
     pub signing_key: Option<SigningKey>,
-    /// Where tasks are mirrored.
+    /// Where tasks are mirrored: the default forge, whose repositories are plain `owner/name`.
     pub forge: Option<ForgeSettings>,
+    /// Further forges, each [`ForgeSettings::named`].
+    pub forges: Vec<ForgeSettings>,
     /// Masked wherever they would be stored.
     pub secrets: Vec<SecretString>,
     /// `None` is the built-in policy.
@@ -80,6 +82,25 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// The default forge, if there is one, and then the others.
+    pub fn all_forges(&self) -> impl Iterator<Item = &ForgeSettings> {
+        self.forge.iter().chain(&self.forges)
+    }
+
+    fn check_forges(&self) -> Result<(), StartError> {
+        let mut names = HashSet::new();
+        let problem = if let Some(twin) = self.all_forges().find(|forge| !names.insert(&forge.name)) {
+            format!("two forges are `[{}]`; give each a name of its own", twin.name.table())
+        } else if let Some(first) = self.forges.first()
+            && self.all_forges().all(|forge| forge.audit_repo.trim().is_empty())
+        {
+            format!("threads without a repository need a place for their issues; set `{}.audit_repo`", first.name.table())
+        } else {
+            return Ok(());
+        };
+        Err(StartError::Settings(problem))
+    }
+
     /// Finds what [`Dispatcher::start`](crate::Dispatcher::start) would refuse about the agents and limits, without touching anything.
     pub fn check(&self) -> Result<(), StartError> {
         let wrong = |message: String| Err(StartError::Settings(message));
@@ -118,10 +139,11 @@ impl Settings {
                 ));
             }
         }
+        self.check_forges()?;
         let mut triggers = HashSet::new();
         for trigger in &self.triggers {
             let name = &trigger.name;
-            if let Some(problem) = trigger.problem(self.forge.is_some()) {
+            if let Some(problem) = trigger.problem(self.all_forges().next().is_some()) {
                 return wrong(problem);
             }
             if let Some(agent) = trigger.agent.as_ref().filter(|agent| !names.contains(&agent.to_lowercase()))

@@ -1,5 +1,6 @@
 //! Finds where a schedule's or a webhook's threads are to be.
 
+use hopgate_forge_mirror::ForgeName;
 use std::collections::BTreeSet;
 
 use hopgate_ledger::{Place, RepoRef, Repository};
@@ -12,9 +13,9 @@ const MOST_REPOS: usize = 200;
 
 /// The place of a new thread on this repository, or on none.
 pub(crate) async fn place(store: &Store, repository: Option<Repository>) -> Result<Place> {
-    match (repository.as_ref().and_then(Repository::on_forge), Mirror::current(store)) {
-        (Some(repo), Some(mirror)) => mirror.locate(repo, None).await,
-        _ => Ok(Place { repository, ..Place::default() }),
+    match repository.as_ref().and_then(Repository::on_forge) {
+        Some(repo) => Mirror::of_repo(store, repo)?.locate(repo, None).await,
+        None => Ok(Place { repository, ..Place::default() }),
     }
 }
 
@@ -64,14 +65,15 @@ fn is_pattern(entry: &str) -> bool {
 }
 
 async fn covered(store: &Store, entry: &str) -> Result<Vec<Repository>> {
-    let Some((owner, _)) = entry.split_once('/').filter(|_| is_pattern(entry)) else {
+    let (forge, path) = ForgeName::split(entry);
+    let Some((owner, _)) = path.rsplit_once('/').filter(|_| is_pattern(entry)) else {
         return Ok(vec![repo_name(entry)?]);
     };
-    let forge = Mirror::required(store)?.forge;
+    let forge = Mirror::required(store, &forge)?.forge;
     let repos = promptly(async { Ok(forge.client().repos_of(owner).await?) }).await;
-    let repos = repos.map_err(|fault| fault.for_caller(entry))?.into_iter().filter(|repo| !repo.archived);
+    let repos = repos.map_err(|fault| fault.for_caller(forge.settings(), entry))?.into_iter().filter(|repo| !repo.archived);
     let is_covered =
-        |name: &RepoRef| rights::matches(entry, name.path()) && *name != forge.settings().audit();
+        |name: &RepoRef| rights::matches(path, name.path()) && *name != forge.settings().audit();
     let names = Vec::from_iter(repos.map(|repo| repo.name).filter(is_covered).map(Repository::Forge));
     if names.is_empty() {
         return Err(Error::Invalid(

@@ -56,7 +56,7 @@ fn obstacle(turns: &Turns, tx: &Tx, task: &Task) -> Result<Option<Claim>> {
         || turns.node.term().ended.is_cancelled()
 
 // It is queued again when its issue exists.
-|| (config.rules.mirror == MirrorMode::Required && load_thread(tx, &task.thread)?.issue.is_none())
+|| (config.rules.mirror == MirrorMode::Required && config.rules.awaits_issue(&load_thread(tx, &task.thread)?))
     {
         return Ok(Some(Claim::Gone));
     }

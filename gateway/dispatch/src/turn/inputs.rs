@@ -49,7 +49,7 @@ pub(super) async fn gather(store: &Store, run: &Run, agent: &Agent, launch: &Lau
 
     let (thread, task) = (&launch.thread, launch.task.clone());
     // The team's files are not sent to another gateway unasked.
-    if let (Some(mirror), Some(item)) = (Mirror::current(store), thread.item())
+    if let (Some(mirror), Some(item)) = (Mirror::of_thread(store, thread), thread.item())
         && !agent.runner.needs().remote
         && store.read_retrying(move |tx| is_on_the_forge(tx, &task)).await?
     {

@@ -70,15 +70,15 @@ impl Resolver<'_> {
             .collect()
     }
 
-    /// The agents with only their names and their `forge_token`.
+    /// The agents with only their names and their accounts' tokens.
     pub(super) fn forge_accounts(
         &mut self,
         tables: Named<AgentTable>,
     ) -> Result<Vec<AgentConfig>, ConfigError> {
         let mut agents = Vec::new();
         for (name, table) in self.named(tables)? {
-            let forge_token = self.optional_secret(table.forge_token)?;
-            agents.push(AgentConfig { forge_token, ..AgentConfig::new(name.get_ref(), "", "") });
+            let forge_tokens = self.forge_tokens(table.forge_token, table.forge_tokens)?;
+            agents.push(AgentConfig { forge_tokens, ..AgentConfig::new(name.get_ref(), "", "") });
         }
         Ok(agents)
     }
@@ -116,7 +116,7 @@ impl Resolver<'_> {
         };
         config.description =
             table.description.filter(|text| !text.trim().is_empty()).unwrap_or(config.description);
-        config.forge_token = self.optional_secret(table.forge_token)?;
+        config.forge_tokens = self.forge_tokens(table.forge_token, table.forge_tokens)?;
 
         let mut agent = Agent::new(name.get_ref(), runner);
         (agent.read_only, agent.budget) = (table.read_only, table.budget.into());

@@ -1,5 +1,7 @@
 //! A published agent, as the doors and `doctor` know it.
 
+use std::collections::BTreeMap;
+use hopgate_forge_mirror::ForgeName;
 use hopgate_launchers::{AgentSpec, Sandbox};
 use secrecy::SecretString;
 
@@ -10,7 +12,8 @@ pub(crate) struct AgentConfig {
     pub(crate) skills: Vec<hopgate_agent_cards::Skill>,
     /// `None` for an agent that launches nothing here, such as a remote one.
     pub(crate) spec: Option<AgentSpec>,
-    pub(crate) forge_token: Option<SecretString>,
+    /// Of its own accounts.
+    pub(crate) forge_tokens: BTreeMap<ForgeName, SecretString>,
 }
 
 impl AgentConfig {
@@ -22,7 +25,7 @@ impl AgentConfig {
             launcher: launcher.into(),
             skills: Vec::new(),
             spec: None,
-            forge_token: None,
+            forge_tokens: BTreeMap::new(),
         }
     }
 

@@ -35,8 +35,10 @@ pub(in crate::config) struct AgentTable {
     pub(super) base_url: Option<Address>,
     /// Another login file. Default: the CLI's usual file.
     pub(super) login: Option<PathBuf>,
-    /// The secret of its own Gitea account. Default: the system account posts for it.
+    /// The secret of its own account on `[forge]`. Default: the system account posts for it.
     pub(super) forge_token: Option<Secret>,
+    /// The same for each `[forges.NAME]`, by that name.
+    pub(super) forge_tokens: Named<Secret>,
     /// Hosts that it may reach besides its model. Default: none.
     #[schemars(with = "Option<Vec<String>>")]
     pub(super) allow_hosts: Option<HostList>,

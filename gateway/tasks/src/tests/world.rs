@@ -47,6 +47,8 @@ impl World {
             policy: Policy::built_in().unwrap(),
             masker: Masker::new(&[SECRET.into()]).unwrap(),
             mirror: MirrorMode::Off,
+            home_forge: Default::default(),
+            required_forges: Vec::new(),
             is_shared: false,
             observers: vec![recorder.clone()],
             summons: Arc::new(Mentions),

@@ -56,7 +56,7 @@ pub(super) struct Batch {
 impl Batch {
     pub(super) async fn apply(mut self, mirror: &Mirror) -> Fallible<()> {
         let (config, forge) = (mirror.store.config(), Arc::clone(&mirror.forge));
-        self.events.retain(|event| is_worth_a_write(&config, event));
+        self.events.retain(|event| is_worth_a_write(&config, &forge, event));
         if self.events.is_empty() {
             return Ok(());
         }
@@ -100,11 +100,11 @@ impl Batch {
     }
 }
 
-fn is_worth_a_write(config: &Config, event: &IssueEvent) -> bool {
+fn is_worth_a_write(config: &Config, forge: &Connection, event: &IssueEvent) -> bool {
     let IssueEvent::Said(said, _) = event else { return true };
     match said.speaker {
         Speaker::Person(_) | Speaker::Agent(_) => true,
-        Speaker::Stranger => said.requests_changes || adds_a_request(config, "", said),
+        Speaker::Stranger => said.requests_changes || adds_a_request(config, forge, "", said),
         Speaker::Gateway => false,
     }
 }
@@ -134,7 +134,7 @@ impl Handler<'_> {
             }
             IssueEvent::Edited { now, before } => {
                 let before = tx.processed(&now.source)?.or_else(|| before.clone()).unwrap_or_default();
-                if adds_a_request(self.config, &before, now)
+                if adds_a_request(self.config, self.forge, &before, now)
                     && tx.mark_processed(&format!("edit:{}", now.source), "")?
                 {
                     let thread = self.enter(tx)?;
@@ -188,7 +188,7 @@ impl Handler<'_> {
         let requester = Requester {
             rules: self.rules,
             config: self.config,
-            caller: self.forge.caller(),
+            forge: self.forge, caller: self.forge.caller(),
             roster: &self.batch.roster,
             facts: self.facts,
             issue,
@@ -225,7 +225,7 @@ impl Handler<'_> {
         let thread = self.enter(tx)?;
         let Opening { title, body, .. } = tx.opening(&thread.id)?.unwrap_or_default();
         let is_mentioned =
-            summonses_in(self.config, &body, by.agent()).iter().any(|summons| summons.agent == *agent);
+            summonses_in(self.config, self.forge, &body, by.agent()).iter().any(|summons| summons.agent == *agent);
         if matches!(written, Written::AtOpening) && is_mentioned {
             return Ok(());
         }
@@ -256,7 +256,7 @@ impl Handler<'_> {
 
     fn label(&self, tx: &mut Tx, by: &Speaker, labeling: &Labeling) -> Result<()> {
         let issue = &self.batch.issue;
-        if !tx.mark_processed(&label::source_of(labeling), "")?
+        if !tx.mark_processed(&label::source_of(issue, labeling), "")?
             || !label::counts(self.rules, tx, issue, labeling, by.is_person())?
         {
             return Ok(());
@@ -286,10 +286,10 @@ impl Handler<'_> {
 }
 
 /// Whether an edited text has a summons or a command that it did not have before.
-pub(super) fn adds_a_request(config: &Config, before: &str, now: &Said) -> bool {
+pub(super) fn adds_a_request(config: &Config, forge: &Connection, before: &str, now: &Said) -> bool {
     let agents =
-        |text| summonses_in(config, text, now.speaker.agent()).into_iter().map(|summons| summons.agent);
-    let commands = |text| commands_among(config, &[], text);
+        |text| summonses_in(config, forge, text, now.speaker.agent()).into_iter().map(|summons| summons.agent);
+    let commands = |text| commands_among(config, forge, &[], text);
     let (summoned, commanded): (Vec<_>, _) = (agents(before).collect(), commands(before));
     now.parts.iter().any(|part| {
         agents(&part.text).any(|agent| !summoned.contains(&agent))

@@ -51,6 +51,7 @@ pub(super) fn on_forge_clock(millis: i64, skew: TimeDelta) -> DateTime<Utc> {
 /// When an entry of the config was first seen, on the forge's clock.
 pub(super) async fn watched_since(mirror: &Mirror, name: &str) -> Fallible<DateTime<Utc>> {
     let watches = mirror.store.read(|tx| Ok(tx.watches()?)).await?;
+    let name = mirror.forge.name().qualify(name);
     let since = watches.iter().find(|watch| watch.name == name).map_or_else(now, |watch| watch.since);
     Ok(on_forge_clock(since, mirror.forge.client().clock_skew().await?))
 }

@@ -31,7 +31,7 @@ pub(super) fn run_command(person: &Requester<'_>, tx: &mut Tx, command: &Command
         Command::Cancel(named) => {
             rights::require(person.caller, Scope::Write)?;
             let tasks = match named {
-                Some(id) => vec![task_in(tx, thread, id)?],
+                Some(id) => vec![task_in(tx, thread, &person.config.forges.spell(id))?],
                 None => tx.open_thread_tasks(thread)?,
             };
             if tasks.is_empty() {
@@ -41,7 +41,7 @@ pub(super) fn run_command(person: &Requester<'_>, tx: &mut Tx, command: &Command
         }
         Command::Retry(named) => {
             let task = match named {
-                Some(id) => Some(task_in(tx, thread, id)?),
+                Some(id) => Some(task_in(tx, thread, &person.config.forges.spell(id))?),
                 None => last_unfinished(tx.thread_tasks(thread)?),
             };
             let Some(task) = task else {
@@ -116,7 +116,7 @@ fn only_open(tx: &Tx, said_at: Option<i64>, is_here: impl Fn(&Approval) -> Resul
 /// A merge is asked for in the thread that made the change, and people answer where they review it.
 fn is_pull_of(tx: &Tx, thread: &str, origin: &str) -> Result<bool> {
     let here = load_thread(tx, thread)?;
-    Ok(here.is_pull && here.repo == load_thread(tx, origin)?.repo && here.issue == tx.pull_of(origin)?)
+    Ok(here.is_pull && here.repository() == load_thread(tx, origin)?.repository() && here.issue == tx.pull_of(origin)?)
 }
 
 fn overview(rules: &Rules, tx: &Tx, thread: &str) -> Result<String> {

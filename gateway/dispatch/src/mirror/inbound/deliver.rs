@@ -10,11 +10,11 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
     let incoming = old_entries::read(&entry.body).map_err(|error| Undelivered::Never(error.to_string()))?;
     let (place, done) = match incoming {
         Incoming::Event(ForgeEvent::Item(event)) => {
-            (event.issue.item.to_string(), handle_webhook(mirror, *event, entry.at).await)
+            (event.issue.reference(), handle_webhook(mirror, *event, entry.at).await)
         }
         // A push is acted on when it arrives, and never stored.
         Incoming::Event(ForgeEvent::DefaultBranchPushed(_) | _) => return Ok(()),
-        Incoming::CatchUp { item, since } => (item.to_string(), catch_up(mirror, &item, since).await),
+        Incoming::CatchUp { item, since } => (mirror.forge.reference(&item), catch_up(mirror, &item, since).await),
     };
     match done {
         Err(Fault::Forge(ForgeError::NotFound)) => {
@@ -24,6 +24,6 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
             );
             Ok(())
         }
-        done => done.map_err(|fault| fault.undelivered(&place, entry)),
+        done => done.map_err(|fault| fault.undelivered(mirror.forge.settings(),&place, entry)),
     }
 }

@@ -1,5 +1,6 @@
 //! The outbox entries that come in from the forge. Each issue has its own lane.
 
+use crate::forge::Connection;
 use chrono::{DateTime, Utc};
 use hopgate_forge_mirror::model::ForgeEvent;
 use hopgate_ledger::{ItemRef, RepoId};
@@ -16,6 +17,6 @@ pub(super) enum Incoming {
     CatchUp { item: ItemRef, since: DateTime<Utc> },
 }
 
-pub(super) fn lane(RepoId(repo): RepoId, item: &ItemRef) -> String {
-    format!("{LANE}{repo}#{}", item.number)
+pub(super) fn lane(forge: &Connection, repo: RepoId, item: &ItemRef) -> String {
+    format!("{LANE}{}{}", forge.name().qualify(repo), forge.link(item))
 }

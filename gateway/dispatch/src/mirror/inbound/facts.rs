@@ -37,7 +37,7 @@ impl Facts {
                 // What is no command may ask an agent, also one that is not listed.
                 asks |= part.text.contains('@')
                     || commands(&part.text).iter().any(|it| matches!(it, Command::Unknown(_)));
-                for summons in summonses_in(&config, &part.text, None) {
+                for summons in summonses_in(&config, &mirror.forge, &part.text, None) {
                     let mut options = MentionOptions::default();
                     options.take(&summons.task);
                     asks = true;

@@ -53,7 +53,7 @@ impl ActivityFetcher<'_> {
 
     async fn events(&self, activity: Vec<Activity>) -> Fallible<Vec<IssueEvent>> {
         let Self { roster, issue, generation, .. } = *self;
-        let mut events = Vec::new();
+        let (forge, mut events) = (self.mirror.forge.name(), Vec::new());
         for activity in activity {
             match activity {
                 Activity::Opened(edited) => {
@@ -61,12 +61,12 @@ impl ActivityFetcher<'_> {
                     events.push(text(said, Written::AtOpening, edited));
                 }
                 Activity::Commented(comment, edited) => {
-                    let said = Said::comment(roster.speaker(&comment.user, &comment.body), &comment);
+                    let said = Said::comment(forge,roster.speaker(&comment.user, &comment.body), &comment);
                     events.push(text(said, Written::At(comment.created_at), edited));
                 }
                 Activity::CommentedOnLine(line, edited) => {
                     let said =
-                        Said::of(Kind::Comment, roster.speaker(&line.user, &line.body), (&line).into());
+                        Said::of(Kind::Comment, roster.speaker(&line.user, &line.body), Part::of_line(forge, &line));
                     events.push(text(said, Written::At(line.created_at), edited));
                 }
                 Activity::Assigned(assignment) => events.extend(self.assignment(&assignment, false).await?),
@@ -81,7 +81,7 @@ impl ActivityFetcher<'_> {
                     let by = roster.speaker(&act.by, "");
                     events.extend(
                         by.is_person()
-                            .then(|| IssueEvent::Closed { source: source("closing", act.id, act.at), by }),
+                            .then(|| IssueEvent::Closed { source: source(forge, "closing", act.id, act.at), by }),
                     );
                 }
                 Activity::Reviewed(review, sent_at) => events.extend(self.review(&review, sent_at)),
@@ -102,7 +102,7 @@ impl ActivityFetcher<'_> {
         // The task is made from the ledger's copy of the issue, if there is one, and only a person's edit changes that.
         let is_edited = !is_review && assignment.edited != Edited::No && !self.has_copy().await?;
         let written = if assignment.at_opening { Written::AtOpening } else { Written::At(assignment.at) };
-        let source = source("assignment", assignment.id, assignment.at);
+        let source = source(self.mirror.forge.name(), "assignment", assignment.id, assignment.at);
         Ok(Some(IssueEvent::Assigned(Assigned {
             source,
             by,
@@ -125,12 +125,13 @@ impl ActivityFetcher<'_> {
     /// Each line comment follows the review once more, alone. That counts only for one that was written in the
     /// review's last second, after the review had been processed.
     fn review(&self, review: &Review, sent_at: DateTime<Utc>) -> Vec<IssueEvent> {
-        let mut whole = Said::review(self.roster.speaker(&review.user, &review.body), review);
-        whole.parts.extend(review.lines.iter().map(Part::from));
+        let forge = self.mirror.forge.name();
+        let mut whole = Said::review(forge,self.roster.speaker(&review.user, &review.body), review);
+        whole.parts.extend(review.lines.iter().map(|line| Part::of_line(forge, line)));
         let alone = review
             .lines
             .iter()
-            .map(|line| Said::of(Kind::Comment, self.roster.speaker(&line.user, &line.body), line.into()));
+            .map(|line| Said::of(Kind::Comment, self.roster.speaker(&line.user, &line.body), Part::of_line(forge, line)));
         [whole].into_iter().chain(alone).map(|said| IssueEvent::Said(said, Written::At(sent_at))).collect()
     }
 }

@@ -34,7 +34,7 @@ pub(super) fn on_agents(person: &Requester<'_>, line: &str) -> String {
 fn problem(person: &Requester<'_>, text: &str) -> Option<String> {
     let mut names = usable(person);
     names.extend(person.roster.accounts().map(|(_, login)| login.clone()));
-    let own = [GATEWAY, person.roster.system_login().trim_end_matches("[bot]")];
+    let own = [GATEWAY, person.roster.system_login().trim_end_matches("[bot]").trim_end_matches("[bot]")];
     let form = |agent| form(person, text, agent);
     Some(match near_miss(text, &names, &own, |name| person.roster.is_person(name))? {
         NearMiss::Misspelled(agent) => format!("No agent has that name. Did you mean {}?", form(agent)),

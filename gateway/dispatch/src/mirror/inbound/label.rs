@@ -21,8 +21,8 @@ pub(super) fn triggers_for<'a>(rules: &'a Rules, repo: &RepoRef, label: &str) ->
     rules.triggers_on(TriggerKind::Label, repo).filter(is_named).collect()
 }
 
-pub(super) fn source_of(labeling: &Labeling) -> String {
-    source("label", labeling.act.id, labeling.act.at)
+pub(super) fn source_of(issue: &Issue, labeling: &Labeling) -> String {
+    source(issue.item.repo.forge(),"label", labeling.act.id, labeling.act.at)
 }
 
 /// Says whether a label counts, and else records why not.
@@ -33,14 +33,15 @@ pub(super) fn counts(
     labeling: &Labeling,
     by_person: bool,
 ) -> Result<bool> {
+    let stranger = format!("that account is not in `{}.people`", issue.item.repo.forge().table());
     let reason = match issue.state {
-        _ if !by_person => "that account is not in `forge.people`",
+        _ if !by_person => &stranger,
         IssueState::Closed => "it is closed",
         IssueState::Open if issue.is_draft => "it is a draft; add the label again once it is ready",
         IssueState::Open => return Ok(true),
     };
     for trigger in triggers_for(rules, &issue.item.repo, &labeling.label) {
-        skip(rules, tx, trigger, &source_of(labeling), &what(issue, labeling), reason)?;
+        skip(rules, tx, trigger, &source_of(issue, labeling), &what(issue, labeling), reason)?;
     }
     Ok(false)
 }
@@ -48,12 +49,12 @@ pub(super) fn counts(
 /// `has_copy` says whether the ledger had the issue's text before, which only a person's edit changes.
 pub(super) fn handle(person: &Requester<'_>, tx: &mut Tx, labeling: &Labeling, has_copy: bool) -> Result<()> {
     let Requester { rules, config, issue, here, .. } = *person;
-    let (key, what) = (source_of(labeling), what(issue, labeling));
+    let (key, what) = (source_of(issue, labeling), what(issue, labeling));
     let opening = tx.opening(&here.id)?.unwrap_or_default();
     for trigger in triggers_for(rules, &issue.item.repo, &labeling.label) {
         let Ok(agent) = rules.agent(trigger.agent.as_deref().unwrap_or_default()) else { continue };
         if labeling.at_opening
-            && summonses_in(config, &opening.body, None).iter().any(|it| it.agent == agent.name)
+            && summonses_in(config, person.forge, &opening.body, None).iter().any(|it| it.agent == agent.name)
         {
             skip(rules, tx, trigger, &key, &what, "its text mentions the agent, which has that task")?;
             continue;
@@ -70,7 +71,7 @@ pub(super) fn handle(person: &Requester<'_>, tx: &mut Tx, labeling: &Labeling, h
         let mut firing = firing_in(tx, here, &key, &what, cause)?;
         let kind = if issue.is_pull() { "pull request" } else { "issue" };
         firing.request = format!("Work on this {kind}.");
-        firing.guidance = format!("{} has labeled {kind} #{} for you.", person.name(), issue.item.number);
+        firing.guidance = format!("{} has labeled {kind} {} for you.", person.name(), issue.link());
         firing.data = format!("{}\n\n{}", opening.title, opening.body);
         // Any writer can edit anyone's text, and the labeler may have seen another.
         firing.terms.untrusted |= labeling.edited != Edited::No && !has_copy;
@@ -80,5 +81,5 @@ pub(super) fn handle(person: &Requester<'_>, tx: &mut Tx, labeling: &Labeling, h
 }
 
 fn what(issue: &Issue, labeling: &Labeling) -> String {
-    format!("{}: {} added the label {}", issue.item, labeling.act.by.login, labeling.label)
+    format!("{}: {} added the label {}", issue.reference(), labeling.act.by.login, labeling.label)
 }

@@ -27,12 +27,12 @@ pub(crate) async fn deliver_look(
     let look: Look =
         serde_json::from_str(&entry.body).map_err(|error| Undelivered::Never(error.to_string()))?;
     loop {
-        let (slot, mirror) = (slots.acquire().await, Mirror::required(store)?);
+        let (slot, mirror) = (slots.acquire().await, Mirror::required(store, look.repo().forge())?);
         let pause = match Box::pin(carry_out(&mirror, &look, tester)).await {
             Ok(Some(pause)) => pause,
             // It is deleted, or the repository takes no pull requests.
             Ok(None) | Err(Fault::Forge(ForgeError::NotFound)) => return Ok(()),
-            Err(fault) => return Err(fault.undelivered(look.repo(), entry)),
+            Err(fault) => return Err(fault.undelivered(mirror.forge.settings(),look.repo(), entry)),
         };
         drop(slot);
         tokio::time::sleep(pause).await;
@@ -51,7 +51,7 @@ async fn carry_out(mirror: &Mirror, look: &Look, tester: &dyn MergeTester) -> Fa
     }
     let (roster, watches) = (forge.roster().await?, mirror.store.read(|tx| Ok(tx.watches()?)).await?);
     let watched_since =
-        watches.iter().find(|known| known.name == watch).map_or_else(now, |known| known.since);
+        watches.iter().find(|known| known.name == forge.name().qualify(&watch)).map_or_else(now, |known| known.since);
     let sight_of = |pull: Pull| Sight {
         mirror: mirror.clone(),
         roster: roster.clone(),

@@ -2,6 +2,7 @@
 //!
 //! Invariant: a mention counts at the time when it was written, so that a catch-up is no burst.
 
+use crate::settings::ForgeSettings;
 use hopgate_ledger::{AuditEntry, AuditKind, Tx};
 use hopgate_tasks::{Result, audit::GATEWAY};
 use serde_json::json;
@@ -11,12 +12,13 @@ use crate::mirror::outgoing::notice;
 const HOUR_MILLIS: i64 = 60 * 60 * 1000;
 
 /// Counts a mention and returns true, or records that it is one too many. `written_at` is on the forge's clock.
-pub(super) fn admits(tx: &mut Tx, most: u32, thread: &str, login: &str, written_at: i64) -> Result<bool> {
+pub(super) fn admits(tx: &mut Tx, forge: &ForgeSettings, thread: &str, login: &str, written_at: i64) -> Result<bool> {
+    let (most, table) = (forge.mentions_per_hour, forge.name.table());
     if most == 0 {
         return Ok(true);
     }
     // Issues are handled side by side, so later mentions may have been counted already.
-    let (person, near) = (login.to_lowercase(), written_at - HOUR_MILLIS + 1..=written_at + HOUR_MILLIS - 1);
+    let (person, near) = (forge.name.qualify(login.to_lowercase()), written_at - HOUR_MILLIS + 1..=written_at + HOUR_MILLIS - 1);
     if most_in_an_hour(&tx.mention_times(&person, near.clone(), false)?) < most as usize {
         tx.add_mention(&person, written_at, false)?;
         return Ok(true);
@@ -26,7 +28,7 @@ pub(super) fn admits(tx: &mut Tx, most: u32, thread: &str, login: &str, written_
     if tx.mention_times(&person, near, true)?.is_empty() {
         tx.add_mention(&person, written_at, true)?;
         let text = format!(
-            "That was not done: {reason} (`forge.mentions_per_hour`). Further mentions over the limit start nothing \
+            "That was not done: {reason} (`{table}.mentions_per_hour`). Further mentions over the limit start nothing \
              and get no answer, so write them again later. Commands and answers to questions still work."
         );
         notice(tx, thread, &text)?;

@@ -45,7 +45,7 @@ pub(super) async fn linked(fetcher: &ActivityFetcher<'_>) -> Fallible<Option<Ite
         Ok([thread.item(), pull]
             .into_iter()
             .flatten()
-            .find(|item| item.repo == here.item.repo && item.number != here.item.number))
+            .find(|item| item.repo == here.item.repo && *item != here.item))
     });
     Ok(found.await?)
 }
@@ -116,14 +116,14 @@ async fn earlier_than(
     let (config, is_polled) = (mirror.store.config(), !mirror.forge.poll_interval().is_zero());
     earlier.retain(|event| {
         matches!(event, IssueEvent::Said(said, Written::At(at))
-            if (*at < asked_at || (*at == asked_at && (own.is_some() || is_older(&said.source, source)))) && (is_polled || !adds_a_request(&config, "", said)))
+            if (*at < asked_at || (*at == asked_at && (own.is_some() || is_older(&said.source, source)))) && (is_polled || !adds_a_request(&config, &mirror.forge, "", said)))
     });
     Ok(earlier)
 }
 
 /// Comments of one second are in the order of their ids, on whichever issue they are.
 fn is_older(source: &str, other: &str) -> bool {
-    let id = |source: &str| source.strip_prefix("comment:")?.split('@').next()?.parse::<u64>().ok();
+    let id = |source: &str| source.strip_prefix("comment:")?.split('@').next()?.rsplit(':').next()?.parse::<u64>().ok();
     id(source).zip(id(other)).is_none_or(|(id, other)| id < other)
 }
 
@@ -143,7 +143,7 @@ async fn last_request<'a>(
     let (has_question, config) = (has_question.await?, store.config());
     Ok(events.iter().rev().find_map(|event| match event {
         IssueEvent::Said(said, Written::At(at)) if said.speaker.name().is_some() => {
-            (has_question || adds_a_request(&config, "", said)).then_some((said.source.as_str(), *at))
+            (has_question || adds_a_request(&config, &fetcher.mirror.forge, "", said)).then_some((said.source.as_str(), *at))
         }
         IssueEvent::Assigned(assigned) => match assigned.written {
             Written::At(at) => Some((assigned.source.as_str(), at)),

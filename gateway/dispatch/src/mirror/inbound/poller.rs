@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use chrono::{SubsecRound, TimeDelta};
-use hopgate_forge_mirror::model::User;
+use hopgate_forge_mirror::{ForgeName, model::User};
 use hopgate_ledger::{forge::Watch, now};
 use hopgate_tasks::Result;
 
@@ -16,18 +16,20 @@ use super::{
     old_entries,
 };
 use crate::{
-    forge::Fallible,
+    forge::{Fallible, Forges},
     mirror::{
         service::Mirror,
         triggers::{Look, looks_at},
     },
-    settings::ForgeSettings,
     store::Store,
 };
 
 /// Notes from when each newly configured repository counts, and forgets those that are gone.
-pub(crate) async fn watch(store: &Store, settings: &ForgeSettings) -> Result<()> {
-    let names: Vec<_> = settings.watched().cloned().collect();
+pub(crate) async fn watch(store: &Store, forges: &Forges) -> Result<()> {
+    let mut names = Vec::new();
+    for forge in forges.iter() {
+        names.extend(forge.settings().watched().map(|watch| forge.name().qualify(watch)));
+    }
     // A forge may keep only whole seconds. Starting on one puts all that came before us on one side, and the rest on the other.
     let since = (now() / 1000 + 1) * 1000;
     if store.write(move |_, tx| Ok(tx.watch_only(&names, since)?)).await? {
@@ -36,22 +38,31 @@ pub(crate) async fn watch(store: &Store, settings: &ForgeSettings) -> Result<()>
     Ok(())
 }
 
-/// Polls whichever forge is configured, at its interval and after each reload.
+/// Polls each configured forge by itself, at its interval and after each reload.
 pub(crate) async fn keep_polling(store: Store) {
-    let (mut reloads, mut last_problems) = (store.reloads(), Vec::new());
+    let mut reloads = store.reloads();
     loop {
-        let Some(mirror) = Mirror::current(&store).filter(|mirror| !mirror.forge.poll_interval().is_zero())
-        else {
-            // It cannot fail, as `store` holds the sender.
-            drop(reloads.changed().await);
-            continue;
-        };
-        let problems = poll_all(&mirror).await.unwrap_or_else(|fault| vec![fault.to_string()]);
+        let mut polling = Vec::new();
+        for forge in store.config().forges.iter().filter(|forge| !forge.poll_interval().is_zero()) {
+            polling.push(keep_polling_one(Mirror::new(&store, forge)));
+        }
+        // It cannot fail, as `store` holds the sender. A poll that is cut short has moved no mark.
+        tokio::select! {
+            _ = reloads.changed() => {}
+            _ = futures::future::join(futures::future::join_all(polling), std::future::pending::<()>()) => {}
+        }
+    }
+}
+
+async fn keep_polling_one(mirror: Mirror) {
+    let (forge, mut last_problems) = (mirror.forge.settings(), Vec::new());
+    loop {
+        let problems = poll_all(&mirror).await.unwrap_or_else(|fault| vec![fault.explain(forge)]);
         for problem in problems.iter().filter(|new| !last_problems.contains(*new)) {
-            tracing::warn!("the forge cannot be polled: {problem}");
+            tracing::warn!(table = forge.name.table(), "the forge cannot be polled: {problem}");
         }
         last_problems = problems;
-        drop(tokio::time::timeout(mirror.forge.poll_interval(), reloads.changed()).await);
+        tokio::time::sleep(forge.poll_interval).await;
     }
 }
 
@@ -62,14 +73,18 @@ async fn poll_all(mirror: &Mirror) -> Fallible<Vec<String>> {
     let skew = mirror.forge.client().clock_skew().await?;
     let mut problems = Vec::new();
     for watch in mirror.store.read(|tx| Ok(tx.watches()?)).await? {
-        if let Err(fault) = poll(mirror, &watch, skew).await {
-            problems.push(format!("{}: {fault}", watch.name));
+        let (forge, entry) = ForgeName::split(&watch.name);
+        if forge == *mirror.forge.name()
+            && let Err(fault) = poll(mirror, &watch, entry, skew).await
+        {
+            problems.push(format!("{}: {}", watch.name, fault.explain(mirror.forge.settings())));
         }
     }
     Ok(problems)
 }
 
-async fn poll(mirror: &Mirror, watch: &Watch, skew: TimeDelta) -> Fallible<()> {
+/// `entry` is the watch's name in its forge's table.
+async fn poll(mirror: &Mirror, watch: &Watch, entry: &str, skew: TimeDelta) -> Fallible<()> {
     let (client, began) = (mirror.forge.client(), now());
     let overlap = client.capabilities().listing_lag.num_milliseconds();
     // The forge's times are rounded down, so a fraction of a second here would hide what followed in that second.
@@ -77,8 +92,8 @@ async fn poll(mirror: &Mirror, watch: &Watch, skew: TimeDelta) -> Fallible<()> {
     let roster = mirror.forge.roster().await?;
     let may_summon = |user: &User, text: &str| roster.speaker(user, text).name().is_some();
     let (mut entries, mut looks) = (Vec::new(), Vec::new());
-    for (name, repo) in mirror.forge.covered_by(&watch.name).await? {
-        let name = mirror.ledger_name(repo.id, &watch.name, name).await?;
+    for (name, repo) in mirror.forge.covered_by(entry).await? {
+        let name = mirror.ledger_name(repo.id, entry, name).await?;
         // Also a quiet repository gets its id recorded, so that a successor is told from it.
         claim(mirror, &name, repo.id).await?;
         // Neither a check nor a push to its base moves a pull request's time.
@@ -87,7 +102,9 @@ async fn poll(mirror: &Mirror, watch: &Watch, skew: TimeDelta) -> Fallible<()> {
         }
         let changed = client.changed_since(&name, since, &may_summon).await?;
         entries.extend(
-            changed.into_iter().map(|item| (lane(repo.id, &item), Incoming::CatchUp { item, since })),
+            changed
+                .into_iter()
+                .map(|item| (lane(&mirror.forge, repo.id, &item), Incoming::CatchUp { item, since })),
         );
     }
     let name = watch.name.clone();

@@ -28,7 +28,7 @@ pub(crate) async fn receive(mirror: &Mirror, mut event: Box<ItemEvent>) -> Resul
         ItemChange::Edited { from } => mask(from),
         ItemChange::Opened | ItemChange::Assigned | ItemChange::Reviewed | _ => {}
     }
-    let lane = lane(event.repo.id, &event.issue.item);
+    let lane = lane(&mirror.forge, event.repo.id, &event.issue.item);
     mirror.store.write(move |_, tx| Ok(tx.enqueue(&lane, &Incoming::Event(ForgeEvent::Item(event)))?)).await
 }
 

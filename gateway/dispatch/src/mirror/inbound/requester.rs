@@ -1,5 +1,6 @@
 //! Asks for tasks in the name of a speaker on the forge, with the rights of the client `forge`.
 
+use crate::forge::Connection;
 use hopgate_forge_mirror::model::Issue;
 use hopgate_ledger::{Caller, Scope, Thread, Tx};
 use hopgate_tasks::{Error, Result, Rules, admission::Origin, hops::Asker, rights, rows::load_thread};
@@ -15,6 +16,7 @@ use crate::{
 pub(super) struct Requester<'a> {
     pub(super) rules: &'a Rules,
     pub(super) config: &'a Config,
+    pub(super) forge: &'a Connection,
     pub(super) caller: &'a Caller,
     pub(super) roster: &'a Roster,
     pub(super) facts: &'a Facts,

@@ -61,9 +61,10 @@ pub(super) fn skip_stranger(rules: &Rules, tx: &mut Tx, issue: &Issue, said: &Sa
         return Ok(());
     }
     let review = feedback(issue, said, Cause::Service);
+    let reason = format!("its author is not in `{}.people`", issue.item.repo.forge().table());
     rules
         .triggers_on(TriggerKind::ChangesRequested, &issue.item.repo)
-        .try_for_each(|trigger| review.skip(rules, tx, trigger, "its author is not in `forge.people`"))
+        .try_for_each(|trigger| review.skip(rules, tx, trigger, &reason))
 }
 
 /// An agent's account joins the chain of the task that it runs in the thread, if it runs one.
@@ -79,7 +80,7 @@ fn cause(requester: &Requester<'_>, tx: &Tx) -> Result<Cause> {
 
 fn feedback(issue: &Issue, said: &Said, cause: Cause) -> Feedback {
     Feedback {
-        pull: issue.item.clone(),
+        pull: issue.item.clone(), link: issue.link(),
         key: said.source.clone(),
         reviewer: said.speaker.name().unwrap_or("a stranger").to_owned(),
         text: said.text(),

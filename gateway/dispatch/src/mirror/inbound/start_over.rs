@@ -49,7 +49,7 @@ pub(super) fn before_request(
     let field = if is_idle && own.is_none() { changed_branch_field(person, tx, &thread)? } else { None };
     let Some(wanted) = (if base.is_some() { named } else { field.filter(is_other) }) else {
         if let Some(closed) = pull.filter(|pull| own.is_some() && pull.state == PullState::Closed) {
-            let why = format!("Pull request #{} was closed without a merge. ", closed.item.number);
+            let why = format!("Pull request {} was closed without a merge. ", closed.link());
             restart(person, tx, &thread, thread.git_ref.clone(), &why)?;
         }
         return Ok(false);
@@ -58,7 +58,7 @@ pub(super) fn before_request(
     if is_new {
         thread.git_ref = Some(wanted);
         tx.save_thread(&thread)?;
-    } else if let Some(open) = open.filter(|open| person.here.issue == Some(open.item.number)) {
+    } else if let Some(open) = open.filter(|open| person.here.is_pull && person.here.issue == Some(open.item.number)) {
         let (base, wanted) = (code(&open.base.name), code(&wanted));
         return Err(Error::WrongState(format!(
             "this pull request is for {base}; change its target, or ask for {wanted} in an issue"
@@ -70,7 +70,8 @@ pub(super) fn before_request(
     } else {
         if thread.is_pull && thread.branch.is_none() {
             // With any name of its own, the thread leaves the pull request's branch. A free one is chosen later.
-            thread.branch = Some(format!("hopgate/issue-{}", thread.issue.unwrap_or_default()));
+            let kind = if thread.is_numbered_apart() { "mr" } else { "issue" };
+            thread.branch = Some(format!("hopgate/{kind}-{}", thread.issue.unwrap_or_default()));
             tx.save_thread(&thread)?;
         }
         restart(person, tx, &thread, Some(wanted), "The base has changed. ")?;
@@ -108,9 +109,9 @@ fn restart(
         if let Some(pull) = tx.thread_by_item(&repo.item(ItemKind::Pull, number))? {
             tx.mark_processed(&threads::left_behind(&pull), "")?;
         }
-        let issue = thread.issue.unwrap_or_default();
+        let (pull, issue) = (person.forge.pull_link(number), thread.link().unwrap_or_default());
         text += &format!(
-            " #{number} stays as it is. The next change that is asked for on #{issue} gets a new pull request."
+            " {pull} stays as it is. The next change that is asked for on {issue} gets a new pull request."
         );
     }
     match control::restart(person.rules, tx, &thread.id, base, person.name())? {

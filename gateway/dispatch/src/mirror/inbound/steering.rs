@@ -46,7 +46,7 @@ pub(super) fn hand_over(person: &Requester<'_>, tx: &mut Tx, agent: &str, id: Op
     // A workflow's step stands for it.
     open.retain(|task| !person.rules.agent(&task.worker).is_ok_and(|worker| worker.is_workflow));
     let task = match id {
-        Some(id) => Some(task_in(tx, person.thread, id)?),
+        Some(id) => Some(task_in(tx, person.thread, &person.config.forges.spell(id))?),
         None if open.is_empty() => {
             tx.current_task(person.thread)?.filter(|task| task.state != State::Completed)
         }

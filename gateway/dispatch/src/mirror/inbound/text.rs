@@ -35,10 +35,10 @@ pub(super) fn handle(requester: &Requester<'_>, tx: &mut Tx, said: &Said) -> Res
         if said.kind != Kind::Opening && !words.trim().is_empty() {
             record(requester, tx, part, &words)?;
         }
-        for summons in summonses_among(requester.config, &unlisted, &words, said.speaker.agent()) {
+        for summons in summonses_among(requester.config, requester.forge, &unlisted, &words, said.speaker.agent()) {
             add(&mut mentions, summons.agent, &summons.task, part, said.speaker.is_person());
         }
-        found_commands.extend(commands_among(requester.config, &unlisted, &words));
+        found_commands.extend(commands_among(requester.config, requester.forge, &unlisted, &words));
     }
 
     if said.speaker.is_person() {
@@ -128,7 +128,7 @@ fn record(requester: &Requester<'_>, tx: &mut Tx, part: &Part, words: &str) -> R
     let copy = format!("{}{}", part.lead, text::cut(words, LONGEST_SAID));
     if here.id != requester.thread {
         let detail = json!({ "did": "read on the pull request", "pull": here.issue, "source": part.source });
-        let copy = format!("(On pull request #{}) {copy}", here.issue.unwrap_or_default());
+        let copy = format!("(On pull request {}) {copy}", requester.issue.link());
         tx.audit(AuditEntry::new(requester.thread, AuditKind::Comment, by, &detail).saying(Some(copy)))?;
     }
     tx.audit(AuditEntry::new(&here.id, AuditKind::Comment, by, &detail).saying(Some(copy)))?;

@@ -32,7 +32,7 @@ pub(super) async fn handle_webhook(mirror: &Mirror, mut event: ItemEvent, receiv
     }
     let Some((watch, name)) = forge.watch_of(&event.repo).await? else {
         let repo = event.repo.name.to_string();
-        tracing::info!(repo, "a webhook was skipped, as its repository is not in `forge.repos`");
+        tracing::info!(repo, "a webhook was skipped, as its repository is not in `{}.repos`", forge.name().table());
         return Ok(());
     };
     event.issue.item.repo = mirror.ledger_name(repo_id, &watch, name).await?;
@@ -70,7 +70,7 @@ async fn events_of(
             vec![IssueEvent::Said(said, Written::AtOpening)]
         }
         ItemChange::Commented(comment) => {
-            let mut said = Said::comment(roster.speaker(sender, &comment.body), comment);
+            let mut said = Said::comment(mirror.forge.name(),roster.speaker(sender, &comment.body), comment);
             if let (Some(part), true) = (said.parts.first_mut(), issue.is_pull() && actor.name().is_some())
                 && let Some(placed) = as_line_comment(mirror, issue, comment).await
             {
@@ -108,7 +108,7 @@ async fn events_of(
         ItemChange::CommentEdited { comment, from } if comment.body != *from => {
             let is_kept = roster.speaker(&comment.user, from) != Speaker::Stranger;
             let edited = actor.is_person().then(|| IssueEvent::Edited {
-                now: Said::comment(actor, comment),
+                now: Said::comment(mirror.forge.name(),actor, comment),
                 before: Some(from.clone()),
             });
             is_kept.then(|| touched(comment, CommentAction::Edited)).into_iter().chain(edited).collect()
@@ -126,5 +126,5 @@ async fn events_of(
 async fn as_line_comment(mirror: &Mirror, pull: &Issue, comment: &Comment) -> Option<Part> {
     let line =
         promptly(async { Ok(mirror.forge.client().line_comment(&pull.item, comment.id).await?) }).await;
-    line.ok().flatten().as_ref().map(Part::from)
+    line.ok().flatten().as_ref().map(|line| Part::of_line(mirror.forge.name(), line))
 }

@@ -137,6 +137,10 @@ pub(super) async fn reply(
     if turn.output.is_empty() {
         return poster.post(&marker, agent, without_files).await;
     }
+    if !poster.mirror.forge.kind().has_attachments() {
+        let files = turn.output.on_task(task);
+        return poster.post(&marker, agent, |by| render(by, &turn.answer, &files)).await;
+    }
     // A file has an address only once it is attached, and that takes a comment.
     let Some(posted) = poster.post_text(&marker, agent, without_files).await? else { return Ok(()) };
     let files = turn.output.attach(&poster.item, &posted, attempts).await?;

@@ -30,7 +30,10 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
     let id = entry.lane.trim_start_matches(LANE).to_owned();
     let mut thread = mirror.store.read(move |tx| load_thread(tx, &id)).await?;
     let repo = issue::repo_of(&mirror.forge, &thread);
-    let place = thread.item().map_or_else(|| repo.to_string(), |item| item.to_string());
+    let place = thread.reference().unwrap_or_else(|| repo.to_string());
+    if repo.forge() != mirror.forge.name() {
+        return Err(Undelivered::Later(format!("{place}: the thread has just got its issue on another forge")));
+    }
     let (id, repo_id) = (thread.id.clone(), thread.repo_id);
     let sent = async {
         // An entry with this error was given up, so an operator has retried it.
@@ -55,11 +58,11 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
     };
     let sent = sent.await;
     if let (Err(Fault::RepoReplaced), Some(repo_id)) = (&sent, repo_id)
-        && mirror.follow_rename(&id, repo_id).await.map_err(|fault| fault.undelivered(&place, entry))?
+        && mirror.follow_rename(&id, repo_id).await.map_err(|fault| fault.undelivered(mirror.forge.settings(),&place, entry))?
     {
         return Err(Undelivered::Later(format!("{place}: the repository has a new name")));
     }
-    sent.map_err(|fault| fault.undelivered(&place, entry))
+    sent.map_err(|fault| fault.undelivered(mirror.forge.settings(),&place, entry))
 }
 
 /// Whether the thread's issue is gone. A repository that we may no longer see hides its issues too, and is an error.

@@ -40,6 +40,12 @@ impl Output {
         self.files.is_empty() && self.notes.is_empty()
     }
 
+    /// Says where each file is, for a forge that takes none.
+    pub(super) fn on_task(&self, task: &str) -> Vec<ReplyFile> {
+        let kept = self.files.iter().map(|file| ReplyFile::OnTask { name: file.name.clone(), task: task.into() });
+        kept.chain(self.notes.iter().cloned().map(ReplyFile::LeftOut)).collect()
+    }
+
     /// Harmless to repeat. Returns what became of each file, those that were kept first and in order.
     pub(super) async fn attach(
         &self,

@@ -110,7 +110,7 @@ impl<'a> Poster<'a> {
     }
 
     async fn edit(&self, account: &dyn Forge, marker: &Marker, id: u64, rendered: &Rendered) -> Fallible<()> {
-        let body = self.mirror.addressed(&self.thread.id, &rendered.body).await?;
+        let body = self.body_of(rendered).await?;
         let (thread, key, digest) = (self.thread.id.clone(), marker.key().to_owned(), text::digest([&body]));
         self.mirror
             .store
@@ -119,6 +119,12 @@ impl<'a> Poster<'a> {
         let edited = account.edit_comment(&self.item, id, &body).await?;
         self.record(marker, &edited, text::digest([&body])).await?;
         self.attach(account, &edited, rendered).await
+    }
+
+    /// What is sent. It promises attachments only where there can be any.
+    async fn body_of(&self, rendered: &Rendered) -> Fallible<String> {
+        let plain = (!self.mirror.forge.kind().has_attachments()).then(|| rendered.without_attachments());
+        self.mirror.addressed(&self.thread.id, &plain.as_ref().unwrap_or(rendered).body).await
     }
 
     /// Posts a status comment from the system account, or edits it to say this.
@@ -180,7 +186,7 @@ impl<'a> Poster<'a> {
         earlier: Option<Post>,
         rendered: &Rendered,
     ) -> Fallible<Option<Comment>> {
-        let body = self.mirror.addressed(&self.thread.id, &rendered.body).await?;
+        let body = self.body_of(rendered).await?;
         let sending = account.comment(&self.item, &body);
         let comment = attempt(&self.mirror.store, (&self.thread.id, marker), earlier, &body, sending).await?;
         if self.record(marker, &comment, text::digest([&body])).await? {
@@ -202,7 +208,7 @@ impl<'a> Poster<'a> {
         };
         let entry =
             AuditEntry::new(&thread, AuditKind::Comment, &comment.user.login, &serde_json::json!(detail));
-        let source = Said::comment(Speaker::Gateway, comment).source;
+        let source = Said::comment(self.mirror.forge.name(),Speaker::Gateway, comment).source;
         let recorded = self.mirror.store.write(move |_, tx| {
             if tx.forge_post(&thread, &key)?.and_then(|post| post.comment).is_some_and(|other| other != id) {
                 return Ok(false);
@@ -216,7 +222,23 @@ impl<'a> Poster<'a> {
         Ok(recorded.await?)
     }
 
+    /// Posts what was to be attached as further comments, each once.
+    pub(super) async fn continue_in_comments(&self, account: &dyn Forge, rendered: &Rendered) -> Fallible<()> {
+        for (marker, part) in rendered.continuations() {
+            let earlier = self.earlier(&marker).await?;
+            if earlier.as_ref().is_none_or(|earlier| earlier.comment.is_none())
+                && self.landed(&marker, earlier.as_ref()).await?.is_none()
+            {
+                self.create(account, &marker, earlier, &part).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn attach(&self, account: &dyn Forge, comment: &Comment, rendered: &Rendered) -> Fallible<()> {
+        if !self.mirror.forge.kind().has_attachments() {
+            return self.continue_in_comments(account, rendered).await;
+        }
         let refused = |error| Fault::Forge(error).of_extra("an attachment");
         for (name, content) in &rendered.attachments {
             let there = account.attachments(&self.item, comment.id).await.map_err(refused)?;

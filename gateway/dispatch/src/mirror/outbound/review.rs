@@ -3,6 +3,8 @@
 //! Invariant: a review that the audit has either reaches the forge, or the audit and the thread say that it did not.
 //! One that the forge refuses leaves the outbox, so that the thread's comments do not wait behind it.
 
+use crate::mirror::said::Part;
+use hopgate_forge_mirror::render::Rendered;
 use hopgate_forge_mirror::{
     Forge, ForgeError, Marker,
     model::{Pull, Review},
@@ -39,6 +41,9 @@ pub(super) async fn deliver(poster: &Poster<'_>, review: &QueuedReview, attempts
     }
     match find_or_send(poster, review, attempts).await {
         Ok(posted) => {
+            if let Some(whole) = overlong(poster, review).await? {
+                poster.continue_in_comments(poster.mirror.forge.client(), &whole).await?;
+            }
             review_trigger::posted(poster.mirror, review).await?;
             record(poster, review, &posted).await
         }
@@ -117,8 +122,19 @@ async fn send_as(
     earlier: Option<Post>,
 ) -> Fallible<Review> {
     let (body, lines) = review.render(&poster.mirror.audience(&poster.thread.id).await?);
+    let body = match overlong(poster, review).await? {
+        Some(whole) => poster.mirror.addressed(&poster.thread.id, &whole.without_attachments().body).await?,
+        None => body,
+    };
     let sending = account.review(pull, review.conclusion.verdict(), &body, &lines);
     attempt(&poster.mirror.store, (&poster.thread.id, &review.marker()), earlier, &body, sending).await
+}
+
+/// The review's text, if it is more than the forge takes at once.
+async fn overlong(poster: &Poster<'_>, review: &QueuedReview) -> Fallible<Option<Rendered>> {
+    let (body, _) = review.render(&poster.mirror.audience(&poster.thread.id).await?);
+    let is_overlong = body.chars().count() > poster.mirror.forge.kind().max_body();
+    Ok(is_overlong.then(|| Rendered::notice(&review.marker(), Marker::strip(&body))))
 }
 
 async fn record(poster: &Poster<'_>, review: &QueuedReview, posted: &Review) -> Fallible<()> {
@@ -126,8 +142,9 @@ async fn record(poster: &Poster<'_>, review: &QueuedReview, posted: &Review) -> 
     if poster.item == review.pull {
         // The thread's own record has it, so a briefing need not fetch it too. Answers to its lines are not in there.
         let lines = posted.lines.iter().filter(|line| poster.roster.marker(&line.user, &line.body).is_some());
-        parts = Said::review(Speaker::Gateway, posted).parts;
-        parts.extend(lines.map(Into::into));
+        let forge = poster.mirror.forge.name();
+        parts = Said::review(forge,Speaker::Gateway, posted).parts;
+        parts.extend(lines.map(|line| Part::of_line(forge, line)));
     }
     let (thread, marker, id) = (poster.thread.id.clone(), review.marker(), posted.id);
     let recorded = poster.mirror.store.write(move |_, tx| {
@@ -142,12 +159,13 @@ async fn record(poster: &Poster<'_>, review: &QueuedReview, posted: &Review) -> 
 async fn record_refusal(poster: &Poster<'_>, review: &QueuedReview, reason: &str) -> Fallible<()> {
     let (thread, review, reason) =
         (poster.thread.id.clone(), review.clone(), poster.mirror.store.mask(reason));
+    let link = poster.mirror.forge.link(&review.pull);
     let recorded = poster.mirror.store.write(move |_, tx| {
         if !review.mark_refused(tx, &reason)? {
             return Ok(());
         }
         let (agent, number) = (&review.agent, review.pull.number);
-        let text = format!("{agent}'s review of pull request #{number} was not posted: {reason}.");
+        let text = format!("{agent}'s review of pull request {link} was not posted: {reason}.");
         let detail = json!({ "did": "could not post a review", "pull": number, "reason": reason });
         let entry = AuditEntry::new(&thread, AuditKind::Comment, GATEWAY, &detail);
         tx.audit(entry.about(&review.task).saying(Some(text.clone())))?;

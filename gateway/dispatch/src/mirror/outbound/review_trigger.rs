@@ -26,10 +26,11 @@ pub(super) async fn posted(mirror: &Mirror, review: &QueuedReview) -> Fallible<(
         return Ok(());
     }
     let (is_open, review) = (mirror.forge.client().pull(&review.pull).await?.is_open(), review.clone());
+    let link = mirror.forge.link(&review.pull);
     let fired = mirror.store.write(move |rules, tx| {
         let is_step = load_task(tx, &review.task)?.door == Door::Step;
         let feedback = Feedback {
-            pull: review.pull.clone(),
+            pull: review.pull.clone(), link,
             key: review.marker().key().to_owned(),
             reviewer: review.agent.clone(),
             text: review.transcript(),

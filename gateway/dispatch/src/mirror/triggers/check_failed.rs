@@ -67,13 +67,13 @@ pub(super) async fn act(sight: &Sight, trigger: &Trigger) -> Fallible<Option<Dur
         return Ok(Some(left));
     }
     data += &listed(mirror, "These fail on the base too, and are not for you to repair", &inherited);
-    let (trigger, head, number) = (trigger.clone(), pull.head.sha.clone(), pull.item.number);
+    let (trigger, head, link) = (trigger.clone(), pull.head.sha.clone(), pull.link());
     let fired = sight.fire(&event, move |rules, tx, _, work, firing| {
         let Some(pusher) = work.pusher_of(&head) else { return Ok(Some("its thread has started over")) };
         give_to_pusher(rules, tx, &trigger, firing, pusher)?;
         (firing.cause, firing.request, firing.data) = (hop_from(tx, pusher)?, REQUEST.into(), data);
         firing.guidance = format!(
-            "Checks have failed on {head}, the newest commit of pull request #{number}. The tool `read_checks` tells \
+            "Checks have failed on {head}, the newest commit of pull request {link}. The tool `read_checks` tells \
              how they stand now."
         );
         Ok(None)

@@ -48,7 +48,7 @@ pub(super) async fn act(sight: &Sight, trigger: &Trigger, tester: &dyn MergeTest
         Err(GitError::Unreachable(why)) => return Err(Fault::Local(hopgate_tasks::Error::Unavailable(why))),
         Err(error) => return sight.skip(&event, &format!("git could not try the merge: {error}")).await,
     };
-    let (trigger, number) = (trigger.clone(), pull.item.number);
+    let (trigger, link) = (trigger.clone(), pull.link());
     let fired = sight.fire(&event, move |rules, tx, _, work, firing| {
         let Some(pusher) = work.last_pusher() else { return Ok(Some("no agent's task has pushed to it")) };
         if work.open.iter().any(|task| task.terms.update) {
@@ -57,7 +57,7 @@ pub(super) async fn act(sight: &Sight, trigger: &Trigger, tester: &dyn MergeTest
         firing.terms.update = !trigger.agent.as_ref().is_some_and(|agent| rules.is_workflow(agent));
         give_to_pusher(rules, tx, &trigger, firing, pusher)?;
         (firing.cause, firing.request) = (hop_from(tx, pusher)?, REQUEST.into());
-        firing.guidance = format!("Pull request #{number} no longer merges with its base.");
+        firing.guidance = format!("Pull request {link} no longer merges with its base.");
         firing.data = paths
             .iter()
             .take(MOST_PATHS)

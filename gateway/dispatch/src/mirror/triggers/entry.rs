@@ -61,7 +61,7 @@ pub(crate) async fn wake(store: &Store, event: &ForgeEvent) -> Result<()> {
     let look = match event {
         // `read_checks` needs it with no trigger too.
         ForgeEvent::JobFailed(repo, job) => {
-            let (source, id) = (job_source(repo.id, &job.commit, &job.run), job.id.to_string());
+            let (source, id) = (job_source(repo.name.forge(), repo.id, &job.commit, &job.run), job.id.to_string());
             return store.write(move |_, tx| Ok(tx.mark_processed(&source, &id).map(drop)?)).await;
         }
         ForgeEvent::CheckEnded { repo, commit, has_failed } if has(&[TriggerKind::CheckFailed]) => {

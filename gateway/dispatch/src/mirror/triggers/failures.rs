@@ -1,5 +1,6 @@
 //! Describes the checks on a pull request for an agent: which have failed, and the telling part of their logs.
 
+use hopgate_forge_mirror::ForgeName;
 use hopgate_forge_mirror::{
     CommitId,
     model::{Check, CheckState, Pull},
@@ -19,8 +20,8 @@ const LONGEST_EXCERPT: usize = 12 << 10;
 const ALL_EXCERPTS: usize = 40 << 10;
 
 /// Where the id of a failed job is kept.
-pub(super) fn job_source(repo: RepoId, commit: &CommitId, run: &str) -> String {
-    format!("job:{repo}:{commit}:{run}")
+pub(super) fn job_source(forge: &ForgeName, repo: RepoId, commit: &CommitId, run: &str) -> String {
+    format!("job:{}:{commit}:{run}", forge.qualify(repo))
 }
 
 /// Takes out of `failed` the checks that fail on the base too: where the branch left it, or at its newest commit.
@@ -56,7 +57,7 @@ pub(super) async fn describe(
     let most = LONGEST_EXCERPT.min(ALL_EXCERPTS / failed.len().clamp(1, MOST_LOGS));
     let line = |words: &str| text::line(&mirror.store.mask(words), 200);
     for check in failed.iter().take(MOST_LOGS) {
-        let source = job_source(repo, head, check.run.as_deref().unwrap_or_default());
+        let source = job_source(mirror.forge.name(), repo, head, check.run.as_deref().unwrap_or_default());
         let job =
             mirror.store.read(move |tx| Ok(tx.processed(&source)?)).await?.and_then(|id| id.parse().ok());
         let log = mirror.forge.client().check_log(&pull.item.repo, head, check, job, LONGEST_LOG).await?;
@@ -88,10 +89,10 @@ pub(super) fn in_state(checks: &[Check], state: CheckState) -> Vec<Check> {
 
 /// What the tool `read_checks` answers.
 pub(crate) async fn report(mirror: &Mirror, pull: &Pull) -> Fallible<String> {
-    let (repo, head, number) = (&pull.item.repo, &pull.head.sha, pull.item.number);
+    let (repo, head, link) = (&pull.item.repo, &pull.head.sha, pull.link());
     let checks = mirror.forge.client().each_check(repo, head).await?;
     if checks.is_empty() {
-        return Ok(format!("No check has reported on {head}, the newest commit of pull request #{number}."));
+        return Ok(format!("No check has reported on {head}, the newest commit of pull request {link}."));
     }
     let failed = in_state(&checks, CheckState::Failed);
     let inherited = take_inherited(mirror, pull, &mut failed.clone()).await?;
@@ -105,7 +106,7 @@ pub(crate) async fn report(mirror: &Mirror, pull: &Pull) -> Fallible<String> {
         out += &listed(mirror, title, &in_state(&checks, state));
     }
     Ok(format!(
-        "The checks on {head}, the newest commit of pull request #{number}, as quoted data:\n{}",
+        "The checks on {head}, the newest commit of pull request {link}, as quoted data:\n{}",
         text::quote(&out)
     ))
 }

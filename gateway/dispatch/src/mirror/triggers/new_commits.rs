@@ -133,7 +133,7 @@ pub(super) async fn act(sight: &Sight, trigger: &Trigger) -> Fallible<Option<Dur
         ask_for_review(rules, &own, firing);
         let happened = if is_opening { "has been opened" } else { "has new commits" };
         firing.guidance =
-            format!("Pull request #{} {happened}, and its newest commit is {head}.", pull.item.number);
+            format!("Pull request {} {happened}, and its newest commit is {head}.", pull.link());
         let opening = tx.opening(&here.id)?.unwrap_or_default();
         firing.data = format!("{}\n\n{}", opening.title, Marker::strip(&opening.body));
         if is_opening {

@@ -17,6 +17,8 @@ const REQUEST: &str = "Make the changes that this review asks for. Say what you 
 /// A review that was sent.
 pub(crate) struct Feedback {
     pub(crate) pull: ItemRef,
+    /// `#N` or `!N`.
+    pub(crate) link: String,
     pub(crate) key: String,
     pub(crate) reviewer: String,
     /// All of it, with its line comments.
@@ -32,7 +34,7 @@ impl Feedback {
     }
 
     fn what(&self) -> String {
-        format!("{}: a review by {}", self.pull, self.reviewer)
+        format!("{}{}: a review by {}", self.pull.repo, self.link, self.reviewer)
     }
 }
 
@@ -51,7 +53,7 @@ pub(crate) fn plan_feedback(
     give_to_pusher(rules, tx, trigger, &mut firing, pusher)?;
     (firing.request, firing.data) = (REQUEST.into(), review.text.clone());
     firing.guidance =
-        format!("{} has asked for changes to pull request #{}.", review.reviewer, review.pull.number);
+        format!("{} has asked for changes to pull request {}.", review.reviewer, review.link);
     for line in &review.lines {
         if firing.terms.lines.len() < MOST_LINES && !firing.terms.lines.contains(line) {
             firing.terms.lines.push(line.clone());

@@ -52,8 +52,8 @@ impl Work<'_> {
         let Some(pulls) = Pulls::of(self, &origin) else {
             return stop("The merge is refused: the checkout's origin is no longer the pull request's.");
         };
-        let mut merge =
-            Merge { pull, head: CommitId::stored(head), base: base.clone(), style: None, check: None };
+        let is_merge_request = pulls.is_numbered_apart();
+        let mut merge = Merge { pull, head: CommitId::stored(head), base: base.clone(), style: None, check: None, is_merge_request };
         let mut by = self.driver.record.merge_by.clone();
         if let Some(sent) = Merge::load(&self.driver.task)? {
             // The gateway stopped while it was sending the merge.

@@ -36,7 +36,7 @@ impl<'a> Pulls<'a> {
     /// `None` for an origin where hopgate opens no pull requests.
     pub(super) fn of(work: &'a Work, origin: &'a Origin) -> Option<Self> {
         let backend = match &origin.host {
-            Host::Forge(repo) => Backend::Forge(work.changes().mirror()?, repo),
+            Host::Forge(repo) => Backend::Forge(work.changes().mirror_on(repo)?, repo),
             Host::GitHub => Backend::GitHub(GitHub(&origin.name)),
             Host::Other => return None,
         };
@@ -97,6 +97,11 @@ impl<'a> Pulls<'a> {
         matches!(self.backend, Backend::Forge(..))
     }
 
+    /// Whether they are GitLab's `!N`.
+    pub(super) fn is_numbered_apart(&self) -> bool {
+        matches!(&self.backend, Backend::Forge(mirror, _) if !mirror.forge.kind().shares_numbers())
+    }
+
     /// How it stands, and the branch that it would be merged into.
     pub(super) async fn standing(&self, number: u64) -> Attempt<(Standing, String)> {
         let (forge, repo) = match &self.backend {
@@ -132,7 +137,7 @@ impl<'a> Pulls<'a> {
     /// Merges it, but only while its head is the planned one. Safe to repeat.
     pub(super) async fn merge(&self, merge: &Merge, title: &str) -> MergeReport {
         let (number, style) = (merge.pull, merge.style.unwrap_or_default());
-        let title = format!("{} (#{number})", defuse_closing_words(&self.work.store().mask(title)));
+        let title = format!("{} ({})", defuse_closing_words(&self.work.store().mask(title)), merge.link());
         let answer = match &self.backend {
             Backend::Forge(mirror, repo) => {
                 match mirror

@@ -44,7 +44,7 @@ impl Work<'_> {
 
     async fn check_origin(&mut self) -> Attempt<Origin> {
         let origin = self.origin().await?;
-        let way = match (&origin.host, self.changes().mirror()) {
+        let way = match (&origin.host, origin.mirror(self.changes())) {
             (Host::Forge(repo), Some(mirror)) => {
                 mirror.locate(repo, None).await?;
                 "pull requests open on the forge"
@@ -166,7 +166,7 @@ impl Work<'_> {
     /// A thread has one branch, so on a pull request, or where agents have made commits, the loop goes on with that.
     async fn name_to_keep(&self, branch: &Branch) -> Attempt<Option<String>> {
         let thread = &self.thread;
-        if let Some(mirror) = self.changes().mirror().filter(|_| remote::is_on_pull(thread)) {
+        if let Some(mirror) = self.changes().mirror_of(thread).filter(|_| remote::is_on_pull(thread)) {
             return match mirror.pull_head(thread).await? {
                 Some(pull) if pull.open && pull.repo == thread.forge_repo() => Ok(Some(pull.branch)),
                 _ => stop("This pull request is closed or comes from a fork. Ask for the loop in an issue."),

@@ -44,7 +44,7 @@ impl Work<'_> {
     /// Where the loop pushes and has its pull request. A repository that only has the old one's name is refused.
     pub(super) async fn origin(&self) -> Attempt<Origin> {
         // A forge that is down fails the work that needs it, and comments wait in the outbox.
-        if let Some(mirror) = self.changes().mirror().filter(|_| self.thread.forge_repo().is_some())
+        if let Some(mirror) = self.changes().mirror_of(&self.thread)
             && matches!(mirror.is_repo_replaced(&self.thread).await, Ok(true))
         {
             return stop(

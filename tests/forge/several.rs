@@ -1,0 +1,125 @@
+//! Several forges at once. The one Gitea stands for both, so every name, id and time is the same on each.
+
+use super::{proxy::Proxy, *};
+
+/// `[forges.hub]` for the same repository as [`Forge::config`], with `codex` as its system account.
+fn hub(forge: &Forge, people: &str) -> String {
+    format!(
+        "\n[forges.Hub]\nkind = \"forgejo\"\nurl = {:?}\ntoken = {:?}\nwebhook_secret = {:?}\nrepos = [{:?}]\n\
+         people = [{people}]\n",
+        forge.url,
+        forge.token("codex"),
+        Forge::WEBHOOK_SECRET,
+        forge.repo,
+    )
+}
+
+const ECHO: &str = "[agents.echo]\nlauncher = \"echo\"\n";
+
+async fn references(agent: &Agent) -> Vec<String> {
+    let tasks = agent.tasks().await;
+    let mut names = Vec::from_iter(tasks.iter().map(|task| task.meta("issueRef").as_str().unwrap().to_owned()));
+    names.sort();
+    names
+}
+
+#[tokio::test]
+async fn one_name_on_two_forges_is_two_repositories() {
+    let forge = Forge::start().await;
+    let (repo, on_hub) = (&forge.repo, format!("hub:{}", forge.repo));
+    let clients = "[clients.here]\ntoken = \"token-of-here\"\nrepos = [\"*/*\"]\n\
+                   [clients.there]\ntoken = \"token-of-there\"\nrepos = [\"hub:acme/*\"]\n";
+    let account = format!("forge_tokens = {{ hub = {:?} }}\n", forge.token("claude"));
+    let keys = "mentions_per_hour = 1\npoll_interval = \"0\"\n";
+    let forges = forge.config() + keys + &hub(&forge, "\"alice\", \"carol\"") + keys;
+    let gateway = Gateway::start(&(shell("sh") + &account + ECHO + clients + &forges)).await;
+    forge.connect(&gateway).await;
+    forge.send_webhooks_to(&format!("{}/forge/hub/webhook", gateway.url)).await;
+
+    // One comment is a mention on each, within each one's limit. Carol is a person only on `hub`.
+    let issue = forge.open_issue("alice", "Twice", "Nothing yet.").await;
+    issue.comment("alice", &format!("@echo by alice {}", forge.token("codex"))).await;
+    issue.hears("gateway", "**echo** says").await;
+    let reply = issue.hears("codex", "**echo** says").await;
+    assert!(!reply.body.contains(forge.token("codex")), "{}", reply.body);
+    issue.comment("carol", "@echo by carol").await;
+    issue.hears_times("codex", "**echo** says", 2).await;
+    let (echo, plain) = (gateway.agent("echo"), issue.reference());
+    let named = format!("hub:{plain}");
+    assert_eq!(references(&echo).await, [&*plain, &named, &named]);
+    assert_ne!(echo.get(&plain).await.context(), echo.get(&named).await.context());
+
+    for (client, allowed, refused) in [("here", repo, &on_hub), ("there", &on_hub, repo)] {
+        let echo = echo.with_token(&format!("token-of-{client}"));
+        let task = echo.send(Message::new("hello").meta("repo", &**allowed).meta("issue", issue.number)).await;
+        assert_eq!(task.meta("repo"), allowed);
+        let refusal = echo.try_send(Message::new("hello").meta("repo", &**refused)).await.unwrap_err();
+        assert!(refusal.message.contains("may not use the repository"), "{refusal:?}");
+    }
+
+    gateway.cli(&["memory", "add", "--repo", &on_hub, "Tabs are wanted."]).await.ok();
+    for (repo, is_known) in [(&on_hub, true), (repo, false)] {
+        assert_eq!(gateway.cli(&["memory", "list", "--repo", repo]).await.ok().contains("Tabs"), is_known);
+    }
+
+    // The change is pushed with `hub`'s token, and the agent answers from the account that it has there.
+    let sh = gateway.agent("sh");
+    let task = sh.send(Message::new("echo 1 >new; echo written").meta("repo", &*on_hub)).await;
+    let issue = forge.issue_of(&sh, task.id()).await;
+    issue.hears("claude", "written").await;
+    issue.hears("codex", &format!("The change is in pull request {repo}#")).await;
+    gateway.cli(&["audit", "verify"]).await.ok();
+}
+
+#[tokio::test]
+async fn a_forge_that_hangs_holds_up_no_other_and_a_reload_adds_or_removes_one() {
+    let forge = Forge::start().await;
+    let proxy = Proxy::before(&forge.url).await;
+    let default = ECHO.to_owned() + &forge.config().replace(&forge.url, &proxy.url) + "require_mirror = true\n";
+    let mut gateway = Gateway::start(&default).await;
+    let (echo, on_hub) = (gateway.agent("echo"), format!("hub:{}", forge.repo));
+    let unknown = async || echo.try_send(Message::new("hello").meta("repo", &*on_hub)).await.unwrap_err().message;
+    assert!(unknown().await.contains("the config has no `[forges.hub]`"));
+    gateway.reload(&(default.clone() + &hub(&forge, "\"carol\"") + "poll_interval = \"1s\"\n")).await;
+
+    // More threads wait for their issues than a forge has slots.
+    let held = proxy.hold(|call, _| call.starts_with("POST"));
+    for _ in 0..9 {
+        echo.start("waiting").await;
+    }
+    held.await;
+    let issue = forge.open_issue("carol", "Polled", "@echo found").await;
+    issue.hears("codex", "**echo** says").await;
+    let address = format!("{}/{}/issues/{}#issuecomment-1", forge.url, forge.repo, issue.number);
+    assert_eq!(echo.get(&address).await.answer(), "found");
+    let by_address = echo.send(Message::new("hello").meta("repo", format!("{}/{}.git", forge.url, forge.repo))).await;
+    assert_eq!(by_address.meta("repo"), &on_hub);
+    assert_eq!(echo.tasks().await.iter().filter(|task| !task.is_settled()).count(), 9);
+
+    proxy.heal();
+    gateway.reload(&default).await;
+    assert!(unknown().await.contains("the config has no `[forges.hub]`"));
+    let delivery = http().post(format!("{}/forge/hub/webhook", gateway.url)).body("{}").send().await.unwrap();
+    assert_eq!(delivery.status(), 404);
+    until("the others to run", async || echo.tasks().await.iter().all(Task::is_settled)).await;
+}
+
+#[tokio::test]
+async fn a_wrong_forge_table_is_named_with_its_remedy() {
+    let table = |keys: &str| format!("[forges.hub]\nurl = \"http://127.0.0.1:{}\"\n{keys}\n", free_port());
+    let (app, whole) = ("app = { id = 1, private_key = \"key\" }", "token = \"t\"\naudit_repo = \"a/b\"");
+    for (config, expected) in [
+        (table(""), "`[forges.hub]` needs `token`"),
+        (table(app), "has `app`, which is for `kind = \"github\"`"),
+        (table(&format!("kind = \"github\"\n{whole}\n{app}")), "has both `token` and `app`"),
+        (table("token = \"t\""), "set `forges.hub.audit_repo`"),
+        (table(&format!("{whole}\nrepos = [\"a/b/c\"]")), "`a/b/c` cannot be in `forges.hub.repos`"),
+        (table(whole) + ECHO + "forge_tokens = { hib = \"t\" }\n", "unknown forge `hib`"),
+        (table(whole) + "[clients.ci]\ntoken = \"token-of-ci\"\nrepos = [\"lab:a/*\"]\n", "unknown forge `lab`"),
+        (table(whole) + "[repos.\"hub:a/b/c\"]\n", "is not a repository"),
+    ] {
+        let mut gateway = Gateway::stopped();
+        gateway.configure(&config).try_serve(&[]).await.unwrap_err();
+        assert!(gateway.log().contains(expected), "{expected} in {}", gateway.log());
+    }
+}
