@@ -178,6 +178,10 @@ def traps_are_set(fake: Fake) -> None:
         fake.api("POST /api/graphql", {"query": query})["data"]["note"]["lastEditedBy"]["username"] == "alice"
     )
 
+    liked = fake.api(f"POST {path}/notes", {"body": "Liked."})
+    award = fake.api(f"POST {path}/notes/{liked['id']}/award_emoji", {"name": "+1"}, "bob")
+    assert fake.api(f"GET {path}/notes/{liked['id']}")["updated_at"] >= award["created_at"]
+
     request = fake.open_request("lines")
     refs = fake.api(f"GET {request}")["diff_refs"]
     position = refs | {"position_type": "text", "old_path": "lines.txt", "new_path": "lines.txt"}
@@ -199,7 +203,9 @@ def traps_are_set(fake: Fake) -> None:
     }
     fake.api("POST /_fake/job", job)
     pipeline = fake.api(f"GET {request}")["head_pipeline"]
-    assert pipeline["status"] == "failed" and fake.api(f"GET {PROJECT}/pipelines/{pipeline['id']}/jobs") == []
+    assert (
+        pipeline["status"] == "success" and fake.api(f"GET {PROJECT}/pipelines/{pipeline['id']}/jobs") == []
+    )
     child = fake.api(f"GET {PROJECT}/pipelines/{pipeline['id']}/bridges")[0]["downstream_pipeline"]["id"]
     job_id = fake.api(f"GET {PROJECT}/pipelines/{child}/jobs")[0]["id"]
     assert "Boom" in fake.api(f"GET {PROJECT}/jobs/{job_id}/trace")

@@ -82,7 +82,7 @@ def note_node(note: Note) -> Json:
         "createdAt": stamp(note.created_at),
         "updatedAt": stamp(note.updated_at),
         # Never null: the model falls back on `updated_at`.
-        "lastEditedAt": stamp(note.updated_at),
+        "lastEditedAt": stamp(note.edited_at or note.updated_at),
         "lastEditedBy": user_node(note.edited_by),
     }
 

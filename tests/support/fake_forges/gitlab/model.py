@@ -85,10 +85,12 @@ class Note(Record):
     edited_at: datetime | None = None
     edited_by: User | None = None
     awards: list[Award] = field(default_factory=list)
+    awarded_at: datetime | None = None
 
     @property
     def updated_at(self) -> datetime:
-        return self.edited_at or self.created_at
+        """An emoji moves it too, so it does not prove an edit."""
+        return max(at for at in (self.created_at, self.edited_at, self.awarded_at) if at)
 
 
 @dataclass(eq=False)
@@ -216,7 +218,7 @@ class Job(Record):
     kind: str
     name: str
     user: User
-    state: str = "created"
+    status: str = "created"
     allow_failure: bool = False
     retried: bool = False
     description: str | None = None
@@ -224,10 +226,6 @@ class Job(Record):
     log: str = ""
     finished_at: datetime | None = None
     child: Pipeline | None = None
-
-    @property
-    def status(self) -> str:
-        return self.child.status if self.child else self.state
 
 
 @dataclass(eq=False)

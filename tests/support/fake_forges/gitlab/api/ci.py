@@ -25,7 +25,7 @@ def open_job(pipeline: Pipeline, kind: str, name: str, user: User) -> Job:
     """The unfinished job of this name, or else a new one that supersedes the others."""
     namesakes = [job for job in pipeline.jobs if job.name == name and not job.retried]
     for job in namesakes:
-        if job.state in UNFINISHED and (job.kind, job.user) == (kind, user):
+        if job.status in UNFINISHED and (job.kind, job.user) == (kind, user):
             return job
         job.retried = True
     pipeline.jobs.append(Job(kind, name, user))
@@ -38,7 +38,7 @@ def statuses_of(project: Project) -> dict[Pipeline, str]:
 
 def set_state(lab: Lab, project: Project, pipeline: Pipeline, job: Job, state: str, before: Json) -> None:
     """Only GitLab's own jobs have a webhook, and a pipeline has one only when its status changes."""
-    job.state, job.finished_at = state, None if state in UNFINISHED else now()
+    job.status, job.finished_at = state, None if state in UNFINISHED else now()
     if job.kind == "build":
         hooks.job_changed(lab, project, pipeline, job)
     for each, status in reversed(statuses_of(project).items()):
@@ -59,13 +59,17 @@ def run_job(lab: Lab, order: Json) -> Json:
             project, sha, f"refs/merge-requests/{request.iid}/head", "merge_request_event", user
         )
     if order.get("child"):
-        bridge = open_job(pipeline, "bridge", "child", user)
+        bridge = next((job for job in pipeline.jobs if job.child), None) or open_job(
+            pipeline, "bridge", "child", user
+        )
+        # By default a bridge does not wait for its child.
+        bridge.status = "success"
         pipeline = bridge.child = bridge.child or add_pipeline(
             project, sha, pipeline.ref, "parent_pipeline", user
         )
     job = open_job(pipeline, "build", order["name"], user)
     job.log, job.allow_failure = order.get("log", ""), order.get("allow_failure", False)
-    if job.state != "running":
+    if job.status != "running":
         set_state(lab, project, pipeline, job, "running", before)
     if order["result"] != "running":
         state = {"passed": "success", "failed": "failed", "canceled": "canceled"}[order["result"]]
@@ -94,13 +98,13 @@ def set_status(call: Call) -> Json:
         ref = found(wanted("ref") or branch_with(project, sha) or None, "References for commit")
         fitting = [add_pipeline(project, sha, ref, "external", call.user)]
     job = open_job(fitting[-1], "external", wanted("name") or wanted("context") or "default", call.user)
-    if (job.state, wanted("state")) in (
+    if (job.status, wanted("state")) in (
         ("pending", "pending"),
         ("running", "pending"),
         ("running", "running"),
     ):
         event = "run" if wanted("state") == "running" else "enqueue"
-        raise refusal(400, f"Cannot transition status via :{event} from :{job.state}")
+        raise refusal(400, f"Cannot transition status via :{event} from :{job.status}")
     job.description, job.target_url = (
         wanted("description", job.description),
         wanted("target_url", job.target_url),

@@ -254,6 +254,8 @@ def award(call: Call) -> Json:
     if any(each.name == name and each.user is call.user for each in on.awards):
         raise refusal(404, "404 Award Emoji Name has already been taken Not Found")
     on.awards.append(Award(name, call.user))
+    if isinstance(on, Note):
+        on.awarded_at = now()
     return call.show.award(on, on.awards[-1])
 
 
