@@ -223,7 +223,7 @@ async fn a_push_outlasts_a_token_that_expires_in_its_middle(on: On) {
     scene.host.replace_token().await;
     scene.proxy.heal();
     if scene.host.app.is_none() {
-        let has_failed = async || scene.failing_lanes().await.iter().any(|lane| lane.starts_with("push"));
+        let has_failed = async || scene.failing_lanes().await.iter().any(|lane| lane.starts_with("branch:"));
         until("the push to fail", has_failed).await;
         assert_eq!(scene.host.file(&branch, "answer").await, None);
         let config = scene.config("0");
