@@ -3,18 +3,17 @@
 use std::sync::Arc;
 
 use crate::{
-    access::ForgeAccess, error::ForgeError, forge::Forge, gitea::GiteaForge, github::GitHub, kind::ForgeKind,
+    access::ForgeAccess, error::ForgeError, forge::Forge, gitea::GiteaForge, github::GitHub, gitlab::GitLab,
+    kind::ForgeKind,
 };
 
 /// A client for this forge. Nothing is sent yet.
 pub fn connect(access: &ForgeAccess) -> Result<Arc<dyn Forge>, ForgeError> {
     Ok(match access.kind {
-        ForgeKind::Gitea | ForgeKind::Forgejo => {
-            Arc::new(GiteaForge::connect(access)?)
-        }
+        ForgeKind::Gitea | ForgeKind::Forgejo => Arc::new(GiteaForge::connect(access)?),
 
         ForgeKind::GitHub => Arc::new(GitHub::new(access)?),
 
-        ForgeKind::GitLab => return Err(ForgeError::Invalid("there is no client for GitLab".into())),
+        ForgeKind::GitLab => Arc::new(GitLab::new(access)?),
     })
 }

@@ -16,6 +16,7 @@ mod error;
 mod forge;
 mod gitea;
 mod github;
+mod gitlab;
 mod http;
 mod kind;
 mod links;

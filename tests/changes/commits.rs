@@ -20,7 +20,7 @@ async fn commits_keep_their_messages_and_order_and_the_rest_is_one_more() {
     task.answer();
     let log = repo.on_branch("git log --reverse --format='%an %cn %s' main..$B").await;
     assert_eq!(log, "coder coder Første\ncoder coder Second\ncoder coder Update c and 3 other files");
-    assert_eq!(repo.on_branch("git log -1 --format=%b $B~2").await, "Fixes issue #7, with [masked]");
+    assert_eq!(repo.on_branch("git log -1 --format=%b $B~2").await, "Fixes the issue #7, with [masked]");
     assert_eq!(
         repo.on_branch("git ls-tree -r --name-only $B | xargs").await,
         ".gitignore a b c forced.log old/y"

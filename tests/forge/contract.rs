@@ -321,10 +321,17 @@ async fn webhooks_are_checked_and_read(forge: &dyn Forge, host: &Host) {
     let id = forge.comment(&issue.item, "Before.").await.unwrap().id;
     event("the comment", &|change| matches!(change, ItemChange::Commented(new) if new.id == id)).await;
     alice.edit_comment(&issue.item, id, "After.").await.unwrap();
-    let is_edit = |change: &ItemChange| matches!(change, ItemChange::CommentEdited { comment, from } if comment.body == "After." && from == "Before.");
-    assert_eq!(event("the edit", &is_edit).await.sender.login, host.login("alice"));
+    // GitLab says neither what a note was before nor that it is deleted, and gives its editor only by id.
+    let is_terse = host.kind == hopgate_forge_mirror::ForgeKind::GitLab;
+    let before = if is_terse { "" } else { "Before." };
+    let is_edit = |change: &ItemChange| matches!(change, ItemChange::CommentEdited { comment, from } if comment.body == "After." && from == before);
+    let editor = event("the edit", &is_edit).await.sender.login;
+    assert!(editor == host.login("alice") || (is_terse && editor.starts_with("user ")), "{editor}");
     alice.delete_comment(&issue.item, id).await.unwrap();
-    event("the deletion", &|change| matches!(change, ItemChange::CommentDeleted(old) if old.id == id)).await;
+    if !is_terse {
+        event("the deletion", &|change| matches!(change, ItemChange::CommentDeleted(old) if old.id == id))
+            .await;
+    }
 
     host.assign(&issue.item, "carol").await;
     let assigned = event("the assignment", &|change| matches!(change, ItemChange::Assigned)).await;

@@ -10,6 +10,7 @@ mod doctor;
 mod everywhere;
 mod files;
 mod frozen;
+mod gitlab;
 mod init;
 mod late_webhooks;
 mod mention_limit;

@@ -28,7 +28,7 @@ async fn a_pull_request_is_opened_once_and_closes_only_its_own_issue() {
     assert_eq!(opened["user"]["login"], "claude");
     let pull = forge.issue(&forge.repo, opened["number"].as_u64().unwrap());
     pull.comment("alice", "@claude echo 'Also closes' '#'1").await;
-    pull.hears("claude", "Also closes issue #1").await;
+    pull.hears("claude", "Also closes the issue #1").await;
 
     let merge =
         || forge.request("alice", "POST", &format!("/repos/{}/pulls/{}/merge", forge.repo, pull.number));

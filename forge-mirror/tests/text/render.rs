@@ -92,23 +92,23 @@ fn no_part_can_make_a_comment_too_large() {
 #[test]
 fn closing_words_lose_their_power_and_keep_their_sense() {
     for (text, defused) in [
-        ("Fixes #1, closes: #2", "Fixes issue #1, closes: issue #2"),
-        ("(RESOLVED acme/widgets#3)", "(RESOLVED issue acme/widgets#3)"),
-        ("reopens !4", "reopens issue !4"),
-        ("**fix** #5", "**fix** issue #5"),
-        ("cloſes #6", "cloſes issue #6"),
-        ("fixed https://git.test/a/b/issues/7", "fixed issue https://git.test/a/b/issues/7"),
+        ("Fixes #1, closes: #2", "Fixes the issue #1, closes: the issue #2"),
+        ("(RESOLVED acme/widgets#3)", "(RESOLVED the issue acme/widgets#3)"),
+        ("reopens !4", "reopens the issue !4"),
+        ("**fix** #5", "**fix** the issue #5"),
+        ("cloſes #6", "cloſes the issue #6"),
+        ("fixed https://git.test/a/b/issues/7", "fixed the issue https://git.test/a/b/issues/7"),
         ("prefix #8, fix the #9, fix #x, fix", "prefix #8, fix the #9, fix #x, fix"),
     ] {
         assert_eq!(defuse_closing_words(text), defused);
     }
-    assert_eq!(tame("fixes #1 `fixes #2`", true), "fixes issue #1 `fixes #2`");
+    assert_eq!(tame("fixes #1 `fixes #2`", true), "fixes the issue #1 `fixes #2`");
     assert_eq!(tame("fixes #1", false), "fixes #1");
 }
 
 #[test]
 fn a_title_is_one_short_line() {
-    assert_eq!(title("\r\n  Fix #3 \t now\nmore"), "Fix issue #3 now");
+    assert_eq!(title("\r\n  Fix #3 \t now\nmore"), "Fix the issue #3 now");
     assert_eq!(title(&"é".repeat(300)), "é".repeat(80) + "…");
     assert_eq!(title(" \n"), "(no text)");
 }

@@ -31,7 +31,10 @@ pub(super) fn handle(requester: &Requester<'_>, tx: &mut Tx, said: &Said) -> Res
     let unlisted = unlisted_workflows(requester, tx)?;
     for part in &said.parts {
         let words = requester.rules.masker.mask(&part.text);
-        tx.mark_processed(&part.source, &words)?;
+        // On GitLab a line comment arrives alone, and again with the request for changes that follows it.
+        if !tx.mark_processed(&part.source, &words)? && said.kind == Kind::Review {
+            continue;
+        }
         if said.kind != Kind::Opening && !words.trim().is_empty() {
             record(requester, tx, part, &words)?;
         }
