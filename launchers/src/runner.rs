@@ -89,6 +89,8 @@ pub struct Turn {
     pub pictures: Vec<String>,
     /// A folder mounted at `/output`. Files left there become artifacts.
     pub output: Option<PathBuf>,
+    /// A folder beside the turn's own, where the next turn's sandbox may be set up ahead. `None`: it is not.
+    pub spares: Option<PathBuf>,
     /// More host folders that this turn reads, each at its own path.
     pub read_paths: Vec<PathBuf>,
     /// Takes messages for the running turn, if its CLI does.

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import costs
 import turns
+import work
 from fleet import fleet
 from forge import forge
 from history import SHORT_HISTORY, history
@@ -26,6 +27,8 @@ ROWS = {
     "sandbox": turns.sandbox,
     "claude": turns.claude,
     "repository": repository,
+    "mention": work.mention,
+    "crowd": work.crowd,
     "history": history,
     "forge": forge,
     "idle": costs.idle,

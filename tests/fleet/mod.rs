@@ -16,6 +16,7 @@ mod processes;
 mod quota;
 mod real_clis;
 mod sandbox;
+mod spares;
 mod tools_and_policy;
 
 use std::path::PathBuf;

@@ -63,6 +63,11 @@ pub(crate) fn make_room(data_dir: &Path) {
     let _ = lock.unlock();
 }
 
+/// Removes the empty folders of the sandboxes that the last run had set up ahead.
+pub(crate) fn remove_spares(data_dir: &Path) {
+    let _ = remove_all(&data_dir.join("spares"));
+}
+
 async fn sweep(store: &Store, node: &Node, data_dir: &Path, cleanup: Cleanup) -> Result<()> {
     let (threads, trash) = (data_dir.join("threads"), data_dir.join("trash"));
     let seats = tokio::task::spawn_blocking(move || seats(&threads, cleanup.size.is_some()))

@@ -52,7 +52,8 @@ impl Dispatcher {
             Some(url) => Ledger::connect(&data_dir, url.expose_secret(), settings.node.lease).await?,
             None => Ledger::open(&data_dir)?,
         };
-        let name = ledger.is_shared().then(|| node::name(&data_dir)).transpose();
+        cleanup::remove_spares(&data_dir);
+let name = ledger.is_shared().then(|| node::name(&data_dir)).transpose();
         let name = name.map_err(|error| {
             StartError::Settings(format!("cannot write to {}: {error}", data_dir.display()))
         })?;

@@ -27,7 +27,7 @@ use crate::{
     AgentSpec, Ending, Event, Events, Failure, FailureKind, Host, Needs, Payer, Runner, Turn,
     agent::check_name,
     events::{self, EventSender},
-    sandbox::Process,
+    sandbox::{Process, Spare},
     table::Row,
 };
 
@@ -39,6 +39,7 @@ pub(crate) struct Cli {
     agent: Arc<AgentSpec>,
     row: Arc<Row>,
     cooldown: Arc<QuotaCooldown>,
+    spare: Arc<Spare>,
 }
 
 impl Runner for Cli {
@@ -65,11 +66,11 @@ impl Runner for Cli {
 
 impl Cli {
     pub(crate) fn new(agent: AgentSpec, row: Arc<Row>) -> Self {
-        Self { agent: Arc::new(agent), row, cooldown: Arc::default() }
+        Self { agent: Arc::new(agent), row, cooldown: Arc::default(), spare: Arc::default() }
     }
 
     async fn take(&self, turn: &Turn, host: Arc<dyn Host>, sender: &EventSender) -> Result<Ending, Failure> {
-        let Self { agent, row, cooldown } = self;
+        let Self { agent, row, cooldown, spare } = self;
         for (what, value) in [("model", &turn.model), ("effort", &turn.effort)] {
             let checked = value.as_deref().map_or(Ok(()), |value| check_name(what, value));
             checked.map_err(|reason| {
@@ -80,10 +81,22 @@ impl Cli {
             return Ok(Ending::SessionGone);
         }
         let (stage, payer) = (Stage::new(agent, row, turn).await?, agent.payer());
+        let blank = stage.blank(turn);
         let prepare = async {
+            // Before a login is put into the home.
+            let ahead = match &blank {
+                Some(blank) => spare.take(blank).await,
+                None => None,
+            };
             let loan = self.borrow_login(&payer, &turn.home, sender).await?;
             cooldown.check()?;
-            let (opened, tools) = tokio::join!(Process::open(stage.layout.clone()), host.tools());
+            let open = async {
+    match ahead {
+        Some(opened) => Ok(opened),
+        None => Process::open(stage.layout.clone()).await,
+    }
+};
+let (opened, tools) = tokio::join!(open, host.tools());
             Ok::<_, Failure>((loan, tools, opened?))
         };
         let Some((loan, tools, (process, pipes))) =
@@ -91,9 +104,12 @@ impl Cli {
         else {
             return Ok(Ending::Canceled);
         };
-        Launch { agent, row, cooldown, turn, stage, payer, sender, host, loan }
-            .run(process, pipes, tools)
-            .await
+        let launch = Launch { agent, row, cooldown, turn, stage, payer, sender, host, loan };
+let ending = launch.run(process, pipes, tools).await;
+if let Some(blank) = blank {
+    spare.replenish(blank);
+}
+ending
     }
 
     async fn borrow_login(

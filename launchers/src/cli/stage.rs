@@ -1,5 +1,6 @@
 //! Works out what one turn's sandbox holds and where.
 
+use crate::sandbox::Blank;
 use std::{
     fs,
     net::SocketAddr,
@@ -118,6 +119,13 @@ impl Stage {
             environment,
             registries,
         })
+    }
+
+    /// The layout, if a sandbox for it could have been set up before the turn.
+    pub(super) fn blank(&self, turn: &Turn) -> Option<Blank> {
+        let own = [&turn.home, &turn.workspace].into_iter().chain(&turn.output).cloned().collect();
+        let layout = self.layout.as_ref().filter(|_| self.environment.is_none() && self.input.is_none())?;
+        Blank::of(layout, own, turn.spares.as_ref()?)
     }
 
     pub(super) fn loopback_registries(&self) -> Vec<(SocketAddr, Origin)> {

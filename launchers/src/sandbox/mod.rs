@@ -21,6 +21,7 @@ mod root;
 mod seccomp;
 pub(crate) mod servers;
 mod services;
+mod spare;
 mod spawn;
 mod started;
 pub(crate) mod system;
@@ -33,6 +34,7 @@ pub(crate) use control::{Exit, Job};
 pub(crate) use install::Install;
 pub(crate) use lend::Lent;
 pub(crate) use overlay::Overlay;
+pub(crate) use spare::{Blank, Spare};
 pub(crate) use process::{Pipes, Process, helper_path};
 use serde::Deserialize;
 

@@ -94,6 +94,10 @@ impl Process {
         }
     }
 
+    pub(super) fn has_ended(&mut self) -> bool {
+        !matches!(self.started.child.try_wait(), Ok(None))
+    }
+
     /// Gives a listener for each address in [`Job::listen`] that the sandbox has.
     pub(crate) async fn start(&mut self, job: &Job) -> Result<Vec<Option<TcpListener>>, Failure> {
         let send = async {

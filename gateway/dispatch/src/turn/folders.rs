@@ -48,7 +48,8 @@ pub(super) async fn make(
     let (input, output) = (scratch.join("input"), scratch.join("output"));
     (turn.home, turn.workspace) = (seat.join("home"), changes::workspace(changes, &launch.task));
     (turn.input, turn.output) = ((!files.is_empty()).then(|| input.clone()), Some(output.clone()));
-    let lasting = [turn.home.clone(), turn.workspace.clone()];
+    turn.spares = Some(changes.data_dir.join("spares"));
+let lasting = [turn.home.clone(), turn.workspace.clone()];
     let restarted = launch.thread.restarted;
     let make = move || {
         clear_if_restarted(&seat, restarted)?;
