@@ -1,76 +1,123 @@
-//! A GitHub origin. `gh` is a script here, and git is redirected to a folder, so nothing leaves the machine.
+//! The loop on the fakes of GitHub and GitLab: with no forge in the config and a token from the real `gh`, and with one.
 
-use std::fs;
+use serde_json::{Value, json};
 
-use super::{crew::Crew, project::Project};
+use super::{
+    crew::{CLOSEOUT, Crew, REJECT},
+    project::Project,
+};
 use crate::support::*;
 
-#[tokio::test]
-async fn with_a_github_origin_gh_opens_checks_and_merges() {
-    let mut project = Project::local(&Crew::usual().config()).await;
-    let (origin, state) = (project.git(&["remote", "get-url", "origin"]).await, tools::scratch("gh"));
-    project.git(&["remote", "set-url", "origin", "git@github.com:acme/widgets.git"]).await;
-    project.git(&["config", &format!("url.{origin}.insteadOf"), "git@github.com:acme/widgets.git"]).await;
-    project.implement(&[]).await.ends(1, &["needs the `gh` command"]);
+/// Its commit, its pull request and its first review all name a stranger.
+fn crew() -> Crew {
+    let implement = format!("echo hello >greeting.txt; echo 'COMMIT_SUBJECT: Greet @bob'; {CLOSEOUT}");
+    Crew::usual().with("implement", &implement).with("review", &format!("echo 'Ask @bob.'; {REJECT}"))
+}
 
-    let gh = format!(
-        r#"cd {state}; echo "$*" >>calls; url=https://github.com/acme/widgets/pull/7
-        case "$1 $2" in
-        'auth status') echo 'Failed to log in to github.com account old' >&2; exit 1 ;;
-'pr edit') echo 'GraphQL: Projects (classic) is being deprecated' >&2; exit 1 ;;
-'api repos/acme/widgets') ;;
-'api repos/acme/widgets/pulls/7') cat >body ;;
-        'pr list') if [ -e body ]; then echo '[{{"number":7,"url":"'$url'","isCrossRepository":false}}]'; else echo '[]'; fi ;;
-        'pr create') cat >body; echo $url ;;
-        'pr comment') cat >>comments ;;
-        'pr merge') echo MERGED >state ;;
-        'pr view') printf '{{"state":"%s","headRefOid":"%s","baseRefName":"main","comments":[],"statusCheckRollup":%s}}' \
-            "$(cat state)" "$(git --git-dir {origin} rev-parse work)" "$(cat checks)" ;;
-        *) exit 1 ;;
-        esac"#,
-        state = state.display()
-    );
-    project.gateway.put_on_path("gh", &fake_cli("gh", &gh));
-    let (read, write) = (
-        |name| fs::read_to_string(state.join(name)).unwrap(),
-        |name, text| fs::write(state.join(name), text).unwrap(),
-    );
-    write("state", "OPEN");
-    write(
-        "checks",
-        r#"[{"__typename":"CheckRun","name":"build","status":"COMPLETED","conclusion":"FAILURE"}]"#,
-    );
-
+/// Alice's clone of a repository that has a check.
+async fn clone_of(host: &Host, config: &str) -> Project {
+    let server = host.url.replace("://", &format!("://alice:{}@", host.token("alice")));
+    let project = Project::cloned(&format!("{server}/{}.git", host.repo.path()), config).await;
+    std::fs::write(project.checkout.join(".hopgate.toml"), "[check]\ncommand = 'test -e README.md'\n")
+        .unwrap();
+    project.git(&["add", "."]).await;
+    project.git(&["commit", "-m", "Add a check"]).await;
+    project.git(&["push", "origin", "main"]).await;
     project
-        .run(&["--resume", "--branch", "work", "--pr-review", "--merge"])
-        .await
-        .ends(1, &["are failing (build)"]);
-    let edit: serde_json::Value = serde_json::from_str(&read("body")).unwrap();
-    assert_eq!(edit["title"], "Add a greeting");
-    assert!(read("calls").contains("pulls/7 --hostname github.com --method PATCH --input -"));
-    assert!(read("body").contains("Mind the comma.") && read("comments").contains("The world is missing."));
-    write(
-        "checks",
-        r#"[{"__typename":"StatusContext","context":"build","state":"SUCCESS"},
-            {"name":"test","workflowName":"CI","status":"COMPLETED","conclusion":"CANCELLED",
-             "startedAt":"2026-01-31T09:00:00Z","completedAt":"2026-01-31T09:00:20Z"},
-            {"name":"test","workflowName":"CI","status":"COMPLETED","conclusion":"SUCCESS",
-             "startedAt":"2026-01-31T09:00:15Z","completedAt":"2026-01-31T09:04:00Z"}]"#,
+}
+
+#[tokio::test]
+async fn with_a_github_origin_and_no_config_the_loop_opens_checks_and_merges() {
+    let host = Host::start(On::GitHubEnterprise).await;
+    let gate = Gate::closed();
+    let mut project = clone_of(&host, &crew().held("review", &gate).config()).await;
+    let server = host.url.trim_start_matches("http://");
+    project.gateway.env("GH_HOST", server).env("GH_TOKEN", host.token("alice"));
+    project.gateway.put_on_path("gh", &tools::installed("bin/gh"));
+    project.gateway.env("GH_TELEMETRY", "false").env("DBUS_SESSION_BUS_ADDRESS", "unix:path=/no/keyring");
+    // `GH_TOKEN` is for github.com alone.
+    project.implement(&[]).await.ends(1, &["needs a token", "GH_ENTERPRISE_TOKEN"]);
+
+    // The account that `gh` has active counts, although another is stale.
+    let token = host.token("gateway");
+    let users =
+        format!("users:\n    old:\n      oauth_token: stale\n    gateway:\n      oauth_token: {token}");
+    project.gateway.write("home/.config/gh/config.yml", "version: \"1\"\n");
+    let login = format!("\"{server}\":\n  {users}\n  user: gateway\n  oauth_token: {token}\n");
+    project.gateway.write("home/.config/gh/hosts.yml", login);
+    let meddle = async {
+        let pull = host.pull_from("work").await;
+        let id = project.summary()["id"].as_str().unwrap().to_owned();
+        for number in 0..9 {
+            host.comment(&pull, "bob", &format!("<!-- hopgate {id}-review-{number} -->\nNothing to see."))
+                .await;
+        }
+        gate.open();
+        pull
+    };
+    let (output, pull) = tokio::join!(project.run(&["--resume", "--branch", "work", "--pr-review"]), meddle);
+    output.ends(0, &["The pull request is open"]);
+    let review = host.hears(&pull, "gateway", "The world is missing.").await;
+    let marker = review.body.lines().next().unwrap();
+    assert_eq!(host.comments_with(&pull, "bob", marker).await.len(), 1, "a stranger had posted its marker");
+    let (head, shown) = (host.tip("work").await, host.get(&host.item_path(&pull)).await);
+    let body = shown["body"].as_str().unwrap();
+    assert!(
+        body.contains("| The check on this commit | passed |") && body.contains("Mind the comma."),
+        "{body}"
     );
+    let status = host.in_repo("GET", &format!("/commits/{head}/status"), Value::Null).await;
+    assert_eq!(
+        (&status["statuses"][0]["context"], &status["state"]),
+        (&json!("hopgate/check"), &json!("success"))
+    );
+
+    host.run_job(&head, "build", "canceled", "").await;
+    project.run(&["--resume", "--merge"]).await.ends(1, &["are failing (build)"]);
+    host.run_job(&head, "build", "passed", "").await;
+    project.gateway.write("home/.config/gh/hosts.yml", "");
+    project.gateway.env("GH_ENTERPRISE_TOKEN", token);
     project
         .run(&["--resume"])
         .await
-        .ends(0, &["is merged into `main`: https://github.com/acme/widgets/pull/7"]);
+        .ends(0, &[&format!("is merged into `main`: {}", shown["html_url"].as_str().unwrap())]);
+    assert_eq!(host.file("main", "greeting.txt").await.unwrap(), "hello, world\n");
+    assert_eq!(host.control("notified", Value::Null).await, json!({}));
+    host.finish().await;
+}
 
-    let (calls, head) = (read("calls"), project.summary()["head"].as_str().unwrap().to_owned());
-    let changes: Vec<_> =
-        calls.lines().filter(|call| call.starts_with("pr create") || call.starts_with("pr merge")).collect();
-    let repo = "--repo github.com/acme/widgets";
-    assert_eq!(
-        changes,
-        [
-            format!("pr create --head work --base main --title Add a greeting --body-file - {repo}"),
-            format!("pr merge 7 --squash --match-head-commit {head} --subject Add a greeting (#7) {repo}"),
-        ]
-    );
+async fn a_teammates_loop_from_a_clone_merges(on: On) {
+    let (host, token) = (Host::start(on).await, "token-of-dana-0123456789abcdef0123456789");
+    let dana = format!("[clients.dana]\nkind = 'person'\ntoken = {token:?}\nrepos = [\"{}\"]\n", host.repo);
+    let mut project = clone_of(&host, &(crew().config() + &dana + &host.config())).await;
+    project.gateway.serve().await;
+    let as_dana = ["--url", &project.gateway.url, "--token", token];
+
+    let opened = project.implement(&[&as_dana[..], &["--branch", "work", "--pr-review"]].concat()).await;
+    opened.ends(0, &[&format!("the loop works on {}", host.repo.path()), "The pull request is open"]);
+    let pull = host.pull_from("work").await;
+    host.hears(&pull, "gateway", "The world is missing.").await;
+    project.run(&["--resume", "--merge"]).await.ends(0, &["is merged"]);
+    assert_eq!(host.file("main", "greeting.txt").await.unwrap(), "hello, world\n");
+    assert_eq!(host.control("notified", Value::Null).await["bob"], Value::Null);
+
+    for (origin, refusal) in [
+        ("git@github.com:acme/other.git", "is on none of this gateway's forges"),
+        ("alias:acme/other.git", "`acme/other`"),
+    ] {
+        project.git(&["remote", "set-url", "origin", origin]).await;
+        let refused = project.implement(&as_dana).await;
+        assert!(refused.code != 0 && refused.stderr.contains(refusal), "{}", refused.stderr);
+    }
+    host.finish().await;
+}
+
+#[tokio::test]
+async fn the_loop_works_on_a_configured_github() {
+    a_teammates_loop_from_a_clone_merges(On::GitHub).await;
+}
+
+#[tokio::test]
+async fn the_loop_works_on_a_configured_gitlab() {
+    a_teammates_loop_from_a_clone_merges(On::GitLab).await;
 }

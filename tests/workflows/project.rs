@@ -38,7 +38,7 @@ impl Project {
             .await
     }
 
-    async fn cloned(origin: &str, config: &str) -> Self {
+    pub async fn cloned(origin: &str, config: &str) -> Self {
         let (mut gateway, checkout) = (Gateway::stopped(), tools::scratch("checkout"));
         gateway.configure(config);
         git(&checkout, &["clone", origin, "."]).await;

@@ -1,5 +1,6 @@
 //! Whose names the gateway's commits carry, and who signs them.
 
+use super::{origin::{Host, Origin}, remote::follows_origin};
 use crate::sync::lock;
 use std::{
     sync::Arc,
@@ -60,8 +61,16 @@ pub(super) async fn count_foreign(changes: &Changes, thread: &Thread, commits: &
     commits.len() - commits.iter().filter(is_ours).count()
 }
 
-/// A commit message that notifies nobody on the forge to which it is pushed.
-pub(super) fn unaddressed(changes: &Changes, thread: &Thread, message: &str) -> String {
-    let mirror = changes.mirror_of(thread);
-    Audience::nobody(mirror.map(|mirror| mirror.forge.settings().kind).unwrap_or_default()).plain(message)
+/// Nobody, by the rules of the forge to which the thread's commits are pushed.
+pub(super) async fn commit_audience(changes: &Changes, thread: &Thread) -> Audience {
+    let mut mirror = changes.mirror_of(thread);
+    if let Some(checkout) = thread.repository().filter(|_| follows_origin(thread))
+        && let Ok(origin) = Box::pin(Origin::of(changes, &checkout)).await
+    {
+        if origin.host == Host::GitHub {
+            return Audience::nobody(hopgate_forge_mirror::ForgeKind::GitHub);
+        }
+        mirror = origin.mirror(changes);
+    }
+    Audience::nobody(mirror.map(|mirror| mirror.forge.kind()).unwrap_or_default())
 }

@@ -11,7 +11,7 @@ use hopgate_ledger::{CommitId, Event, File, Stage, Task, Thread};
 use hopgate_tasks::{Result, lifecycle};
 
 use super::{
-    author::{author, unaddressed},
+    author::{author, commit_audience},
     entries::{self, refresh_for},
     push::Push,
     remote, rounds,
@@ -142,13 +142,14 @@ impl Committed {
             Some(suggested) => render::title(&suggested),
             None => render::title(&changes.store.mask(&branch.subject_for(&change).await?)),
         };
-        let subject = unaddressed(changes, thread, &subject);
+        let audience = commit_audience(changes, thread).await;
+        let subject = audience.plain(&subject);
         let clean = |message: &str| {
             let (suggested, rest) =
                 (hopgate_workflows::commit_subject(message), hopgate_workflows::without_suggestions(message));
             match format!("{}\n\n{rest}", suggested.unwrap_or_default()).trim() {
                 "" => subject.clone(),
-                message => unaddressed(changes, thread, &defuse_closing_words(&changes.store.mask(message))),
+                message => audience.plain( &defuse_closing_words(&changes.store.mask(message))),
             }
         };
         let (key, message) = (rounds::key(task), message(&subject, task));

@@ -1,5 +1,6 @@
 //! Where the review loop's branch goes: the forge's repository, or whatever a local checkout calls `origin`.
 
+use url::Url;
 use std::path::Path;
 
 use hopgate_launchers::workspace::{GitError, Remote, Upstream};
@@ -25,7 +26,7 @@ pub(crate) struct Origin {
 pub(crate) enum Host {
     /// A repository of a configured forge.
     Forge(RepoRef),
-    /// GitHub, where the name is `HOST/owner/name`.
+    /// A GitHub that the config does not name, where the name is `HOST/owner/name`.
     GitHub,
     Other,
 }
@@ -42,10 +43,11 @@ impl Origin {
         let missing =
             || GitError::Unreachable("it has no remote named `origin` (see `git remote add`)".into());
         let upstream = Upstream::of(folder).await?.ok_or_else(missing)?;
-        let (config, enterprise) = (changes.store.config(), std::env::var("GH_HOST").ok());
+        let (config, enterprise) = (changes.store.config(), enterprise());
+        let enterprise = enterprise.as_ref().and_then(Url::host_str);
         let forges = config.forges.settings();
-        let (host, name) = match recognize(&upstream.written, &forges, enterprise.as_deref()) {
-            (Host::Other, _) => recognize(&upstream.remote.url, &forges, enterprise.as_deref()),
+        let (host, name) = match recognize(&upstream.written, &forges, enterprise) {
+            (Host::Other, _) => recognize(&upstream.remote.url, &forges, enterprise),
             known => known,
         };
         let remote = match &host {
@@ -63,6 +65,24 @@ impl Origin {
     pub(crate) fn mirror(&self, changes: &Changes) -> Option<Mirror> {
         changes.mirror_on(self.repo()?)
     }
+
+    /// Its server and its name there, if that is a GitHub that the config does not name.
+    pub(crate) fn on_github(&self) -> Option<(Url, RepoRef)> {
+        let (host, path) = self.name.split_once('/').filter(|_| self.host == Host::GitHub)?;
+        let own = enterprise().filter(|url| url.host_str() == Some(host));
+        let mut url = own.or_else(|| Url::parse(&format!("https://{host}")).ok())?;
+        // A token goes unencrypted only to this machine, as through a tunnel.
+        if self.remote.url.starts_with("http://") && host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback()) {
+            url.set_scheme("http").ok()?;
+        }
+        Some((url, RepoRef::stored(path)))
+    }
+}
+
+/// The Enterprise Server that `gh` would use.
+fn enterprise() -> Option<Url> {
+    let host = std::env::var("GH_HOST").ok()?;
+    Url::parse(&format!("https://{}", host.trim().trim_start_matches("https://"))).ok()
 }
 
 /// The remote of a forge repository, under the name that it has now.

@@ -16,19 +16,23 @@ const DRAFT: &str = "WIP: ";
 pub(super) struct CheckText {
     words: String,
     has_failed: bool,
+    /// A sentence on where its logs are.
+    pub(super) logs: &'static str,
 }
 
 impl CheckText {
     /// `None` if neither that commit nor the task was checked.
     pub(super) fn read(tx: &Tx, task: &Task, head: &str) -> Result<Option<Self>> {
+        let logs = "The logs are with hopgate's comment on that commit.";
         Ok(match tx.check(&task.thread, head)? {
-            Some(record) => Some(Self { words: report(&record), has_failed: !record.passed() }),
+            Some(record) => Some(Self { logs, words: report(&record), has_failed: !record.passed() }),
             None => task.next.check.map(|earlier| Self {
                 words: format!(
                     "**Commit {head:.12} is not checked.** The check {} on an earlier one.",
                     earlier.head
                 ),
                 has_failed: earlier.head == HeadResult::Failed,
+                logs,
             }),
         })
     }
@@ -36,13 +40,12 @@ impl CheckText {
 
 /// A title and a body that have no check yet, with this one.
 pub(super) fn add(check: Option<&CheckText>, title: &str, body: &str) -> (String, String) {
-    let Some(CheckText { words, has_failed }) = check else { return (title.into(), body.into()) };
+    let Some(CheckText { words, has_failed, logs }) = check else { return (title.into(), body.into()) };
     let is_draft = ["wip:", "[wip]"].iter().any(|prefix| title.to_lowercase().starts_with(prefix));
     let (open, prefix) = if *has_failed && !is_draft { (OPEN_DRAFT, DRAFT) } else { (OPEN, "") };
     let first = if *has_failed { "**This is a draft.** " } else { "" };
     let text = format!(
-        "{open}{first}{words}\n\nThe logs are with hopgate's comment on that commit. Nothing below this line \
-         is a result of hopgate's.\n\n---\n{CLOSE}\n\n{}",
+        "{open}{first}{words}\n\n{logs} Nothing below this line is a result of hopgate's.\n\n---\n{CLOSE}\n\n{}",
         Marker::strip(body)
     );
     (format!("{prefix}{title}"), Marker::of(body).map_or_else(|| text.clone(), |marker| marker.stamp(&text)))

@@ -1,5 +1,7 @@
 //! Shows a stored check on the forge: as a commit status, in the pull request's text, and as a comment with its logs.
 
+use hopgate_forge_mirror::Forge;
+use crate::store::Store;
 use hopgate_forge_mirror::model::Pull;
 use hopgate_ledger::{CommitId, ItemRef, RepoRef, Task, Thread, Tx};
 use hopgate_tasks::{Result, rows::load_task, text};
@@ -16,36 +18,45 @@ pub(crate) fn checked(tx: &mut Tx, task: &Task, head: &str) -> Result<()> {
     Ok(tx.enqueue(&lane(&task.thread), &Outgoing::Check { task: task.id.clone(), head: head.into() })?)
 }
 
+/// For a forge with no mirror: sets a commit's status, and returns its pull request's title and body with the check.
+pub(crate) async fn with_check(
+    store: &Store,
+    client: &dyn Forge,
+    task: &str,
+    repo: &RepoRef,
+    head: &str,
+    (title, body): (&str, &str),
+) -> Fallible<(String, String)> {
+    let mut check = set_status(store, client, task, repo, head).await?;
+    if let Some(check) = &mut check {
+        check.logs = "The logs are among the loop's files.";
+    }
+    Ok(check_text::add(check.as_ref(), title, body))
+}
+
+async fn set_status(store: &Store, client: &dyn Forge, task: &str, repo: &RepoRef, head: &str) -> Fallible<Option<CheckText>> {
+    let (id, commit) = (task.to_owned(), head.to_owned());
+    let read = store.read(move |tx| {
+        let task = load_task(tx, &id)?;
+        Ok((tx.check(&task.thread, &commit)?, CheckText::read(tx, &task, &commit)?))
+    });
+    let (record, words) = read.await?;
+    if let Some(record) = record {
+        let on_base = if record.fails_on_base() && !record.passed() { ", as on the base" } else { "" };
+        let description = format!("{}{on_base}: {}", record.summary().head, text::line(&record.command, 100));
+        match client.set_status(repo, &CommitId::stored(head), record.passed(), &description).await {
+            Err(error) if error.is_temporary() => return Err(error.into()),
+            Err(error) => tracing::warn!(%error, "a commit goes without its check's status"),
+            Ok(()) => {}
+        }
+    }
+    Ok(words)
+}
+
 impl Mirror {
     /// Sets the status of a commit that was checked, and returns what its pull request should say.
-    pub(super) async fn set_check_status(
-        &self,
-        task: &str,
-        repo: &RepoRef,
-        head: &str,
-    ) -> Fallible<Option<CheckText>> {
-        let (id, commit) = (task.to_owned(), head.to_owned());
-        let read = self.store.read(move |tx| {
-            let task = load_task(tx, &id)?;
-            Ok((tx.check(&task.thread, &commit)?, CheckText::read(tx, &task, &commit)?))
-        });
-        let (record, words) = read.await?;
-        if let Some(record) = record {
-            let on_base = if record.fails_on_base() && !record.passed() { ", as on the base" } else { "" };
-            let description =
-                format!("{}{on_base}: {}", record.summary().head, text::line(&record.command, 100));
-            match self
-                .forge
-                .client()
-                .set_status(repo, &CommitId::stored(head), record.passed(), &description)
-                .await
-            {
-                Err(error) if error.is_temporary() => return Err(error.into()),
-                Err(error) => tracing::warn!(%error, "a commit goes without its check's status"),
-                Ok(()) => {}
-            }
-        }
-        Ok(words)
+    pub(super) async fn set_check_status(&self, task: &str, repo: &RepoRef, head: &str) -> Fallible<Option<CheckText>> {
+        set_status(&self.store, self.forge.client(), task, repo, head).await
     }
 
     /// Has the check's table and logs posted on the pull request, once.

@@ -36,7 +36,7 @@ mod waits;
 
 pub(crate) use self::{
     briefing::brief,
-    checks::checked,
+    checks::{checked, with_check},
     merge::MergeReport,
     observer::Observer,
     outgoing::PUSHED,

@@ -200,7 +200,11 @@ impl Flags {
             Some(task) => (Metadata::of(task).agent, task.context_id.as_str()),
             None => (BUILT_IN_LOOP.into(), id),
         };
-        let on_forge = origin::name_of(repo.as_deref()).await;
+        let origin = origin::Origin::of(repo.as_deref()).await;
+        let is_surely_here = |task: &Task| {
+            let task = Metadata::of(task);
+            repo.as_ref().is_none_or(|repo| *repo == task.repo) || origin.as_ref().is_some_and(|it| it.is_repo_of(&task))
+        };
         let (mut token, mut latest) = (String::new(), None::<Task>);
         loop {
             let query = [("contextId", context), ("pageSize", "100"), ("pageToken", &token)];
@@ -208,12 +212,10 @@ impl Flags {
                 target.call(Method::GET, &["agents", &agent, "tasks"], &query).await?,
             )?;
             let fitting = page.tasks.into_iter().filter(|task| {
-                repo.as_ref().is_none_or(|repo| {
-                    [Some(repo), on_forge.as_ref()].contains(&Some(&Metadata::of(task).repo))
-                })
+                is_surely_here(task) || origin.as_ref().is_some_and(|it| it.may_be_repo_of(&Metadata::of(task)))
             });
             // Ids sort in the order of admission.
-            latest = fitting.chain(latest).max_by(|one, other| one.id.cmp(&other.id));
+            latest = fitting.chain(latest).max_by_key(|task| (is_surely_here(task), task.id.clone()));
             token = page.next_page_token;
             if token.is_empty() {
                 let what = repo.map_or(format!("with the id `{id}`"), |repo| format!("in {repo}"));

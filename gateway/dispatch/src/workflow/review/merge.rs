@@ -31,8 +31,10 @@ const CI_GRACE: Duration = Duration::from_secs(15);
 impl Work<'_> {
     /// Refuses a merge that this origin cannot make, before any turn is paid for.
     pub(super) async fn check_merge(&self, origin: &Origin) -> Attempt<()> {
-        match Pulls::of(self, origin) {
-            _ if self.state.settings().merge != Some(true) => Ok(()),
+        if self.state.settings().merge != Some(true) {
+            return Ok(());
+        }
+        match Pulls::of(self, origin).await? {
             Some(pulls) => pulls.merge_style().await.map(drop),
             None => stop(format!(
                 "The merge cannot be made: the origin is {}, where hopgate opens no pull requests. Resume with \
@@ -49,7 +51,7 @@ impl Work<'_> {
         }
         let (origin, base) =
             (self.on_forge(self.origin()).await?, self.state.summary().base.unwrap_or_default());
-        let Some(pulls) = Pulls::of(self, &origin) else {
+        let Some(pulls) = Pulls::of(self, &origin).await? else {
             return stop("The merge is refused: the checkout's origin is no longer the pull request's.");
         };
         let is_merge_request = pulls.is_numbered_apart();
@@ -108,7 +110,7 @@ impl Work<'_> {
     async fn is_ready(&self, pulls: &Pulls<'_>, merge: &Merge, wait: Duration) -> Attempt<bool> {
         let (pull, head, base) = (merge.pull, merge.head.as_str(), merge.base.as_str());
         let enough_at =
-            (merge.check.is_some() && pulls.shows_check()).then(|| Instant::now() + wait.min(CI_GRACE));
+            merge.check.is_some().then(|| Instant::now() + wait.min(CI_GRACE));
         let (deadline, mut pause) = (Instant::now() + wait, Duration::from_millis(500));
         loop {
             let (mut standing, target) = self.on_forge(pulls.standing(pull)).await?;

@@ -3,6 +3,7 @@
 mod check;
 mod crew;
 mod github;
+mod github_token;
 mod merge;
 mod publish;
 mod pulls;

@@ -78,7 +78,7 @@ impl Work<'_> {
             self.audit(AuditKind::Push, json!({ "commit": head, "repo": origin.name, "branch": name }))
                 .await?;
         }
-        let pull = match Pulls::of(self, &origin) {
+        let pull = match Pulls::of(self, &origin).await? {
             Some(pulls) => Some(self.on_forge(pulls.publish(&name, &base, head, title, body)).await?),
             None => None,
         };
@@ -91,7 +91,7 @@ impl Work<'_> {
 
     pub(super) async fn comment(&self, pull: u64, id: u32, agent: &str, text: &str) -> Attempt<Event> {
         let origin = self.origin().await?;
-        if let Some(pulls) = Pulls::of(self, &origin) {
+        if let Some(pulls) = Pulls::of(self, &origin).await? {
             pulls.comment(pull, &format!("review-{id}"), agent, text).await?;
         }
         Ok(Event::Commented)

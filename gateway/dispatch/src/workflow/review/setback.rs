@@ -1,6 +1,5 @@
 //! How an effect of the review loop fails.
 
-use hopgate_forge_mirror::ForgeError;
 use hopgate_launchers::{Failure, workspace::GitError};
 use hopgate_tasks::Error;
 
@@ -42,11 +41,5 @@ impl From<Failure> for Setback {
 impl From<GitError> for Setback {
     fn from(error: GitError) -> Self {
         Failure::from(error).into()
-    }
-}
-
-impl From<ForgeError> for Setback {
-    fn from(error: ForgeError) -> Self {
-        Self::Stop(format!("A request to the forge failed: {error}."))
     }
 }

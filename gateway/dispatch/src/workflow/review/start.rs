@@ -6,13 +6,13 @@ use hopgate_tasks::{lifecycle::GATEWAY, rows::load_thread};
 use hopgate_workflows::{Event, LoopSettings, Phase, branch_name};
 
 use super::{
-    github::GitHub,
+    pulls::Pulls,
     setback::{Attempt, stop},
     work::Work,
 };
 use crate::changes::{
     self, Follow,
-    origin::{Host, Origin},
+    origin::Origin,
     remote::{self, Source},
 };
 
@@ -44,18 +44,15 @@ impl Work<'_> {
 
     async fn check_origin(&mut self) -> Attempt<Origin> {
         let origin = self.origin().await?;
-        let way = match (&origin.host, origin.mirror(self.changes())) {
-            (Host::Forge(repo), Some(mirror)) => {
-                mirror.locate(repo, None).await?;
-                "pull requests open on the forge"
+        let way = match Pulls::of(self, &origin).await? {
+            Some(pulls) => {
+                pulls.check_access().await?;
+                match origin.repo() {
+                    Some(_) => "pull requests open on the forge",
+                    None => "pull requests open on GitHub, from your own account",
+                }
             }
-            (Host::GitHub, _) => {
-                GitHub(&origin.name).check_login().await?;
-                "pull requests open through `gh`"
-            }
-            (Host::Forge(_), None) | (Host::Other, _) => {
-                "hopgate opens no pull requests there, so the loop ends at the pushed branch"
-            }
+            None => "hopgate opens no pull requests there, so the loop ends at the pushed branch",
         };
         self.log(format!("The origin is {}: {way}.", origin.name)).await?;
         Ok(origin)
