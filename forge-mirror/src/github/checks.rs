@@ -145,7 +145,9 @@ fn of_status(status: Status) -> Check {
 fn current(mut jobs: Vec<CheckRun>, runs: &[Run]) -> Vec<Check> {
     let is_superseded = |run: &Run| {
         let is_canceled = |run: &Run| run.conclusion.as_deref() == Some("cancelled");
-        runs.iter().filter(|other| other.workflow_id == run.workflow_id).any(|other| {
+        // A skipped run has tested nothing, as when only a label was added.
+        let tried = runs.iter().filter(|other| other.conclusion.as_deref() != Some("skipped"));
+        tried.filter(|other| other.workflow_id == run.workflow_id).any(|other| {
             match other.event == run.event {
                 true => other.id > run.id,
                 // The runs for a push and for its pull request often share a concurrency group.
@@ -266,6 +268,7 @@ mod tests {
         assert_eq!(summary(&[passed, canceled("pull_request")]), Checks::Passing);
         assert_eq!(summary(&[failed, (2, "push", Some("success"), Some("test"))]), failing);
         assert_eq!(summary(&[failed, (1, "pull_request", Some("success"), Some("test"))]), failing);
+        assert_eq!(summary(&[failed, (1, "push", Some("skipped"), Some("test"))]), failing);
         assert_eq!(summary(&[failed, (1, "push", None, None)]), Checks::Pending(vec!["run".into()]));
     }
 }
