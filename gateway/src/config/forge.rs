@@ -1,20 +1,18 @@
 //! `[forge]` and `[forges.NAME]`.
 
 use std::{collections::BTreeMap, ops::Range};
-use secrecy::SecretString;
-use hopgate_forge_mirror::ForgeName;
-use hopgate_dispatch::Settings;
-use super::{resolver::Named, source::suggestion};
-use hopgate_dispatch::ForgeSettings;
-use hopgate_forge_mirror::{App, ForgeKind};
+
+use hopgate_dispatch::{ForgeSettings, Settings};
+use hopgate_forge_mirror::{App, ForgeKind, ForgeName};
 use schemars::JsonSchema;
+use secrecy::SecretString;
 use serde::Deserialize;
 
 use super::{
     access::ClientConfig,
     agents::AgentConfig,
-    resolver::Resolver,
-    source::ConfigError,
+    resolver::{Named, Resolver},
+    source::{ConfigError, suggestion},
     values::{Address, List, Secret, Time},
 };
 
@@ -79,7 +77,8 @@ impl Resolver<'_> {
         default: Option<Secret>,
         named: Named<Secret>,
     ) -> Result<BTreeMap<ForgeName, SecretString>, ConfigError> {
-        let mut tokens = BTreeMap::from_iter(self.optional_secret(default)?.map(|it| (ForgeName::default(), it)));
+        let mut tokens =
+            BTreeMap::from_iter(self.optional_secret(default)?.map(|it| (ForgeName::default(), it)));
         for (name, token) in self.named(named)? {
             tokens.insert(ForgeName::stored(name.get_ref()), self.secret(&token)?);
         }
@@ -104,7 +103,8 @@ impl Resolver<'_> {
         for agent in agents {
             let is_known = |name: &ForgeName| name.is_default() || others.iter().any(|it| it.name == *name);
             if let Some(name) = agent.forge_tokens.keys().find(|name| !is_known(name)) {
-                let problem = format!("`agents.{}.forge_tokens`: {}", agent.name, unknown_forge(name, &others));
+                let problem =
+                    format!("`agents.{}.forge_tokens`: {}", agent.name, unknown_forge(name, &others));
                 return Err(self.source.error(0..0, problem));
             }
         }
@@ -112,12 +112,17 @@ impl Resolver<'_> {
     }
 
     /// Refuses a client's or a registry's pattern that no repository can match.
-    pub(super) fn check_patterns(&self, settings: &Settings, clients: &[ClientConfig]) -> Result<(), ConfigError> {
+    pub(super) fn check_patterns(
+        &self,
+        settings: &Settings,
+        clients: &[ClientConfig],
+    ) -> Result<(), ConfigError> {
         let callers = clients.iter().map(|client| &client.caller).chain(&settings.trigger_caller);
         let callers = callers.chain(settings.all_forges().map(|forge| &forge.caller));
         let of_clients = callers.map(|caller| (format!("clients.{}", caller.client), &caller.repos));
         let of_registries = settings.registries.iter();
-        let of_registries = of_registries.filter_map(|it| Some((format!("registries.{}", it.name), it.repos.as_ref()?)));
+        let of_registries =
+            of_registries.filter_map(|it| Some((format!("registries.{}", it.name), it.repos.as_ref()?)));
         for (table, patterns) in of_clients.chain(of_registries) {
             if let Some(problem) = patterns.iter().find_map(|pattern| forge_problem(settings, pattern)) {
                 return Err(self.source.error(0..0, format!("`{table}.repos`: {problem}")));
@@ -136,7 +141,9 @@ impl Resolver<'_> {
     ) -> Result<ForgeSettings, ConfigError> {
         let (key, is_github) = (name.table(), matches!(table.kind, Kind::GitHub));
         let problem = match (&table.token, &table.app) {
-            (_, Some(_)) if !is_github => Some("has `app`, which is for `kind = \"github\"`; set that, or use `token`"),
+            (_, Some(_)) if !is_github => {
+                Some("has `app`, which is for `kind = \"github\"`; set that, or use `token`")
+            }
             (Some(_), Some(_)) => Some("has both `token` and `app`; keep one"),
             (None, None) if is_github => Some("needs `token` or `app`"),
             (None, None) => Some("needs `token`, that of the system account"),
@@ -150,7 +157,8 @@ impl Resolver<'_> {
         }
         self.sends_secret_to(&format!("{key}.url"), &table.url);
         let token = self.optional_secret(table.token)?.unwrap_or_default();
-        let mut forge = ForgeSettings::new(table.url.0, token, table.audit_repo.unwrap_or_default()).named(name);
+        let mut forge =
+            ForgeSettings::new(table.url.0, token, table.audit_repo.unwrap_or_default()).named(name);
         forge.kind = match table.kind {
             Kind::Gitea => ForgeKind::Gitea,
             Kind::Forgejo => ForgeKind::Forgejo,
@@ -162,7 +170,7 @@ impl Resolver<'_> {
             forge.api_url = Some(api_url.0);
         }
         if let Some(app) = table.app {
-            forge.app = Some(App::new(app.id, self.secret(&app.private_key)?));
+            forge.app = Some(App::new(app.id, self.pem(&app.private_key)?));
         }
         forge.webhook_secret = self.optional_secret(table.webhook_secret)?;
         (forge.repos, forge.people) = (table.repos.0, table.people.0);
@@ -199,6 +207,9 @@ pub(super) fn forge_problem(settings: &Settings, pattern: &str) -> Option<String
 fn unknown_forge(name: &ForgeName, known: &[ForgeSettings]) -> String {
     match known {
         [] => format!("unknown forge `{name:.80}`; add a `[forges.{name:.80}]` table"),
-        _ => format!("unknown forge `{name:.80}`; {}", suggestion(name.as_str(), known.iter().map(|it| it.name.as_str()))),
+        _ => format!(
+            "unknown forge `{name:.80}`; {}",
+            suggestion(name.as_str(), known.iter().map(|it| it.name.as_str()))
+        ),
     }
 }

@@ -2,7 +2,6 @@
 
 use hopgate_launchers::workspace::SigningKey;
 use schemars::JsonSchema;
-use secrecy::ExposeSecret;
 use serde::Deserialize;
 
 use super::{resolver::Resolver, source::ConfigError, values::Secret};
@@ -17,11 +16,7 @@ pub(super) struct GitTable {
 impl Resolver<'_> {
     pub(super) fn signing_key(&mut self, table: GitTable) -> Result<Option<SigningKey>, ConfigError> {
         let Some(secret) = table.signing_key else { return Ok(None) };
-        let text = secret.read_lines(self.source)?;
-        self.hidden.extend(secret.file().map(|path| self.source.path(path)));
-        // Line by line, as a text may quote it with other line ends. The first lines are alike in all keys.
-        let lines = text.expose_secret().lines().skip(2).filter(|line| line.len() > 40);
-        self.secrets.extend(lines.map(Into::into));
+        let text = self.pem(&secret)?;
         let unusable =
             |error| self.source.error(secret.span(), format!("`git.signing_key` cannot be used: {error}"));
         SigningKey::new(&text).map(Some).map_err(unusable)

@@ -35,6 +35,16 @@ impl Resolver<'_> {
         Ok(value)
     }
 
+    /// A private key, which has several lines.
+    pub(super) fn pem(&mut self, secret: &Secret) -> Result<SecretString, ConfigError> {
+        let text = secret.read_lines(self.source)?;
+        self.hidden.extend(secret.file().map(|path| self.source.path(path)));
+        // Line by line, as a text may quote it with other line ends. The first lines are alike in all keys.
+        let lines = secrecy::ExposeSecret::expose_secret(&text).replace("\\n", "\n");
+        self.secrets.extend(lines.lines().skip(2).filter(|line| line.len() > 40).map(Into::into));
+        Ok(text)
+    }
+
     pub(super) fn optional_secret(
         &mut self,
         secret: Option<Secret>,

@@ -10,13 +10,17 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{ChildStdout, Command},
 };
 
-use super::{GitError, lifeline::Lifeline};
+use super::{
+    GitError,
+    lifeline::Lifeline,
+    remote::{LOGIN, Remote},
+};
 
 const TIME_LIMIT: Duration = Duration::from_mins(15);
 const LARGEST_OUTPUT: usize = 1 << 30;
@@ -36,48 +40,6 @@ pub(super) const SETTINGS: [&str; 8] = [
     "commit.gpgSign=false",
     "submodule.recurse=false",
 ];
-
-/// A repository to fetch from or push to.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Remote {
-    /// Its address or absolute path.
-    pub url: String,
-    /// Sent over HTTP. Without one, git uses the operator's own settings and credentials.
-    pub token: Option<SecretString>,
-    /// Where pushes go, if not to `url`.
-    pub(super) push_url: Option<String>,
-    /// More git settings, which count where there is no token.
-    pub(super) settings: Vec<(String, SecretString)>,
-}
-
-impl Remote {
-    /// Makes a remote.
-    pub fn new(url: impl Into<String>, token: Option<SecretString>) -> Self {
-        Self { url: url.into(), token, push_url: None, settings: Vec::new() }
-    }
-
-    /// The repository on this machine that holds this folder.
-    pub fn local(folder: &Path) -> Self {
-        Self::new(root_of(folder).to_string_lossy(), None)
-    }
-
-    pub(super) fn folder(&self) -> Option<&Path> {
-        Some(Path::new(&self.url)).filter(|path| path.is_absolute())
-    }
-
-    pub(super) fn push_target(&self) -> &str {
-        self.push_url.as_ref().unwrap_or(&self.url)
-    }
-}
-
-/// The top of the working tree or bare repository that holds a folder, or else the folder itself.
-pub(super) fn root_of(folder: &Path) -> &Path {
-    let is_root = |path: &&Path| {
-        path.join(".git").exists() || (path.join("HEAD").is_file() && path.join("objects").is_dir())
-    };
-    folder.ancestors().find(is_root).filter(|_| folder.is_dir()).unwrap_or(folder)
-}
 
 pub(super) struct Git {
     command: Box<Command>,
@@ -153,7 +115,7 @@ impl Git {
         self
     }
 
-    /// Lets the command talk to a remote. The token travels in the environment, which other users cannot read.
+    /// Lets the command talk to a remote from [`Remote::signed_in`]. The token travels in the environment, which other users cannot read.
     pub(super) fn reaching(mut self, remote: &Remote) -> Self {
         self.command.env("GIT_HTTP_LOW_SPEED_LIMIT", "1").env("GIT_HTTP_LOW_SPEED_TIME", "60");
         let Some(token) = &remote.token else {
@@ -172,7 +134,7 @@ impl Git {
             return self;
         };
         let header =
-            format!("Authorization: Basic {}", STANDARD.encode(format!("hopgate:{}", token.expose_secret())));
+            format!("Authorization: Basic {}", STANDARD.encode(format!("{LOGIN}:{}", token.expose_secret())));
         self.envs([
             ("GIT_CONFIG_COUNT", "2"),
             ("GIT_CONFIG_KEY_0", "http.extraHeader"),

@@ -2,12 +2,7 @@
 
 use std::path::Path;
 
-use super::{
-    Branch, GitError, Remote,
-    branch::HEAD,
-    git::{self, Git},
-    lock::lock,
-};
+use super::{Branch, GitError, Remote, branch::HEAD, git::Git, lock::lock, remote};
 
 /// The settings by which a checkout may reach its origin.
 const ACCESS_SETTINGS: &str = r"^(credential\.|http\.|core\.sshcommand$)";
@@ -29,7 +24,7 @@ impl Upstream {
         if !checkout.is_dir() {
             return Err(GitError::Unreachable("there is no such folder on the gateway's machine".into()));
         }
-        let checkout = git::root_of(checkout);
+        let checkout = remote::root_of(checkout);
         let git = |args: &[&str]| Git::in_checkout(checkout, args);
         git(&["rev-parse", "--git-dir"]).text().await?;
         let Some(written) = git(&["config", "--get", "remote.origin.url"]).answer().await? else {
@@ -63,7 +58,7 @@ impl Branch {
         let name = format!("refs/heads/{name}");
         let find = Git::in_checkout(checkout, &["rev-parse", "--quiet", "--verify", &name]);
         let Some(theirs) = find.answer().await? else { return Ok(true) };
-        let (from, wanted) = (git::root_of(checkout).to_string_lossy(), format!("+{name}:{OWN}"));
+        let (from, wanted) = (remote::root_of(checkout).to_string_lossy(), format!("+{name}:{OWN}"));
         self.git(["fetch", "--quiet", "--no-tags", "--", &from, &wanted]).text().await?;
         let ours = self.head().await?;
         if self.contains(&ours, &theirs).await? {

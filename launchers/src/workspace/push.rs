@@ -75,7 +75,12 @@ impl Branch {
                 "it would bring back commits that were removed from the branch".into(),
             ));
         }
-        self.upload_lfs(remote, commit).await?;
+        remote.signed_in(|remote| async move { self.upload_lfs(&remote, commit).await }).await?;
+remote.signed_in(|remote| async move { self.send_commit(&remote, commit, name, lease).await }).await
+}
+
+/// Harmless to repeat: git sends nothing for a branch that is at the commit, and the lease holds for each try.
+async fn send_commit(&self, remote: &Remote, commit: &str, name: &str, lease: Option<&str>) -> Result<(), GitError> {
         let (url, name) = (remote.push_target(), format!("refs/heads/{name}"));
         let (lease, target) =
             (lease.map(|at| format!("--force-with-lease={name}:{at}")), format!("{commit}:{name}"));
@@ -88,7 +93,10 @@ impl Branch {
         if listing.contains("[rejected]") {
             return Err(GitError::Moved);
         }
-        // The answer may be lost, or an earlier try may have arrived just now. Only the ref can tell.
+        if let Some(reason) = lacks_workflow_right(&listing) {
+    return Err(GitError::Refused(reason));
+}
+// The answer may be lost, or an earlier try may have arrived just now. Only the ref can tell.
         let now =
             self.git(["ls-remote", "--", url, &name]).reaching(remote).bytes().await.unwrap_or_default();
         let is_refused = ["error: 403", "error: 301", "error: 307"].iter().any(|it| stderr.contains(it));
@@ -98,4 +106,15 @@ impl Branch {
             _ => Err(GitError::Unreachable(stderr)),
         }
     }
+}
+
+/// GitHub takes a change to a workflow only with a right of its own, and says so only in the listing.
+fn lacks_workflow_right(listing: &str) -> Option<String> {
+    let said = listing.split_once("(refusing to allow ")?.1.lines().next()?;
+    let remedy = match said.contains("GitHub App") {
+        true => "Give the App the permission Workflows (read and write) and accept that for its installation",
+        false => "Give the token the scope `workflow`, or the permission Workflows",
+    };
+    let said = String::from_iter(said.trim_end_matches(')').chars().take(300));
+    said.contains("workflow").then(|| format!("GitHub is refusing to allow {said}. {remedy}, or leave .github/workflows alone."))
 }

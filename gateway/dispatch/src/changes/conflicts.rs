@@ -11,7 +11,7 @@ use crate::mirror::triggers::MergeTester;
 #[async_trait]
 impl MergeTester for Changes {
     async fn conflicts(&self, pull: &Pull) -> Result<Option<Vec<String>>, GitError> {
-        let mut source = Source::of_repo(self, &Repository::Forge(pull.item.repo.clone())).await?;
+        let mut source = Source::of_repo(self, &Repository::Forge(pull.item.repo.clone()))?;
         source.fetch(self).await?;
         source.mirror.conflicts(pull.head.sha.as_str(), pull.base.sha.as_str()).await
     }

@@ -179,6 +179,6 @@ async fn base_of(changes: &Changes, thread: &Thread, branch: &Branch) -> Result<
         let tip = branch.remote_tip(&name).await?.filter(|_| !is_pinned);
         return Ok(Some(Revision::new(repo, branch.as_mirror(), &tip.unwrap_or(branch.first().await?))));
     }
-    let mirror = Source::of_repo(changes, repo).await?.mirror;
+    let mirror = Source::of_repo(changes, repo)?.mirror;
     Ok(mirror.last_default().await?.map(|(_, commit)| Revision::new(repo, mirror, &commit)))
 }

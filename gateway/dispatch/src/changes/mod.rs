@@ -8,6 +8,7 @@ mod conflicts;
 mod deliver;
 pub(crate) mod entries;
 mod finish;
+mod git_token;
 mod handover;
 mod locks;
 pub(crate) mod merge;

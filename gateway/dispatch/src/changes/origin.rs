@@ -7,7 +7,7 @@ use hopgate_launchers::workspace::{GitError, Remote, Upstream};
 use hopgate_ledger::{RepoRef, Repository};
 use hopgate_tasks::text;
 
-use super::service::Changes;
+use super::{git_token::remote_of, service::Changes};
 use crate::{
     forge::{Address, Forges},
     mirror::Mirror,
@@ -87,14 +87,8 @@ fn enterprise() -> Option<Url> {
 
 /// The remote of a forge repository, under the name that it has now.
 pub(super) async fn present_remote(changes: &Changes, repo: &RepoRef) -> Result<Remote, GitError> {
-    forge_remote(changes, &changes.required_mirror(repo)?.present_name(repo).await).await
-}
-
-/// The remote of a forge repository under this name, with the system account's token.
-pub(super) async fn forge_remote(changes: &Changes, repo: &RepoRef) -> Result<Remote, GitError> {
-    let client = changes.required_mirror(repo)?.forge.system_account();
-    let token = client.git_token(repo).await.map_err(|error| GitError::Unreachable(error.to_string()))?;
-    Ok(Remote::new(client.git_url(repo), Some(token)))
+    let mirror = changes.required_mirror(repo)?;
+    Ok(remote_of(&mirror, &mirror.present_name(repo).await))
 }
 
 /// The repository on a configured forge that a local one was cloned from.

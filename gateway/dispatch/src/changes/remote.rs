@@ -1,16 +1,19 @@
 //! Where a thread's branch comes from, and where it goes.
 
-use hopgate_forge_mirror::ForgeKind;
 use std::{sync::Arc, time::Duration};
 
-use hopgate_forge_mirror::model::{HeadRepo, Pull};
+use hopgate_forge_mirror::{
+    ForgeKind,
+    model::{HeadRepo, Pull},
+};
 use hopgate_launchers::workspace::{GitError, Mirror, Remote};
 use hopgate_ledger::{ItemKind, RepoRef, Repository, Thread};
 use hopgate_tasks::text;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    origin::{Origin, forge_remote, present_remote},
+    git_token::remote_of,
+    origin::{Origin, present_remote},
     service::{Changes, failed, repository_of},
 };
 
@@ -31,24 +34,28 @@ impl Source {
     pub(crate) async fn of(changes: &Arc<Changes>, thread: &Thread) -> Result<Self, GitError> {
         let repo = &repository_of(thread)?;
         if !follows_origin(thread) {
-            return Self::of_repo(changes, repo).await;
+            return Self::of_repo(changes, repo);
         }
         let origin = Origin::of(changes, repo).await?;
         let (on_forge, remote) = (origin.repo().cloned(), origin.remote);
         Ok(Self { mirror: mirror_of(changes, on_forge.as_ref(), &remote), remote, name: None })
     }
 
-    pub(super) async fn of_repo(changes: &Changes, repo: &Repository) -> Result<Self, GitError> {
+    pub(super) fn of_repo(changes: &Changes, repo: &Repository) -> Result<Self, GitError> {
         let remote = match repo {
             Repository::Local(folder) => Remote::local(folder),
-            Repository::Forge(repo) => forge_remote(changes, repo).await?,
+            Repository::Forge(repo) => remote_of(&changes.required_mirror(repo)?, repo),
         };
-        Ok(Self { mirror: mirror_of(changes, repo.on_forge(), &remote), remote, name: repo.on_forge().cloned() })
+        Ok(Self {
+            mirror: mirror_of(changes, repo.on_forge(), &remote),
+            remote,
+            name: repo.on_forge().cloned(),
+        })
     }
 
     /// Like [`Source::of_repo`], for work that does not begin with a fetch.
     pub(super) async fn present(changes: &Changes, repo: &Repository) -> Result<Self, GitError> {
-        let mut source = Self::of_repo(changes, repo).await?;
+        let mut source = Self::of_repo(changes, repo)?;
         if let Some(repo) = repo.on_forge() {
             source.remote = present_remote(changes, repo).await?;
         }
@@ -175,7 +182,9 @@ fn pull_ref(thread: &Thread, number: u64) -> String {
 
 /// The pull request that the thread is on, or else the last that was opened for it.
 pub(super) async fn pull_of(changes: &Changes, thread: &Thread) -> Result<Option<Pull>, GitError> {
-    let (Some(mirror), Some(repo)) = (changes.mirror_of(thread), thread.forge_repo()) else { return Ok(None) };
+    let (Some(mirror), Some(repo)) = (changes.mirror_of(thread), thread.forge_repo()) else {
+        return Ok(None);
+    };
     let id = thread.id.clone();
     let number = match own_pull(thread) {
         Some(number) => Some(number),
@@ -208,7 +217,8 @@ pub(crate) fn is_local(thread: &Thread) -> bool {
 ///
 /// The forge is asked, since the ledger learns of that only from a webhook, a poll or a comment.
 pub(crate) async fn require_same_repo(changes: &Changes, thread: &Thread) -> Result<(), GitError> {
-    let Some(mirror) = changes.mirror_of(thread).filter(|_| thread.issue_repository() == thread.forge_repo()) else {
+    let Some(mirror) = changes.mirror_of(thread).filter(|_| thread.issue_repository() == thread.forge_repo())
+    else {
         return Ok(());
     };
     match mirror.has_lost_repo(thread).await {

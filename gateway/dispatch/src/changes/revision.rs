@@ -27,7 +27,7 @@ impl Revision {
 
     /// The tip of a repository's default branch, freshly fetched.
     pub(crate) async fn fetch(changes: &Arc<Changes>, repo: &Repository) -> Result<Self, Failure> {
-        let mut source = Source::of_repo(changes, repo).await?;
+        let mut source = Source::of_repo(changes, repo)?;
         source.fetch(changes).await?;
         let (_, commit) = source.mirror.last_default().await?.ok_or(GitError::Empty)?;
         source.mirror.complete(&source.remote, &commit).await?;

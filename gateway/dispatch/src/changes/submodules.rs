@@ -221,7 +221,7 @@ async fn fetch_one(
     is_due: bool,
 ) -> Result<(Revision, Remote), String> {
     let fetched = async {
-        let mut source = Source::of_repo(changes, &repo).await?;
+        let mut source = Source::of_repo(changes, &repo)?;
         let has_commit = source.mirror.path().exists() && source.mirror.resolve(commit).await?.is_some();
         if is_due || !has_commit {
             source.fetch(changes).await.or_else(|error| if has_commit { Ok(()) } else { Err(error) })?;

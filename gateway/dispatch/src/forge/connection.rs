@@ -2,15 +2,14 @@
 //!
 //! A reload makes a new [`Connection`], so nothing that was cached under the old settings outlives them.
 
-use hopgate_forge_mirror::{ForgeKind, ForgeName, ItemRef};
 use std::{sync::Arc, time::Duration};
 
-use hopgate_forge_mirror::{Forge, model::Repo};
+use hopgate_forge_mirror::{Forge, ForgeKind, ForgeName, ItemRef, model::Repo};
 use hopgate_ledger::{Caller, RepoRef};
 use hopgate_tasks::StartError;
 use url::Url;
 
-use super::{fault::Fallible, repo_cache::RepoCache, roster::Roster, roster_cache::RosterCache};
+use super::{fault::Fallible, pace::Pace, repo_cache::RepoCache, roster::Roster, roster_cache::RosterCache};
 use crate::settings::{Agent, ForgeSettings};
 
 pub(crate) struct Connection {
@@ -18,6 +17,7 @@ pub(crate) struct Connection {
     client: Arc<dyn Forge>,
     roster: RosterCache,
     repos: RepoCache,
+    pace: Option<Pace>,
 }
 
 impl Connection {
@@ -29,9 +29,16 @@ impl Connection {
             Some((agent.name.clone(), token))
         });
         settings.agent_tokens = tokens.collect();
-        let client = hopgate_forge_mirror::connect(&settings.access())
-            .map_err(|error| StartError::Settings(format!("`[{}]` cannot be used: {error}", settings.name.table())))?;
-        Ok(Self { settings, client, roster: RosterCache::new(), repos: RepoCache::new() })
+        let client = hopgate_forge_mirror::connect(&settings.access()).map_err(|error| {
+            StartError::Settings(format!("`[{}]` cannot be used: {error}", settings.name.table()))
+        })?;
+        Ok(Self {
+            pace: Pace::of(settings.kind),
+            settings,
+            client,
+            roster: RosterCache::new(),
+            repos: RepoCache::new(),
+        })
     }
 
     pub(crate) fn settings(&self) -> &ForgeSettings {
@@ -68,6 +75,11 @@ impl Connection {
     /// The client whose rights a mention has.
     pub(crate) fn caller(&self) -> &Caller {
         &self.settings.caller
+    }
+
+    /// `None` if the forge does not limit writes.
+    pub(crate) fn pace(&self) -> Option<&Pace> {
+        self.pace.as_ref()
     }
 
     pub(crate) fn poll_interval(&self) -> Duration {

@@ -7,6 +7,7 @@ mod connection;
 mod doctor;
 mod fault;
 mod forges;
+mod pace;
 mod probe;
 mod repo_cache;
 mod roster;
@@ -15,8 +16,11 @@ mod trigger_doctor;
 mod watches;
 
 pub(crate) use self::{
-    addresses::Address, connection::Connection, forges::Forges,
+    addresses::Address,
+    connection::Connection,
     fault::{Fallible, Fault, ISSUE_DELETED, lacks_access, promptly},
+    forges::Forges,
+    pace::Turn,
     probe::{answer_probe, is_probe},
     roster::{Roster, Speaker},
     watches::is_pattern,

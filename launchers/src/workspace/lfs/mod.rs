@@ -128,7 +128,13 @@ async fn fetch(repo: &Path, cache: &Path, remote: &Remote, commit: &str) -> Resu
         !cache.join(file.place()).exists() && room.checked_sub(file.size).map(|left| room = left).is_some()
     });
     if !wanted.is_empty() {
-        download(cache, remote, wanted).await?;
+        let (cache, wanted) = (cache, &wanted);
+let lacking = || Vec::from_iter(wanted.iter().filter(|file| !cache.join(file.place()).exists()).cloned());
+let fetched = remote.signed_in(|remote| {
+    let wanted = lacking();
+    async move { download(cache, &remote, wanted).await }
+});
+unless_refused(fetched.await)?;
     }
     let (repo, cache) = (repo.to_owned(), cache.to_owned());
     blocking(move || {
@@ -147,7 +153,7 @@ async fn fetch(repo: &Path, cache: &Path, remote: &Remote, commit: &str) -> Resu
     .await
 }
 
-/// A file that the remote lacks or refuses is left out. A remote that does not answer is an error.
+/// A file that the remote lacks or refuses is left out. A remote that does not answer, or refuses us, is an error.
 async fn download(cache: &Path, remote: &Remote, wanted: Vec<Pointer>) -> Result<(), GitError> {
     let Some(token) = &remote.token else {
         let Some(theirs) = local_store(Path::new(&remote.url)).await else { return Ok(()) };
@@ -157,11 +163,15 @@ async fn download(cache: &Path, remote: &Remote, wanted: Vec<Pointer>) -> Result
         return blocking(move || wanted.iter().try_for_each(copy)).await;
     };
     let server = &Server::new(&remote.url, token)?;
-    let (replies, wanted) = (unless_refused(server.ask("download", &wanted).await)?, &wanted);
+    let (replies, wanted) = (server.ask("download", &wanted).await?, &wanted);
     let downloads = futures::stream::iter(replies).map(Ok);
     let download = move |reply: server::Reply| async move {
         match (reply.action("download"), wanted.iter().find(|file| file.oid == reply.oid)) {
-            (Some(action), Some(file)) => unless_refused(server.download(action, file, cache).await),
+            (Some(action), Some(file)) => match server.download(action, file, cache).await {
+    // The file's address came with the token, and has expired with it.
+    Err(GitError::Refused(said)) if said.contains("answered 401") => Err(GitError::Refused(said)),
+    done => unless_refused(done),
+},
             _ => Ok(()),
         }
     };

@@ -2,6 +2,7 @@
 //!
 //! The server is always the remote's own. A repository's `.lfsconfig` is not read, as it could send the token elsewhere.
 
+use crate::workspace::remote::LOGIN;
 use std::{collections::HashMap, path::Path, time::Duration};
 
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, header};
@@ -65,7 +66,7 @@ impl Server {
         for files in files.chunks(BATCH_SIZE) {
             let body = json!({ "operation": operation, "transfers": ["basic"], "objects": files });
             let request =
-                self.client.post(self.batch.clone()).basic_auth("hopgate", Some(self.token.expose_secret()));
+                self.client.post(self.batch.clone()).basic_auth(LOGIN, Some(self.token.expose_secret()));
             let response = send(with_json(request, &body).timeout(LONGEST_SILENCE)).await?;
             replies.extend(response.json::<Batch>().await.map_err(unreachable)?.objects);
         }

@@ -25,6 +25,20 @@ GH_HOST = "github.localhost"
 API_VERSIONS = ("2022-11-28", "2026-03-10")
 
 
+def with_reason(report: bytes) -> bytes:
+    """GitHub gives its reason as the ref's status, where a hook's words would come as a message beside it."""
+    said, ref = re.search(rb"refusing to allow[^\n]*", report), re.search(rb"ng (\S+) hook declined", report)
+    if not said or not ref:
+        return report
+
+    def packet(data: bytes) -> bytes:
+        return b"%04x%s" % (len(data) + 4, data)
+
+    return (
+        packet(b"\1" + packet(b"unpack ok\n") + packet(b"ng %s %s\n" % (ref[1], said[0])) + b"0000") + b"0000"
+    )
+
+
 class GitHub(Hub):
     def __init__(self, folder: Path, enterprise: bool) -> None:
         super().__init__(folder, enterprise)
@@ -101,6 +115,8 @@ class GitHub(Hub):
             return Response(403, text.encode(), {"Content-Type": "text/plain"})
         is_guarded = call.grant and not call.grant.allows("workflows", "write")
         response, moved = call.repo.git.serve(request, {"NO_WORKFLOWS": "1" if is_guarded else ""})
+        if is_guarded and is_push(request):
+            response.body = with_reason(response.body)
         for ref, old, new in moved:
             pushes.moved(self, call.repo, call.actor, ref, old, new)
         return response
@@ -202,7 +218,8 @@ class GitHub(Hub):
             moved.response.headers["Location"] = url
             raise moved
         needs = route.options.get("needs", "metadata")
-        call.require(needs, "read" if is_read else "write", route.options.get("role", "read"))
+        if not call.app:  # With its JWT an App asks only where it is installed.
+            call.require(needs, "read" if is_read else "write", route.options.get("role", "read"))
         if repo.settings["archived"] and not is_read and needs != "administration":
             raise refusal(403, "Repository was archived so is read-only.")
 

@@ -28,7 +28,8 @@ SETTINGS = {
 WORKFLOW_GUARD = """#!/bin/sh
 [ -n "$NO_WORKFLOWS" ] || exit 0
 case $3 in *[!0]*) ;; *) exit 0 ;; esac
-file=$(git log --format= --name-only "$3" --not --all -- .github/workflows | head -n 1)
+set -- $(git log --format= --name-only "$3" --not --all -- .github/workflows)
+file=$1
 [ -z "$file" ] && exit 0
 echo "refusing to allow a GitHub App to create or update workflow \\`$file\\`" \\
   "without \\`workflows\\` permission"

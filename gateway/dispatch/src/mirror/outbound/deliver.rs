@@ -3,7 +3,6 @@
 //! Invariant: nothing is written by number before the forge has said that the repository is still the thread's own.
 //! A thread whose issue is gone gets a new one only when an operator asks, as whoever deleted it may have meant it.
 
-use super::check_logs;
 use hopgate_forge_mirror::{
     ForgeError, Marker,
     model::{IssueState, Label},
@@ -12,7 +11,7 @@ use hopgate_forge_mirror::{
 use hopgate_ledger::{OutboxEntry, Outcome, Thread};
 use hopgate_tasks::rows::load_thread;
 
-use super::{comments, issue, line_answers, poster::Poster, review};
+use super::{check_logs, comments, issue, line_answers, poster::Poster, progress, review};
 use crate::{
     forge::{Connection, Fallible, Fault, ISSUE_DELETED},
     mirror::{
@@ -32,7 +31,12 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
     let repo = issue::repo_of(&mirror.forge, &thread);
     let place = thread.reference().unwrap_or_else(|| repo.to_string());
     if repo.forge() != mirror.forge.name() {
-        return Err(Undelivered::Later(format!("{place}: the thread has just got its issue on another forge")));
+        return Err(Undelivered::Later(format!(
+            "{place}: the thread has just got its issue on another forge"
+        )));
+    }
+    if progress::put_off(mirror, &outgoing, entry.attempts).await? {
+        return Ok(());
     }
     let (id, repo_id) = (thread.id.clone(), thread.repo_id);
     let sent = async {
@@ -58,11 +62,14 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
     };
     let sent = sent.await;
     if let (Err(Fault::RepoReplaced), Some(repo_id)) = (&sent, repo_id)
-        && mirror.follow_rename(&id, repo_id).await.map_err(|fault| fault.undelivered(mirror.forge.settings(),&place, entry))?
+        && mirror
+            .follow_rename(&id, repo_id)
+            .await
+            .map_err(|fault| fault.undelivered(mirror.forge.settings(), &place, entry))?
     {
         return Err(Undelivered::Later(format!("{place}: the repository has a new name")));
     }
-    sent.map_err(|fault| fault.undelivered(mirror.forge.settings(),&place, entry))
+    sent.map_err(|fault| fault.undelivered(mirror.forge.settings(), &place, entry))
 }
 
 /// Whether the thread's issue is gone. A repository that we may no longer see hides its issues too, and is an error.

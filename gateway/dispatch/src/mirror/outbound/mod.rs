@@ -9,6 +9,7 @@ mod files;
 mod issue;
 mod line_answers;
 mod poster;
+mod progress;
 mod review;
 mod review_trigger;
 mod steps;
