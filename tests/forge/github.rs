@@ -40,7 +40,7 @@ async fn polling_an_idle_repository_costs_no_quota() {
     let _gateway = Gateway::start(&config).await;
     let polled = format!("{}/pulls/comments", host.repo.path());
     let polls = async || count(&host, |call| call.contains(&polled)).await;
-    until("the first poll", async || polls().await >= 1).await;
+    until("a whole poll", async || polls().await >= 2).await;
 
     let (before, first) = (calls(&host, "gateway").await.len(), polls().await);
     until("three more", async || polls().await >= first + 3).await;
