@@ -27,6 +27,7 @@ mod near_miss;
 mod options;
 mod prose;
 pub mod render;
+pub mod setup;
 mod summons;
 
 pub use access::{App, ForgeAccess};

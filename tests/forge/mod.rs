@@ -25,6 +25,7 @@ mod pulls;
 mod recreated;
 mod renames;
 mod restore;
+mod setup;
 mod several;
 mod summons;
 mod trigger_calls;

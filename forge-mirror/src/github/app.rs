@@ -214,6 +214,11 @@ impl AppSession<'_> {
     }
 }
 
+/// The App's own login, for one call at `now`.
+pub(crate) fn sign(app: &App, now: DateTime<Utc>) -> Result<SecretString> {
+    AppLogin::new(app)?.jwt(now)
+}
+
 fn bad_key() -> ForgeError {
     ForgeError::Invalid(
         "the App's private key is not an RSA private key in PEM; give the whole .pem file from the App's settings"

@@ -11,9 +11,9 @@ use super::{
 };
 use crate::error::ForgeError;
 
-pub(super) const MIRROR_EVENTS: [&str; 5] =
+pub(crate) const MIRROR_EVENTS: [&str; 5] =
     ["issues", "issue_comment", "pull_request", "pull_request_review", "pull_request_review_comment"];
-pub(super) const TRIGGER_EVENTS: [&str; 3] = ["check_run", "push", "status"];
+pub(crate) const TRIGGER_EVENTS: [&str; 3] = ["check_run", "push", "status"];
 
 #[derive(Serialize, Deserialize)]
 struct Hook {

@@ -23,4 +23,4 @@ mod server;
 mod types;
 mod webhook;
 
-pub(crate) use self::client::GitHub;
+pub(crate) use self::{app::sign, client::GitHub, hooks::{MIRROR_EVENTS, TRIGGER_EVENTS}, server::api_of};

@@ -237,7 +237,7 @@ impl Server {
 }
 
 /// github.com and its regional copies have the API on a host of its own.
-fn api_of(web: &Url) -> Url {
+pub(crate) fn api_of(web: &Url) -> Url {
     let host = web.host_str().unwrap_or_default().trim_start_matches("www.");
     let own = (host == "github.com" || host.ends_with(".ghe.com")).then(|| format!("https://api.{host}"));
     own.and_then(|api| api.parse().ok()).unwrap_or_else(|| http::below(web, ["api", "v3"]))

@@ -122,14 +122,15 @@ impl ConfigFile {
         Ok((self.data_folder.0, self.root.database_url.map(|url| url.read(&self.source)).transpose()?))
     }
 
-    /// `listen` and `[forge]`, with no secrets but the forge's.
-    pub(crate) fn forge(self) -> Result<(SocketAddr, Option<ForgeSettings>), ConfigError> {
+    /// `listen` and one forge, with no secrets but the forges'.
+    pub(crate) fn forge(self, name: &hopgate_forge_mirror::ForgeName) -> Result<(SocketAddr, Option<ForgeSettings>), ConfigError> {
         let Self { source, root, .. } = self;
         let mut resolver =
             Resolver { source: &source, secrets: Vec::new(), hidden: Vec::new(), cautions: Vec::new() };
         let accounts = resolver.forge_accounts(root.agents)?;
         let listen = root.listen.map_or(DEFAULT_LISTEN, |listen| listen.0);
-        Ok((listen, resolver.forges(root.forge, root.forges, None, &accounts)?.0))
+        let (default, others) = resolver.forges(root.forge, root.forges, None, &accounts)?;
+        Ok((listen, default.into_iter().chain(others).find(|forge| forge.name == *name)))
     }
 
     /// `listen` is the flag, which wins over the file.

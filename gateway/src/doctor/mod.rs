@@ -102,18 +102,23 @@ fn limits() -> &'static str {
 }
 
 async fn forge(config: &Config) -> Vec<Finding> {
-    let Some(settings) = &config.settings.forge else {
+    if config.settings.all_forges().next().is_none() {
         return vec![Finding::ok("forge", "none is configured, so nothing is mirrored")];
-    };
+    }
     let base = config
         .public_url
         .as_ref()
         .map_or_else(|| format!("http://{}", config.listen), |url| url.base().to_owned());
-    let url = format!("{base}/forge/webhook");
-    let mut checks = hopgate_dispatch::check_forge(settings, config.listen, &url).await;
-    checks.extend(hopgate_dispatch::check_forge_triggers(settings, &config.settings.triggers, &url).await);
+    let mut checks = Vec::new();
+    // One after another, as each may listen at the gateway's address.
+    for settings in config.settings.all_forges() {
+        let url = format!("{base}{}", settings.webhook_path());
+        checks.extend(hopgate_dispatch::check_forge(settings, config.listen, &url).await);
+        checks.extend(hopgate_dispatch::check_forge_triggers(settings, &config.settings.triggers, &url).await);
+    }
     let finding = |check: hopgate_dispatch::ForgeCheck| match check.remedy {
         Some(remedy) => Finding::failed(&check.subject, check.found, remedy),
+        None if check.is_warning => Finding::warning(&check.subject, check.found),
         None => Finding::ok(&check.subject, check.found),
     };
     checks.into_iter().map(finding).collect()

@@ -5,12 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hopgate_dispatch::ForgeSettings;
 use hopgate_launchers::{Discovered, Payer};
-use toml_edit::{DocumentMut, InlineTable, Item, Table, value};
+use toml_edit::{DocumentMut, InlineTable, Item, value};
 
 use super::{
-    flags::Init,
     secret::{self, Slot},
     steps::Steps,
 };
@@ -56,8 +54,8 @@ impl Draft {
         Ok(draft)
     }
 
-    pub(super) fn is_new(&self) -> bool {
-        self.before.is_none()
+    pub(super) fn has_forge(&self) -> bool {
+        ["forge", "forges"].iter().any(|key| self.document.contains_key(key))
     }
 
     /// Each agent's name as written, and its launcher in lower case.
@@ -108,8 +106,8 @@ impl Draft {
         search(self.document.as_table())
     }
 
-    /// Where Gitea is to send its webhooks.
-    pub(super) fn webhook_url(&self) -> String {
+    /// Where a forge reaches the gateway, with no slash at the end.
+    pub(super) fn gateway_url(&self) -> String {
         let text = |key| self.document.get(key).and_then(Item::as_str);
         let port = self.document.get("listen").and_then(Item::as_integer).map(|port| port.to_string());
         let listen = text("listen").or(port.as_deref()).unwrap_or(DEFAULT_LISTEN).parse::<Listen>();
@@ -120,71 +118,7 @@ impl Draft {
             Ok(Listen(address)) => format!("http://{address}"),
             Err(_) => format!("http://{DEFAULT_LISTEN}"),
         };
-        format!("{}/forge/webhook", text("public_url").unwrap_or(&own).trim().trim_end_matches('/'))
-    }
-
-    /// Merges the flags into `[forge]`, and returns what it then asks for, without its secrets.
-    pub(super) fn set_forge(&mut self, flags: &Init, admin: &str) -> Result<ForgeSettings, ConfigError> {
-        let text = |key| self.document.get("forge")?.get(key)?.as_str().map(str::to_owned);
-        let list = |key, more: &[String]| -> Vec<String> {
-            let written = self.document.get("forge").and_then(|forge| forge.get(key)?.as_array());
-            let written = written.into_iter().flatten().filter_map(|name| name.as_str().map(str::to_owned));
-            written.chain(text(key)).chain(more.iter().cloned()).collect()
-        };
-        let url = flags.forge.clone().or_else(|| text("url")?.try_into().ok());
-        let url = url.ok_or_else(|| {
-            ConfigError("the config has no forge yet; name its address with --forge".into())
-        })?;
-        let (repos, mut people) = (list("repos", &flags.repos), list("people", &flags.people));
-        // People paste a repository's address.
-        let name = |repo: &String| match repo.trim().strip_prefix(url.base()) {
-            Some(path) => path.trim_matches('/').trim_end_matches(".git").to_owned(),
-            None => repo.clone(),
-        };
-        let repos = Vec::from_iter(repos.iter().map(name));
-        if let Some(foreign) = repos.iter().find(|repo| repo.contains("://")) {
-            return Err(ConfigError(format!(
-                "{foreign} is not on {}; give --repo as owner/name",
-                url.base()
-            )));
-        }
-        if people.is_empty() {
-            people.push(admin.to_owned());
-        }
-        let owner =
-            repos.first().and_then(|repo| repo.trim().split_once('/')).map_or(admin, |(owner, _)| owner);
-        let audit_repo =
-            flags.audit_repo.clone().or_else(|| text("audit_repo")).unwrap_or(format!("{owner}/agent-audit"));
-        let mut wanted = ForgeSettings::new(url.0.clone(), "".into(), audit_repo);
-        (wanted.repos, wanted.people) = (repos, people);
-        let mut wanted = wanted.checked().map_err(|error| ConfigError(error.to_string()))?;
-        for names in [&mut wanted.repos, &mut wanted.people] {
-            let mut seen = std::collections::HashSet::new();
-            names.retain(|name| seen.insert(name.clone()));
-        }
-
-        let forge = self.document.entry("forge").or_insert_with(|| {
-            let mut table = Table::new();
-            table.decor_mut().set_prefix(
-                "\n# Every task is written to an issue, and `people` summon agents in `repos`.\n",
-            );
-            Item::Table(table)
-        });
-        if let Some(forge) = forge.as_table_like_mut() {
-            let has = |forge: &dyn toml_edit::TableLike, key| forge.contains_key(key);
-            let keys = [
-                ("url", url.base().into(), flags.forge.is_some()),
-                ("audit_repo", wanted.audit_repo.as_str().into(), flags.audit_repo.is_some()),
-                ("repos", wanted.repos.iter().collect(), !flags.repos.is_empty()),
-                ("people", wanted.people.iter().collect(), !flags.people.is_empty()),
-            ];
-            for (key, new, is_given) in keys {
-                if is_given || !has(forge, key) {
-                    set(forge, key, new);
-                }
-            }
-        }
-        Ok(wanted)
+        text("public_url").unwrap_or(&own).trim().trim_end_matches('/').to_owned()
     }
 
     /// The secret under `key` in the table at `path`. A key that is missing is given `file` in the secrets' folder.
@@ -226,7 +160,7 @@ impl Draft {
 }
 
 /// Sets a key, and keeps the comments around it.
-fn set(table: &mut dyn toml_edit::TableLike, key: &str, mut new: toml_edit::Value) {
+pub(super) fn set(table: &mut dyn toml_edit::TableLike, key: &str, mut new: toml_edit::Value) {
     match table.get_mut(key).and_then(Item::as_value_mut) {
         Some(old) => {
             *new.decor_mut() = old.decor().clone();

@@ -48,6 +48,12 @@ impl Slot {
         })
     }
 
+    /// For a secret that is given only once. Makes the folder.
+    pub(super) fn check_writable(&self) -> anyhow::Result<()> {
+        self.keep(&"".into())?;
+        Ok(fs::remove_file(fs::canonicalize(self.file()?)?)?)
+    }
+
     pub(super) fn keep(&self, value: &SecretString) -> anyhow::Result<()> {
         let file = self.file()?;
         if let Some(folder) =

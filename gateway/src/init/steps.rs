@@ -5,7 +5,7 @@ use std::{path::Path, process::ExitCode};
 use anyhow::Context;
 use serde::Serialize;
 
-use crate::terminal::{print, print_json};
+use crate::terminal::{inert, print, print_json};
 
 #[derive(Serialize)]
 struct Step {
@@ -20,11 +20,13 @@ pub(super) struct Steps {
     dry_run: bool,
     json: bool,
     taken: Vec<Step>,
+    /// What to do once the gateway runs.
+    pub(super) next: Option<String>,
 }
 
 impl Steps {
     pub(super) fn new(dry_run: bool, json: bool) -> Self {
-        Self { dry_run, json, taken: Vec::new() }
+        Self { dry_run, json, taken: Vec::new(), next: None }
     }
 
     /// Notes something that is there already.
@@ -55,7 +57,7 @@ impl Steps {
 
     fn record(&mut self, status: &'static str, what: String, remedy: Option<String>) -> anyhow::Result<()> {
         if !self.json {
-            print(&format!("{status:<7}{what}"))?;
+            print(&inert(&format!("{status:<7}{what}")))?;
             remedy.iter().try_for_each(|remedy| print(&format!("       {remedy}")))?;
         }
         self.taken.push(Step { status, what, remedy });
@@ -73,7 +75,10 @@ impl Steps {
                 )?;
             }
             Some(draft) => print(&format!("\nNothing was changed. {path} would be:\n\n{draft}"))?,
-            None if ok => print(&format!("\nStart the gateway with: hopgate --config {path} serve"))?,
+            None if ok => {
+                print(&format!("\nStart the gateway with: hopgate --config {path} serve"))?;
+                self.next.iter().try_for_each(|next| print(next))?;
+            }
             None => print(&format!("\nFix what failed, then check with: hopgate --config {path} doctor"))?,
         }
         Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })

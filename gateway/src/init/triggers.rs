@@ -14,15 +14,15 @@ const USUAL: [(&str, &str, &str); 3] = [
 
 /// Comes before any change.
 pub(super) fn require_forge(draft: &Draft, flags: &Init) -> Result<(), ConfigError> {
-    if flags.triggers && flags.admin.is_none() && !draft.document.contains_key("forge") {
-        return Err(ConfigError("--triggers needs a forge; name it with --forge and --admin".into()));
+    if flags.triggers && !flags.is_about_forge() && !draft.has_forge() {
+        return Err(ConfigError("--triggers needs a forge; name it with --forge".into()));
     }
     Ok(())
 }
 
 pub(super) async fn offer(draft: &mut Draft, flags: &Init, steps: &mut Steps) -> anyhow::Result<()> {
     if !flags.triggers {
-        if draft.document.contains_key("forge") && !draft.document.contains_key("triggers") {
+        if draft.has_forge() && !draft.document.contains_key("triggers") {
             steps.found(
                 "no trigger; with --triggers, agents repair red checks, answer reviews and resolve conflicts",
             )?;

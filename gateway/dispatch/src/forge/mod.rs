@@ -6,14 +6,17 @@ mod addresses;
 mod connection;
 mod doctor;
 mod fault;
+mod finding;
 mod forges;
 mod pace;
 mod probe;
 mod repo_cache;
+mod rights_doctor;
 mod roster;
 mod roster_cache;
 mod trigger_doctor;
 mod watches;
+mod webhook_doctor;
 
 pub(crate) use self::{
     addresses::Address,
@@ -25,7 +28,4 @@ pub(crate) use self::{
     roster::{Roster, Speaker},
     watches::is_pattern,
 };
-pub use self::{
-    doctor::{ForgeCheck, check_forge},
-    trigger_doctor::check_forge_triggers,
-};
+pub use self::{doctor::check_forge, finding::ForgeCheck, trigger_doctor::check_forge_triggers};

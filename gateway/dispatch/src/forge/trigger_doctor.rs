@@ -1,8 +1,9 @@
 //! The part of `hopgate doctor` that checks whether webhooks bring the events that triggers wait for.
 
+use hopgate_forge_mirror::ForgeKind;
 use hopgate_tasks::triggers::{Trigger, TriggerKind};
 
-use super::{connection::Connection, doctor::ForgeCheck};
+use super::{connection::Connection, finding::ForgeCheck, webhook_doctor::how_to_subscribe};
 use crate::settings::ForgeSettings;
 
 /// Checks each watched repository that has a trigger on a forge event. With none, the forge is not asked.
@@ -20,14 +21,14 @@ pub async fn check_forge_triggers(
         for (name, repo) in forge.covered_by(watch).await.unwrap_or_default() {
             let applies = |trigger: &&Trigger| trigger.repos.is_empty() || trigger.lists(&name.to_string());
             let mut needed =
-                Vec::from_iter(triggers.iter().filter(applies).flat_map(|it| events_for(it.on)).copied());
+                Vec::from_iter(triggers.iter().filter(applies).flat_map(|it| events_for(it.on, settings.kind)).copied());
             needed.sort_unstable();
             needed.dedup();
             if needed.is_empty() || name == forge.settings().audit() {
                 continue;
             }
             let subject = format!("triggers' events in {name}");
-            if !repo.permissions.admin {
+            if !repo.permissions.admin && settings.app.is_none() {
                 let found =
                     format!("only an admin can see them; its webhook should send {}", needed.join(", "));
                 checks.push(ForgeCheck::passed(subject, found));
@@ -43,7 +44,7 @@ pub async fn check_forge_triggers(
                 missing => ForgeCheck::failed(
                     subject,
                     format!("its webhook leaves out {}", missing.join(", ")),
-                    "Turn them on in the webhook's settings, or run `hopgate init` with --forge and --admin again.",
+                    how_to_subscribe(settings),
                 ),
             });
         }
@@ -52,12 +53,17 @@ pub async fn check_forge_triggers(
 }
 
 /// Besides those of the mirror.
-fn events_for(kind: TriggerKind) -> &'static [&'static str] {
-    match kind {
-        TriggerKind::CheckFailed => &["status", "workflow_job", "action_run_failure"],
-        TriggerKind::Conflict => &["push"],
-        TriggerKind::PullOpened | TriggerKind::PullUpdated => &["pull_request_sync"],
-        TriggerKind::Label => &["issue_label", "pull_request_label"],
-        TriggerKind::ChangesRequested | TriggerKind::Schedule | TriggerKind::Webhook | _ => &[],
+fn events_for(kind: TriggerKind, forge: ForgeKind) -> &'static [&'static str] {
+    match (kind, forge) {
+        (TriggerKind::CheckFailed, ForgeKind::GitHub) => &["check_run", "status"],
+        (TriggerKind::CheckFailed, ForgeKind::GitLab) => &["pipeline_events"],
+        (TriggerKind::CheckFailed, ForgeKind::Forgejo) => &["action_run_failure"],
+        (TriggerKind::CheckFailed, _) => &["status", "workflow_job"],
+        (TriggerKind::Conflict, ForgeKind::GitLab) => &["push_events"],
+        (TriggerKind::Conflict, _) => &["push"],
+        (_, ForgeKind::GitHub | ForgeKind::GitLab) => &[],
+        (TriggerKind::PullOpened | TriggerKind::PullUpdated, _) => &["pull_request_sync"],
+        (TriggerKind::Label, _) => &["issue_label", "pull_request_label"],
+        _ => &[],
     }
 }

@@ -23,7 +23,7 @@ impl Setup<'_> {
         for name in people {
             let Some((org, team)) = name.split_once('/') else {
                 if self.admin.account(name).await.map_err(explained)?.is_none() {
-                    bail!("Gitea has no user `{name}`; correct --people");
+                    bail!("the forge has no user `{name}`; correct --people");
                 }
                 if explaining(self.admin.is_organisation(name)).await? {
                     bail!("`{name}` is an organisation; give --people one of its teams, as {name}/TEAM");
@@ -31,7 +31,7 @@ impl Setup<'_> {
                 continue;
             };
             let Some(members) = or_none(self.admin.team_members(org, team).await)? else {
-                bail!("Gitea has no team `{name}`; correct --people");
+                bail!("the forge has no team `{name}`; correct --people");
             };
             if member.is_some_and(|login| !members.iter().any(|user| user.login.eq_ignore_ascii_case(login)))
             {
@@ -74,7 +74,7 @@ impl Setup<'_> {
         let file = slot.file()?;
         let login = self.account(names).await?.ok_or_else(|| {
             anyhow!(
-                "`{}` belongs to somebody else in Gitea, or is no name there; {remedy}",
+                "`{}` belongs to somebody else on the forge, or is no name there; {remedy}",
                 names.join("` and `")
             )
         })?;

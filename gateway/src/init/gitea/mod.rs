@@ -1,38 +1,51 @@
-//! Makes what the gateway needs in Gitea: accounts, tokens, the audit repository, rights, the label and webhooks.
+//! Makes what the gateway needs in Gitea or Forgejo: accounts, tokens, the audit repository, rights, the label and webhooks.
 
 mod accounts;
 mod setup;
 mod webhooks;
 
 use anyhow::bail;
-use hopgate_dispatch::ForgeSettings;
+
 use hopgate_forge_mirror::{ForgeError, Gitea, HELD_LABEL};
 use secrecy::SecretString;
 
 use self::setup::{LONGEST_LOGIN, Member, Setup, explained, explaining, or_none};
-use super::{draft::Draft, flags::Init, steps::Steps};
+use super::{draft::Draft, flags::Init, forge_table::ForgeTable, steps::Steps};
 
 pub(super) async fn set_up(
-    wanted: &ForgeSettings,
+    table: &ForgeTable,
     (admin, password): (&str, SecretString),
     flags: &Init,
     draft: &mut Draft,
     steps: &mut Steps,
 ) -> anyhow::Result<()> {
-    let server = Gitea::new(&wanted.url, "".into())?;
-    let mut setup = Setup { admin: server.with_password(admin, password), server, steps };
+    let wanted = &table.wanted;
+    // The client adds the API's path to the root.
+    let root = wanted.api_url.as_ref().and_then(|api| api.as_str().trim_end_matches('/').strip_suffix("/api/v1")?.parse().ok());
+    let server = Gitea::new(root.as_ref().unwrap_or(&wanted.url), "".into())?;
+    let mut setup = Setup { kind: wanted.kind, admin: server.with_password(admin, password), server, steps };
     setup.sign_in(admin).await?;
     // What the user may have mistyped is checked before anything is made.
     let mut repos = setup.existing_repos(&wanted.repos).await?;
-    let (system, token) = (&flags.account, draft.slot(&["forge"], "token", "forge.token")?);
+    let (system, token) = (&flags.account, table.token(draft)?);
+    if let Some(kept) = token.value.clone().filter(|_| table.is_moved)
+        && matches!(setup.server.with_token(kept).whoami().await, Err(ForgeError::Unauthorized))
+    {
+        bail!(
+            "the server at that address does not know the token of `[{}]`; add another forge with --name, or if this \
+             one has moved, change its `url`",
+            wanted.name.table()
+        );
+    }
     let must_be_in_teams = (!flags.join_teams && token.value.is_none()).then_some(system);
     setup.check_people(&wanted.people, must_be_in_teams).await?;
     let (hook_url, hook_secret) =
-        (draft.webhook_url(), draft.slot(&["forge"], "webhook_secret", "webhook.secret")?);
-    if draft.is_new() && hook_secret.value.is_none() {
-        setup.check_no_webhook(repos.iter().chain([&wanted.audit_repo]), &hook_url).await?;
+        (table.webhook_url(draft), table.webhook_secret(draft)?);
+    let audit_repo = Some(&wanted.audit_repo).filter(|name| !name.is_empty());
+    if table.is_new && hook_secret.value.is_none() {
+        setup.check_no_webhook(repos.iter().chain(audit_repo), &hook_url).await?;
     }
-    let has_audit_repo = setup.has_audit_repo(&wanted.audit_repo).await?;
+    let has_audit_repo = audit_repo.is_some() && setup.has_audit_repo(&wanted.audit_repo).await?;
 
     let remedy = "name another system account with --account";
     let system_member = setup.member(&[system.to_owned()], &token, remedy).await?;
@@ -43,24 +56,19 @@ pub(super) async fn set_up(
     }
     let mut members = vec![system_member];
     for (agent, _) in draft.agents().iter().filter(|(_, launcher)| launcher != "echo") {
-        let slot = draft.slot(
-            &["agents", agent],
-            "forge_token",
-            &format!("agent-{}.token", agent.to_lowercase()),
-        )?;
+        let slot = table.agent_token(draft, agent)?;
         let names = [agent.clone(), format!("{:.LONGEST_LOGIN$}", format!("{system}-{agent}"))];
         members.push(
             setup.member(&names, &slot, "rename that agent, or give it a `forge_token` by hand").await?,
         );
     }
-    let audit_repo = &wanted.audit_repo;
-    if !has_audit_repo {
+    if let Some(audit_repo) = audit_repo.filter(|_| !has_audit_repo) {
         let made =
             setup.admin.create_private_repo(audit_repo, "Every task that hopgate ran without a repository");
         setup.steps.take(format!("make the private repository {audit_repo}"), explaining(made)).await?;
     }
-    repos.retain(|repo| repo != audit_repo);
-    repos.insert(0, audit_repo.clone());
+    repos.retain(|repo| Some(repo) != audit_repo);
+    let repos = Vec::from_iter(audit_repo.cloned().into_iter().chain(repos));
     for repo in &repos {
         for member in &members {
             setup.grant(repo, member).await?;
@@ -75,15 +83,15 @@ impl Setup<'_> {
         let login = match self.admin.whoami().await {
             Err(ForgeError::Unauthorized) => {
                 bail!(
-                    "Gitea refused {name}'s password; with two-factor sign-in, give a token with all scopes instead"
+                    "the forge refused {name}'s password; with two-factor sign-in, give a token with all scopes instead"
                 )
             }
-            Err(ForgeError::NotFound) => bail!("there is no Gitea API at that address; correct --forge"),
+            Err(ForgeError::NotFound) => bail!("there is no Gitea or Forgejo API at that address; correct --forge or --kind"),
             user => user.map_err(explained)?.login,
         };
         if !self.admin.account(&login).await.map_err(explained)?.is_some_and(|account| account.is_admin) {
             bail!(
-                "{login} is not an administrator of this Gitea; ask one, or take the steps in the manual's Gitea page by hand"
+                "{login} is not an administrator of this forge; ask one, or take the steps in the manual's Gitea page by hand"
             );
         }
         Ok(())
@@ -99,7 +107,7 @@ impl Setup<'_> {
             };
             let found = match found {
                 Err(ForgeError::NotFound) => {
-                    bail!("Gitea has no repository {name}; make it first, or correct --repo")
+                    bail!("the forge has no repository {name}; make it first, or correct --repo")
                 }
                 found => found.map_err(explained)?,
             };
@@ -124,7 +132,7 @@ impl Setup<'_> {
                 "{name} is public, and would hold every request; make it private, or name another with --audit-repo"
             ),
             Err(ForgeError::NotFound) if self.admin.account(owner).await.map_err(explained)?.is_none() => {
-                bail!("Gitea has no user or organisation `{owner}`; correct --audit-repo")
+                bail!("the forge has no user or organisation `{owner}`; correct --audit-repo")
             }
             Err(ForgeError::NotFound) => Ok(false),
             Err(error) => Err(explained(error)),

@@ -1,7 +1,7 @@
 //! What the steps that set Gitea up share: the administrator's client, and errors with remedies for `init`.
 
 use anyhow::anyhow;
-use hopgate_forge_mirror::{ForgeError, Gitea};
+use hopgate_forge_mirror::{ForgeError, ForgeKind, Gitea};
 
 use crate::init::steps::Steps;
 
@@ -15,6 +15,7 @@ pub(super) struct Member {
 }
 
 pub(super) struct Setup<'a> {
+    pub(super) kind: ForgeKind,
     pub(super) admin: Gitea,
     /// With no credentials of its own.
     pub(super) server: Gitea,
@@ -36,9 +37,9 @@ pub(super) async fn explaining<T>(call: impl Future<Output = Result<T, ForgeErro
 /// The usual remedies speak of a config that is not there yet.
 pub(super) fn explained(error: ForgeError) -> anyhow::Error {
     if matches!(error, ForgeError::Redirected | ForgeError::Malformed(_)) {
-        anyhow!("{error}; give --forge Gitea's own address, its `ROOT_URL`")
+        anyhow!("{error}; give --forge the server's own address, its `ROOT_URL`")
     } else if error.is_temporary() {
-        anyhow!("{error}; check that Gitea runs at that address, then run this again")
+        anyhow!("{error}; check that the forge runs at that address, then run this again")
     } else {
         anyhow!("{error}")
     }

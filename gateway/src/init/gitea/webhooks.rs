@@ -1,7 +1,7 @@
 //! The webhooks, and the secret that they are signed with.
 
 use anyhow::bail;
-use hopgate_forge_mirror::Hook;
+use hopgate_forge_mirror::{ForgeKind, Hook};
 
 use super::setup::{Setup, explaining, or_none};
 use crate::init::secret::{self, Slot};
@@ -18,7 +18,7 @@ impl Setup<'_> {
             if hooks.iter().any(|hook| target(hook) == url) {
                 bail!(
                     "{repo} has a webhook to {url} already, whose secret another config may hold; name that config \
-                     with --config, or delete the webhook in Gitea"
+                     with --config, or delete the webhook"
                 );
             }
         }
@@ -33,13 +33,13 @@ impl Setup<'_> {
         // Hooks with a lost secret go before the new one is kept, so that a run that breaks off leaves none behind.
         for repo in repos {
             let mut ours = or_none(self.admin.hooks(repo).await)?.unwrap_or_default();
-            for other in ours.iter().map(target).filter(|to| *to != url && to.ends_with("/forge/webhook")) {
+            for other in ours.iter().map(target).filter(|to| *to != url && to.contains("/forge/") && to.ends_with("/webhook")) {
                 self.steps.found(format!(
                     "another webhook from {repo} to {other}; delete it if no gateway is there"
                 ))?;
             }
             ours.retain(|hook| target(hook) == url);
-            if slot.value.is_some() && ours.iter().any(is_whole) {
+            if slot.value.is_some() && ours.iter().any(|hook| is_whole(hook, self.kind)) {
                 self.steps.found(format!("the webhook of {repo}"))?;
                 continue;
             }
@@ -77,9 +77,12 @@ fn target(hook: &Hook) -> &str {
     hook.config.get("url").map_or("", String::as_str)
 }
 
-fn is_whole(hook: &Hook) -> bool {
+fn is_whole(hook: &Hook, kind: ForgeKind) -> bool {
+    // Forgejo drops these two, which it does not have, even where the config takes it for a Gitea.
+    let is_forgejo = kind == ForgeKind::Forgejo || hook.events.iter().any(|event| event == "action_run_failure");
+    let is_unknown = |event: &&str| is_forgejo && matches!(*event, "status" | "workflow_job");
     hook.active
         && hook.missing_events().is_empty()
-        && hook.missing_trigger_events().is_empty()
+        && hook.missing_trigger_events().iter().all(is_unknown)
         && hook.config.get("content_type").is_some_and(|kind| kind == "json")
 }

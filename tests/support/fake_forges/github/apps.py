@@ -69,6 +69,11 @@ def get_hook(call: Call) -> Json:
     return hooks.config_view(hook)
 
 
+@routes("GET /app/hook/deliveries", login="app")
+def list_deliveries(call: Call) -> Json:
+    return hooks.deliveries(call, found(call.app).hook)
+
+
 @routes("PATCH /app/hook/config", login="app")
 def update_hook(call: Call) -> Json:
     found(call.app).hook.config |= call.body

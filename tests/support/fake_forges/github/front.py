@@ -5,6 +5,8 @@ POST job          {repo, sha, name, result, log, rerun}: a job of Actions
 POST expire       {at: "now" or "push"}: ends the installation tokens that were issued so far
 POST merge_queue  {repo}: its pull requests can only be queued from now on
 POST app_webhook  {url, secret}: where the App's deliveries go
+POST app_settings {permissions, events, installed}: what the App's owner changes on its pages
+POST token        {account, scopes, expires_at}: what GitHub tells about that account's token
 """
 
 import hashlib
@@ -43,6 +45,7 @@ class GitHub(Hub):
     def __init__(self, folder: Path, enterprise: bool) -> None:
         super().__init__(folder, enterprise)
         self.usage: dict[str | None, limits.Usage] = defaultdict(limits.Usage)
+        self.token_facts: dict[str | None, Json] = {}
 
     def greeting(self) -> Json:
         return {
@@ -64,12 +67,26 @@ class GitHub(Hub):
     def control_app_webhook(self, body: Json) -> None:
         self.app.hook.config |= body
 
+    def control_app_settings(self, body: Json) -> None:
+        self.app.permissions = body.get("permissions", self.app.permissions)
+        self.app.hook.events = body.get("events", self.app.hook.events)
+        if not body.get("installed", True):
+            self.installations = [it for it in self.installations if it.app is not self.app]
+
+    def control_token(self, body: Json) -> None:
+        self.token_facts[body["account"]] = body
+
     def handle(self, request: Request) -> Response:
         is_api_host = request.headers.get("host") == f"api.{GH_HOST}"
         prefix = "" if is_api_host else self.prefix
         self.web, self.api = f"http://{GH_HOST}" if is_api_host else request.origin, request.origin + prefix
         if request.path == ("/graphql" if is_api_host else "/api/graphql"):
             return self.api_call(request, None)
+        # A client may try other forges' roots, to learn which kind this is.
+        if re.match(r"/api/(v\d|forgejo)/", request.path) and not (
+            self.enterprise and request.path.startswith("/api/v3/")
+        ):
+            raise refusal(404, "Not Found")
         if request.path.startswith(prefix + "/"):
             return self.api_call(request, request.path.removeprefix(prefix))
         if git := GIT_PATH.fullmatch(request.path):
@@ -79,9 +96,7 @@ class GitHub(Hub):
         if page := apps.pages.find(request.method, request.path):
             response: Response = page[0].handler(self, request, **page[1])
             return response
-        # A client may try other forges' roots, to learn which kind this is.
-        if not re.match(r"/api/(v\d|forgejo)/", request.path):
-            self.violation(request, "the fake has no such page")
+        self.violation(request, "the fake has no such page")
         raise refusal(404, "Not Found")
 
     def log_in(self, call: Call, token: str) -> bool:
@@ -134,6 +149,11 @@ class GitHub(Hub):
         except Refusal as refused:
             response = refused.response
         response.headers = call.headers | response.headers
+        facts = self.token_facts.get(request.account, {})
+        if "scopes" in facts:
+            response.headers["X-OAuth-Scopes"] = ", ".join(facts["scopes"])
+        if "expires_at" in facts:
+            response.headers["GitHub-Authentication-Token-Expiration"] = f"{facts['expires_at']} 00:00:00 UTC"
         if request.method == "GET" and response.status == 200:
             content = (
                 response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()

@@ -56,7 +56,13 @@ def deliver(hub: Hub, hook: Hook, event: str, payload: Json) -> None:
     if secret := hook.config.get("secret"):
         for header, digest in (("X-Hub-Signature", "sha1"), ("X-Hub-Signature-256", "sha256")):
             headers[header] = f"{digest}={hmac.new(secret.encode(), body, digest).hexdigest()}"
-    hub.sender.send(hook.config["url"], headers, body)
+    hub.sender.send(
+        hook.config["url"], headers, body, lambda status: hook.deliveries.insert(0, (event, status))
+    )
+
+
+def deliveries(call: Call, hook: Hook) -> Json:
+    return call.page(hook.deliveries, lambda it: {"event": it[0], "status_code": it[1]})
 
 
 def config_view(hook: Hook) -> Json:
@@ -96,6 +102,11 @@ def create_hook(call: Call) -> Json:
     about = {"repository": views.repo(hub, call.repo), "sender": views.user(hub, call.actor)}
     deliver(hub, hook, "ping", ping | about)
     return view(hook)
+
+
+@routes(f"GET {REPO}/hooks/{{hook_id}}/deliveries", needs="repository_hooks")
+def list_deliveries(call: Call) -> Json:
+    return deliveries(call, named_hook(call))
 
 
 @routes(f"PATCH {REPO}/hooks/{{hook_id}}", needs="repository_hooks")

@@ -40,6 +40,8 @@ class Hook:
     config: Json
     events: list[str]
     active: bool = True
+    # The event and the answer's status, newest first.
+    deliveries: list[tuple[str, int]] = field(default_factory=list)
 
 
 @dataclass(eq=False)

@@ -33,6 +33,11 @@ class Record:
 @dataclass(eq=False)
 class User(Record):
     username: str
+    # A service account has a name of its own, and belongs to a top-level group.
+    service_name: str | None = None
+    service_group: Namespace | None = None
+    # What is not as usual about its token: `scopes`, `expires_at`.
+    token_facts: Json = field(default_factory=dict)
 
     @property
     def person(self) -> Person:

@@ -36,6 +36,10 @@ class GitLab(Lab):
         self.origin = self.url
         return api.ci.run_job(self, body)
 
+    def control_token(self, body: Json) -> None:
+        """{account, scopes, expires_at}: what GitLab tells about that account's token."""
+        self.users[body.pop("account")].token_facts = body
+
     def handle(self, request: Request) -> Response:
         self.origin = request.origin
         if request.path.startswith("/api/"):
@@ -90,6 +94,9 @@ class GitLab(Lab):
         found = request.path.startswith("/api/v4/") and routes.find(
             method, request.path.removeprefix("/api/v4")
         )
+        # A client may try other forges' roots, to learn which kind this is.
+        if not request.path.startswith("/api/v4/"):
+            raise Refusal(404, {"error": "404 Not Found"})
         if not found:
             raise self.missing(request)
         route, path = found

@@ -16,7 +16,8 @@ def version(_: Call) -> Json:
 
 
 def profile(call: Call, user: User) -> Json:
-    return call.show.user(user) | {"created_at": stamp(user.created_at), "bot": user.username in MACHINES}
+    is_bot = user.username in MACHINES or user.service_group is not None
+    return call.show.user(user) | {"created_at": stamp(user.created_at), "bot": is_bot}
 
 
 @routes("GET /user")
@@ -50,7 +51,7 @@ def own_token(call: Call) -> Json:
         "created_at": stamp(call.user.created_at),
         "last_used_at": stamp(now()),
         "expires_at": (call.user.created_at + timedelta(days=365)).date().isoformat(),
-    }
+    } | call.user.token_facts
 
 
 @routes("GET /namespaces/{id}")
@@ -84,6 +85,42 @@ def create_group(call: Call) -> Json:
         raise refusal(400, 'Failed to save group {:path=>["has already been taken"]}')
     call.lab.namespaces.append(new)
     return call.show.group(new)
+
+
+def service_accounts(call: Call) -> list[User]:
+    space = find_group(call)
+    if space.all_members().get(call.user, 0) < OWNER:
+        raise refusal(403)
+    if space.parent:
+        raise refusal(400, "400 Bad request - Group must be a top-level group")
+    return [user for user in call.lab.users.values() if user.service_group is space]
+
+
+def service_account(user: User) -> Json:
+    return {"id": user.id, "username": user.username, "name": user.service_name, "email": user.person[1]}
+
+
+@routes("GET /groups/{id}/service_accounts", takes=PAGES)
+def list_service_accounts(call: Call) -> Response:
+    return call.page(service_accounts(call), service_account)
+
+
+@routes("POST /groups/{id}/service_accounts", takes="username! name")
+def create_service_account(call: Call) -> Json:
+    service_accounts(call)
+    login = call.params["username"].lower()
+    if call.lab.user(login) or call.lab.namespace(login):
+        raise refusal(400, "400 Bad request - Username has already been taken")
+    call.lab.users[login] = User(login, call.params.get("name", "Service account user"), find_group(call))
+    return service_account(call.lab.users[login])
+
+
+@routes("POST /groups/{id}/service_accounts/{user_id}/personal_access_tokens", takes="name! scopes!:list")
+def create_service_token(call: Call) -> Json:
+    user = call.pick(service_accounts(call), "user_id", "User")
+    token = call.lab.new_token(user.username)
+    call.lab.tokens[token], user.token_facts = user.username, {"scopes": call.params["scopes"]}
+    return {"name": call.params["name"], "user_id": user.id, "token": token} | user.token_facts
 
 
 def source(call: Call) -> Namespace | Project:
