@@ -106,7 +106,10 @@ async fn both_doors_share_a_thread_and_its_hop_cap(on: On) {
 async fn a_red_pull_request_is_repaired_and_merged(on: On) {
     let config = "[triggers.repair]\non = \"check-failed\"\nrepos = [\"{repo}\"]\n\
                   [repos.\"{repo}\".check]\ncommand = \"test -s answer\"\n";
-    let scene = Scene::start(on, config).await;
+    let mut scene = Scene::stopped(on, config).await;
+    // Forgejo sends no webhook for a commit status.
+    scene.serve(if on == On::Forgejo { "1s" } else { "0" }).await;
+    scene.host.connect(&scene.gateway).await;
     let (host, claude) = (&scene.host, scene.gateway.agent("claude"));
     let (issue, branch) = scene.ask_for("answer").await;
     let pull = host.pull_from(&branch).await;

@@ -1,5 +1,9 @@
-//! Several forges at once. The one Gitea stands for both, so every name, id and time is the same on each.
+//! Several forges at once, and what only one kind needs.
+//!
+//! Where the one Gitea stands for two forges, every name, id and time is the same on each.
 
+use hopgate_forge_mirror::model::ForgeEvent;
+use hmac::{Hmac, KeyInit, Mac};
 use super::{proxy::Proxy, *};
 
 /// `[forges.hub]` for the same repository as [`Forge::config`], with `codex` as its system account.
@@ -122,4 +126,74 @@ async fn a_wrong_forge_table_is_named_with_its_remedy() {
         gateway.configure(&config).try_serve(&[]).await.unwrap_err();
         assert!(gateway.log().contains(expected), "{expected} in {}", gateway.log());
     }
+}
+
+async fn gateway_on(host: &Host, config: &str) -> Gateway {
+    let gateway = Gateway::start(&(config.replace("{repo}", &host.repo.to_string()) + &host.config())).await;
+    host.connect(&gateway).await;
+    gateway
+}
+
+#[tokio::test]
+async fn on_github_a_long_reply_goes_on_in_comments_and_files_and_logs_are_pointed_to() {
+    let host = Host::start(On::GitHub).await;
+    let gateway = gateway_on(&host, &(shell("sh") + "[repos.\"{repo}\".check]\ncommand = \"echo log-$(cat new)\"\n")).await;
+    let script = "/hopgate sh echo 7 >new; echo 8 >/output/kept.txt; seq -f 'line-%g§' 9000";
+    let issue = host.open_issue("alice", "Long", script).await;
+    host.hears(&issue, "gateway", "line-9000§").await;
+
+    let task = gateway.agent("sh").tasks().await.remove(0);
+    let parts = host.comments_with(&issue, "gateway", &format!("reply:{}", task.id())).await;
+    let first = &parts[0];
+    let files = format!("`hopgate tasks files {}`", task.id());
+    assert!(first.body.contains("The rest follows in the next comment") && first.body.contains(&files));
+    assert_eq!(parts.iter().map(|part| part.body.matches('§').count()).sum::<usize>(), 9000);
+
+    let pull = host.pull_from(&format!("hopgate/issue-{}", issue.number)).await;
+    let check = host.hears(&pull, "gateway", "log-7").await;
+    assert!(check.body.contains(&files) && check.body.contains("`receipt`"), "{}", check.body);
+    gateway.cli(&["tasks", "files", task.id(), "--output", "got"]).await.ok();
+    assert!(["kept.txt", "receipt"].iter().all(|name| gateway.folder.join("got").join(name).exists()));
+    gateway.cli(&["audit", "verify"]).await.ok();
+    host.finish().await;
+}
+
+#[tokio::test]
+async fn on_gitlab_an_issue_and_a_merge_request_of_one_number_are_two_threads() {
+    let host = Host::start(On::GitLab).await;
+    let gateway = gateway_on(&host, &shell("sh")).await;
+    let issue = host.open_issue("alice", "One", "/hopgate sh echo on-the-issue").await;
+    host.hears(&issue, "gateway", "**sh** says").await;
+    host.push_file("feature", "notes", "in-the-branch\n").await;
+    let request =
+        json!({"source_branch": "feature", "target_branch": "main", "title": "One", "description": "/hopgate sh cat notes"});
+    let url = host.in_repo("POST", "/merge_requests", request).await["web_url"].as_str().unwrap().to_owned();
+    host.hears(&host.pull_from("feature").await, "gateway", "in-the-branch").await;
+
+    let (sh, [on_issue, on_request]) = (gateway.agent("sh"), ["#1", "!1"].map(|link| format!("{}{link}", host.repo)));
+    assert_eq!(references(&sh).await, [&*on_request, &on_issue]);
+    assert_eq!(sh.get(&on_issue).await.answer(), "on-the-issue");
+    assert_eq!(sh.get(&format!("{url}/diffs")).await.answer(), "in-the-branch");
+    let joined = sh.send(Message::new("cat notes").with("contextId", &*on_request)).await;
+    assert_eq!((joined.answer().as_str(), joined.meta("issueRef")), ("in-the-branch", &json!(on_request)));
+
+    // The issue's own change is the second merge request, and is linked as one.
+    host.comment(&issue, "alice", "/hopgate sh echo 1 >new").await;
+    host.hears(&issue, "gateway", &format!("The change is in pull request {}!2.", host.repo.path())).await;
+    gateway.cli(&["audit", "verify"]).await.ok();
+    host.finish().await;
+}
+
+#[tokio::test]
+async fn forgejos_own_headers_bring_a_failed_run() {
+    let host = Host::start(On::Forgejo).await;
+    let run = json!({"repository": host.get(&host.path_of(&host.repo)).await, "commit_sha": host.tip("main").await});
+    let (secret, body) = (Host::WEBHOOK_SECRET.as_bytes(), json!({"action": "failure", "run": run}).to_string());
+    let signature = Hmac::<sha2::Sha256>::new_from_slice(secret).unwrap().chain_update(&body).finalize().into_bytes();
+    let headers = [("x-forgejo-event-type", "action_run_failure"), ("x-forgejo-signature", &hex::encode(signature))];
+    let headers = headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).into_iter().collect();
+
+    let events = host.client().read_webhook(secret, &headers, body.as_bytes()).unwrap();
+    assert!(matches!(&events[..], [ForgeEvent::CheckEnded { repo, has_failed: true, .. }] if repo.name == host.repo));
+    assert!(host.client().read_webhook(b"another secret", &headers, body.as_bytes()).is_err());
 }

@@ -41,6 +41,8 @@ pub(super) fn is_failure(status: &str) -> bool {
 /// `RUN/jobs/JOB`, from the address of a job's page.
 pub(super) fn run_of(url: &str) -> Option<String> {
     let (run, job) = url.rsplit_once("/actions/runs/")?.1.split_once("/jobs/")?;
+    // Forgejo may add the attempt.
+    let job = job.split_once("/attempt/").map_or(job, |(job, _)| job);
     Some(format!("{}/jobs/{}", run.parse::<u64>().ok()?, job.parse::<u64>().ok()?))
 }
 
@@ -73,10 +75,10 @@ pub(super) async fn log(
     }))
 }
 
-/// Gitea answers 500 for a log whose file is gone. Forgejo lacks these routes, or lists jobs in another shape.
+/// Gitea answers 500 for a log whose file is gone. An older Forgejo lacks these routes.
 fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(ForgeError::Busy { status: 500, .. } | ForgeError::Malformed(_)) => Ok(None),
+        Err(ForgeError::Busy { status: 500, .. } ) => Ok(None),
         Err(error) if error.is_temporary() => Err(error),
         result => Ok(result.ok()),
     }

@@ -55,6 +55,7 @@ impl GiteaForge {
 
     pub(crate) fn connect(access: &ForgeAccess) -> Result<Self> {
         let mut client = Gitea::new(&access.url, access.token.clone())?;
+        client.is_forgejo = access.kind == ForgeKind::Forgejo;
         if let Some(api_url) = &access.api_url {
             client.api_root.clone_from(api_url);
         }

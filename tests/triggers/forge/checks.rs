@@ -1,10 +1,10 @@
 //! `check-failed` and `read_checks`, with Gitea Actions and with a CI server outside the forge.
 
-use hopgate_forge_mirror::{CommitId, Forge as _, GiteaForge, RepoRef};
+use hopgate_forge_mirror::{CommitId, ForgeAccess, ForgeKind, RepoRef, connect};
 use serde_json::{Value, json};
 
 use super::{Scene, Via, assert_held_chain, author, both_ways, examples};
-use crate::support::Runner;
+use crate::support::{FakeForge, Runner};
 
 both_ways!(a_red_job_is_repaired_from_its_log);
 async fn a_red_job_is_repaired_from_its_log(via: Via) {
@@ -64,8 +64,13 @@ async fn a_red_job_is_repaired_from_its_log(via: Via) {
     // An owner needs neither a webhook nor a public page.
     scene.api("alice", "PATCH", "", json!({"private": true})).await;
     let (repo, red) = (RepoRef::stored(&forge.repo), CommitId::stored(&red));
-    for (account, expected) in [("alice", true), ("gateway", false)] {
-        let client = GiteaForge::new(&forge.url.parse().unwrap(), forge.token(account).into()).unwrap();
+    let forgejo = FakeForge::start(&["forgejo", "--gitea", &forge.url]).await;
+    for (kind, url, account, expected) in [
+        (ForgeKind::Gitea, &*forge.url, "alice", true),
+        (ForgeKind::Gitea, &*forge.url, "gateway", false),
+        (ForgeKind::Forgejo, forgejo.greeting["url"].as_str().unwrap(), "alice", true),
+    ] {
+        let client = connect(&ForgeAccess::new(kind, url.parse().unwrap(), forge.token(account).into())).unwrap();
         let unit = client
             .each_check(&repo, &red)
             .await

@@ -15,6 +15,7 @@ const MOST_RUNS: usize = 20;
 #[derive(Deserialize)]
 pub(crate) struct Job {
     pub(crate) id: u64,
+    #[serde(default)]
     pub(crate) html_url: String,
 }
 
@@ -39,7 +40,11 @@ impl Gitea {
         url.query_pairs_mut().append_pair("head_sha", commit);
         for run in self.page::<Runs>(&url, 1).await?.workflow_runs.iter().take(MOST_RUNS) {
             let url = self.in_repo(repo, &format!("actions/runs/{}/jobs", run.id))?;
-            all.extend(self.list_in(url, |page: Jobs| page.jobs).await?);
+            all.extend(match self.is_forgejo {
+                // A bare list, in one page.
+                true => self.get::<Option<Vec<Job>>>(url).await?.unwrap_or_default(),
+                false => self.list_in(url, |page: Jobs| page.jobs).await?,
+            });
         }
         Ok(all)
     }

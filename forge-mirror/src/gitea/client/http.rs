@@ -31,6 +31,7 @@ pub struct Gitea {
     pub(super) http: reqwest::Client,
     pub(crate) root: Url,
     pub(crate) api_root: Url,
+    pub(crate) is_forgejo: bool,
     pub(crate) token: SecretString,
     /// Set when `token` is sent as this user's password.
     pub(super) login: Option<String>,
@@ -42,7 +43,7 @@ impl Gitea {
         let mut root = url.clone();
         root.set_query(None);
         root.set_fragment(None);
-        Ok(Self { http: http::client(url)?, api_root: http::below(&root, ["api", "v1"]), root, token, login: None })
+        Ok(Self { http: http::client(url)?, api_root: http::below(&root, ["api", "v1"]), is_forgejo: false, root, token, login: None })
     }
 
     /// The same server, as another account.
