@@ -51,4 +51,4 @@ pub use marker::Marker;
 pub use model::{Attachment, Checks, HELD_LABEL, MergeStyle, NewPull, Permissions, User, Verdict};
 pub use near_miss::{NearMiss, near_miss};
 pub use options::MentionOptions;
-pub use summons::{Summons, SummonsRules, summonses};
+pub use summons::{Summons, SummonsRules, defuse_requests, summonses};

@@ -40,6 +40,28 @@ impl<'a> SummonsRules<'a> {
     }
 }
 
+/// The text with no summons and no command, for posting under a person's account. It reads the same.
+///
+/// ```
+/// use hopgate_forge_mirror::{commands, defuse_requests};
+///
+/// assert!(commands(&defuse_requests("/hopgate approve")).is_empty());
+/// ```
+pub fn defuse_requests(text: &str) -> String {
+    const ZERO_WIDTH_SPACE: &str = "\u{200b}";
+    let is_request = |words: &str| {
+        words.trim_start_matches('\u{2060}').starts_with('@')
+            || words.get(.."/hopgate".len()).is_some_and(|start| start.eq_ignore_ascii_case("/hopgate"))
+    };
+    let text = prose::normalize(text);
+    let (mut defused, mut copied) = (String::with_capacity(text.len()), 0);
+    for line in prose::lines_where(&text, is_request) {
+        defused.extend([text.get(copied..line.words_start).unwrap_or_default(), ZERO_WIDTH_SPACE]);
+        copied = line.words_start;
+    }
+    defused + text.get(copied..).unwrap_or_default()
+}
+
 /// The summonses in `text`: one for each agent at most, in the order of first mention.
 ///
 /// A line summons when it starts with `@name` or `/hopgate name`, alone or after a list marker, and a task

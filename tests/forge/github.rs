@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use chrono::{TimeDelta, Utc};
+use hmac::{Hmac, KeyInit, Mac};
 use hopgate_forge_mirror::{
     Checks, Forge, ForgeError, ItemRef, MergeStyle, NewPull, Verdict,
     model::{Activity, CheckState, Edited, MergeOutcome, NewLineComment, Pull},
@@ -283,11 +284,60 @@ async fn a_merge_joins_the_queue_where_there_is_one_and_closes_no_issue_in_a_per
     host.control("merge_queue", json!({"repo": host.repo.path()})).await;
     let head = host.push_file("more", "more.txt", "more\n").await;
     let next = forge.open_pull(&host.repo, NewPull::new("more", "main", "More", "")).await.unwrap().item;
-    for _ in 0..2 {
+    // GitHub would let Alice jump the queue.
+    for account in [&alice, &forge] {
         assert_eq!(
-            forge.merge(&next, &head, MergeStyle::Squash, "More").await.unwrap(),
+            account.merge(&next, &head, MergeStyle::Squash, "More").await.unwrap(),
             MergeOutcome::Queued
         );
     }
+    host.finish().await;
+}
+
+#[tokio::test]
+async fn an_admins_token_bypasses_no_branch_rule() {
+    let host = Host::start(On::GitHubEnterprise).await;
+    let alice = host.client().as_account(host.token("alice").into());
+    let pull = open_pull(&host, &*alice, "one\n").await;
+    for state in ["blocked", "behind"] {
+        host.control("rule", json!({"repo": host.repo.path(), "state": state})).await;
+        let outcome = alice.merge(&pull.item, &pull.head.sha, MergeStyle::Squash, "Notes").await.unwrap();
+        assert!(matches!(&outcome, MergeOutcome::Refused(why) if why.contains("rule")), "{outcome:?}");
+    }
+    assert!(alice.pull(&pull.item).await.unwrap().is_open());
+    host.finish().await;
+}
+
+#[tokio::test]
+async fn an_old_request_is_not_new_when_it_is_hidden_or_transferred() {
+    let host = Host::start(On::GitHubEnterprise).await;
+    let (forge, webhooks) = (host.client(), Webhooks::listen().await);
+    host.add_webhook(&host.repo, &webhooks.url, true).await;
+    let item = host.open_issue("alice", "Old", "/hopgate echo go").await;
+    host.comment(&item, "alice", "/hopgate echo again").await;
+    let since = forge.comments(&item).await.unwrap()[0].created_at + TimeDelta::seconds(1);
+    until("the comment's time to move", async || {
+        host.control("hide", json!({"repo": host.repo.path(), "number": item.number})).await;
+        forge.comments(&item).await.unwrap()[0].updated_at >= since
+    })
+    .await;
+    let history = forge.activity(&forge.issue(&item).await.unwrap(), since, &|_, _| true).await.unwrap();
+    assert!(history.activity.is_empty(), "{history:?}");
+
+    let opened = webhooks.find("the opening", |webhook| {
+        serde_json::from_str::<Value>(&webhook.body).ok().filter(|payload| payload["action"] == "opened")
+    });
+    let mut payload = opened.await;
+    let events = |payload: &Value| {
+        let (secret, body) = (Host::WEBHOOK_SECRET.as_bytes(), payload.to_string());
+        let mac = Hmac::<sha2::Sha256>::new_from_slice(secret).unwrap().chain_update(&body).finalize();
+        let signature = format!("sha256={}", hex::encode(mac.into_bytes()));
+        let headers = [("x-github-event", "issues"), ("x-hub-signature-256", signature.as_str())];
+        let headers = headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        forge.read_webhook(secret, &headers.into_iter().collect(), body.as_bytes()).unwrap().len()
+    };
+    assert_eq!(events(&payload), 1);
+    payload["changes"] = json!({"old_issue": payload["issue"], "old_repository": payload["repository"]});
+    assert_eq!(events(&payload), 0);
     host.finish().await;
 }

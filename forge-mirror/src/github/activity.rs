@@ -82,7 +82,10 @@ pub(super) async fn history(
     let mut found = Vec::from_iter(is_new.then(|| Activity::Opened(differs(issue.created_at, None))));
     for (node, comment) in recent {
         let is_edited = edits.time(node, comment.created_at, comment.updated_at).is_some();
-        found.push(Activity::Commented(comment, if is_edited { Edited::Yes } else { Edited::No }));
+        // An old comment's time also moves when it is hidden, and that must not make it a request.
+        if is_edited || comment.created_at >= since {
+            found.push(Activity::Commented(comment, if is_edited { Edited::Yes } else { Edited::No }));
+        }
     }
     found.extend(requests(issue, &events, |act| differs(act.at, Some(&act.by))));
     found.extend(reviews::activity(hub, item, since).await?);

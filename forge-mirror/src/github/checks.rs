@@ -51,7 +51,7 @@ struct CheckRun {
     conclusion: Option<String>,
     html_url: Option<String>,
     output: Option<Output>,
-    check_suite: Option<Suite>,
+    check_suite: Option<Id>,
     app: Option<Maker>,
 }
 
@@ -61,7 +61,7 @@ struct Output {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Suite {
+struct Id {
     id: u64,
 }
 
@@ -86,6 +86,19 @@ struct Run {
     conclusion: Option<String>,
     check_suite_id: Option<u64>,
     html_url: String,
+    head_repository: Option<Id>,
+}
+
+impl Run {
+    /// Whether both are of one workflow. Anyone can have one run on a commit from a fork, so that is another.
+    fn is_like(&self, other: &Self) -> bool {
+        let home = |run: &Self| run.head_repository.as_ref().map(|repo| repo.id);
+        self.workflow_id == other.workflow_id && home(self) == home(other)
+    }
+
+    fn repeats(&self, earlier: &Self) -> bool {
+        self.is_like(earlier) && self.event == earlier.event && self.id > earlier.id
+    }
 }
 
 pub(super) async fn each(hub: &GitHub, repo: &RepoRef, commit: &CommitId) -> Result<Vec<Check>> {
@@ -147,39 +160,49 @@ fn current(mut jobs: Vec<CheckRun>, runs: &[Run]) -> Vec<Check> {
         let is_canceled = |run: &Run| run.conclusion.as_deref() == Some("cancelled");
         // A skipped run has tested nothing, as when only a label was added.
         let tried = runs.iter().filter(|other| other.conclusion.as_deref() != Some("skipped"));
-        tried.filter(|other| other.workflow_id == run.workflow_id).any(|other| {
-            match other.event == run.event {
-                true => other.id > run.id,
-                // The runs for a push and for its pull request often share a concurrency group.
-                false => is_canceled(run) && !is_canceled(other),
-            }
+        tried.filter(|other| other.is_like(run)).any(|other| {
+            // The runs for a push and for its pull request often share a concurrency group.
+            other.repeats(run) || (other.event != run.event && is_canceled(run) && !is_canceled(other))
         })
+    };
+    let suite_of = |job: &CheckRun| job.check_suite.as_ref().map(|suite| suite.id);
+    let run_of = |job: &CheckRun| {
+        runs.iter().find(|run| run.check_suite_id.is_some() && run.check_suite_id == suite_of(job))
     };
     let mut newest = BTreeMap::new();
     jobs.sort_by_key(|job| job.id);
-    for job in jobs {
-        let run = job
-            .check_suite
-            .as_ref()
-            .and_then(|suite| runs.iter().find(|run| run.check_suite_id == Some(suite.id)));
-        let maker = job.app.and_then(|app| app.slug).unwrap_or_default();
-        let conclusion = job.conclusion.filter(|_| job.status == "completed");
+    // A later run may pass although it skips the job that failed.
+    let is_retried = |job: &CheckRun, run: &Run| {
+        let mut namesakes =
+            jobs.iter().filter(|it| it.name == job.name && it.conclusion.as_deref() != Some("skipped"));
+        runs.iter().any(|other| other.repeats(run) && other.conclusion.is_none())
+            || namesakes.any(|it| run_of(it).is_some_and(|other| other.repeats(run)))
+    };
+    for job in &jobs {
+        let run = run_of(job);
+        let maker = job.app.as_ref().and_then(|app| app.slug.clone()).unwrap_or_default();
+        let conclusion = job.conclusion.clone().filter(|_| job.status == "completed");
+        let title = job.output.as_ref().and_then(|output| output.title.clone());
         let check = Check {
             name: job.name.clone(),
             job: job.name.clone(),
             state: state_of(conclusion.as_deref().unwrap_or_default()),
-            description: job.output.and_then(|output| output.title).or(conclusion).unwrap_or(job.status),
-            url: job.html_url.unwrap_or_default(),
+            description: title.or(conclusion).unwrap_or_else(|| job.status.clone()),
+            url: job.html_url.clone().unwrap_or_default(),
             run: (maker == "github-actions").then(|| job.id.to_string()),
         };
-        if !run.is_some_and(is_superseded) {
-            newest.insert((run.map(|run| run.id), maker, job.name), check);
+        let has_failed = check.state == CheckState::Failed;
+        // Where the runs cannot be read, a job of the same name may be another workflow's.
+        let suite = suite_of(job).filter(|_| has_failed && run.is_none() && check.run.is_some());
+        if !run.is_some_and(|run| is_superseded(run) && (!has_failed || is_retried(job, run))) {
+            newest.insert((run.map(|run| run.id), maker, job.name.clone(), suite), check);
         }
     }
     // A run has no check run for a job that has not been reached, or when its file is wrong.
     for run in runs.iter().filter(|run| !is_superseded(run)) {
         let conclusion = run.conclusion.as_deref().filter(|_| run.status.as_deref() == Some("completed"));
-        let state = state_of(conclusion.unwrap_or_default());
+        // One that waits for a maintainer's approval has not failed.
+        let state = state_of(conclusion.filter(|word| *word != "action_required").unwrap_or_default());
         let mut own = newest.iter().filter(|((id, ..), _)| *id == Some(run.id));
         let is_shown = own.any(|(_, check)| state != CheckState::Pending || check.state == state);
         if !is_shown && state != CheckState::Passed {
@@ -187,7 +210,7 @@ fn current(mut jobs: Vec<CheckRun>, runs: &[Run]) -> Vec<Check> {
             let description = conclusion.or(run.status.as_deref()).unwrap_or_default().to_owned();
             let check =
                 Check { job: name.clone(), name, state, description, url: run.html_url.clone(), run: None };
-            newest.insert((Some(run.id), String::new(), String::new()), check);
+            newest.insert((Some(run.id), String::new(), String::new(), None), check);
         }
     }
     newest.into_values().collect()
@@ -256,6 +279,38 @@ mod tests {
             listed.push(serde_json::from_value(both).unwrap());
         }
         summarize(&current(jobs, &listed))
+    }
+
+    #[test]
+    fn a_failed_job_stands_until_it_is_run_again_in_its_own_repository() {
+        let job = |id: u64, name: &str, conclusion: &str| {
+            let app = json!({"slug": "github-actions"});
+            json!({"id": id, "name": name, "status": "completed", "conclusion": conclusion, "check_suite": {"id": id}, "app": app})
+        };
+        let run = |id: u64, home: u64, conclusion: &str| {
+            json!({
+                "id": id, "workflow_id": 1, "event": "pull_request", "name": "run", "status": "completed",
+                "conclusion": conclusion, "check_suite_id": id, "html_url": "", "head_repository": {"id": home},
+            })
+        };
+        let summary = |jobs: serde_json::Value, runs: serde_json::Value| {
+            let runs: Vec<Run> = serde_json::from_value(runs).unwrap();
+            summarize(&current(serde_json::from_value(jobs).unwrap(), &runs))
+        };
+        let (failed, failing) = (job(1, "test", "failure"), Checks::Failing(vec!["test".into()]));
+        let (again, twice) =
+            (json!([failed, job(2, "test", "success")]), json!([run(1, 7, "failure"), run(2, 7, "success")]));
+        assert_eq!(summary(again.clone(), twice.clone()), Checks::Passing);
+        assert_eq!(
+            summary(json!([failed, job(2, "lint", "success"), job(2, "test", "skipped")]), twice),
+            failing
+        );
+        assert_eq!(summary(again.clone(), json!([run(1, 7, "failure"), run(2, 8, "success")])), failing);
+        assert_eq!(summary(again, json!([])), failing);
+        assert_eq!(
+            summary(json!([]), json!([run(1, 8, "action_required")])),
+            Checks::Pending(vec!["run".into()])
+        );
     }
 
     #[test]

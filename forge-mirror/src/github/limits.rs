@@ -91,6 +91,11 @@ impl Limits {
 }
 
 impl Writes {
+    /// Takes a write that failed off the hour's count, or the retries in an outage or on a locked issue would use it up.
+    pub(super) fn refund(&mut self) {
+        self.last_hour.pop_back();
+    }
+
     /// Counts a write and says how long it must wait, or else how long the hour's writes are used up.
     fn book(&mut self, now: Instant, has_hourly_limit: bool) -> Result<Duration, Duration> {
         self.last_hour.retain(|sent| *sent + HOUR > now);
@@ -153,6 +158,15 @@ mod tests {
         assert_eq!(sent[0], sent[14]);
         assert!(sent.windows(81).all(|run| run[80] - run[0] > Duration::from_mins(1)));
         assert!(sent.windows(501).all(|run| run[500] - run[0] >= HOUR));
+    }
+
+    #[test]
+    fn failed_writes_leave_the_hour_to_the_others() {
+        let (mut writes, mut now) = (Writes::default(), Instant::now());
+        for _ in 0..2 * WRITES_PER_HOUR {
+            now += writes.book(now, true).unwrap();
+            writes.refund();
+        }
     }
 
     #[test]

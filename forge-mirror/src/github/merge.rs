@@ -1,15 +1,20 @@
 //! Merges a pull request, and finds out what happened when GitHub's answer is lost.
 //!
-//! Invariant: once a request may have landed, the outcome is never an error.
+//! Invariant: once a request may have landed, the outcome is never an error. No rule of the base branch is bypassed,
+//! although GitHub would do that unasked for an administrator's token.
 
 use std::time::Duration;
 
 use hopgate_refs::{CommitId, ItemRef};
 use reqwest::Method;
 use serde::de::IgnoredAny;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{client::GitHub, graphql, pulls, server::Result};
+use super::{
+    client::GitHub,
+    graphql, pulls,
+    server::{Result, unless_refused},
+};
 use crate::{
     error::ForgeError,
     model::{MergeOutcome, MergeStyle},
@@ -18,6 +23,7 @@ use crate::{
 /// How often a merge is tried while its base moves, and how often one whose answer was lost is looked at.
 const TRIES: u32 = 4;
 const PAUSE: Duration = Duration::from_secs(1);
+const HAS_QUEUE: &str = "query($id:ID!){node(id:$id){... on PullRequest{isMergeQueueEnabled}}}";
 const ENQUEUE: &str = "mutation($id:ID!,$head:GitObjectID!){\
                        enqueuePullRequest(input:{pullRequestId:$id,expectedHeadOid:$head}){clientMutationId}}";
 
@@ -38,22 +44,32 @@ pub(super) async fn merge(
     } else if pull.is_merged() {
         return Ok(MergeOutcome::Merged);
     }
+    let asked = graphql::ask::<Value>(hub, &item.repo, HAS_QUEUE, json!({ "id": node })).await;
+    let has_queue = unless_refused(asked)?
+        .is_some_and(|data| data.pointer("/node/isMergeQueueEnabled") == Some(&Value::Bool(true)));
+    if !has_queue && let Some(rule) = unmet_rule(hub, item).await? {
+        return Ok(MergeOutcome::Refused(rule.into()));
+    }
+    let enqueue = || async {
+        let queued =
+            graphql::ask::<IgnoredAny>(hub, &item.repo, ENQUEUE, json!({ "id": node, "head": head })).await;
+        queued.map(|_| MergeOutcome::Queued)
+    };
     // GitHub's own message would repeat the commits', closing words and all.
     let order =
         json!({ "sha": head, "merge_method": style.name(), "commit_title": title, "commit_message": "" });
     let call = hub.on_item("pulls", item, "merge")?.writing(Method::PUT, order);
-    let mut sent = hub.send(call.clone()).await.map(|_| MergeOutcome::Merged);
+    let mut sent =
+        if has_queue { enqueue().await } else { hub.send(call.clone()).await.map(|_| MergeOutcome::Merged) };
     for _ in 1..TRIES {
-        if !says(&sent, "base branch was modified") {
+        if has_queue || !says(&sent, "base branch was modified") {
             break;
         }
         tokio::time::sleep(PAUSE).await;
         sent = hub.send(call.clone()).await.map(|_| MergeOutcome::Merged);
     }
-    if says(&sent, "merge queue") {
-        let queued =
-            graphql::ask::<IgnoredAny>(hub, &item.repo, ENQUEUE, json!({ "id": node, "head": head })).await;
-        sent = queued.map(|_| MergeOutcome::Queued);
+    if !has_queue && says(&sent, "merge queue") {
+        sent = enqueue().await;
     }
     if says(&sent, "already in the queue") {
         return Ok(MergeOutcome::Queued);
@@ -77,6 +93,23 @@ pub(super) async fn merge(
         }),
         sent => sent,
     }
+}
+
+/// Why the base branch forbids the merge. GitHub takes a moment to work that out after a push or a check.
+async fn unmet_rule(hub: &GitHub, item: &ItemRef) -> Result<Option<&'static str>> {
+    let mut state = pulls::raw(hub, item).await?.mergeable_state;
+    for _ in 1..TRIES {
+        if !matches!(state.as_deref(), Some("unknown" | "blocked")) {
+            break;
+        }
+        tokio::time::sleep(PAUSE).await;
+        state = pulls::raw(hub, item).await?.mergeable_state;
+    }
+    Ok(match state.as_deref() {
+        Some("blocked") => Some("a rule of its base branch is not met, such as a required review or check"),
+        Some("behind") => Some("a rule of its base branch wants it brought up to date first"),
+        _ => None,
+    })
 }
 
 fn says(sent: &Result<MergeOutcome>, words: &str) -> bool {

@@ -135,10 +135,23 @@ impl Server {
     /// Answers with a success, a 304, or the redirect of a download.
     pub(super) async fn send(&self, call: &Call, token: &SecretString, limits: &Limits) -> Result<Response> {
         // Enterprise Server has no limits unless its administrator sets them.
-        let _turn = match call.is_write {
+        let mut turn = match call.is_write {
             true => Some(limits.turn_to_write(!self.is_enterprise()).await?),
             false => None,
         };
+        let sent = self.send_to_present_name(call, token, limits).await;
+        if let (Some(writes), Err(_)) = (&mut turn, &sent) {
+            writes.refund();
+        }
+        sent
+    }
+
+    async fn send_to_present_name(
+        &self,
+        call: &Call,
+        token: &SecretString,
+        limits: &Limits,
+    ) -> Result<Response> {
         let mut url = call.url.clone();
         for _ in 0..=MOST_RENAMES {
             limits.check()?;

@@ -194,6 +194,8 @@ pub(super) struct Pull {
     state: String,
     html_url: String,
     merged_at: Option<DateTime<Utc>>,
+    /// Not in a list.
+    pub(super) mergeable_state: Option<String>,
     draft: Option<bool>,
     base: Branch,
     head: Branch,

@@ -41,6 +41,8 @@ struct Payload {
 #[derive(Deserialize)]
 struct Changes {
     body: Option<Before>,
+    /// Where a transferred issue was.
+    old_issue: Option<Present>,
 }
 
 #[derive(Deserialize)]
@@ -104,6 +106,10 @@ impl Payload {
             });
         };
         let issue = issue.into_model(&repo.name, Some(repo.id));
+        // It comes as `opened`, but its text is old, and need not be the sender's.
+        if self.changes.as_ref().is_some_and(|changes| changes.old_issue.is_some()) {
+            return None;
+        }
         let before = self.changes.and_then(|changes| changes.body).map(|body| body.from.unwrap_or_default());
         let change = match (&*self.action, self.comment, before) {
             ("submitted", ..) if self.review.is_some() => ItemChange::Reviewed,

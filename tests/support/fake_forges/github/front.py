@@ -3,7 +3,9 @@
 Its controls, beside those of common/site.py:
 POST job          {repo, sha, name, result, log, rerun}: a job of Actions
 POST expire       {at: "now" or "push"}: ends the installation tokens that were issued so far
-POST merge_queue  {repo}: its pull requests can only be queued from now on
+POST merge_queue  {repo}: its pull requests can only be queued from now on, but by an admin
+POST rule         {repo, state}: a rule keeps its pull requests "blocked" or "behind", but not for an admin
+POST hide         {repo, number}: hides that issue's comments, which moves their time and is no edit
 POST app_webhook  {url, secret}: where the App's deliveries go
 POST app_settings {permissions, events, installed}: what the App's owner changes on its pages
 POST token        {account, scopes, expires_at}: what GitHub tells about that account's token
@@ -21,6 +23,7 @@ from common.web import Json, Refusal, Request, Response, Route
 from github import apps, checks, limits, pushes, reviews  # noqa: F401 (each adds its routes)
 from github.call import Call, found, refusal, routes
 from github.hub import Hub
+from github.model import stamp
 
 # The name under which `gh` speaks plain HTTP. It reaches us as its proxy.
 GH_HOST = "github.localhost"
@@ -63,6 +66,13 @@ class GitHub(Hub):
 
     def control_merge_queue(self, body: Json) -> None:
         found(self.repo_named(body["repo"])).merge_queue = []
+
+    def control_rule(self, body: Json) -> None:
+        found(self.repo_named(body["repo"])).unmet_rule = body["state"]
+
+    def control_hide(self, body: Json) -> None:
+        for comment in found(self.repo_named(body["repo"])).issues[body["number"]].comments:
+            comment.updated_at = stamp()
 
     def control_app_webhook(self, body: Json) -> None:
         self.app.hook.config |= body

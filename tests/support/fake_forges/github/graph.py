@@ -87,7 +87,8 @@ def pull_request(call: Call, it: Issue, pull: Pull) -> Json:
         "headRepository": lambda: repository(call, pull.source),
         "headRepositoryOwner": actor(pull.source.owner),
         "mergeable": lambda: "MERGEABLE" if can_merge() else "CONFLICTING",
-        "mergeStateStatus": lambda: "CLEAN" if can_merge() else "DIRTY",
+        "mergeStateStatus": lambda: (it.repo.unmet_rule or ("clean" if can_merge() else "dirty")).upper(),
+        "isMergeQueueEnabled": it.repo.merge_queue is not None,
         "commits": lambda **_: [{"commit": {"oid": sha}} for sha, _ in views.commits(it, pull)],
         "reviews": lambda **_: [text(call, each) for each in it.reviews if each.state != "PENDING"],
     }

@@ -208,6 +208,7 @@ class Repo:
     runs: list[Run] = field(default_factory=list)
     activity: list[Json] = field(default_factory=list)
     merge_queue: list[Issue] | None = None  # If it has one. Nothing ever leaves it.
+    unmet_rule: str | None = None  # The `mergeable_state` that a branch rule gives each pull request.
 
     @property
     def full_name(self) -> str:

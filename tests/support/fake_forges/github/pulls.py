@@ -47,7 +47,10 @@ def merge(call: Call, issue: Issue, pull: Pull) -> None:
     style = body.get("merge_method", "merge")
     if body.get("sha", pull.head_sha) != pull.head_sha:
         raise refusal(409, "Head branch was modified. Review and try the merge again.")
-    if repo.merge_queue is not None:
+    may_bypass = repo.role_of(call.account) == "admin"
+    if repo.unmet_rule and not may_bypass:
+        raise refusal(405, "Repository rule violations found")
+    if repo.merge_queue is not None and not may_bypass:
         raise refusal(405, "Repository rule violations found\n\nChanges must be made through the merge queue")
     if pull.draft:
         raise refusal(405, "Pull Request is still a draft")

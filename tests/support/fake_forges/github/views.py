@@ -215,7 +215,8 @@ def pull(hub: Hub, it: Issue) -> Json:
         "merged_by": user(hub, of.merged_by),
         "merge_commit_sha": of.merge_commit,
         "mergeable": of.mergeable,
-        "mergeable_state": {None: "unknown", True: "clean", False: "dirty"}[of.mergeable],
+        "mergeable_state": it.repo.unmet_rule
+        or {None: "unknown", True: "clean", False: "dirty"}[of.mergeable],
         "review_comments": len(it.lines),
         "commits": len(commits(it, of)),
         "changed_files": len(changes(it, of)),

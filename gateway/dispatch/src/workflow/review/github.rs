@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use hopgate_forge_mirror::{
-    Audience, Forge, ForgeAccess, ForgeError, ForgeKind, NewPull, connect,
+    Audience, Forge, ForgeAccess, ForgeError, ForgeKind, NewPull, connect, defuse_requests,
     model::{Pull, User},
     render::{self, LARGEST_COMMENT},
 };
@@ -32,12 +32,14 @@ pub(super) fn failed(error: &ForgeError) -> Setback {
     Setback::Stop(format!("A request to GitHub failed: {error}. {remedy}"))
 }
 
-/// As much of an agent's Markdown as fits, made safe to post.
+/// As much of an agent's Markdown as fits, made safe to post. A gateway that watches the repository would take it for
+/// the words of the token's owner.
 pub(super) fn body(markdown: &str) -> String {
     let mut room = markdown.len().min(LARGEST_COMMENT);
     loop {
-        let tamed = render::tame(render::cut(markdown, room), true);
-        let note = if room < markdown.len() { "\n\n*Cut here. The loop's files have the whole text.*" } else { "" };
+        let tamed = defuse_requests(&render::tame(render::cut(markdown, room), true));
+        let note =
+            if room < markdown.len() { "\n\n*Cut here. The loop's files have the whole text.*" } else { "" };
         let body = Audience::nobody(ForgeKind::GitHub).markdown(&tamed) + note;
         if body.len() <= LARGEST_COMMENT {
             return body;
@@ -47,7 +49,11 @@ pub(super) fn body(markdown: &str) -> String {
 }
 
 /// Opens the pull request, or gives the open one this title and body.
-pub(super) async fn publish(client: &dyn Forge, repo: &RepoRef, pull: NewPull<'_>) -> Result<Pull, ForgeError> {
+pub(super) async fn publish(
+    client: &dyn Forge,
+    repo: &RepoRef,
+    pull: NewPull<'_>,
+) -> Result<Pull, ForgeError> {
     match client.find_open_pull(repo, pull.head).await? {
         Some(open) => client.edit_pull(&open.item, pull.title, pull.body).await,
         None => client.open_pull(repo, pull).await,
@@ -55,7 +61,12 @@ pub(super) async fn publish(client: &dyn Forge, repo: &RepoRef, pull: NewPull<'_
 }
 
 /// Comments once for each `key`. Anyone can type its marker, so that counts only from our own account.
-pub(super) async fn comment(client: &dyn Forge, pull: &ItemRef, key: &str, text: &str) -> Result<(), ForgeError> {
+pub(super) async fn comment(
+    client: &dyn Forge,
+    pull: &ItemRef,
+    key: &str,
+    text: &str,
+) -> Result<(), ForgeError> {
     // In this form, a loop that an earlier version began finds its comments.
     let marker = format!("<!-- hopgate {key} -->");
     for comment in client.comments(pull).await? {
