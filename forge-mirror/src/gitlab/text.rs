@@ -15,6 +15,8 @@ const CLOSE: &str = " -->";
 /// What marks a draft for the gateway, as on Gitea, and for GitLab.
 const OUR_DRAFT: &str = "WIP: ";
 const DRAFT: &str = "Draft: ";
+/// In characters. GitLab refuses a longer one.
+const LONGEST_TITLE: usize = 255;
 
 /// What a note is to a review that [`Forge::review`](crate::Forge::review) has sent.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -177,10 +179,11 @@ pub(super) fn read_description(stored: &str) -> String {
 pub(super) fn write_title(title: &str, stored: &str) -> String {
     let (prefix, words) = title.strip_prefix(OUR_DRAFT).map_or(("", title), |words| (DRAFT, words));
     let kept = stored.strip_prefix(DRAFT).unwrap_or(stored);
-    match escape::undo_closing_words(kept) == words {
-        true => format!("{prefix}{kept}"),
-        false => format!("{prefix}{}", escape::closing_words(&words.replace(char::is_control, " "))),
-    }
+    let words = match escape::undo_closing_words(kept) == words {
+        true => kept.to_owned(),
+        false => escape::closing_words(&words.replace(char::is_control, " ")),
+    };
+    prefix.chars().chain(words.chars()).take(LONGEST_TITLE).collect()
 }
 
 pub(super) fn read_title(stored: &str) -> String {
@@ -215,6 +218,7 @@ mod tests {
         assert_eq!(write_title("WIP: Fixes #1", "Fixes #1"), "Draft: Fixes #1");
         assert_eq!(write_title("WIP: Fixes #2", "Fixes #1"), "Draft: Fixes\u{2060} #2");
         assert_eq!(read_title("Draft: Fixes\u{2060} #2"), "WIP: Fixes #2");
+        assert_eq!(write_title(&format!("WIP: {}", "é".repeat(255)), "").chars().count(), 255);
     }
 
     proptest! {
