@@ -240,4 +240,5 @@ async fn apply_on_an_agents_pull_request_asks_the_policy_and_ends_with_the_merge
     merge(forge, &opened, "merge").await;
     pull.comment("alice", "/hopgate apply 2").await;
     pull.hears("gateway", "The pull request is not open").await;
+    world.gateway.cli(&["audit", "verify"]).await.ok();
 }

@@ -99,22 +99,30 @@ async fn submodules_come_by_the_callers_rights_and_an_edit_there_is_reported() {
 
 #[tokio::test]
 async fn a_strangers_pull_request_cannot_name_a_private_repository_as_a_submodule() {
-    let World { gateway, forge } = World::start(&shell("coder")).await;
+    // What is public on another forge counts as private.
+    let other = Host::start(On::GitLab).await;
+    let config = shell("coder") + "[clients.forge]\nrepos = [\"*\"]\n" + &other.config();
+    let World { gateway, forge } = World::start(&config).await;
+    let (far, far_commit) = (format!("{}/{}.git", other.url, other.repo.path()), other.tip("main").await);
     let private =
         forge.create_repo("vault", json!({ "auto_init": true, "readme": "Default", "private": true })).await;
     let commit = Repo::of(&forge, &private).await.sh("git rev-parse HEAD").await;
     let add = format!(
         "mkdir vault; git update-index --add --cacheinfo 160000,{commit},vault
-         git config -f .gitmodules submodule.vault.path vault; git config -f .gitmodules submodule.vault.url ../../{private}"
+         git config -f .gitmodules submodule.vault.path vault; git config -f .gitmodules submodule.vault.url ../../{private}
+         mkdir far; git update-index --add --cacheinfo 160000,{far_commit},far
+         git config -f .gitmodules submodule.far.path far; git config -f .gitmodules submodule.far.url {far}"
     );
     Repo::of(&forge, &forge.repo).await.push("feature", "Vault", &add).await;
     let pull = json!({ "head": "feature", "base": "main", "title": "Look" });
     let pull = forge.api("carol", "POST", &format!("/repos/{}/pulls", forge.repo), pull).await;
     let strangers = forge.issue(&forge.repo, pull["number"].as_u64().unwrap());
-    strangers.comment("alice", "@coder echo files-$(ls vault | wc -l)").await;
-    strangers.hears("gateway", "files-0").await;
-    let own = Message::new("ls vault").meta("repo", &*forge.repo).meta("ref", "feature");
-    assert_eq!(gateway.agent("coder").send(own).await.answer(), "README.md");
+    let read = call_tool("read_issue", json!({ "repo": other.repo, "number": 1 }));
+    strangers.comment("alice", &format!("@coder echo files-$(find vault far -type f | wc -l); {read}")).await;
+    let answer = strangers.hears("gateway", "files-0").await.body;
+    assert!(answer.contains("is on another forge"), "{answer}");
+    let own = Message::new("ls vault; ls far").meta("repo", &*forge.repo).meta("ref", "feature");
+    assert_eq!(gateway.agent("coder").send(own).await.answer(), "README.md\nREADME.md");
 }
 
 fn with_git_lfs(script: &str) -> String {

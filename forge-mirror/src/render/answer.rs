@@ -40,6 +40,10 @@ fn pass(text: &str, options: Options) -> String {
                 changes.push((range.start, "[image"))
             }
             Event::Start(Tag::Image { .. }) if source.starts_with("![") => changes.push((range.start, "[")),
+            // On GitLab the next `>>>` would end this quote even inside code, and what follows would be live.
+            Event::Start(Tag::BlockQuote(_)) if source.trim_start().starts_with(">>>") => {
+                changes.extend(source.find('>').map(|at| (range.start + at, "> ")));
+            }
             Event::InlineHtml(_) if HARMLESS_HTML.contains(&source) => {}
             Event::Html(_) | Event::InlineHtml(_) => {
                 changes.extend(source.find('<').map(|at| (range.start + at, "&lt;")));

@@ -53,6 +53,7 @@ fn images_become_links_and_code_is_left_alone() {
         ("`vec![1](2)` <https://e.test>", "`vec![1](2)` <https://e.test>"),
         ("```html\n<img src=a>\n```", "```html\n<img src=a>\n```"),
         ("$`$ ![a](https://e.test) `", "$`$ [a](https://e.test) `"),
+        (">>>\n```\n>>>\n![a](https://e.test)\n```", "> >>\n```\n>>>\n![a](https://e.test)\n```"),
     ] {
         assert_eq!(tame(answer, false), shown);
     }

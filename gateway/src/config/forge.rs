@@ -188,6 +188,7 @@ impl Resolver<'_> {
             }
             // Whether a mention is a hop depends on its author, not on this client's kind.
             caller.kind = forge.caller.kind;
+            caller.id.clone_from(&forge.caller.id);
             forge.caller = caller;
         }
         Ok(forge)

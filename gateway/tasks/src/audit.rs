@@ -56,7 +56,8 @@ pub struct ReplyDetail {
     pub usage: Spent,
 }
 
-/// The part that a reply shares with the refusal of a whole task. Other entries name no outcome.
+/// The part that a reply shares with the refusal of a whole task, and with its completion without a turn.
+/// Other entries name no outcome.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]

@@ -38,6 +38,10 @@ pub(crate) fn end(
         speak(rules, tx, task, seq)?;
     } else if outcome != Outcome::Ok {
         audit(tx, task, AuditKind::Refusal, GATEWAY, &json!({ "outcome": outcome, "reason": task.note }))?;
+    } else {
+        // It needed no turn, so no reply says how it ended.
+        let detail = json!({ "did": "complete", "outcome": outcome, "usage": task.spent });
+        audit(tx, task, AuditKind::Control, GATEWAY, &detail)?;
     }
     notify(rules, tx, task, Change::Settled)?;
     if outcome == Outcome::Canceled || (outcome != Outcome::Ok && rules.is_workflow(&task.worker)) {

@@ -61,7 +61,8 @@ impl Submodules {
                         .await
                         .ok_or("it is not on the configured forge")?;
                     let vouched = pins_on(changes, trusted, &repo).await;
-                    permit(changes, &repo, caller, trusted.is_some() && vouched.is_empty()).await?;
+                    permit(changes, &root.repo, &repo, caller, trusted.is_some() && vouched.is_empty())
+                        .await?;
                     let fetched = fetch_one(changes, repo, &submodule.commit, is_due).await?;
                     Ok::<_, String>((fetched, vouched.contains(&submodule.commit)))
                 };
@@ -190,8 +191,10 @@ async fn pins_on(changes: &Changes, trusted: Option<&Revision>, repo: &Repositor
     pins
 }
 
+/// `root` is the outermost repository.
 async fn permit(
     changes: &Changes,
+    root: &Repository,
     repo: &Repository,
     caller: &Caller,
     must_be_public: bool,
@@ -205,6 +208,13 @@ async fn permit(
     mirror.locate(repo, None).await.map_err(|refusal| refusal.to_string())?;
     if !must_be_public {
         return Ok(());
+    }
+    // What is public on a company's server is not public on github.com.
+    if root.on_forge().is_some_and(|root| root.forge() != repo.forge()) {
+        return Err(
+            "a stranger's work gets another forge's repository only if the default branch names it too"
+                .into(),
+        );
     }
     match mirror.forge.client().repo(repo).await {
         Ok(found) if !found.private => Ok(()),

@@ -56,7 +56,9 @@ pub(super) async fn read(turn: &LiveTurn, mirror: &Mirror, arguments: Arguments)
 }
 
 /// `own` is the mirror of the thread's forge, and the one that is returned that of the repository's.
-async fn permitted_repo(turn: &LiveTurn, own: &Mirror,
+async fn permitted_repo(
+    turn: &LiveTurn,
+    own: &Mirror,
     thread: &Thread,
     named: Option<&str>,
 ) -> Fallible<(RepoRef, Mirror)> {
@@ -68,14 +70,19 @@ async fn permitted_repo(turn: &LiveTurn, own: &Mirror,
     rights::require_repo(&turn.task.terms.caller, &repo.clone().into())?;
     let mirror = Mirror::of_repo(&own.store, repo)?;
     mirror.locate(repo, None).await?;
-    if thread.forge_repo().as_ref() != Some(repo) && mirror.forge.repo_now(repo).await?.private {
+    // What is public on a company's server is not public on github.com.
+    let is_elsewhere = mirror.forge.name() != own.forge.name();
+    if thread.forge_repo().as_ref() != Some(repo)
+        && (is_elsewhere || mirror.forge.repo_now(repo).await?.private)
+    {
         let is_shown = match thread.forge_repo() {
             Some(here) => !own.forge.repo_now(&here).await?.private,
             None => false,
         };
         if is_shown || turn.task.terms.untrusted {
+            let what = if is_elsewhere { "on another forge" } else { "private" };
             return Err(Error::Forbidden(format!(
-                "{repo} is private, and this thread is public or a stranger's"
+                "{repo} is {what}, and this thread is public or a stranger's"
             ))
             .into());
         }

@@ -77,13 +77,16 @@ impl ForgeSettings {
     #[must_use]
     pub fn named(mut self, name: ForgeName) -> Self {
         self.caller.repos = vec![name.qualify("*/*")];
+        // The client, and so the budget, is that of every forge. Its notes and its threads are its own.
+        self.caller.id = name.qualify("forge");
         Self { name, ..self }
     }
 
     /// The same settings with their names tidied, or what is wrong with one. Nothing is sent.
     pub fn checked(mut self) -> Result<Self, StartError> {
         let (table, kind) = (self.name.table(), self.kind);
-        let refuse = |key: &str, problem: &str| Err(StartError::Settings(format!("`{table}.{key}` {problem}")));
+        let refuse =
+            |key: &str, problem: &str| Err(StartError::Settings(format!("`{table}.{key}` {problem}")));
         let wrong = |key: &str, name: &str, form: &str| {
             let name = text::line(name, 80);
             Err(StartError::Settings(format!("`{name}` cannot be in `{table}.{key}`; write {form}")))
@@ -100,8 +103,12 @@ impl ForgeSettings {
         }
         match self.url.host_str() {
             Some("api.github.com") => return refuse("url", "is the API's address; write https://github.com"),
-            Some("github.com") if kind != ForgeKind::GitHub => return refuse("kind", "must be \"github\" for that `url`"),
-            Some("gitlab.com") if kind != ForgeKind::GitLab => return refuse("kind", "must be \"gitlab\" for that `url`"),
+            Some("github.com") if kind != ForgeKind::GitHub => {
+                return refuse("kind", "must be \"github\" for that `url`");
+            }
+            Some("gitlab.com") if kind != ForgeKind::GitLab => {
+                return refuse("kind", "must be \"gitlab\" for that `url`");
+            }
             _ => {}
         }
         if self.app.is_some() && kind != ForgeKind::GitHub {
@@ -126,7 +133,8 @@ impl ForgeSettings {
             return wrong("audit_repo", &self.audit_repo, "owner/name");
         }
         let is_repo = |repo: &str| {
-            repo.rsplit_once('/').is_some_and(|(owner, name)| is_path(&format!("{owner}/{}", name.replace('*', "x"))))
+            repo.rsplit_once('/')
+                .is_some_and(|(owner, name)| is_path(&format!("{owner}/{}", name.replace('*', "x"))))
         };
         if let Some(repo) = self.repos.iter().find(|repo| !is_repo(repo)) {
             return wrong("repos", repo, "owner/name or owner/*");
@@ -168,7 +176,10 @@ impl ForgeSettings {
 
     /// The audit repository, then every entry of `repos`.
     pub(crate) fn watched(&self) -> impl Iterator<Item = &String> {
-        [&self.audit_repo].into_iter().filter(|repo| !repo.is_empty()).chain(self.repos.iter().filter(|repo| **repo != self.audit_repo))
+        [&self.audit_repo]
+            .into_iter()
+            .filter(|repo| !repo.is_empty())
+            .chain(self.repos.iter().filter(|repo| **repo != self.audit_repo))
     }
 
     /// The teams among `people`, as organisation and team.
@@ -180,8 +191,6 @@ impl ForgeSettings {
 fn is_name(name: &str) -> bool {
     name.contains(|c| c != '.') && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
-
-
 
 #[cfg(test)]
 mod tests {
