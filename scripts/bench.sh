@@ -2,7 +2,7 @@
 # Measures hopgate beside echo servers on the official A2A SDKs, all on loopback.
 # It installs and builds what it needs first. docs/performance.md describes the rows.
 #
-#   scripts/bench.sh [ROW...] [--peers NAME...] [--stored N] [--plot FILE]
+#   scripts/bench.sh [ROW...] [--peers NAME...] [--stored N] [--release-binary FILE] [--plot FILE]
 #
 # `--profile release` (the default) builds hopgate and the Rust peer as `cargo install` does, and `--profile dist` as for
 # the release archive. HOPGATE_BINARY names a gateway of that profile to measure in place of this checkout's.

@@ -50,6 +50,12 @@ def options() -> argparse.Namespace:
         default=list(PEERS),
         help="after the rows; left out: all. A target needs its peer",
     )
+    parser.add_argument(
+        "--release-binary",
+        type=Path,
+        metavar="FILE",
+        help="the last release, which `fleet` then measures too",
+    )
     parser.add_argument("--stored", type=int, default=1_000_000, help="tasks in the long history")
     parser.add_argument(
         "--plot", type=Path, metavar="FILE", help="write an SVG plot there, unless a row fails"
@@ -59,6 +65,8 @@ def options() -> argparse.Namespace:
         parser.error(f"there is no row `{unknown[0]}`; choose from {', '.join(ROWS)}")
     if chosen.stored < SHORT_HISTORY or chosen.stored % 1000:
         parser.error(f"--stored takes whole thousands, from {SHORT_HISTORY}")
+    if chosen.release_binary and not chosen.release_binary.is_file():
+        parser.error(f"there is no file {chosen.release_binary}; build the release, and name its `hopgate`")
     if chosen.plot and not chosen.plot.parent.is_dir():
         parser.error(f"there is no folder {chosen.plot.parent} for the plot")
     return chosen
@@ -72,7 +80,8 @@ def main() -> None:
         sys.exit(f"bench: 10,000 streams need {OPEN_FILES} open files; raise `ulimit -Hn`")
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, most))
 
-    bench = Bench(chosen.binary.resolve(), [PEERS[name] for name in chosen.peers], chosen.stored)
+    release = chosen.release_binary and chosen.release_binary.resolve()
+    bench = Bench(chosen.binary.resolve(), [PEERS[name] for name in chosen.peers], chosen.stored, release)
     results, failed = Results(), []
     for row in chosen.rows or ROWS:
         print(f"bench: {row}", file=sys.stderr)

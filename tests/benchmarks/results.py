@@ -27,10 +27,14 @@ class Target:
     figure: float
     most: float
     unit: str = "x"
+    # Whether `most` is a lower limit.
+    is_least: bool = False
+    # Whether the target's other way to be met holds.
+    is_excused: bool = False
 
     @property
     def is_met(self) -> bool:
-        return self.figure <= self.most
+        return self.is_excused or (self.figure >= self.most if self.is_least else self.figure <= self.most)
 
 
 def number(value: float) -> str:
@@ -66,13 +70,14 @@ class Results:
         for each in self.comparisons:
             cells = [number(each.figures[name]) if name in each.figures else "not run" for name in names]
             costs.append([f"{each.title}, {each.unit}", *cells])
-        targets = [["Target", "Measured", "Result", "At most", "Met"]]
+        targets = [["Target", "Measured", "Result", "Limit", "Met"]]
         for target in self.targets:
             unit, verdict = (
                 target.unit.replace("x", "\N{MULTIPLICATION SIGN}"),
                 "yes" if target.is_met else "**no**",
             )
-            figures = [f"{number(target.figure)}{unit}", f"{target.most:g}{unit}"]
+            limit = f"at {'least' if target.is_least else 'most'} {target.most:g}{unit}"
+            figures = [f"{number(target.figure)}{unit}", limit]
             targets.append([target.title, target.measured, *figures, verdict])
         return "\n".join(table(rows) for rows in [costs, targets, *self.others] if len(rows) > 1)
 

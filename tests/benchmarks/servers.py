@@ -122,6 +122,8 @@ class Bench:
     binary: Path
     peers: list[str]
     stored: int
+    # A build of the last release, for the targets that are ratios to it.
+    release: Path | None = None
 
     @contextlib.contextmanager
     def folder(self) -> Iterator[Path]:

@@ -8,6 +8,8 @@ mod nodes;
 mod released;
 mod storage;
 mod unfinished_backup;
+mod upgrade;
+mod writers;
 
 use crate::support::*;
 

@@ -29,6 +29,10 @@ impl TaskObserver for Endings {
 }
 
 impl Endings {
+    pub(crate) fn is_awaited(&self, task: &str) -> bool {
+        lock(&self.0).contains_key(task)
+    }
+
     /// The task once its state is one that `wanted` accepts. `None` if the gateway stops first.
     pub(crate) async fn snapshot_at(
         &self,

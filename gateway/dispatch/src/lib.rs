@@ -25,6 +25,7 @@ mod metrics;
 mod mirror;
 mod node;
 mod push;
+mod read_ahead;
 mod receipt;
 mod runtime;
 mod settings;

@@ -60,7 +60,7 @@ impl LiveTurn {
     /// One transaction in the turn's name, on its task as it stands.
     pub(crate) async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Rules, &mut Tx, &mut Task) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Rules, &mut Tx, &mut Task) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
         let (id, over) = (self.task.id.clone(), self.over.clone());
         let written = self.store.write(move |rules, tx| match load_task(tx, &id)? {

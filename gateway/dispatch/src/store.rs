@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use backon::{ExponentialBuilder, Retryable};
-use hopgate_ledger::{Ledger, Tx};
+use hopgate_ledger::{Ledger, Tx, WriteKind};
 use hopgate_tasks::{Error, Result, Rules};
 use tokio::sync::watch;
 
@@ -63,13 +63,27 @@ impl Store {
     }
 
     /// One transaction, queued at this call and on disk when the future resolves.
+    ///
+    /// `work` may be rolled back and run again, so any effect outside the ledger belongs in [`Tx::after_commit`].
     pub(crate) fn write<T, F>(&self, work: F) -> impl Future<Output = Result<T>> + Send + use<T, F>
     where
-        F: FnOnce(&Rules, &mut Tx) -> Result<T> + Send + 'static,
+        F: FnOnce(&Rules, &mut Tx) -> Result<T> + Clone + Send + 'static,
+        T: Send + 'static,
+    {
+        self.write_as(WriteKind::Normal, work)
+    }
+
+    pub(crate) fn write_as<T, F>(
+        &self,
+        kind: WriteKind,
+        work: F,
+    ) -> impl Future<Output = Result<T>> + Send + use<T, F>
+    where
+        F: FnOnce(&Rules, &mut Tx) -> Result<T> + Clone + Send + 'static,
         T: Send + 'static,
     {
         let store = self.clone();
-        self.0.ledger.write(move |tx| work(&store.0.config.load().rules, tx))
+        self.0.ledger.write_concurrently(kind, move |tx| work(&store.0.config.load().rules, tx))
     }
 
     /// A write that no caller could repeat, so it is tried until a full disk or an absent database is back.
@@ -78,10 +92,18 @@ impl Store {
         F: Fn(&Rules, &mut Tx) -> Result<T> + Send + Sync + 'static,
         T: Send + 'static,
     {
+        self.write_retrying_as(WriteKind::Normal, work).await
+    }
+
+    pub(crate) async fn write_retrying_as<T, F>(&self, kind: WriteKind, work: F) -> Result<T>
+    where
+        F: Fn(&Rules, &mut Tx) -> Result<T> + Send + Sync + 'static,
+        T: Send + 'static,
+    {
         let work = Arc::new(work);
         let attempt = || {
             let work = Arc::clone(&work);
-            self.write(move |rules, tx| work(rules, tx))
+            self.write_as(kind.clone(), move |rules, tx| work(rules, tx))
         };
         self.retry(attempt).await
     }

@@ -8,9 +8,12 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use futures::{StreamExt, stream::BoxStream};
-use hopgate_ledger::{Event, Ledger, Status, Update};
-use tokio::sync::broadcast::{self, error::RecvError};
+use futures::{StreamExt, future::OptionFuture, stream::BoxStream};
+use hopgate_ledger::{Event, Ledger, Status, Update, WriteKind};
+use tokio::{
+    sync::broadcast::{self, error::RecvError},
+    time::{Instant, sleep_until},
+};
 
 use crate::{shutdown::Shutdown, sync::lock};
 
@@ -22,6 +25,8 @@ const WINDOW_SIZE: u64 = 256 << 10;
 const LARGEST_LIVE: usize = 32 << 10;
 /// A stream outlasts a database that is away.
 const RETRY_PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
+
+const FOLLOW_DELAY: std::time::Duration = std::time::Duration::from_secs(1);
 
 /// A task's events, in order and each once.
 pub type Updates = BoxStream<'static, Arc<Update>>;
@@ -48,11 +53,21 @@ impl Streams {
         }
     }
 
-    /// Has a task's readers read the ledger, to which another node has added.
-    pub(crate) fn refresh(&self, task: &str) {
-        if let Some(channel) = lock(&self.0.channels).get(task) {
-            let _ = channel.send(None);
-        }
+    /// Has a task's readers read the ledger, to which another node has added. False if it has none.
+    pub(crate) fn refresh(&self, task: &str) -> bool {
+        lock(&self.0.channels).get(task).map(|channel| channel.send(None)).is_some()
+    }
+
+    /// Has the other nodes tell no more of a task whose readers have gone.
+    pub(crate) async fn unfollow(self, task: String) {
+        let (ledger, kind) = (self.0.ledger.clone(), WriteKind::Log(task.clone()));
+        let unfollowed = ledger.write_concurrently(kind, move |tx| {
+            tx.unfollow(&task)?;
+            let has_new_reader = lock(&self.0.channels).contains_key(&task);
+            if has_new_reader { tx.follow(&task) } else { Ok(()) }
+        });
+        // After a failure the next event brings another try.
+        let _ = unfollowed.await;
     }
 
     pub(crate) fn refresh_all(&self) {
@@ -103,6 +118,15 @@ fn size(event: &Event) -> usize {
 pub(crate) struct HeadStart(Option<Arc<Mutex<Option<Reader>>>>);
 
 impl HeadStart {
+    /// Says that this node runs the task. Most such tasks end before another node has anything to add.
+    pub(crate) fn runs_here(&self) {
+        if let Some(reader) = &self.0
+            && let Some(Reader { follow_at: Some(at), .. }) = &mut *lock(reader)
+        {
+            *at += FOLLOW_DELAY;
+        }
+    }
+
     /// The reader's events, for the first who asks.
     pub(crate) fn take(&self) -> Option<Updates> {
         self.0.as_ref().and_then(|reader| lock(reader).take()).map(updates)
@@ -132,13 +156,30 @@ struct Reader {
     seen: u64,
     behind: bool,
     backlog: VecDeque<Update>,
+    /// On a shared ledger, when to ask the other nodes for the task's events, until that is done.
+    follow_at: Option<Instant>,
 }
 
 impl Reader {
     fn new(Streams(streams): &Streams, task: &str, seen: u64, behind: bool) -> Self {
         let channel = || broadcast::Sender::new(WINDOW as usize);
         let live = lock(&streams.channels).entry(task.into()).or_insert_with(channel).subscribe();
-        Self { streams: Arc::clone(streams), task: task.into(), live, seen, behind, backlog: VecDeque::new() }
+        Self {
+            streams: Arc::clone(streams),
+            task: task.into(),
+            live,
+            seen,
+            behind,
+            backlog: VecDeque::new(),
+            follow_at: streams.ledger.is_shared().then(Instant::now),
+        }
+    }
+
+    /// While that fails, as it does without a lease, the reader looks at the ledger from time to time.
+    async fn follow(&mut self) {
+        let (kind, task) = (WriteKind::Log(self.task.clone()), self.task.clone());
+        let followed = self.streams.ledger.write_concurrently(kind, move |tx| tx.follow(&task)).await;
+        (self.follow_at, self.behind) = (followed.err().map(|_| Instant::now() + RETRY_PAUSE), true);
     }
 
     async fn next(&mut self) -> Option<Arc<Update>> {
@@ -165,10 +206,15 @@ impl Reader {
                 };
                 continue;
             }
+            let is_due = OptionFuture::from(self.follow_at.map(|at| Box::pin(sleep_until(at))));
             let received = tokio::select! {
                 biased;
                 received = self.live.recv() => received,
                 () = self.streams.shutdown.stopped.cancelled() => return None,
+                Some(()) = is_due => {
+                    Box::pin(self.follow()).await;
+                    continue;
+                }
             };
             match received {
                 Ok(Some(update)) if update.seq == self.seen + 1 => {

@@ -12,7 +12,7 @@ use crate::{
     config::Config,
     endings::Endings,
     forge::Forges,
-    metrics, mirror, push,
+    metrics, mirror, push, read_ahead,
     runtime::{Scheduler, placement},
     settings::Settings,
     workflow::{self, Workflows},
@@ -83,6 +83,7 @@ impl Parts {
         }
         if is_shared {
             observers.push(Arc::new(placement::Observer));
+            observers.push(Arc::new(read_ahead::Observer(Arc::clone(endings))));
         }
         let rules = Rules {
             limits: settings.limits,

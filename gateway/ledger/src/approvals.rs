@@ -6,6 +6,7 @@ use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::{
     error::Result,
+    locks::Key,
     notice::Notice,
     sql::{Row, params},
     tx::Tx,
@@ -113,6 +114,7 @@ pub enum Answer {
 impl Tx<'_> {
     /// Stores a new approval.
     pub fn insert_approval(&mut self, approval: &Approval) -> Result<()> {
+        self.lock_task_in(&approval.task, &approval.thread)?;
         let sql = "INSERT INTO approvals VALUES ($1, $2, $3, $4, $5, $6, $7, NULL, NULL, $8, $9)";
         let Approval { id, task, thread, action, detail, summary, reason, created_at, expires_at, .. } =
             approval;
@@ -135,11 +137,18 @@ impl Tx<'_> {
 
     /// The approval with this id.
     pub fn approval(&self, id: &str) -> Result<Option<Approval>> {
-        self.one(select_approvals!("WHERE id = $1"), params![id], read)
+        self.cover(id);
+        self.read_locked(
+            || self.one(select_approvals!("WHERE id = $1"), params![id], read),
+            |found| {
+                found.as_ref().map_or(Ok(false), |approval| self.lock_anew(Key::Thread, &approval.thread))
+            },
+        )
     }
 
     /// A task's approvals, oldest first.
     pub fn task_approvals(&self, task: &str) -> Result<Vec<Approval>> {
+        self.lock_task(task)?;
         self.all(select_approvals!("WHERE task = $1 ORDER BY created_at"), params![task], read)
     }
 

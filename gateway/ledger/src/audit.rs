@@ -7,6 +7,7 @@ use strum::IntoStaticStr;
 
 use crate::{
     error::{Error, Result},
+    locks::Key,
     sql::{Row, params, without_nul},
     thread::Thread,
     tx::Tx,
@@ -156,12 +157,14 @@ impl Tx<'_> {
 
     /// A thread's whole chain.
     pub fn audit_entries(&self, thread: &str) -> Result<Vec<AuditEntry>> {
+        self.lock(Key::Thread, thread)?;
         let sql = "SELECT thread, seq, at, kind, task, actor, detail, said, hash FROM audit WHERE thread = $1 ORDER BY seq";
         self.all(sql, params![thread], read)
     }
 
     /// A thread's entries from the time `at` on, in order.
     pub fn audit_entries_since(&self, thread: &str, at: i64) -> Result<Vec<AuditEntry>> {
+        self.lock(Key::Thread, thread)?;
         let sql = "SELECT thread, seq, at, kind, task, actor, detail, said, hash FROM audit \
                    WHERE thread = $1 AND at >= $2 ORDER BY seq";
         self.all(sql, params![thread, at], read)
@@ -169,6 +172,7 @@ impl Tx<'_> {
 
     /// A thread's entries of one kind, in order.
     pub fn audit_entries_of(&self, thread: &str, kind: AuditKind) -> Result<Vec<AuditEntry>> {
+        self.lock(Key::Thread, thread)?;
         let sql = "SELECT thread, seq, at, kind, task, actor, detail, said, hash FROM audit \
                    WHERE thread = $1 AND kind = $2 ORDER BY seq";
         let kind: &str = kind.into();
@@ -177,6 +181,7 @@ impl Tx<'_> {
 
     /// When a thread's first entry was written.
     pub fn first_audited_at(&self, thread: &str) -> Result<Option<i64>> {
+        self.lock(Key::Thread, thread)?;
         self.one("SELECT at FROM audit WHERE thread = $1 AND seq = 1", params![thread], |row| row.get())
     }
 
@@ -187,6 +192,7 @@ impl Tx<'_> {
         after: u64,
         mut visit: impl FnMut(AuditEntry) -> bool,
     ) -> Result<()> {
+        self.lock(Key::Thread, thread)?;
         let sql = "SELECT thread, seq, at, kind, task, actor, detail, said, hash FROM audit \
                    WHERE thread = $1 AND seq > $2 AND said IS NOT NULL ORDER BY seq DESC";
         self.each(sql, params![thread, after], |row| Ok(visit(read(row)?)))

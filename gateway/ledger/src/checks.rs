@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, IntoEnumIterator};
 
-use crate::{error::Result, sql::params, tx::Tx};
+use crate::{error::Result, locks::Key, sql::params, tx::Tx};
 
 /// The check of one commit.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -196,6 +196,7 @@ impl CheckRecord {
 impl Tx<'_> {
     /// Stores a check in place of any earlier one of that commit in the thread.
     pub fn save_check(&mut self, thread: &str, record: &CheckRecord) -> Result<()> {
+        self.lock(Key::Thread, thread)?;
         let sql = "INSERT INTO checks VALUES ($1, $2, $3, $4, $5) \
                    ON CONFLICT (thread, commit_id) DO UPDATE SET task = $3, event = $4, body = $5";
         let event = record.runs.first().map_or(0, |run| run.log_event);
@@ -204,12 +205,14 @@ impl Tx<'_> {
 
     /// The latest check of a commit in a thread.
     pub fn check(&self, thread: &str, commit: &str) -> Result<Option<CheckRecord>> {
+        self.lock(Key::Thread, thread)?;
         let sql = "SELECT body FROM checks WHERE thread = $1 AND commit_id = $2";
         self.one(sql, params![thread, commit], |row| row.json())
     }
 
     /// The latest check that a task made, unless another has checked that commit since.
     pub fn task_check(&self, task: &str) -> Result<Option<CheckRecord>> {
+        self.lock_task(task)?;
         let sql = "SELECT body FROM checks WHERE task = $1 ORDER BY event DESC LIMIT 1";
         self.one(sql, params![task], |row| row.json())
     }

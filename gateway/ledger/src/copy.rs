@@ -12,7 +12,7 @@ use crate::{
 
 const TIMEOUT: Duration = Duration::from_mins(30);
 /// These describe running nodes, and mean nothing elsewhere.
-const NODE_TABLES: [&str; 3] = ["nodes", "holds", "rates"];
+const NODE_TABLES: [&str; 4] = ["nodes", "holds", "rates", "followers"];
 
 /// Writes the ledger of a data folder, or the one at `database_url`, as a SQLite ledger in the folder `to`.
 /// Gateways may be running. The copy is paused, because what it has queued may have run since.

@@ -56,6 +56,12 @@ pub enum Error {
     /// An option in `database_url` cannot be used.
     #[error("`database_url` cannot be used: {0}")]
     AddressOption(String),
+    /// Nodes of an earlier version use this ledger, and could not go on in the new format. These are their names.
+    #[error(
+        "an older hopgate runs on this ledger as {0}; stop every older node, or wait for its lease to run out, and \
+         then start the upgraded ones (the ledger was not changed)"
+    )]
+    OlderNodes(String),
 }
 
 impl Error {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::{
     error::Result,
     event::{Asked, Event, Update},
+    locks::Key,
     notice::Notice,
     sql::{Row, params},
     tx::Tx,
@@ -13,7 +14,9 @@ use crate::{
 impl Tx<'_> {
     /// Adds to a task's log, and returns the event's number.
     pub fn append(&mut self, task: &str, event: Event) -> Result<u64> {
+        self.prepare_to_append(task);
         let (seq, at) = (self.last_event(task)? + 1, self.now());
+        self.tell_followers(task, &event)?;
         let (kind, body): (&str, _) = ((&event).into(), serde_json::to_string(&event)?);
         self.execute("INSERT INTO events VALUES ($1, $2, $3, $4, $5)", params![task, seq, at, kind, body])?;
         self.update_cached(|recent| &mut recent.last_events, task, |last| *last = seq);
@@ -23,6 +26,7 @@ impl Tx<'_> {
 
     /// The number of a task's latest event.
     pub fn last_event(&self, task: &str) -> Result<u64> {
+        self.lock(Key::Log, task)?;
         let sql = "SELECT seq FROM events WHERE task = $1 ORDER BY seq DESC LIMIT 1";
         let load = || Ok(self.one(sql, params![task], |row| row.count())?.or(Some(0)));
         Ok(self.cached(|recent| &mut recent.last_events, task, load)?.unwrap_or(0))

@@ -4,7 +4,7 @@ use std::{
     fs::{DirBuilder, File, OpenOptions, TryLockError},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::Path,
-    sync::{Arc, Mutex, PoisonError, mpsc},
+    sync::{Arc, Mutex, PoisonError},
     thread::JoinHandle,
     time::Duration,
 };
@@ -12,6 +12,8 @@ use std::{
 use tokio::sync::{Semaphore, mpsc::unbounded_channel, oneshot};
 
 use crate::{
+    attempt::Writers,
+    backlog::{Backlog, Job, Work, WriteKind},
     bus,
     clock::Clock,
     error::{Error, Result},
@@ -20,11 +22,13 @@ use crate::{
     notice::Notices,
     sql::{Connection, Location, Server},
     tx::Tx,
-    writer::{self, Job, Lease, Order, Writer},
+    writer::{Lease, Writer},
 };
 
 pub(crate) const FILE: &str = "ledger.db";
 const MOST_READERS: usize = 4;
+/// On PostgreSQL, besides the one that writes logs.
+const WRITERS: usize = 4;
 /// How long PostgreSQL may take over a read, and over a migration.
 const READ_TIMEOUT: Duration = Duration::from_secs(20);
 const MIGRATION_TIMEOUT: Duration = Duration::from_hours(1);
@@ -37,10 +41,46 @@ struct Shared {
     location: Location,
     lease: Lease,
     clock: Clock,
-    orders: mpsc::Sender<Order>,
-    writer: Mutex<Option<JoinHandle<()>>>,
+    backlog: Arc<Backlog>,
+    writers: Mutex<Vec<JoinHandle<()>>>,
     idle_readers: Mutex<Vec<Connection>>,
     reading: Arc<Semaphore>,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.backlog.close();
+    }
+}
+
+/// A write, and the caller that waits for it.
+struct Call<T, E, F> {
+    work: F,
+    result: Option<Result<T, E>>,
+    answer: oneshot::Sender<Result<T, E>>,
+}
+
+impl<T: Send, E: From<Error> + Send, F: FnMut(&mut Tx) -> Result<T, E> + Send> Work for Call<T, E, F> {
+    fn run(&mut self, tx: &mut Tx) -> bool {
+        // A panic must not leave an earlier run's result.
+        self.result = None;
+        self.result.insert((self.work)(tx)).is_ok()
+    }
+
+    fn reply(self: Box<Self>, transaction: Result<()>) {
+        let Self { work, result, answer } = *self;
+        drop(work);
+        let result =
+            transaction.map_err(E::from).and_then(|()| result.unwrap_or_else(|| Err(Error::Closed.into())));
+        drop(answer.send(result));
+    }
+}
+
+fn once<T, E: From<Error>>(
+    work: impl FnOnce(&mut Tx) -> Result<T, E>,
+) -> impl FnMut(&mut Tx) -> Result<T, E> {
+    let mut work = Some(work);
+    move |tx| work.take().ok_or(Error::Closed)?(tx)
 }
 
 impl Ledger {
@@ -83,31 +123,47 @@ impl Ledger {
         connection: Connection,
         time_limit: Duration,
     ) -> Result<(Self, Notices)> {
-        let ((orders, order_queue), (notify, notices)) = (mpsc::channel(), unbounded_channel());
-        let (lease, sender) = (Lease::new(None), uuid::Uuid::new_v4().to_string());
-        if let Location::Server(server) = &location {
-            tokio::spawn(bus::listen(server.clone(), sender.clone(), time_limit, notify.clone()));
+        let ((notify, notices), lock) = (unbounded_channel(), Arc::new(lock));
+        let mut roles: Vec<(Connection, fn(&Writer))> = Vec::new();
+        let writers = if let Location::Server(server) = &location {
+            let channel = format!("hopgate_{}", uuid::Uuid::new_v4().simple());
+            tokio::spawn(bus::listen(server.clone(), channel.clone(), time_limit, notify.clone()));
+            roles.push((connection, Writer::write_logs));
+            for _ in 0..WRITERS {
+                roles.push((location.connect(time_limit)?, Writer::write_singly));
+            }
+            Some(Arc::new(Writers { channel, ..Writers::default() }))
+        } else {
+            roles.push((connection, Writer::write_in_groups));
+            None
+        };
+        let shared = Shared {
+            location,
+            lease: Lease::new(None),
+            clock: Clock::default(),
+            backlog: Arc::new(Backlog::new(writers)),
+            writers: Mutex::default(),
+            idle_readers: Mutex::default(),
+            reading: Arc::new(Semaphore::new(MOST_READERS)),
+        };
+        for (connection, role) in roles {
+            let writer = Writer {
+                connection,
+                backlog: Arc::clone(&shared.backlog),
+                notices: notify.clone(),
+                lease: shared.lease.clone(),
+                clock: shared.clock.clone(),
+                recent: Default::default(),
+            };
+            let lock = Arc::clone(&lock);
+            let write = move || {
+                role(&writer);
+                drop((writer, lock));
+            };
+            let thread = std::thread::Builder::new().name("ledger".into()).spawn(write);
+            let thread = thread.map_err(|error| unusable(folder, &error))?;
+            shared.writers.lock().unwrap_or_else(PoisonError::into_inner).push(thread);
         }
-        let (clock, recent) = (Clock::default(), Default::default());
-        let writer = Writer {
-            connection,
-            notices: notify,
-            lease: lease.clone(),
-            clock: clock.clone(),
-            sender,
-            recent,
-        };
-        let write = move || {
-            writer.run(&order_queue);
-            drop(lock);
-        };
-        let writer = std::thread::Builder::new()
-            .name("ledger".into())
-            .spawn(write)
-            .map_err(|error| unusable(folder, &error))?;
-        let (writer, reading) = (Mutex::new(Some(writer)), Arc::new(Semaphore::new(MOST_READERS)));
-        let shared =
-            Shared { location, lease, clock, orders, writer, idle_readers: Mutex::default(), reading };
         Ok((Self(Arc::new(shared)), notices))
     }
 
@@ -124,15 +180,45 @@ impl Ledger {
     /// Runs `work` as one transaction and returns when it is on disk. An error undoes all of it.
     ///
     /// The work is queued at this call and is done even if the future is dropped. It must not block.
+    /// On a shared ledger no other write of any node runs meanwhile; see [`Ledger::write_concurrently`].
     pub fn write<T, E, F>(&self, work: F) -> impl Future<Output = Result<T, E>> + Send + use<T, E, F>
     where
         F: FnOnce(&mut Tx) -> Result<T, E> + Send + 'static,
         T: Send + 'static,
         E: From<Error> + Send + 'static,
     {
+        self.queue_under_lease(None, once(work))
+    }
+
+    /// Like [`Ledger::write`], but beside the writes that need other rows. The outcome is as if they had taken turns.
+    ///
+    /// `work` may be rolled back and run again, so any effect outside the ledger belongs in [`Tx::after_commit`].
+    pub fn write_concurrently<T, E, F>(
+        &self,
+        kind: WriteKind,
+        work: F,
+    ) -> impl Future<Output = Result<T, E>> + Send + use<T, E, F>
+    where
+        F: FnOnce(&mut Tx) -> Result<T, E> + Clone + Send + 'static,
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        self.queue_under_lease(Some(kind), move |tx| work.clone()(tx))
+    }
+
+    fn queue_under_lease<T, E, F>(
+        &self,
+        kind: Option<WriteKind>,
+        mut work: F,
+    ) -> impl Future<Output = Result<T, E>> + Send + use<T, E, F>
+    where
+        F: FnMut(&mut Tx) -> Result<T, E> + Send + 'static,
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
         let (needs_lease, lease) = (self.is_shared(), self.0.lease.borrow().clone());
         // What was asked under one lease is never done under the next.
-        self.queue(needs_lease && lease.is_none(), move |tx| match needs_lease && tx.node != lease {
+        self.queue(kind, needs_lease && lease.is_none(), move |tx| match needs_lease && tx.node != lease {
             true => Err(Error::NoLease.into()),
             false => work(tx),
         })
@@ -146,11 +232,11 @@ impl Ledger {
     {
         let lease: Option<Arc<str>> = Some(id.into());
         let node = lease.clone();
-        self.queue(false, move |tx| {
+        let joined = once(move |tx| {
             tx.node = node;
             work(tx)
-        })
-        .await?;
+        });
+        self.queue(None, false, joined).await?;
         self.0.lease.send_replace(lease);
         Ok(())
     }
@@ -167,30 +253,21 @@ impl Ledger {
 
     fn queue<T, E, F>(
         &self,
+        kind: Option<WriteKind>,
         refused: bool,
         work: F,
     ) -> impl Future<Output = Result<T, E>> + Send + use<T, E, F>
     where
-        F: FnOnce(&mut Tx) -> Result<T, E> + Send + 'static,
+        F: FnMut(&mut Tx) -> Result<T, E> + Send + 'static,
         T: Send + 'static,
         E: From<Error> + Send + 'static,
     {
         let (answer, answered) = oneshot::channel();
-        let job: Job = Box::new(move |tx| {
-            let result = tx.map_err(E::from).and_then(|tx| {
-                let done = work(tx)?;
-                Ok(writer::keep(tx).map(|()| done)?)
-            });
-            let keep = result.is_ok();
-            let reply =
-                move |committed: Result<()>| drop(answer.send(committed.map_err(E::from).and(result)));
-            (keep, Box::new(reply))
-        });
+        let call = Box::new(Call { work, result: None, answer });
         if refused {
-            job(Err(Error::NoLease)).1(Ok(()));
+            call.reply(Err(Error::NoLease));
         } else {
-            // A closed ledger drops the job, and with it the answer.
-            let _ = self.0.orders.send(Order::Write(job));
+            self.0.backlog.push(Job::new(call, kind));
         }
         async move { answered.await.unwrap_or_else(|_| Err(Error::Closed.into())) }
     }
@@ -216,13 +293,9 @@ impl Ledger {
     pub async fn count_request(&self, client: &str, per_minute: u32) -> Result<Option<Duration>> {
         let (client, clock) = (client.to_owned(), self.0.clock.clone());
         self.on_pooled_connection(move |connection| {
-            // One row of its own, so it need not wait for the writers' lock.
-            match connection {
-                Connection::Postgres(postgres) => postgres.begin("BEGIN ISOLATION LEVEL READ COMMITTED")?,
-                Connection::Sqlite(_) => connection.begin_write().map(drop)?,
-            }
-            let early = connection.tx_at(clock.now()).count_request(&client, per_minute)?;
-            connection.run("COMMIT")?;
+            // One statement on a row of its own, so it needs no writer and no transaction.
+            let count = || connection.tx_at(clock.now()).count_request(&client, per_minute);
+            let early = count().or_else(|_| connection.ensure_connected().and_then(|()| count()))?;
             Ok(early.map(|early| Duration::from_millis(early.unsigned_abs())))
         })
         .await
@@ -275,9 +348,10 @@ impl Ledger {
     pub async fn close(&self) {
         self.0.reading.close();
         self.0.idle_readers.lock().unwrap_or_else(PoisonError::into_inner).clear();
-        let _ = self.0.orders.send(Order::Close);
-        let writer = self.0.writer.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let _ = tokio::task::spawn_blocking(move || writer.map(JoinHandle::join)).await;
+        self.0.backlog.close();
+        let writers = std::mem::take(&mut *self.0.writers.lock().unwrap_or_else(PoisonError::into_inner));
+        let join = move || writers.into_iter().for_each(|writer| drop(writer.join()));
+        let _ = tokio::task::spawn_blocking(join).await;
     }
 }
 
@@ -303,7 +377,26 @@ pub(crate) fn private_file(path: &Path) -> std::io::Result<File> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::mpsc;
+
     use super::*;
+
+    #[tokio::test]
+    async fn slow_work_holds_up_no_other_write_and_its_guess_is_never_stored() {
+        let folder = tempfile::tempdir().unwrap();
+        let (ledger, _) = Ledger::open(folder.path()).unwrap();
+        let (release, held) = mpsc::channel::<&str>();
+        let held = Arc::new(Mutex::new(held));
+        let slow = ledger.write_concurrently(WriteKind::Normal, move |tx| {
+            let answer = tx.outside("question".into(), move || held.lock().unwrap().recv().unwrap());
+            tx.set_setting("a", answer.unwrap_or("a guess"))
+        });
+        ledger.write(|tx| tx.set_setting("b", "2")).await.unwrap();
+        assert_eq!(setting(&ledger, "a").await, None);
+        release.send("the answer").unwrap();
+        slow.await.unwrap();
+        assert_eq!(setting(&ledger, "a").await.as_deref(), Some("the answer"));
+    }
 
     async fn setting(ledger: &Ledger, name: &'static str) -> Option<String> {
         ledger.read(move |tx| tx.setting(name)).await.unwrap()
@@ -328,6 +421,24 @@ mod tests {
         assert_eq!(setting(&ledger, "b").await.as_deref(), Some("2"));
         assert_eq!(setting(&ledger, "paused").await, None);
         assert!(notices.try_recv().is_err());
+    }
+
+    #[tokio::test]
+    async fn a_backlog_of_text_does_not_go_before_another_write() {
+        let folder = tempfile::tempdir().unwrap();
+        let (ledger, _) = Ledger::open(folder.path()).unwrap();
+        let (release, held) = mpsc::channel::<()>();
+        let first = ledger.write(move |_| held.recv().map_err(|_| Error::Closed));
+        let (ran, order) = mpsc::channel();
+        let kinds = std::iter::repeat_n(WriteKind::Log("task".into()), 50).chain([WriteKind::Normal]);
+        let writes = Vec::from_iter(kinds.map(|kind| {
+            let ran = ran.clone();
+            ledger.write_concurrently(kind.clone(), move |_| ran.send(kind).map_err(|_| Error::Closed))
+        }));
+        release.send(()).unwrap();
+        first.await.unwrap();
+        futures::future::try_join_all(writes).await.unwrap();
+        assert!(order.try_iter().position(|kind| kind == WriteKind::Normal).unwrap() < 5);
     }
 
     #[tokio::test]

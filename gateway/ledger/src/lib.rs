@@ -6,7 +6,9 @@
 pub use terms::DiffLine;
 
 mod approvals;
+mod attempt;
 mod audit;
+mod backlog;
 mod bus;
 mod checks;
 mod clock;
@@ -16,10 +18,12 @@ mod course;
 mod error;
 mod event;
 mod events;
+mod followers;
 pub mod forge;
 mod in_memory;
 mod ledger;
 mod listing;
+mod locks;
 pub mod memory;
 mod migrate;
 mod nodes;
@@ -32,6 +36,7 @@ mod recent;
 mod repos;
 mod sessions;
 mod settings;
+mod shared_writer;
 mod spend;
 mod spent;
 mod sql;
@@ -49,6 +54,7 @@ mod writer;
 
 pub use approvals::{Answer, Approval, NewApproval};
 pub use audit::{AuditEntry, AuditFault, AuditKind};
+pub use backlog::WriteKind;
 pub use checks::{
     BaseTestsResult, CheckRecord, CheckRun, CheckSummary, HeadResult, NewTestsResult, RunExit, RunKind,
     is_gateway_artifact,

@@ -118,8 +118,7 @@ impl Tx<'_> {
 
     /// Files a task that has settled for all who may see it.
     pub(crate) fn file_task(&mut self, task: &Task) -> Result<()> {
-        let sql = "SELECT caller FROM members WHERE thread = $1";
-        let members: Vec<String> = self.all(sql, params![task.thread], |row| row.get())?;
+        let members = self.members(&task.thread)?;
         let entry =
             Entry { agent: task.agent.clone(), state: task.state, key: (task.updated_at, task.id.clone()) };
         self.file(None, &entry)?;

@@ -23,7 +23,8 @@ const STEPS: [&str; 3] = [
         include_str!("../migrations/0003_forges.sql"),
         include_str!("../migrations/0003_reviews.sql"),
         include_str!("../migrations/0003_triggers.sql"),
-        include_str!("../migrations/0003_checks.sql")
+        include_str!("../migrations/0003_checks.sql"),
+        include_str!("../migrations/0003_writers.sql")
     ),
 ];
 const FORMAT: u32 = STEPS.len() as u32;
@@ -54,8 +55,7 @@ pub(crate) fn migrate_to(connection: &Connection, wanted: u32) -> Result<()> {
         sqlite.make_durable()?;
     }
     // Nodes that start together take turns here.
-    connection.begin_write()?;
-    let found = format(&connection.tx())?;
+    let found = begin_without_older_nodes(connection, wanted)?;
     for (step, format) in STEPS.iter().zip(1..=wanted).filter(|(_, format)| *format > found) {
         connection
             .script("CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)")?;
@@ -63,6 +63,41 @@ pub(crate) fn migrate_to(connection: &Connection, wanted: u32) -> Result<()> {
         connection.tx().set_setting("format", &u32::to_string(&format))?;
     }
     connection.run("COMMIT")
+}
+
+/// Begins a write, and gives the ledger's format. If that is to change, no node has a lease any more.
+///
+/// A running node reads the format only at its start, and would go on writing as it knows how. One that was killed
+/// looks the same until its lease has run out, so that is waited for. A renewal shows that the node lives.
+fn begin_without_older_nodes(connection: &Connection, wanted: u32) -> Result<u32> {
+    const LONGEST_WAIT_MILLIS: i64 = 60_000;
+    let mut first_seen = None;
+    loop {
+        let now = connection.begin_write()? + crate::clock::now();
+        let mut tx = connection.tx();
+        let found = format(&tx)?;
+        if !(1..wanted).contains(&found) || !tx.is_postgres() {
+            return Ok(found);
+        }
+        let (alive, gone): (Vec<_>, Vec<_>) =
+            tx.nodes()?.into_iter().partition(|node| node.expires_at >= now);
+        if alive.is_empty() {
+            gone.iter().try_for_each(|node| tx.remove_node(&node.id))?;
+            return Ok(found);
+        }
+        connection.run("ROLLBACK")?;
+        let first_seen = first_seen.get_or_insert_with(|| {
+            tracing::info!("the upgrade waits to see whether an older node still runs");
+            alive.clone()
+        });
+        if alive.iter().any(|node| !first_seen.contains(node) || node.expires_at > now + LONGEST_WAIT_MILLIS)
+        {
+            return Err(Error::OlderNodes(
+                Vec::from_iter(alive.into_iter().map(|node| node.name)).join(", "),
+            ));
+        }
+        std::thread::sleep(std::time::Duration::from_millis(500));
+    }
 }
 
 fn fill_holes(step: &str, connection: &Connection) -> String {

@@ -1,6 +1,12 @@
 //! Nodes' leases, what a node holds, and the other state that only a shared ledger has.
 
-use crate::{error::Result, sql::params, tx::Tx};
+use crate::{
+    error::Result,
+    locks::Key,
+    notice::{NodeEvent, Notice},
+    sql::params,
+    tx::Tx,
+};
 
 /// A gateway that holds a lease on a shared ledger.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -42,8 +48,10 @@ impl Tx<'_> {
 
     /// Stores or renews a lease.
     pub fn save_node(&mut self, node: &Node) -> Result<()> {
-        let sql = "INSERT INTO nodes VALUES ($1, $2, $3, $4) ON CONFLICT (id) DO UPDATE SET agents = $3, expires_at = $4";
-        self.execute(sql, params![node.id, node.name, serde_json::to_string(&node.agents)?, node.expires_at])
+        self.lock(Key::Name, &node.id)?;
+        let sql = "INSERT INTO nodes VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE SET agents = $3, expires_at = $4";
+        let (agents, channel) = (serde_json::to_string(&node.agents)?, self.channel().unwrap_or_default());
+        self.execute(sql, params![node.id, node.name, agents, node.expires_at, channel])
     }
 
     /// Every lease, also those that have run out and are not yet removed.
@@ -53,12 +61,13 @@ impl Tx<'_> {
         })
     }
 
-    pub(crate) fn has_lease(&self, id: &str) -> Result<bool> {
-        Ok(self.one("SELECT 1 FROM nodes WHERE id = $1", params![id], |_| Ok(()))?.is_some())
-    }
-
     /// Ends a lease and its holds. From this commit on, that node's writes fail.
     pub fn remove_node(&mut self, id: &str) -> Result<()> {
+        self.lock_all()?;
+        if self.is_postgres() {
+            // It may have ended between a commit and telling the others of it.
+            self.notify(Notice::News(NodeEvent::Gap));
+        }
         self.execute("DELETE FROM holds WHERE node = $1", params![id])?;
         self.execute("DELETE FROM nodes WHERE id = $1", params![id])
     }
@@ -77,6 +86,7 @@ impl Tx<'_> {
 
     /// Lets other nodes have a task that this one took from the queue and does not launch.
     pub fn put_back(&mut self, task: &str) -> Result<()> {
+        self.lock_task(task)?;
         let Some(node) = self.node.clone() else { return Ok(()) };
         self.evict(|recent| &mut recent.tasks, task);
         self.execute(
@@ -87,6 +97,7 @@ impl Tx<'_> {
 
     /// Takes a hold for this node. False if another has it.
     pub fn hold(&mut self, name: &str) -> Result<bool> {
+        self.lock(Key::Lane, name)?;
         let Some(node) = self.node.clone() else { return Ok(true) };
         let sql = "INSERT INTO holds VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET node = $2 WHERE holds.node = $2";
         Ok(self.count_changes(sql, params![name, *node])? == 1)
@@ -94,6 +105,7 @@ impl Tx<'_> {
 
     /// Gives up a hold of this node's.
     pub fn release(&mut self, name: &str) -> Result<()> {
+        self.lock(Key::Lane, name)?;
         let node = self.node.clone().unwrap_or_default();
         self.execute("DELETE FROM holds WHERE name = $1 AND node = $2", params![name, *node])
     }
@@ -107,6 +119,7 @@ impl Tx<'_> {
     /// Counts a request against a rate that allows a minute's worth at once. Returns how many milliseconds
     /// too early it is, if it is. Requests are spaced on a time line, of which only the end is stored.
     pub fn count_request(&mut self, client: &str, per_minute: u32) -> Result<Option<i64>> {
+        self.lock(Key::Name, client)?;
         const MINUTE: i64 = 60_000_000;
         let (now, spacing) = (self.now() * 1000, MINUTE / i64::from(per_minute.max(1)));
         let sql = "INSERT INTO rates VALUES ($1, $2 + $3) ON CONFLICT (client) DO UPDATE \
@@ -133,6 +146,7 @@ impl Tx<'_> {
 
     /// Saves a thread's branch for the other nodes.
     pub fn save_branch(&mut self, thread: &str, refs: &str, pack: &[u8]) -> Result<()> {
+        self.lock(Key::Name, thread)?;
         let sql = "INSERT INTO branches VALUES ($1, $2, $3) ON CONFLICT (thread) DO UPDATE SET refs = $2, pack = $3";
         self.execute(sql, params![thread, refs, pack])
     }

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::{
     error::Result,
+    locks::Key,
     notice::Notice,
     sql::{Row, params},
     tx::Tx,
@@ -32,6 +33,7 @@ pub struct OutboxEntry {
 impl Tx<'_> {
     /// Adds an entry to the end of a lane.
     pub fn enqueue(&mut self, lane: &str, body: &impl Serialize) -> Result<()> {
+        self.lock(Key::Lane, lane)?;
         let sql = "INSERT INTO outbox (lane, body, attempts, given_up, at) VALUES ($1, $2, 0, 0, $3)";
         self.execute(sql, params![lane, serde_json::to_string(body)?, self.now()])?;
         self.notify(Notice::Outbox(lane.into()));
@@ -41,6 +43,7 @@ impl Tx<'_> {
     /// Like [`Tx::enqueue`], unless the same entry waits already.
     /// The lane's first may be on its way, and does not count.
     pub fn enqueue_once(&mut self, lane: &str, body: &impl Serialize) -> Result<()> {
+        self.lock(Key::Lane, lane)?;
         let sql = "SELECT 1 FROM outbox WHERE lane = $1 AND body = $2 AND given_up = 0 \
                    AND id > (SELECT MIN(id) FROM outbox WHERE lane = $1 AND given_up = 0) LIMIT 1";
         match self.one(sql, params![lane, serde_json::to_string(body)?], |_| Ok(()))? {
@@ -56,6 +59,7 @@ impl Tx<'_> {
 
     /// The entry that a lane delivers next.
     pub fn next_outbox_entry(&self, lane: &str) -> Result<Option<OutboxEntry>> {
+        self.lock(Key::Lane, lane)?;
         let sql = "SELECT id, lane, body, attempts, error, given_up, at FROM outbox \
                    WHERE lane = $1 AND given_up = 0 ORDER BY id LIMIT 1";
         self.one(sql, params![lane], read)
@@ -63,6 +67,7 @@ impl Tx<'_> {
 
     /// The bodies of the entries that still wait in a lane, in order.
     pub fn waiting_outbox_bodies(&self, lane: &str) -> Result<Vec<String>> {
+        self.lock(Key::Lane, lane)?;
         self.all(
             "SELECT body FROM outbox WHERE lane = $1 AND given_up = 0 ORDER BY id",
             params![lane],
@@ -96,6 +101,7 @@ impl Tx<'_> {
 
     /// Tries every entry that was given up again, and returns how many there are.
     pub fn retry_outbox_entries(&mut self) -> Result<usize> {
+        self.lock_all()?;
         let retried = self.count_changes("UPDATE outbox SET given_up = 0 WHERE given_up = 1", params![])?;
         for lane in self.busy_lanes()? {
             self.notify(Notice::Outbox(lane));

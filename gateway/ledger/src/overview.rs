@@ -10,6 +10,7 @@ use crate::{
     error::Result,
     event::Event,
     listing::{PAGE, TOTALS, TaskFilter, reader},
+    locks::Key,
     spend::Total,
     sql::params,
     task::{Door, Outcome, State},
@@ -26,8 +27,8 @@ const OPEN_OF_MEMBER: &str = "SELECT id, worker, state, live, door, parent FROM 
     ORDER BY approval IS NULL, id";
 const LATEST_OF_THREAD: &str = "SELECT id FROM tasks WHERE thread = $1 ORDER BY id DESC LIMIT $2";
 const LATEST_OUTCOMES: &str = "SELECT id, outcome FROM tasks WHERE worker = $1 AND settled_at IS NOT NULL ORDER BY settled_at DESC LIMIT $2";
-const DAILY: &str =
-    "SELECT day, turns, tokens, cost_usd FROM spend WHERE account = $1 AND day >= $2 ORDER BY day";
+const DAILY: &str = "SELECT day, CAST(SUM(turns) AS BIGINT), CAST(SUM(tokens) AS BIGINT), SUM(cost_usd) FROM spend \
+    WHERE account = $1 AND day >= $2 GROUP BY day ORDER BY day";
 const PUSHES: &str = "SELECT task, detail FROM audit \
     WHERE thread = $1 AND seq > $2 AND kind = 'push' AND task IS NOT NULL ORDER BY seq";
 const CONTROLS: &str = "SELECT kind, task, actor, detail FROM audit WHERE thread = $1 AND at >= $3 \
@@ -91,12 +92,14 @@ impl Tx<'_> {
 
     /// The task and the detail of each push that a thread's audit has after the entry numbered `after`.
     pub fn pushes_after(&self, thread: &str, after: u64) -> Result<Vec<(String, Value)>> {
+        self.lock(Key::Thread, thread)?;
         self.all(PUSHES, params![thread, after], |row| Ok((row.get()?, row.json()?)))
     }
 
     /// The audit's controls and refusals of a task or of its whole thread, from the time `since` on. Each has
     /// only its kind, task, actor and detail.
     pub fn controls_and_refusals(&self, thread: &str, task: &str, since: i64) -> Result<Vec<AuditEntry>> {
+        self.lock(Key::Thread, thread)?;
         self.all(CONTROLS, params![thread, task, since], |row| {
             let (kind, task, actor, detail) = (row.get()?, row.get()?, row.get()?, row.get()?);
             Ok(AuditEntry { kind, task, actor, detail, ..AuditEntry::default() })
@@ -110,6 +113,7 @@ impl Tx<'_> {
 
     /// The ids of a thread's newest tasks, newest first.
     pub fn latest_thread_task_ids(&self, thread: &str, limit: u32) -> Result<Vec<String>> {
+        self.lock(Key::Thread, thread)?;
         self.all(LATEST_OF_THREAD, params![thread, limit], |row| row.get())
     }
 

@@ -35,6 +35,7 @@ impl fmt::Debug for PushConfig {
 impl Tx<'_> {
     /// Adds a receiver, or replaces the one with its id.
     pub fn save_push_config(&mut self, task: &str, config: &PushConfig) -> Result<()> {
+        self.lock_task(task)?;
         let sql = "INSERT INTO push_configs VALUES ($1, $2, $3, $4) \
                    ON CONFLICT (task, id) DO UPDATE SET body = excluded.body";
         self.execute(sql, params![task, config.id, config.body.to_string(), config.sent])
@@ -42,6 +43,7 @@ impl Tx<'_> {
 
     /// A task's receivers.
     pub fn push_configs(&self, task: &str) -> Result<Vec<PushConfig>> {
+        self.lock_task(task)?;
         self.all(
             "SELECT id, body, sent FROM push_configs WHERE task = $1 ORDER BY id",
             params![task],
@@ -51,11 +53,13 @@ impl Tx<'_> {
 
     /// Records how far a receiver has been told.
     pub fn pushed(&mut self, task: &str, id: &str, seq: u64) -> Result<()> {
+        self.lock_task(task)?;
         self.execute("UPDATE push_configs SET sent = $3 WHERE task = $1 AND id = $2", params![task, id, seq])
     }
 
     /// Removes a receiver, if it is there.
     pub fn delete_push_config(&mut self, task: &str, id: &str) -> Result<()> {
+        self.lock_task(task)?;
         self.execute("DELETE FROM push_configs WHERE task = $1 AND id = $2", params![task, id])
     }
 }

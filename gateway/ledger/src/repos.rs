@@ -14,6 +14,12 @@ use crate::{error::Result, sql::params, tx::Tx};
 const STAMP: &str = "UPDATE threads SET repo_id = $3 \
                      WHERE forge = $1 AND issue_repo = $2 AND coalesce(issue, 0) > 0 AND repo_id IS NULL";
 
+/// Finds a thread that a claim would stamp or rejoin.
+const UNSETTLED: &str = "SELECT 1 FROM threads \
+    WHERE forge = $1 AND issue_repo = $2 AND coalesce(issue, 0) > 0 AND repo_id IS NULL \
+    UNION ALL SELECT 1 FROM parted_threads p JOIN threads t ON t.id = p.thread AND t.repo_id = p.repo_id \
+    WHERE p.repo_id = $3 AND t.forge = $1 AND t.issue IS NULL LIMIT 1";
+
 impl Tx<'_> {
     /// Records that the repository `id` has this name now. `id` must be fresh from the forge.
     ///
@@ -22,6 +28,14 @@ impl Tx<'_> {
     /// repository's. Parted threads of `id` itself get their numbers back, under this name.
     pub fn claim_repo(&mut self, repo: &RepoRef, id: RepoId) -> Result<bool> {
         let (forge, path) = (repo.forge(), repo.path());
+        // Every new issue comes here, and mostly nothing is to change.
+        if self.is_concurrent()
+            && self.repo_id(repo)? == Some(id)
+            && self.one(UNSETTLED, params![forge, path, id], |_| Ok(()))?.is_none()
+        {
+            return Ok(false);
+        }
+        self.lock_all()?;
         let holder = match self.repo_id(repo)? {
             Some(holder) => holder,
             None => self.record_first_holder(repo, id)?,
@@ -37,7 +51,10 @@ impl Tx<'_> {
             "UPDATE forge_repos SET repo_id = $3, generation = generation + 1 WHERE forge = $1 AND path = $2";
         self.execute(sql, params![forge, path, id])?;
         self.part_threads(repo, id)?;
-        for prefix in ['#', '!'].iter().flat_map(|sign| [format!("issue:{repo}{sign}"), format!("edit:issue:{repo}{sign}")]) {
+        for prefix in ['#', '!']
+            .iter()
+            .flat_map(|sign| [format!("issue:{repo}{sign}"), format!("edit:issue:{repo}{sign}")])
+        {
             // Not `LIKE`, which would read a `_` in the name as any character.
             self.execute(
                 "DELETE FROM forge_heard WHERE substr(source, 1, length($1)) = $1",
@@ -58,6 +75,7 @@ impl Tx<'_> {
 
     /// The first claim of such a name. A thread that was on its issue before `created_at` is a former repository's.
     pub fn identify_threads(&mut self, repo: &RepoRef, id: RepoId, created_at: i64) -> Result<()> {
+        self.lock_all()?;
         let older = "UPDATE threads SET repo_id = $3 \
              WHERE forge = $1 AND issue_repo = $2 AND coalesce(issue, 0) > 0 AND repo_id IS NULL AND created_at < $4 \
              AND EXISTS (SELECT 1 FROM audit WHERE thread = threads.id AND kind = 'comment' AND at < $4)";

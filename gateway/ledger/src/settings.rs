@@ -1,15 +1,21 @@
 //! Single named values, such as the kill switch.
 
-use crate::{error::Result, notice::Notice, sql::params, tx::Tx};
+use crate::{error::Result, locks::Key, notice::Notice, sql::params, tx::Tx};
 
 impl Tx<'_> {
     /// A named value.
     pub fn setting(&self, name: &str) -> Result<Option<String>> {
+        self.lock(Key::Name, name)?;
+        self.read_setting(name)
+    }
+
+    fn read_setting(&self, name: &str) -> Result<Option<String>> {
         self.one("SELECT value FROM settings WHERE name = $1", params![name], |row| row.get())
     }
 
     /// Sets a named value.
     pub fn set_setting(&mut self, name: &str, value: &str) -> Result<()> {
+        self.lock(Key::Name, name)?;
         let sql =
             "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
         self.execute(sql, params![name, value])
@@ -17,11 +23,13 @@ impl Tx<'_> {
 
     /// Whether the kill switch is on.
     pub fn paused(&self) -> Result<bool> {
-        Ok(self.setting("paused")?.is_some_and(|value| value == "true"))
+        // Every launch reads it. It needs no lock, as only an exclusive write changes it.
+        Ok(self.read_setting("paused")?.is_some_and(|value| value == "true"))
     }
 
     /// Sets the kill switch.
     pub fn set_paused(&mut self, paused: bool) -> Result<()> {
+        self.lock_all()?;
         self.notify(Notice::Paused(paused));
         self.set_setting("paused", &paused.to_string())
     }

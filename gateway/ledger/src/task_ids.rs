@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use uuid::{Builder, Uuid};
 
-use crate::{error::Result, sql::params, thread::Thread, tx::Tx};
+use crate::{error::Result, locks::Key, sql::params, thread::Thread, tx::Tx};
 
 /// The last id that this process made.
 static LAST: Mutex<Uuid> = Mutex::new(Uuid::nil());
@@ -15,10 +15,20 @@ static LAST: Mutex<Uuid> = Mutex::new(Uuid::nil());
 impl Tx<'_> {
     /// An id for a thread's next task. It sorts after the thread's other tasks and after this process's earlier ids.
     pub fn new_task_id(&self, thread: &Thread) -> Result<String> {
+        self.lock(Key::Thread, &thread.id)?;
         let latest = self.latest_task_id(thread)?.filter(|id| id.get_version_num() == 7).unwrap_or_default();
         let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
         *last = id_after(latest.max(*last), self.now(), Uuid::new_v4());
-        Ok(last.to_string())
+        let id = last.to_string();
+        drop(last);
+        // Nothing is stored under a new id, which saves asking.
+        self.own(Key::Log, &id);
+        self.cache(|recent| &mut recent.last_events, &id, 0);
+        self.cache(|recent| &mut recent.hops, &id, 0);
+        if self.is_postgres() {
+            self.cache(|recent| &mut recent.followers, &id, Vec::new());
+        }
+        self.lock_task_in(&id, &thread.id).map(|()| id)
     }
 
     fn latest_task_id(&self, thread: &Thread) -> Result<Option<Uuid>> {

@@ -2,6 +2,7 @@
 
 use crate::{
     error::Result,
+    locks::Key,
     sql::{Row, params},
     task::Task,
     tx::Tx,
@@ -30,6 +31,8 @@ const NEXT_QUEUED: &str = select_tasks!(
 impl Tx<'_> {
     /// Stores a new task.
     pub fn insert_task(&mut self, task: &Task) -> Result<()> {
+        self.lock_task_in(&task.id, &task.thread)?;
+        task.parent.iter().chain([&task.chain]).try_for_each(|ancestor| self.lock_task(ancestor))?;
         let sql = "INSERT INTO tasks (id, thread, agent, worker, author, door, chain, parent, hop, state, note, live, \
                    canceling, spent, terms, next, audit_seq, created_at, updated_at, client) \
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, '', 0, 0, '{}', $11, '{}', $12, $13, $13, $14)";
@@ -52,11 +55,18 @@ impl Tx<'_> {
             created_at,
             task.terms.caller.client
         ];
-        self.execute(sql, values)
+        self.execute(sql, values)?;
+        // As the statement has left it.
+        let (outcome, note, approval, live, node, canceling, spent, next) = Default::default();
+        let (updated_at, task) = (*created_at, task.clone());
+        let row = Task { outcome, note, approval, live, node, canceling, spent, next, updated_at, ..task };
+        self.cache(|recent| &mut recent.tasks, id, row);
+        Ok(())
     }
 
     /// Stores the parts of a task that change. The others must be as they were read.
     pub fn update_task(&mut self, task: &Task) -> Result<()> {
+        self.lock_task_in(&task.id, &task.thread)?;
         let sql = "UPDATE tasks SET worker = $2, hop = $3, state = $4, outcome = $5, note = $6, approval = $7, \
                    live = $8, canceling = $9, spent = $10, next = $11, audit_seq = $12, updated_at = $13, \
                    settled_at = $14, node = $15 WHERE id = $1";
@@ -80,6 +90,7 @@ impl Tx<'_> {
 
     /// Makes a task read-only from now on, and stores it.
     pub fn make_read_only(&mut self, task: &mut Task) -> Result<()> {
+        self.lock_task_in(&task.id, &task.thread)?;
         task.terms.read_only = true;
         let terms = serde_json::to_string(&task.terms)?;
         self.execute("UPDATE tasks SET terms = $2 WHERE id = $1", params![task.id, terms])?;
@@ -88,6 +99,7 @@ impl Tx<'_> {
 
     /// The task with this id.
     pub fn task(&self, id: &str) -> Result<Option<Task>> {
+        self.lock_task(id)?;
         self.cached(
             |recent| &mut recent.tasks,
             id,
@@ -97,11 +109,13 @@ impl Tx<'_> {
 
     /// A thread's tasks, oldest first.
     pub fn thread_tasks(&self, thread: &str) -> Result<Vec<Task>> {
+        self.lock(Key::Thread, thread)?;
         self.all(select_tasks!("WHERE thread = $1 ORDER BY id"), params![thread], read)
     }
 
     /// The latest `most` tasks that came with files before this one in its thread, latest first.
     pub fn earlier_tasks_with_files(&self, task: &Task, most: u32) -> Result<Vec<Task>> {
+        self.lock(Key::Thread, &task.thread)?;
         let sql = select_tasks!(
             r#"WHERE thread = $1 AND id < $2 AND next LIKE '%"has_files":true%' ORDER BY id DESC LIMIT $3"#
         );
@@ -110,6 +124,7 @@ impl Tx<'_> {
 
     /// The task that a thread's name stands for: the newest that is open, else the newest. A step never is.
     pub fn current_task(&self, thread: &str) -> Result<Option<Task>> {
+        self.lock(Key::Thread, thread)?;
         let sql = select_tasks!(
             "WHERE thread = $1 AND door <> 'step' ORDER BY settled_at IS NULL DESC, id DESC LIMIT 1"
         );
@@ -118,11 +133,13 @@ impl Tx<'_> {
 
     /// Whether a thread has any task.
     pub fn has_tasks(&self, thread: &str) -> Result<bool> {
+        self.lock(Key::Thread, thread)?;
         Ok(self.one("SELECT 1 FROM tasks WHERE thread = $1 LIMIT 1", params![thread], |_| Ok(()))?.is_some())
     }
 
     /// A thread's tasks that have not settled, oldest first.
     pub fn open_thread_tasks(&self, thread: &str) -> Result<Vec<Task>> {
+        self.lock(Key::Thread, thread)?;
         let mut open = self.all(OPEN_OF_THREAD, params![thread], read)?;
         open.sort_unstable_by(|one, other| one.id.cmp(&other.id));
         Ok(open)
@@ -130,11 +147,13 @@ impl Tx<'_> {
 
     /// Whether every other task of this one's thread has settled.
     pub fn is_alone_in_thread(&self, task: &Task) -> Result<bool> {
+        self.lock(Key::Thread, &task.thread)?;
         Ok(self.one(ANOTHER_OPEN, params![task.thread, task.id], |_| Ok(()))?.is_none())
     }
 
     /// Whether a task of this one's thread and seat is launched.
     pub fn is_seat_taken(&self, task: &Task) -> Result<bool> {
+        self.lock(Key::Thread, &task.thread)?;
         Ok(self
             .all(LIVE_OF_THREAD, params![task.thread], read)?
             .iter()
@@ -143,6 +162,7 @@ impl Tx<'_> {
 
     /// The oldest task of this one's thread and seat that waits to be launched.
     pub fn next_in_seat(&self, task: &Task) -> Result<Option<Task>> {
+        self.lock(Key::Thread, &task.thread)?;
         let mut after = String::new();
         loop {
             match self.one(NEXT_QUEUED, params![task.thread, task.worker, after], read)? {
@@ -154,6 +174,7 @@ impl Tx<'_> {
 
     /// A client's tasks that are launched.
     pub fn live_tasks(&self, client: &str) -> Result<Vec<Task>> {
+        self.lock(Key::Running, client)?;
         self.all(
             select_tasks!("WHERE settled_at IS NULL AND live = 1 AND client = $1"),
             params![client],
@@ -163,6 +184,7 @@ impl Tx<'_> {
 
     /// All tasks that have not settled, oldest first.
     pub fn open_tasks(&self) -> Result<Vec<Task>> {
+        self.lock_all()?;
         self.all(select_tasks!("WHERE settled_at IS NULL ORDER BY id"), params![], read)
     }
 
@@ -175,23 +197,49 @@ impl Tx<'_> {
 
     /// How many of a client's tasks wait to be launched, whoever wrote them, counted up to `most`.
     pub fn count_queued_of_client(&self, client: &str, most: u32) -> Result<u64> {
+        /// Far more than all writers can add unseen. Only closer to `most` do a client's admissions take turns.
+        const MARGIN: u32 = 1000;
         let sql = "SELECT COUNT(*) FROM (SELECT 1 FROM tasks WHERE settled_at IS NULL AND live = 0 \
                    AND outcome IS NULL AND client = $1 ORDER BY id LIMIT $2) AS queued";
-        Ok(self.one(sql, params![client, most], |row| row.count())?.unwrap_or(0))
+        let count = |most: u32| {
+            self.one(sql, params![client, most], |row| row.count()).map(Option::unwrap_or_default)
+        };
+        if self.is_concurrent() && most > MARGIN {
+            let roughly = count(most - MARGIN)?;
+            if roughly < u64::from(most - MARGIN) {
+                return Ok(roughly);
+            }
+        }
+        self.lock(Key::Queued, client)?;
+        count(most)
     }
 
     /// The tasks that this one asked for and that have not settled.
     pub fn open_children(&self, parent: &str) -> Result<Vec<Task>> {
-        self.all(select_tasks!("WHERE settled_at IS NULL AND parent = $1 ORDER BY id"), params![parent], read)
+        self.open_relatives(select_tasks!("WHERE settled_at IS NULL AND parent = $1 ORDER BY id"), parent)
     }
 
     /// The tasks of a chain that have not settled.
     pub fn open_chain_tasks(&self, chain: &str) -> Result<Vec<Task>> {
-        self.all(select_tasks!("WHERE settled_at IS NULL AND chain = $1 ORDER BY id"), params![chain], read)
+        self.open_relatives(select_tasks!("WHERE settled_at IS NULL AND chain = $1 ORDER BY id"), chain)
+    }
+
+    /// The lock of `ancestor` keeps new ones out. They may be in other threads, which are locked too.
+    fn open_relatives(&self, sql: &str, ancestor: &str) -> Result<Vec<Task>> {
+        self.lock_task(ancestor)?;
+        self.read_locked(
+            || self.all(sql, params![ancestor], read),
+            |tasks| {
+                tasks
+                    .iter()
+                    .try_fold(false, |any, task| Ok(self.lock_anew(Key::Thread, &task.thread)? || any))
+            },
+        )
     }
 
     /// The task that a request with this digest made at `since` or later.
     pub fn repeat(&self, digest: &str, since: i64) -> Result<Option<String>> {
+        self.lock(Key::Repeat, digest)?;
         self.one("SELECT task FROM repeats WHERE digest = $1 AND at >= $2", params![digest, since], |row| {
             row.get()
         })
@@ -199,6 +247,7 @@ impl Tx<'_> {
 
     /// Remembers which task a request made.
     pub fn remember_request(&mut self, digest: &str, task: &str) -> Result<()> {
+        self.lock(Key::Repeat, digest)?;
         let sql = "INSERT INTO repeats VALUES ($1, $2, $3) \
                    ON CONFLICT (digest) DO UPDATE SET task = excluded.task, at = excluded.at";
         self.execute(sql, params![digest, task, self.now()])

@@ -1,6 +1,6 @@
 //! What became of each trigger's latest events.
 
-use crate::{error::Result, sql::params, tx::Tx};
+use crate::{error::Result, locks::Key, sql::params, tx::Tx};
 
 /// Of each trigger's firings, and as many of its other events, so that neither kind crowds the other out.
 const MOST_KEPT: u32 = 50;
@@ -30,6 +30,7 @@ impl Tx<'_> {
         what: &str,
         result: Result<&str, &str>,
     ) -> Result<()> {
+        self.lock(Key::Name, name)?;
         let (now, task, reason) = (self.now(), result.ok(), result.err());
         let save = "INSERT INTO trigger_events VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name, digest) DO UPDATE \
                     SET at = excluded.at, what = excluded.what, task = excluded.task, reason = excluded.reason \

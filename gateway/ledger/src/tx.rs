@@ -1,8 +1,12 @@
 //! One transaction: its statements, its cached rows, and what follows its commit. Each table's file adds its methods.
 
-use std::{cell::RefCell, sync::Arc};
+use std::{
+    cell::{Cell, RefCell},
+    sync::Arc,
+};
 
 use crate::{
+    attempt::Attempt,
     clock,
     error::Result,
     notice::Notice,
@@ -22,6 +26,9 @@ pub struct Tx<'a> {
     pub(crate) node: Option<Arc<str>>,
     /// Only the writer has them.
     pub(crate) recent: Option<&'a RefCell<Recent>>,
+    pub(crate) attempt: Option<&'a RefCell<Attempt>>,
+    /// While set, a query is only sent, and seems to find nothing.
+    pub(crate) is_reading_ahead: Cell<bool>,
 }
 
 impl Connection {
@@ -31,7 +38,16 @@ impl Connection {
     }
 
     pub(crate) fn tx_at(&self, now: i64) -> Tx<'_> {
-        Tx { connection: self, notices: Vec::new(), commit_hooks: Vec::new(), now, node: None, recent: None }
+        Tx {
+            connection: self,
+            notices: Vec::new(),
+            commit_hooks: Vec::new(),
+            now,
+            node: None,
+            recent: None,
+            attempt: None,
+            is_reading_ahead: Cell::new(false),
+        }
     }
 }
 
@@ -56,6 +72,38 @@ impl Tx<'_> {
         self.commit_hooks.push(Box::new(hook));
     }
 
+    /// Sends the queries that `reads` makes with the next statement, so that making them again costs no round trip.
+    ///
+    /// Inside `reads` they find nothing. It is only a hint, for plain reads in a write on PostgreSQL: an answer that a
+    /// later statement outdates is dropped.
+    pub fn read_ahead<T, E>(&self, reads: impl FnOnce(&Self) -> Result<T, E>) {
+        if self.is_postgres() && self.attempt.is_some() {
+            let before = self.is_reading_ahead.replace(true);
+            let _ = reads(self);
+            self.is_reading_ahead.set(before);
+        }
+    }
+
+    /// The result of work that must not keep other writes waiting. `name` stands for all that it depends on.
+    ///
+    /// `None` means that this write will be rolled back, and run again once the work is done: go on with any guess.
+    /// Where the write cannot be run again, the work is done here.
+    pub fn outside<T: Clone + Send + 'static>(
+        &self,
+        name: String,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Option<T> {
+        let Some(mut attempt) = self.attempt.map(|attempt| attempt.borrow_mut()) else { return Some(work()) };
+        if let Some(known) = attempt.answers.get(&name).and_then(|answer| answer.downcast_ref::<T>()) {
+            return Some(known.clone());
+        }
+        if !attempt.may_ask {
+            return Some(work());
+        }
+        attempt.questions.push((name, Box::new(move || Box::new(work()))));
+        None
+    }
+
     pub(crate) fn is_postgres(&self) -> bool {
         matches!(self.connection, Connection::Postgres(_))
     }
@@ -71,6 +119,7 @@ impl Tx<'_> {
 
     /// A failure may show only at a later statement, and at the commit at the latest.
     pub(crate) fn execute(&mut self, sql: &str, params: &[Param]) -> Result<()> {
+        debug_assert!(self.may_write(sql, params), "no lock is held for `{sql}`");
         match self.connection {
             Connection::Sqlite(sqlite) => sqlite.execute(sql, params).map(drop),
             Connection::Postgres(postgres) => postgres.execute(sql, params),
@@ -79,6 +128,7 @@ impl Tx<'_> {
 
     /// Executes a statement, and waits to learn how many rows it changed.
     pub(crate) fn count_changes(&mut self, sql: &str, params: &[Param]) -> Result<usize> {
+        debug_assert!(self.may_write(sql, params), "no lock is held for `{sql}`");
         match self.connection {
             Connection::Sqlite(sqlite) => sqlite.execute(sql, params),
             Connection::Postgres(postgres) => postgres.count_changes(sql, params),
@@ -118,6 +168,7 @@ impl Tx<'_> {
         let mut visit = |cells: &dyn Cells| visit(&mut Row::new(cells));
         match self.connection {
             Connection::Sqlite(sqlite) => sqlite.each(sql, params, &mut visit),
+            Connection::Postgres(postgres) if self.is_reading_ahead.get() => postgres.read_ahead(sql, params),
             Connection::Postgres(postgres) => postgres.each(sql, params, &mut visit),
         }
     }
@@ -134,7 +185,11 @@ impl Tx<'_> {
         if let Some(row) = kind(&mut recent.borrow_mut()).get(id) {
             return Ok(Some(row.clone()));
         }
-        Ok(load()?.inspect(|row| self.cache(kind, id, row.clone())))
+        Ok(load()?.inspect(|row| {
+            if !self.is_reading_ahead.get() {
+                self.cache(kind, id, row.clone());
+            }
+        }))
     }
 
     pub(crate) fn cache<T>(&self, kind: Kind<T>, id: &str, row: T) {

@@ -2,11 +2,12 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{error::Result, spent::Spent, sql::params, task::Task, thread::Thread, tx::Tx};
+use crate::{error::Result, locks::Key, spent::Spent, sql::params, task::Task, thread::Thread, tx::Tx};
 
 impl Tx<'_> {
     /// Stores a run, and that this task drives it.
     pub fn save_workflow_run(&mut self, id: &str, task: &Task, body: &impl Serialize) -> Result<()> {
+        self.lock_task_in(&task.id, &task.thread)?;
         let sql = "INSERT INTO workflow_runs VALUES ($1, $2, $3, $4, $5) \
                    ON CONFLICT (id) DO UPDATE SET task = excluded.task, body = excluded.body";
         self.execute(sql, params![id, task.thread, task.worker, task.id, serde_json::to_string(body)?])
@@ -14,6 +15,7 @@ impl Tx<'_> {
 
     /// The run that a task drives.
     pub fn workflow_run<B: DeserializeOwned>(&self, task: &str) -> Result<Option<B>> {
+        self.lock_task(task)?;
         self.one("SELECT body FROM workflow_runs WHERE task = $1", params![task], |row| row.json())
     }
 
@@ -23,6 +25,7 @@ impl Tx<'_> {
         thread: &str,
         workflow: &str,
     ) -> Result<Option<B>> {
+        self.lock(Key::Thread, thread)?;
         let sql =
             "SELECT body FROM workflow_runs WHERE thread = $1 AND workflow = $2 ORDER BY id DESC LIMIT 1";
         self.one(sql, params![thread, workflow], |row| row.json())
@@ -30,6 +33,7 @@ impl Tx<'_> {
 
     /// What each step of a workflow's task has used, and whether it is running.
     pub fn spent_by_steps(&self, task: &Task) -> Result<Vec<(Spent, bool)>> {
+        self.lock(Key::Thread, &task.thread)?;
         let sql = "SELECT spent, live FROM tasks WHERE thread = $1 AND parent = $2 AND door = 'step'";
         self.all(sql, params![task.thread, task.id], |row| Ok((row.json()?, row.get()?)))
     }

@@ -1,75 +1,94 @@
-//! The one thread that writes. Whatever waits while a commit runs goes into the next one.
+//! A thread that writes. SQLite has one, and whatever waits while its commit runs goes into the next.
 //!
-//! Invariant: nobody learns of a change, by result or by notice, before its commit is on disk. On a shared ledger
-//! no commit is made without a lease, and that is checked under the lock that ends leases.
+//! Invariant: nobody learns of a change, by result or by notice, before its commit is on disk.
 
 use std::{
     cell::RefCell,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{Arc, mpsc::Receiver},
+    sync::Arc,
 };
 
 use tokio::sync::{mpsc::UnboundedSender, watch};
 
 use crate::{
-    bus,
+    attempt::Attempt,
+    backlog::{Backlog, Job, WriteKind},
     clock::Clock,
     error::{Error, Result},
     notice::Notice,
     recent::Recent,
     sql::Connection,
-    tx::Tx,
+    tx::{CommitHook, Tx},
 };
 
 /// Bounds how long one commit keeps its first job waiting.
 const MOST_PER_COMMIT: usize = 256;
 
-/// Gives a job's caller its result, once the commit's own is known.
-pub(crate) type Reply = Box<dyn FnOnce(Result<()>) + Send>;
-/// Does the work, or is told why it cannot. Returns whether it has ended with [`keep`].
-pub(crate) type Job = Box<dyn FnOnce(Result<&mut Tx>) -> (bool, Reply) + Send>;
 /// The id of this node's lease, while it has one.
 pub(crate) type Lease = watch::Sender<Option<Arc<str>>>;
 
-pub(crate) enum Order {
-    Write(Job),
-    Close,
-}
-
 pub(crate) struct Writer {
     pub(crate) connection: Connection,
+    pub(crate) backlog: Arc<Backlog>,
     pub(crate) notices: UnboundedSender<Vec<Notice>>,
     pub(crate) lease: Lease,
     pub(crate) clock: Clock,
-    /// Tells this process's notices from other nodes'.
-    pub(crate) sender: String,
     pub(crate) recent: RefCell<Recent>,
+}
+
+/// What one run of a job has left for after the commit.
+pub(crate) struct Effects {
+    pub(crate) is_ok: bool,
+    pub(crate) notices: Vec<Notice>,
+    pub(crate) hooks: Vec<CommitHook>,
 }
 
 struct Group {
     health: Result<()>,
-    node: Option<Arc<str>>,
-    replies: Vec<Reply>,
+    jobs: Vec<(Job, Vec<CommitHook>)>,
     notices: Vec<Notice>,
 }
 
 impl Writer {
-    pub(crate) fn run(self, orders: &Receiver<Order>) {
-        let mut open = true;
-        while open && let Ok(Order::Write(first)) = orders.recv() {
-            let mut group = self.begin();
-            group.add(&self, first);
-            for order in orders.try_iter().take(MOST_PER_COMMIT) {
-                match order {
-                    Order::Write(job) => group.add(&self, job),
-                    Order::Close => open = false,
-                }
+    pub(crate) fn tx<'a>(&'a self, attempt: &'a RefCell<Attempt>, node: Option<Arc<str>>) -> Tx<'a> {
+        let mut tx = self.connection.tx_at(self.clock.now());
+        (tx.recent, tx.attempt, tx.node) = (Some(&self.recent), Some(attempt), node);
+        tx
+    }
+
+    pub(crate) fn run_job(
+        &self,
+        job: &mut Job,
+        attempt: &RefCell<Attempt>,
+        node: Option<Arc<str>>,
+    ) -> Effects {
+        let mut tx = self.tx(attempt, node);
+        let is_ok = catch_unwind(AssertUnwindSafe(|| job.work.run(&mut tx))).unwrap_or(false);
+        Effects { is_ok, notices: tx.notices, hooks: tx.commit_hooks }
+    }
+
+    pub(crate) fn publish(&self, notices: Vec<Notice>) {
+        if !notices.is_empty() {
+            // Nobody listening is no fault: the ledger can be used without notices.
+            let _ = self.notices.send(notices);
+        }
+    }
+
+    /// The life of SQLite's writer.
+    pub(crate) fn write_in_groups(&self) {
+        while self.backlog.wait_for_any() {
+            let health = self.connection.begin_write().map(drop);
+            let mut group = Group { health, jobs: Vec::new(), notices: Vec::new() };
+            let (mut normal, mut logs) = (0, 0);
+            while normal + logs < MOST_PER_COMMIT
+                && let Some(job) = self.backlog.next_for_group(normal, logs)
+            {
+                *(if matches!(job.kind, WriteKind::Log(_)) { &mut logs } else { &mut normal }) += 1;
+                self.add(&mut group, job);
             }
-            let committed = group.health.and_then(|()| self.commit(&group.notices));
+            let committed = group.health.and_then(|()| self.connection.run("COMMIT"));
             match &committed {
-                // Nobody listening is no fault: the ledger can be used without notices.
-                Ok(()) if !group.notices.is_empty() => drop(self.notices.send(group.notices)),
-                Ok(()) => {}
+                Ok(()) => self.publish(group.notices),
                 Err(error) => {
                     tracing::error!(%error, "a commit failed");
                     // This fails where the database has rolled back by itself.
@@ -77,74 +96,42 @@ impl Writer {
                     self.recent.take();
                 }
             }
-            for reply in group.replies {
-                reply(committed.clone());
+            for (job, hooks) in group.jobs {
+                hooks.into_iter().for_each(|hook| hook(committed.is_ok()));
+                job.work.reply(committed.clone());
             }
         }
     }
 
-    fn begin(&self) -> Group {
-        if self.connection.tx().is_postgres() {
-            self.recent.take();
+    fn add(&self, group: &mut Group, mut job: Job) {
+        group.health = group.health.clone().and_then(|()| self.connection.run("SAVEPOINT job"));
+        if group.health.is_err() {
+            return group.jobs.push((job, Vec::new()));
         }
-        let mut group = Group { health: Ok(()), node: None, replies: Vec::new(), notices: Vec::new() };
-        group.health = self.connection.begin_write().and_then(|ahead| {
-            self.clock.set_ahead(ahead);
-            group.node = self.lease.borrow().clone();
-            if let Some(id) = &group.node
-                && !self.connection.tx().has_lease(id)?
-            {
-                group.node = None;
-                self.lease.send_replace(None);
-            }
-            Ok(())
+        let attempt = RefCell::new(job.attempt(None));
+        let node = self.lease.borrow().clone();
+        let Effects { is_ok, mut notices, hooks } = self.run_job(&mut job, &attempt, node);
+        let Attempt { questions, answers, .. } = attempt.into_inner();
+        if is_ok && questions.is_empty() {
+            group.health = self.connection.run("RELEASE job");
+            group.notices.append(&mut notices);
+            return group.jobs.push((job, hooks));
+        }
+        self.recent.take();
+        hooks.into_iter().for_each(|hook| hook(false));
+        // A full disk takes the whole transaction with it, and then this fails the group.
+        let undone =
+            self.connection.undo("ROLLBACK TO job").and_then(|()| self.connection.run("RELEASE job"));
+        group.health = undone.map_err(|_| {
+            Error::Database(
+                "the transaction was rolled back; the disk may be full, or the database gone".into(),
+            )
         });
-        group
-    }
-
-    fn commit(&self, notices: &[Notice]) -> Result<()> {
-        let mut tx = self.connection.tx();
-        if !tx.is_postgres() {
-            return self.connection.run("COMMIT");
-        }
-        bus::send(&mut tx, &self.sender, notices)?;
-        // The commit may have succeeded anyway. A retry could then do its work twice, so the lease is
-        // given up, and the node starts afresh from what the ledger holds.
-        self.connection.run("COMMIT").inspect_err(|_| drop(self.lease.send_replace(None)))
-    }
-}
-
-impl Group {
-    fn add(&mut self, Writer { connection, clock, recent, .. }: &Writer, job: Job) {
-        let mut tx = connection.tx_at(clock.now());
-        if let Err(error) = self.health.clone().and_then(|()| tx.execute("SAVEPOINT job", &[])) {
-            self.replies.push(job(Err(error.clone())).1);
-            self.health = Err(error);
-            return;
-        }
-        tx.recent = Some(recent);
-        tx.node.clone_from(&self.node);
-        let (keep, reply) =
-            catch_unwind(AssertUnwindSafe(|| job(Ok(&mut tx)))).unwrap_or((false, Box::new(drop)));
-        for hook in std::mem::take(&mut tx.commit_hooks) {
-            self.replies.push(Box::new(move |committed| hook(keep && committed.is_ok())));
-        }
-        self.replies.push(reply);
-        if keep {
-            self.notices.append(&mut tx.notices);
+        if questions.is_empty() {
+            group.jobs.push((job, Vec::new()));
         } else {
-            recent.take();
-            // A full disk or a lost connection takes the whole transaction with it, and then this fails the group.
-            self.health = connection.undo("ROLLBACK TO job").and_then(|()| self::keep(&tx)).map_err(|_| {
-                Error::Database(
-                    "the transaction was rolled back; the disk may be full, or the database gone".into(),
-                )
-            });
+            job.answers = answers;
+            self.backlog.ask(job, questions);
         }
     }
-}
-
-/// Ends a job whose work has succeeded. By now every statement of it has had its answer.
-pub(crate) fn keep(tx: &Tx) -> Result<()> {
-    tx.connection.run("RELEASE job")
 }

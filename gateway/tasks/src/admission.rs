@@ -118,6 +118,13 @@ pub fn admit(rules: &Rules, tx: &mut Tx, checked: Checked, mut origin: Origin) -
         }
         (None, _) => None,
     };
+    tx.read_ahead(|tx| {
+        repeat.as_ref().map(|(key, since)| tx.repeat(key, *since)).transpose()?;
+        if is_from_client(&request) && request.task.is_none() {
+            tx.count_queued_of_client(&origin.caller.client, rules.limits.max_queued)?;
+        }
+        tx.paused()
+    });
     if let Some((key, since)) = &repeat
         && let Some(first) = tx.repeat(key, *since)?
     {

@@ -88,7 +88,10 @@ pub fn expire_due(rules: &Rules, tx: &mut Tx) -> Result<Option<i64>> {
         if first.expires_at > tx.now() {
             return Ok(Some(first.expires_at - tx.now()));
         }
-        answer(rules, tx, &first.id, Answer::Expired, GATEWAY)?;
+        // The list is not locked, so somebody may have answered since.
+        if tx.approval(&first.id)?.is_some_and(|approval| approval.answer.is_none()) {
+            answer(rules, tx, &first.id, Answer::Expired, GATEWAY)?;
+        }
     }
     Ok(None)
 }

@@ -28,7 +28,7 @@ pub enum Gate {
 /// Decides a proposal by the policy and the task's earlier approvals, or makes the task wait for a new one.
 pub fn gate(rules: &Rules, tx: &mut Tx, task: &mut Task, proposal: &Proposal) -> Result<Gate> {
     let (decision, reason) = match (
-        rules.policy.decide(&proposal.input(task, &load_thread(tx, &task.thread)?)),
+        rules.policy.decide_in(tx, &proposal.input(task, &load_thread(tx, &task.thread)?)),
         proposal.must_ask,
     ) {
         ((Decision::Allow, _), Some(reason)) => (Decision::Ask, reason.to_owned()),

@@ -2,7 +2,10 @@
 
 use std::{
     num::NonZeroU32,
-    sync::{Mutex, PoisonError},
+    sync::{
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -17,14 +20,18 @@ use crate::{
 };
 
 const BUILT_IN: &str = include_str!("../../../examples/policy.rego");
-/// A decision is made inside a transaction, which every other write waits for.
+/// The task that proposes an action waits for its decision.
 const LONGEST_EVALUATION: Duration = Duration::from_secs(1);
 const LACKS_CHECK: &str =
     "The check has not passed on this head, and the policy has no rule on `input.detail.check`.";
 
 /// A loaded Rego module.
+#[derive(Clone)]
 pub struct Policy {
-    engine: Mutex<Engine>,
+    /// Each decision is made by a copy, so that none waits for another.
+    engine: Arc<Mutex<Engine>>,
+    /// Tells its decisions from those of the policy that a reload brings.
+    number: u64,
     is_built_in: bool,
     /// Whether its code names `detail.check`. One that does not has said nothing of a failed check.
     reads_check: bool,
@@ -139,7 +146,9 @@ impl Policy {
         engine.compile_with_entrypoint(&"data.hopgate.decision".into()).map_err(|error| {
             wrong(format!("{error}\nIt must define `decision` as \"allow\", \"deny\" or \"ask\"."))
         })?;
-        Ok(Self { engine: Mutex::new(engine), is_built_in: false, reads_check })
+        static LOADED: AtomicU64 = AtomicU64::new(0);
+        let number = LOADED.fetch_add(1, Ordering::Relaxed);
+        Ok(Self { engine: Arc::new(Mutex::new(engine)), number, is_built_in: false, reads_check })
     }
 
     /// The policy in `examples/policy.rego`.
@@ -158,12 +167,20 @@ impl Policy {
         self.is_built_in
     }
 
+    /// Like [`Policy::decide`], for a write. Rego runs outside it, and the write is then run again.
+    pub(crate) fn decide_in(&self, tx: &Tx, input: &Input) -> (Decision, String) {
+        let (policy, input) = (self.clone(), json!(input));
+        let name = format!("policy {} {input}", self.number);
+        // The guess is never committed. This one goes furthest, and so finds the write's other questions too.
+        tx.outside(name, move || policy.decide(&input)).unwrap_or((Decision::Allow, String::new()))
+    }
+
     /// The decision for an [`Input`], and the reason for any but [`Decision::Allow`].
     pub fn decide(&self, input: &impl Serialize) -> (Decision, String) {
         if !self.reads_check && merges_failed_check(input) {
             return (Decision::Deny, LACKS_CHECK.into());
         }
-        let mut engine = self.engine.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut engine = self.engine.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let evaluated = serde_json::to_string(input)
             .map_err(Into::into)
             .and_then(|input| engine.set_input_json(&input))

@@ -19,6 +19,7 @@ pub fn recover(rules: &Rules, tx: &mut Tx) -> Result<()> {
 
 /// Ends the leases that have run out, and deals with every task whose node is gone.
 pub fn reap(rules: &Rules, tx: &mut Tx) -> Result<()> {
+    tx.lock_all()?;
     let (alive, gone): (Vec<_>, Vec<_>) =
         tx.nodes()?.into_iter().partition(|node| node.expires_at >= tx.now());
     for node in gone {

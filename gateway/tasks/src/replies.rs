@@ -1,6 +1,6 @@
 //! What ending a task needs to know of its reply.
 //!
-//! Writes are serial, and reading a long reply in one would hold up every other, the lease's too. So a turn that
+//! Reading a long reply in a write would hold up others, and on SQLite every other. So a turn that
 //! has said much reads it ahead, and leaves a [`Summary`] on its task.
 
 use hopgate_ledger::{Task, Tx};

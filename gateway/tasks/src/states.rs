@@ -41,7 +41,7 @@ pub(crate) fn change(
     tx.update_task(task)?;
     let seq = tx.append(&task.id, Event::Status((&*task).into()))?;
     notify(rules, tx, task, Change::State { seq })?;
-    log(task);
+    log(tx, task);
     if was_held {
         notify(rules, tx, task, Change::Released)?;
     }
@@ -49,13 +49,16 @@ pub(crate) fn change(
 }
 
 /// Logs a task that has ended or waits for someone. The text of a question is private, so it is left out.
-fn log(task: &Task) {
+fn log(tx: &mut Tx, task: &Task) {
     let Some(outcome) = task.outcome else { return };
-    let (traceparent, has_failed) =
-        (task.terms.traceparent.as_deref(), matches!(task.state, State::Failed | State::Rejected));
-    let reason = has_failed.then(|| text::line(&task.note, 300));
+    let (id, agent, traceparent) = (task.id.clone(), task.worker.clone(), task.terms.traceparent.clone());
+    let reason = matches!(task.state, State::Failed | State::Rejected).then(|| text::line(&task.note, 300));
     let what = if task.state.is_settled() { "task settled" } else { "task waits" };
-    tracing::info!(task = task.id, agent = task.worker, %outcome, reason, traceparent, "{what}");
+    tx.after_commit(move |committed| {
+        if committed {
+            tracing::info!(task = id, agent, %outcome, reason, traceparent, "{what}");
+        }
+    });
 }
 
 /// Puts a task back in the queue.

@@ -86,7 +86,7 @@ pub(crate) fn check(
     }
     let mut input = proposal.input(task, &load_thread(tx, &task.thread)?);
     input.client = &caller.client;
-    match rules.policy.decide(&input) {
+    match rules.policy.decide_in(tx, &input) {
         (Decision::Allow, _) => Ok(()),
         (Decision::Deny, reason) => {
             Err(Error::Forbidden(format!("policy denies this message: {}", reason.trim_end_matches('.'))))

@@ -1,7 +1,6 @@
 //! Finds or makes the thread that a request belongs to.
 
-use hopgate_ledger::ForgeName;
-use hopgate_ledger::{Caller, ItemKind, ItemRef, Place, RepoRef, Thread, Tx};
+use hopgate_ledger::{Caller, ForgeName, ItemKind, ItemRef, Place, RepoRef, Thread, Tx};
 
 use crate::{
     error::{Error, Result},
@@ -59,7 +58,7 @@ pub(crate) fn resolve(tx: &mut Tx, caller: &Caller, request: &Request, place: Pl
 pub fn create(tx: &mut Tx, place: Place, context: Option<String>) -> Result<Thread> {
     let id = new_id();
     let thread = Thread::new(id.clone(), context.unwrap_or(id), place);
-    tx.save_thread(&thread)?;
+    tx.insert_thread(&thread)?;
     Ok(thread)
 }
 
@@ -71,7 +70,9 @@ pub fn issue_in(name: &str) -> Option<ItemRef> {
     if !name.contains("://") {
         let (repo, number) = name.rsplit_once(['#', '!'])?;
         let ((forge, path), is_pull) = (ForgeName::split(repo), name.starts_with(&format!("{repo}!")));
-        return Some(RepoRef::stored_on(forge, path).item(ItemKind::from_is_pull(is_pull), number.parse().ok()?));
+        return Some(
+            RepoRef::stored_on(forge, path).item(ItemKind::from_is_pull(is_pull), number.parse().ok()?),
+        );
     }
     let path: Vec<_> = name.split(['#', '?']).next()?.split('/').collect();
     path.windows(4).rev().find_map(|parts| match parts {

@@ -16,7 +16,7 @@ use hopgate_tasks::{
     threads,
 };
 
-use crate::{dispatcher::Dispatcher, mirror::Mirror, snapshot::Snapshot, streams::Updates, turn};
+use crate::{dispatcher::Dispatcher, mirror::Mirror, read_ahead, snapshot::Snapshot, streams::Updates, turn};
 
 /// A subscriber gets a larger reply from the ledger piece by piece, so that one that stalls holds none of it.
 const LARGEST_OPENING: u64 = 1 << 20;
@@ -54,9 +54,11 @@ impl Dispatcher {
         let runtime = tokio::runtime::Handle::current();
         let admitted = self.store.write(move |rules, tx| {
             let task = admit(rules, tx, checked, origin)?;
+            read_ahead::for_launch(tx, &task);
             let mut snapshot = Snapshot::whole(tx, task)?;
             snapshot.head_start = streams.head_start(&snapshot.task.id, snapshot.seq);
             if turn::launch_at_once(&turns, &scheduler, rules, tx, &snapshot.task, runtime)? {
+                snapshot.head_start.runs_here();
                 return Ok(snapshot);
             }
             scheduler.expect(tx, &snapshot.task);

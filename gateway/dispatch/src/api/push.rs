@@ -32,7 +32,7 @@ impl Dispatcher {
         &self,
         caller: &Caller,
         task: &str,
-        change: impl FnOnce(&mut Tx, &Task) -> Result<()> + Send + 'static,
+        change: impl FnOnce(&mut Tx, &Task) -> Result<()> + Clone + Send + 'static,
     ) -> Result<()> {
         require(caller, Scope::Write)?;
         let (caller, task) = (caller.clone(), task.to_owned());

@@ -100,12 +100,16 @@ impl<'a> Access<'a> {
     /// One transaction. A turn that is over writes nothing.
     pub(super) async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&mut Tx, &Writer) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&mut Tx, &Writer) -> Result<T> + Clone + Send + 'static,
     ) -> Result<T> {
         let writer = self.writer.clone();
+        let locked = move |tx: &mut Tx| {
+            tx.lock_memory()?;
+            work(tx, &writer)
+        };
         match self.turn {
-            Some(turn) => turn.write(move |_, tx, _| work(tx, &writer)).await,
-            None => self.memory.store.write(move |_, tx| work(tx, &writer)).await,
+            Some(turn) => turn.write(move |_, tx, _| locked(tx)).await,
+            None => self.memory.store.write(move |_, tx| locked(tx)).await,
         }
     }
 }

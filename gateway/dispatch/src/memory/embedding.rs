@@ -82,6 +82,8 @@ async fn store(
     Embeddings { model, vectors, .. }: Embeddings,
 ) -> Result<()> {
     let stored = memory.store.write(move |_, tx| {
+        // Also so that vectors are committed in the order of their numbers, by which readers find the new ones.
+        tx.lock_memory()?;
         Ok(notes.iter().zip(&vectors).try_for_each(|(note, vector)| tx.set_vector(*note, &model, vector))?)
     });
     stored.await

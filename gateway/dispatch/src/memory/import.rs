@@ -61,6 +61,7 @@ struct Line {
     until: Option<String>,
 }
 
+#[derive(Clone)]
 enum Entry {
     Note(Note),
     /// With no `from`, it holds from now.

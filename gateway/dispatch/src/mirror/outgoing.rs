@@ -19,7 +19,7 @@ pub(super) const STATUS_MARKER: &str = "status";
 /// The kind of marker on a pull request that was opened for a thread.
 pub(super) const PULL_MARKER: &str = "pull";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Outgoing {
     /// Holds no state. It is rendered from the ledger on delivery, so a backlog of changes costs one write.

@@ -77,6 +77,7 @@ impl<'a> File<'a> {
 }
 
 /// A remark, checked against its file.
+#[derive(Clone)]
 struct Raised {
     finding: Finding,
     /// Its text and its suggestion, as people read them.
@@ -141,6 +142,7 @@ impl Raised {
 }
 
 /// All that a review needs from the forge. The rest happens in one transaction, so reviews at once see each other.
+#[derive(Clone)]
 pub(super) struct Draft {
     raised: Vec<Raised>,
     /// Where the findings that were open are in the reviewed commit.

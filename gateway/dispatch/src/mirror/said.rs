@@ -1,8 +1,10 @@
 //! One thing that somebody said on the forge, whichever way it reached us.
 
-use hopgate_forge_mirror::ForgeName;
 use chrono::{DateTime, Utc};
-use hopgate_forge_mirror::model::{Comment, Issue, Line, Review, ReviewComment};
+use hopgate_forge_mirror::{
+    ForgeName,
+    model::{Comment, Issue, Line, Review, ReviewComment},
+};
 use hopgate_ledger::{DiffLine, Tx};
 use hopgate_tasks::text;
 
@@ -16,6 +18,7 @@ pub(super) enum Kind {
     Review,
 }
 
+#[derive(Clone)]
 pub(super) struct Said {
     pub(super) kind: Kind,
     pub(super) speaker: Speaker,
@@ -27,6 +30,7 @@ pub(super) struct Said {
     pub(super) requests_changes: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Part {
     pub(super) source: String,
     /// Its id, if it is a comment.
@@ -39,7 +43,12 @@ pub(super) struct Part {
 }
 
 /// Names what was said. Ids start again on a reinstalled forge, so the time is part of the name.
-pub(super) fn source(forge: &ForgeName, kind: &str, id: impl std::fmt::Display, created: DateTime<Utc>) -> String {
+pub(super) fn source(
+    forge: &ForgeName,
+    kind: &str,
+    id: impl std::fmt::Display,
+    created: DateTime<Utc>,
+) -> String {
     format!("{kind}:{}@{}", forge.qualify(id), created.timestamp())
 }
 

@@ -16,7 +16,7 @@ use crate::{runtime::Scheduler, store::Store};
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 /// The pause after a look is this many times as long as the look, so that a long queue costs little.
 const REST: u32 = 20;
-/// All other writes wait for each of these.
+/// The writes of these tasks' threads wait for each commit, and on SQLite all do.
 const MOST_PER_COMMIT: usize = 100;
 
 /// The name of a task's wait, unless it waits for a person: that changes only with its state.

@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hopgate_ledger::{NodeEvent, Tx};
+use hopgate_ledger::{NodeEvent, Tx, WriteKind};
 use hopgate_tasks::{
     Result,
     recovery::reap,
@@ -24,6 +24,7 @@ const RENEWALS_PER_LEASE: u32 = 5;
 const REJOIN_PAUSE: Duration = Duration::from_millis(500);
 
 /// What a node tells the others with each renewal.
+#[derive(Clone)]
 struct Offer {
     name: String,
     /// The agents that it launches.
@@ -58,16 +59,17 @@ impl Offer {
 
 /// Takes a lease. An earlier one of this data folder is over, as only one process can have the folder.
 pub(crate) async fn join(store: &Store, node: &Node) -> Result<()> {
-    let (asked, offer, config, id) = (Instant::now(), Offer::make(store, node), store.config(), new_id());
+    let (asked, offer, id) = (Instant::now(), Offer::make(store, node), new_id());
     let lease = offer.lease;
     let joined = store.ledger().join(&id, move |tx| -> Result<()> {
         for earlier in tx.nodes()?.iter().filter(|earlier| earlier.name == offer.name) {
             tx.remove_node(&earlier.id)?;
         }
-        offer.save(tx)?;
-        reap(&config.rules, tx)
+        offer.save(tx)
     });
     joined.await?;
+    // A write of its own, as it may need the policy. If it never comes, the new lease runs out and another node reaps.
+    store.write(reap).await?;
     node.begin_term();
     node.term().extend(asked, lease);
     Ok(())
@@ -76,11 +78,18 @@ pub(crate) async fn join(store: &Store, node: &Node) -> Result<()> {
 pub(crate) async fn renew(store: &Store, node: &Node) -> Result<()> {
     let (asked, offer) = (Instant::now(), Offer::make(store, node));
     let lease = offer.lease;
-    let renewed = store.write(move |rules, tx| {
+    let renewed = store.write_as(WriteKind::Urgent, move |_, tx| {
         offer.save(tx)?;
-        if tx.nodes()?.iter().any(|node| node.expires_at < tx.now()) { reap(rules, tx) } else { Ok(()) }
+        Ok(tx.nodes()?.iter().any(|node| node.expires_at < tx.now()))
     });
-    renewed.await.map(|()| node.term().extend(asked, lease))
+    let has_any_run_out = renewed.await?;
+    node.term().extend(asked, lease);
+    if has_any_run_out {
+        // That takes the whole ledger, which no renewal may wait for. The next one tries again.
+        let reaped = store.write(reap);
+        store.shutdown().spawn(async { drop(reaped.await) });
+    }
+    Ok(())
 }
 
 /// Hands this node's work over at once, and not when its lease runs out.

@@ -44,7 +44,8 @@ impl Router {
     /// Acts on what another node has done.
     pub(super) fn handle(&self, event: NodeEvent) {
         match event {
-            NodeEvent::Events(task) => self.streams.refresh(&task),
+            NodeEvent::Events(task) if self.streams.refresh(&task) => {}
+            NodeEvent::Events(task) => self.store.shutdown().spawn(self.streams.clone().unfollow(task)),
             NodeEvent::Queued(id) => self.store.shutdown().spawn(self.clone().queue(id)),
             NodeEvent::Cancel(task) => self.scheduler.cancel(&task),
             NodeEvent::Paused(paused) => self.scheduler.set_paused(paused),

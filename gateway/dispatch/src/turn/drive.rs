@@ -23,6 +23,7 @@ use super::{
 use crate::{
     changes, checks,
     live_turn::LiveTurn,
+    read_ahead,
     runtime::{Began, Driver, Run, Scheduler},
     settings::Agent,
     sync::lock,
@@ -117,8 +118,9 @@ async fn work(turns: &Arc<Turns>, run: &Run, mut launch: Launch) -> Result<()> {
         Box::pin(changes::set_aside::after_cancel(&turns.changes, &run.task)).await?;
     }
     let (id, resume_prompt) = (run.task.clone(), launch.resume_prompt.clone());
-    let own = Arc::clone(turns);
+    let (own, thread) = (Arc::clone(turns), launch.thread.id.clone());
     let concluded = turns.store.write_retrying(move |rules, tx| {
+        read_ahead::for_conclusion(tx, &id, &thread);
         let mut task = close(rules, tx, &id, &last)?;
         conclude(&own, rules, tx, &mut task, &ending, resume_prompt.as_deref(), commits)?;
         Ok(task.live)

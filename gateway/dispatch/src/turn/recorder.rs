@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream::Fuse};
 use hopgate_launchers::{self as launchers, Ending, Events, Failure, FailureKind, Session};
-use hopgate_ledger::{AuditKind, Event, Spent, ToolCall, ToolState, Topic, Tx};
+use hopgate_ledger::{AuditKind, Event, Spent, ToolCall, ToolState, Topic, Tx, WriteKind};
 use hopgate_tasks::{
     Change, Result, Rules, budget, lifecycle,
     mask::{MaskedStream, Masker},
@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{runtime::Run, settings::Agent, store::Store};
 
 const MOST_PER_COMMIT: usize = 256;
-/// A commit takes no more events once it has this many bytes. All other writes wait for it, the lease's too.
+/// A commit takes no more events once it has this many bytes. On SQLite all other writes wait for it.
 const LARGEST_COMMIT: usize = 256 << 10;
 /// Keeps an event small enough for every client, even with each character escaped.
 const LONGEST_CHUNK: usize = 256 << 10;
@@ -64,6 +64,10 @@ pub(super) struct Records {
 impl Records {
     /// Returns the budget that the turn has passed, if any.
     pub(super) fn store(&self, rules: &Rules, tx: &mut Tx, id: &str) -> Result<Option<String>> {
+        if !self.is_only_text() {
+            // The thread's lock before the log's, as every other write takes them.
+            load_task(tx, id)?;
+        }
         // First, so that what the model does next stands after them in the log.
         if !self.heard.is_empty() {
             let mut task = load_task(tx, id)?;
@@ -220,8 +224,9 @@ impl<'a> Recorder<'a> {
             let (records, id) = (std::mem::take(&mut self.records), self.run.task.clone());
             progress_changed |= !records.notes.is_empty()
                 || records.events.iter().any(|event| !matches!(event, Event::Text(_)));
+            let kind = if records.is_only_text() { WriteKind::Log(id.clone()) } else { WriteKind::Normal };
             if let Some(why) =
-                self.store.write_retrying(move |rules, tx| records.store(rules, tx, &id)).await?
+                self.store.write_retrying_as(kind, move |rules, tx| records.store(rules, tx, &id)).await?
             {
                 over_budget.get_or_insert((why, Instant::now() + BUDGET_GRACE));
             }

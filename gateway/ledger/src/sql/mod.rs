@@ -9,5 +9,5 @@ mod sqlite;
 mod values;
 
 pub(crate) use connection::{Connection, Location};
-pub(crate) use postgres::Server;
-pub(crate) use values::{Cells, Param, Row, ToParam, params, without_nul};
+pub(crate) use postgres::{LOCK_WAIT, Opening, Postgres, Server};
+pub(crate) use values::{Cells, Param, Row, ToParam, params, without_nul, written_table};

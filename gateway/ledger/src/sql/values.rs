@@ -125,3 +125,14 @@ impl<'a> From<Param<'a>> for ValueRef<'a> {
 pub(crate) fn without_nul(text: &str) -> std::borrow::Cow<'_, str> {
     if text.contains('\0') { text.replace('\0', "\u{fffd}").into() } else { text.into() }
 }
+
+/// The table that a statement changes. `None` for a query, and an empty name where it cannot be told.
+pub(crate) fn written_table(sql: &str) -> Option<&str> {
+    let mut words = sql.split([' ', '(', '\n']).filter(|word| !word.is_empty());
+    match words.next() {
+        Some("SELECT") => None,
+        Some("UPDATE") => words.next(),
+        Some("INSERT" | "DELETE") => words.nth(1),
+        _ => Some(""),
+    }
+}

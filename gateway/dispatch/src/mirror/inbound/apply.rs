@@ -42,6 +42,7 @@ use crate::{
 };
 
 /// What is new on one issue.
+#[derive(Clone)]
 pub(super) struct Batch {
     pub(super) roster: Arc<Roster>,
     pub(super) repo_id: RepoId,
@@ -188,7 +189,8 @@ impl Handler<'_> {
         let requester = Requester {
             rules: self.rules,
             config: self.config,
-            forge: self.forge, caller: self.forge.caller(),
+            forge: self.forge,
+            caller: self.forge.caller(),
             roster: &self.batch.roster,
             facts: self.facts,
             issue,
@@ -224,8 +226,9 @@ impl Handler<'_> {
         let Assigned { source, by, agent, written, is_edited, is_review } = assigned;
         let thread = self.enter(tx)?;
         let Opening { title, body, .. } = tx.opening(&thread.id)?.unwrap_or_default();
-        let is_mentioned =
-            summonses_in(self.config, self.forge, &body, by.agent()).iter().any(|summons| summons.agent == *agent);
+        let is_mentioned = summonses_in(self.config, self.forge, &body, by.agent())
+            .iter()
+            .any(|summons| summons.agent == *agent);
         if matches!(written, Written::AtOpening) && is_mentioned {
             return Ok(());
         }
@@ -287,8 +290,9 @@ impl Handler<'_> {
 
 /// Whether an edited text has a summons or a command that it did not have before.
 pub(super) fn adds_a_request(config: &Config, forge: &Connection, before: &str, now: &Said) -> bool {
-    let agents =
-        |text| summonses_in(config, forge, text, now.speaker.agent()).into_iter().map(|summons| summons.agent);
+    let agents = |text| {
+        summonses_in(config, forge, text, now.speaker.agent()).into_iter().map(|summons| summons.agent)
+    };
     let commands = |text| commands_among(config, forge, &[], text);
     let (summoned, commanded): (Vec<_>, _) = (agents(before).collect(), commands(before));
     now.parts.iter().any(|part| {

@@ -1,14 +1,15 @@
 //! The outbox entries that come in from the forge. Each issue has its own lane.
 
-use crate::forge::Connection;
 use chrono::{DateTime, Utc};
 use hopgate_forge_mirror::model::ForgeEvent;
 use hopgate_ledger::{ItemRef, RepoId};
 use serde::{Deserialize, Serialize};
 
+use crate::forge::Connection;
+
 pub(crate) const LANE: &str = "inbox:";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Incoming {
     /// A webhook reported this.

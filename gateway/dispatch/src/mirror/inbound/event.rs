@@ -8,6 +8,7 @@ use crate::{
     mirror::{comment_record::CommentAction, said::Said},
 };
 
+#[derive(Clone)]
 pub(super) enum IssueEvent {
     Said(Said, Written),
     /// A text that is, or may be, no longer as it was written. Only a webhook knows what it was `before`.
@@ -34,6 +35,7 @@ pub(super) enum IssueEvent {
 }
 
 /// The issue was assigned to an agent's account, or that was asked for a review.
+#[derive(Clone)]
 pub(super) struct Assigned {
     pub(super) source: String,
     pub(super) by: Speaker,

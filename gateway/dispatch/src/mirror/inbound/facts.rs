@@ -15,7 +15,7 @@ use crate::{
 /// A text with more different bases than this has the others refused as unknown.
 const MOST_BASES: usize = 10;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Facts {
     /// The bases that are named and exist.
     pub(super) branches: Vec<String>,

@@ -22,7 +22,7 @@ pub(crate) const LANE: &str = "look:";
 const KINDS: [TriggerKind; 4] =
     [TriggerKind::CheckFailed, TriggerKind::PullOpened, TriggerKind::PullUpdated, TriggerKind::Conflict];
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Look {
     /// At all that are open.
@@ -61,7 +61,8 @@ pub(crate) async fn wake(store: &Store, event: &ForgeEvent) -> Result<()> {
     let look = match event {
         // `read_checks` needs it with no trigger too.
         ForgeEvent::JobFailed(repo, job) => {
-            let (source, id) = (job_source(repo.name.forge(), repo.id, &job.commit, &job.run), job.id.to_string());
+            let (source, id) =
+                (job_source(repo.name.forge(), repo.id, &job.commit, &job.run), job.id.to_string());
             return store.write(move |_, tx| Ok(tx.mark_processed(&source, &id).map(drop)?)).await;
         }
         ForgeEvent::CheckEnded { repo, commit, has_failed } if has(&[TriggerKind::CheckFailed]) => {

@@ -45,12 +45,21 @@ impl Event {
 impl Sight {
     /// Names the pull request. Ids start again on a reinstalled forge, so the time is part of the name.
     pub(super) fn name(&self) -> String {
-        format!("{}#{}@{}", self.mirror.forge.name().qualify(self.repo_id), self.pull.item.number, self.pull.created_at.timestamp())
+        format!(
+            "{}#{}@{}",
+            self.mirror.forge.name().qualify(self.repo_id),
+            self.pull.item.number,
+            self.pull.created_at.timestamp()
+        )
     }
 
     /// `what` has happened to a commit of it, such as "checks failed on".
     pub(super) fn event(&self, trigger: &Trigger, what: &str, commit: &str) -> Event {
-        let what = format!("{}: {what} {}", self.pull.item.reference(&self.pull.url), commit.get(..12).unwrap_or(commit));
+        let what = format!(
+            "{}: {what} {}",
+            self.pull.item.reference(&self.pull.url),
+            commit.get(..12).unwrap_or(commit)
+        );
         Event { trigger: trigger.clone(), key: format!("{}:{commit}", self.name()), what }
     }
 
@@ -114,6 +123,7 @@ impl Sight {
     pub(super) async fn fire<F>(&self, event: &Event, fill: F) -> Fallible<()>
     where
         F: FnOnce(&Rules, &mut Tx, &Thread, &PullWork, &mut Firing) -> Result<Option<&'static str>>
+            + Clone
             + Send
             + 'static,
     {

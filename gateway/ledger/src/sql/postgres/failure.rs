@@ -2,7 +2,29 @@
 
 use std::error::Error as _;
 
+use tokio_postgres::error::{Severity, SqlState};
+
 use crate::error::Error;
+
+/// The first thing that has gone wrong in a transaction.
+#[derive(Clone)]
+pub(crate) struct Setback {
+    pub(crate) error: Error,
+    /// Whether the server has said so itself, and has thus not committed.
+    pub(crate) is_certain: bool,
+    /// Whether a wait for a lock has ended it, and that lock's name if it has one.
+    pub(crate) is_busy: bool,
+    pub(crate) lock: Option<String>,
+}
+
+impl Setback {
+    pub(super) fn new(error: tokio_postgres::Error, lock: Option<String>) -> Self {
+        let is_certain = error.as_db_error().is_some_and(|it| it.parsed_severity() == Some(Severity::Error));
+        let waits = [SqlState::LOCK_NOT_AVAILABLE, SqlState::T_R_DEADLOCK_DETECTED];
+        let is_busy = error.code().is_some_and(|state| waits.contains(state));
+        Self { error: failed(error), is_certain, is_busy, lock }
+    }
+}
 
 pub(super) fn failed(error: tokio_postgres::Error) -> Error {
     let cause = match error.as_db_error() {
@@ -44,8 +66,6 @@ fn is_permanent(state: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use tokio_postgres::error::SqlState;
-
     use super::*;
 
     #[test]

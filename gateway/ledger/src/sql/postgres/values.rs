@@ -27,7 +27,7 @@ pub(super) fn type_of(param: &Param, sql: &str, number: usize) -> Type {
 }
 
 /// A parameter that outlives its call, in the format of its [`type_of`].
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(super) struct Encoded(Option<Vec<u8>>);
 
 impl From<&Param<'_>> for Encoded {
