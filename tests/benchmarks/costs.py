@@ -100,8 +100,11 @@ async def chunks(bench: Bench, results: Results) -> None:
     results.others.append(carried)
 
 
-async def rss_with_streams(bench: Bench, name: str, count: int) -> float:
-    """Holds `count` tasks, each with a stream. Afterwards every stream must bring its own answer."""
+async def rss_with_streams(bench: Bench, name: str, count: int) -> tuple[float, float]:
+    """Holds `count` tasks, each with a stream, and gives the RSS and its anonymous part.
+
+    Afterwards every stream must bring its own answer.
+    """
     held: list[tuple[Connection, AsyncIterator[Json], str]] = []
     numbers = iter(range(count))
 
@@ -118,7 +121,7 @@ async def rss_with_streams(bench: Bench, name: str, count: int) -> float:
         await asyncio.gather(*(open_streams() for _ in range(16)))
         # Long enough for a keep-alive on every stream.
         await asyncio.sleep(3)
-        rss = server.rss()
+        rss = server.rss(), server.rss("RssAnon")
         if isinstance(server, Gateway):
             server.admin("resume")
         async with server.agent().connected() as connection:
@@ -130,9 +133,11 @@ async def rss_with_streams(bench: Bench, name: str, count: int) -> float:
 
 
 async def streams(bench: Bench, results: Results) -> None:
-    rss = {name: await rss_with_streams(bench, name, 1000) for name in [HOPGATE, *bench.peers]}
-    tenfold = await rss_with_streams(bench, HOPGATE, 10_000)
+    both = {name: await rss_with_streams(bench, name, 1000) for name in [HOPGATE, *bench.peers]}
+    rss, anonymous = ({name: figures[part] for name, figures in both.items()} for part in (0, 1))
+    tenfold, _ = await rss_with_streams(bench, HOPGATE, 10_000)
     results.compare("RSS with 1,000 open streams", "MiB", rss)
+    results.compare("Of that, not mapped from files", "MiB", anonymous)
     results.ratio("RSS with 1,000 streams, to Rust's", rss[HOPGATE], rss.get(RUST), "MiB", 1)
     results.ratio("RSS with 10,000 streams, to that with 1,000", tenfold, rss[HOPGATE], "MiB", 10)
     results.ratio("RSS with 10,000 streams, to Rust's with 1,000", tenfold, rss.get(RUST), "MiB", 10)

@@ -9,11 +9,13 @@ import contextlib
 import random
 import sqlite3
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime, timezone
 from pathlib import Path
 from statistics import median
 
-from load import Connection, check, reply_of, text_of
-from results import Results
+from load import Connection, Json, check, reply_of, text_of
+from results import Results, number
 from servers import Bench, Gateway
 
 SEED_TASKS, SHORT_HISTORY = 1000, 10_000
@@ -23,7 +25,20 @@ IDS = {"id", "context", "thread", "task", "chain"}
 # The first eight digits of an id count steps of 65.5 s. The copies span a year.
 STEP_MS, YEAR_STEPS = 1 << 16, 480_000
 
+# As in the ledger's migration.
+COUNT = """INSERT INTO listing_counts SELECT reader, :span, agent, state, at - at % :span, 0, COUNT(*)
+    FROM listings GROUP BY 1, 3, 4, 5"""
+
 Call = Callable[[Connection], Awaitable[object]]
+
+
+@dataclass(frozen=True)
+class Filled:
+    count: int
+    some_ids: list[str]
+    # A time with about half of the tasks after it, and how many exactly.
+    middle: str
+    after_middle: int
 
 
 def copy_of(column: str) -> str:
@@ -34,8 +49,8 @@ def copy_of(column: str) -> str:
     return "lower(hex(randomblob(length(digest) / 2)))" if column == "digest" else column
 
 
-async def fill(bench: Bench, folder: Path, count: int) -> list[str]:
-    """Leaves a ledger with `count` tasks in the folder, and returns a sample of their ids."""
+async def fill(bench: Bench, folder: Path, count: int) -> Filled:
+    """Leaves a ledger with `count` tasks in the folder."""
     with bench.gateway(folder=folder) as gateway:
         await gateway.agent().repeat(SEED_TASKS, Connection.echo)
     with contextlib.closing(sqlite3.connect(folder / "data/ledger.db", isolation_level=None)) as ledger:
@@ -54,26 +69,48 @@ async def fill(bench: Bench, folder: Path, count: int) -> list[str]:
             for statement in statements:
                 ledger.execute(statement, {"prefix": prefix, "age": steps * STEP_MS})
             sample += [prefix + each[8:] for each in random.sample(ids, max(SHORT_HISTORY // copies, 1))]
-        ledger.execute("UPDATE listing_totals SET tasks = tasks * ?", [copies])
+        spans = ledger.execute("SELECT DISTINCT span FROM listing_counts").fetchall()
+        ledger.execute("DELETE FROM listing_counts")
+        for (span,) in spans:
+            ledger.execute(COUNT, {"span": span})
+        times = [row[0] for row in ledger.execute("SELECT at FROM listings WHERE reader = '*' ORDER BY at")]
         ledger.execute("COMMIT")
         ledger.execute("PRAGMA journal_mode = WAL")
-    return sample
+    # Inside a burst, where the most tasks have to be counted one by one.
+    middle = times[count // 2 + SEED_TASKS // 2]
+    written = f"{datetime.fromtimestamp(middle // 1000, timezone.utc):%Y-%m-%dT%H:%M:%S}.{middle % 1000:03}Z"
+    return Filled(count, sample, written, count - times.index(middle))
 
 
-def calls(ids: list[str], stored: int) -> dict[str, tuple[int, Call]]:
+def calls(filled: Filled) -> dict[str, tuple[int, Call]]:
     """Each call, and how often a round makes it."""
 
     async def get(connection: Connection) -> None:
-        wanted = random.choice(ids)
+        wanted = random.choice(filled.some_ids)
         task = await connection.call("GetTask", {"id": wanted})
         check(task["id"] == wanted and reply_of(task) == text_of(task["history"][0]), "a wrong task", task)
 
-    async def page(connection: Connection) -> None:
-        found = await connection.call("ListTasks", {})
-        check(len(found["tasks"]) == 50 and found["totalSize"] == stored, "a wrong page", found["totalSize"])
+    def page(params: Json, total: int) -> Call:
+        async def call(connection: Connection) -> None:
+            found = await connection.call("ListTasks", params)
+            seen = (len(found["tasks"]), found["totalSize"])
+            check(seen == (50, total), "a wrong page", seen)
 
-    # Sending comes last, as it changes the total.
-    return {"List": (64, page), "Get": (2000, get), "Send": (2000, Connection.echo)}
+        return call
+
+    # Sending comes last, as it changes the totals.
+    return {
+        "List": (64, page({}, filled.count)),
+        "List since a time": (64, page({"statusTimestampAfter": filled.middle}, filled.after_middle)),
+        "Get": (2000, get),
+        "Send": (2000, Connection.echo),
+    }
+
+
+def disk_reads(gateway: Gateway) -> int:
+    """The bytes so far that the page cache did not have."""
+    counts = Path(f"/proc/{gateway.process.pid}/io").read_text()
+    return int(counts.split("\nread_bytes:")[1].split()[0])
 
 
 async def cost(gateway: Gateway, count: int, call: Call) -> float:
@@ -90,19 +127,23 @@ async def start_ms(bench: Bench, folder: Path) -> float:
 
 async def history(bench: Bench, results: Results) -> None:
     with bench.folder() as empty, bench.folder() as short, bench.folder() as long:
-        few = calls(await fill(bench, short, SHORT_HISTORY), SHORT_HISTORY)
-        many = calls(await fill(bench, long, bench.stored), bench.stored)
+        few = calls(await fill(bench, short, SHORT_HISTORY))
+        many = calls(await fill(bench, long, bench.stored))
         size = (long / "data/ledger.db").stat().st_size / bench.stored
 
         starts = [(await start_ms(bench, long), await start_ms(bench, empty)) for _ in range(1 + STARTS)]
         with bench.gateway(folder=long) as large, bench.gateway(folder=short) as small:
+            reads = [[f"With {bench.stored:,} tasks", "Bytes read from the disk for each call"]]
             for name in many:
+                before = disk_reads(large)
                 rounds = [
                     (await cost(large, *many[name]), await cost(small, *few[name])) for _ in range(ROUNDS)
                 ]
                 ours, other = map(median, zip(*rounds, strict=True))
                 title = f"{name}: CPU with {bench.stored:,} tasks, to that with {SHORT_HISTORY:,}"
                 results.ratio(title, ours, other, "ms", 1.5)
+                reads.append([name, number((disk_reads(large) - before) / ROUNDS / many[name][0])])
     ours, other = map(median, zip(*starts[1:], strict=True))
     results.ratio(f"Start-up with {bench.stored:,} tasks, to that with none", ours, other, "ms", 2)
+    results.others.append(reads)
     results.others.append([["Stored", "Bytes on disk"], ["An `echo` task, with its audit", f"{size:,.0f}"]])

@@ -86,10 +86,10 @@ class Server:
     def cpu(self) -> float:
         return cpu_seconds(self.process.pid)
 
-    def rss(self) -> float:
-        """Resident MiB."""
+    def rss(self, part: str = "VmRSS") -> float:
+        """Resident MiB. `RssAnon` is the part that is not mapped from files."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("VmRSS:")[1].split()[0]) / 1024
+        return int(status.split(f"{part}:")[1].split()[0]) / 1024
 
     def agent(self, name: str = "echo") -> Agent:
         return Agent(self.url)

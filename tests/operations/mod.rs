@@ -3,6 +3,7 @@
 mod connections;
 mod doctor;
 mod formats;
+mod ledger;
 mod lifecycle;
 mod nodes;
 mod released;

@@ -6,6 +6,7 @@ mod built_in_issuer;
 mod cards;
 mod command_line;
 mod config;
+mod connections;
 mod discovery;
 mod files;
 mod interop;

@@ -48,6 +48,15 @@ impl Snapshot {
         Self::load(tx, task, true)
     }
 
+    /// Like [`Snapshot::whole`], from the copy in the task's row if that has one.
+    pub(crate) fn from_summary(tx: &Tx, task: Task) -> Result<Self> {
+        let summary = if task.state.is_settled() { tx.summary(&task.id)? } else { None };
+        let Some((seq, said)) = summary else { return Self::whole(tx, task) };
+        let mut snapshot = Self::at(tx, task, seq)?;
+        said.into_iter().for_each(|update| snapshot.add(update));
+        Ok(snapshot)
+    }
+
     /// With its history, and with its reply and files if `output`.
     pub(crate) fn load(tx: &Tx, task: Task, output: bool) -> Result<Self> {
         let (id, mut snapshot) = (task.id.clone(), Self::bare(tx, task)?);
@@ -57,12 +66,17 @@ impl Snapshot {
 
     /// With no history, reply or files.
     pub(crate) fn bare(tx: &Tx, task: Task) -> Result<Self> {
+        let seq = tx.last_event(&task.id)?;
+        Self::at(tx, task, seq)
+    }
+
+    fn at(tx: &Tx, task: Task, seq: u64) -> Result<Self> {
         let thread = load_thread(tx, &task.thread)?;
         Ok(Self {
             wait: Wait::stored(&task),
             pull: pull_of(tx, &task, &thread)?,
             thread,
-            seq: tx.last_event(&task.id)?,
+            seq,
             task,
             history: Vec::new(),
             reply: String::new(),

@@ -1,5 +1,6 @@
 //! Each thread's hash-chained record. It is also the ledger's copy of what was said, which briefings read.
 
+use std::fmt::Write;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -110,9 +111,14 @@ impl AuditEntry {
     fn hash_after(&self, previous: &str) -> String {
         let (seq, at) = (self.seq.to_string(), self.at.to_string());
         let present = [previous, &self.thread, &seq, &at, &self.kind, &self.actor, &self.detail].map(Some);
-        let mut hash = Sha256::new();
+        let (mut hash, mut length) = (Sha256::new(), String::new());
         for field in present.into_iter().chain([self.task.as_deref(), self.said.as_deref()]) {
-            hash.update(field.map_or_else(|| "-".into(), |field| format!("{}:", field.len())));
+            length.clear();
+            let _ = match field {
+                Some(field) => write!(length, "{}:", field.len()),
+                None => write!(length, "-"),
+            };
+            hash.update(&length);
             hash.update(field.unwrap_or_default());
         }
         hex::encode(hash.finalize())
@@ -143,10 +149,17 @@ impl Tx<'_> {
         let AuditEntry { thread, seq, at, kind, task, actor, detail, said, hash } = entry;
         let sql = "INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)";
         self.execute(sql, params![thread, seq, at, kind, task, actor, detail, said, hash])?;
-        self.execute(
+        let held_back = self.with_recent(|recent| {
+            let row = recent.new_thread.as_mut().filter(|row| row.id == thread)?;
+            (row.audit_seq, row.audit_head) = (seq, hash.clone());
+            Some(())
+        });
+        if held_back.flatten().is_none() {
+            self.execute(
             "UPDATE threads SET audit_seq = $2, audit_head = $3 WHERE id = $1",
             params![thread, seq, hash],
         )?;
+        }
         self.update_cached(
             |recent| &mut recent.threads,
             &thread,

@@ -1,4 +1,4 @@
-//! Each task's append-only log. Adding to it never touches the task's row.
+//! Each task's append-only log. Adding text to it never touches the task's row.
 
 use std::sync::Arc;
 
@@ -20,7 +20,9 @@ impl Tx<'_> {
         let (kind, body): (&str, _) = ((&event).into(), serde_json::to_string(&event)?);
         self.execute("INSERT INTO events VALUES ($1, $2, $3, $4, $5)", params![task, seq, at, kind, body])?;
         self.update_cached(|recent| &mut recent.last_events, task, |last| *last = seq);
-        self.notify(Notice::Event(task.into(), Arc::new(Update { seq, at, event })));
+        let update = Arc::new(Update { seq, at, event });
+        self.extend_short_log(task, &update, body.len())?;
+        self.notify(Notice::Event(task.into(), update));
         Ok(seq)
     }
 
@@ -112,14 +114,21 @@ impl Tx<'_> {
     /// A task's request, then the answers and steering messages that it was given.
     pub fn requests(&self, task: &str) -> Result<Vec<Asked>> {
         let sql = "SELECT body FROM events WHERE task = $1 AND kind = 'asked' ORDER BY seq";
-        let events = self.all(sql, params![task], |row| row.json())?.into_iter();
-        Ok(events
-            .filter_map(|event| if let Event::Asked(asked) = event { Some(asked) } else { None })
+        let events: Vec<Event> = match self.short_log(task) {
+            Some(log) => log.iter().map(|update| update.event.clone()).collect(),
+            None => self.all(sql, params![task], |row| row.json())?,
+        };
+        Ok(events.into_iter().filter_map(|event| if let Event::Asked(asked) = event { Some(asked) } else { None })
             .collect())
     }
 
     /// Visits a task's events in order, but for its progress. Without `output`, also but for its text and files.
     pub fn each_event(&self, task: &str, output: bool, mut visit: impl FnMut(Update)) -> Result<()> {
+        if let Some(log) = self.short_log(task) {
+            let wanted = log.iter().filter(|it| output || matches!(it.event, Event::Asked(_) | Event::Status(_)));
+            wanted.for_each(|update| visit(Update::clone(update)));
+            return Ok(());
+        }
         let sql = if output {
             "SELECT seq, at, body FROM events WHERE task = $1 \
              AND kind <> 'tool' AND kind <> 'note' AND kind <> 'refused' ORDER BY seq"
@@ -140,6 +149,11 @@ impl Tx<'_> {
     pub fn reply(&self, task: &str, after: u64, through: u64) -> Result<String> {
         let sql = "SELECT body FROM events WHERE task = $1 AND seq > $2 AND seq <= $3 AND kind = 'text' ORDER BY seq";
         let mut reply = String::new();
+        if let Some(log) = self.short_log(task) {
+            let between = log.iter().filter(|update| update.seq > after && update.seq <= through);
+            reply.extend(between.filter_map(|it| if let Event::Text(text) = &it.event { Some(&**text) } else { None }));
+            return Ok(reply);
+        }
         self.each(sql, params![task, after, through], |row| {
             if let Event::Text(text) = row.json()? {
                 reply.push_str(&text);

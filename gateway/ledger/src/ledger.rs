@@ -64,7 +64,8 @@ impl<T: Send, E: From<Error> + Send, F: FnMut(&mut Tx) -> Result<T, E> + Send> W
     fn run(&mut self, tx: &mut Tx) -> bool {
         // A panic must not leave an earlier run's result.
         self.result = None;
-        self.result.insert((self.work)(tx)).is_ok()
+        let result = (self.work)(tx).and_then(|done| Ok(tx.finish().map(|()| done)?));
+        self.result.insert(result).is_ok()
     }
 
     fn reply(self: Box<Self>, transaction: Result<()>) {

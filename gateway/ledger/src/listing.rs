@@ -1,20 +1,19 @@
 //! Lists tasks, latest change first, with an exact total.
 //!
-//! Invariant: a page costs the same however many tasks have settled. A task is filed once for each of its
+//! Invariant: a page and its total cost the same however many tasks have settled. A task is filed once for each of its
 //! readers when it settles, and counted there. Only open tasks, or those of one thread, are gone through.
 
 use crate::{
     error::Result,
+    recent::Filing,
     sql::{Row, params},
     task::{State, Task},
     tx::Tx,
 };
 
-pub(crate) const TOTALS: &str = "SELECT agent, state, tasks FROM listing_totals WHERE reader = $1";
 pub(crate) const PAGE: &str = "SELECT at, task FROM listings WHERE reader = $1 AND agent = $2 AND state = $3 AND at >= $4 \
                     AND (at, task) < ($5, $6) ORDER BY at DESC, task DESC LIMIT $7";
-const COUNT_SINCE: &str =
-    "SELECT COUNT(*) FROM listings WHERE reader = $1 AND agent = $2 AND state = $3 AND at >= $4";
+
 const OPEN: &str = "SELECT agent, state, updated_at, id FROM tasks WHERE settled_at IS NULL ORDER BY id";
 const OPEN_OF_MEMBER: &str = "SELECT agent, state, updated_at, id FROM tasks WHERE settled_at IS NULL \
     AND (SELECT COUNT(*) FROM members WHERE members.thread = tasks.thread AND caller = $1) > 0 ORDER BY id";
@@ -91,16 +90,14 @@ impl Tx<'_> {
         let reader = reader(member);
         let groups: Vec<(String, State, u64)> = match filter.context {
             Some(_) => Vec::new(),
-            None => self.all(TOTALS, params![reader], |row| Ok((row.get()?, row.word()?, row.count()?)))?,
+            None => self.listing_groups(&reader)?,
         };
         for (agent, state, tasks) in groups.into_iter().filter(|group| filter.admits(&group.0, group.1)) {
-            let state: &str = state.into();
-            let values = params![reader, agent, state, since, after.0, after.1, filter.limit];
+            let word: &str = state.into();
+            let values = params![reader, agent, word, since, after.0, after.1, filter.limit];
             keys.append(&mut self.all(PAGE, values, |row| Ok((row.get()?, row.get()?)))?);
             total += match filter.updated_since {
-                Some(_) => self
-                    .one(COUNT_SINCE, params![reader, agent, state, since], |row| row.count())?
-                    .unwrap_or(0),
+                Some(_) => self.count_filed_since(&reader, &agent, state, since)?,
                 None => tasks,
             };
         }
@@ -116,13 +113,13 @@ impl Tx<'_> {
         }
     }
 
-    /// Files a task that has settled for all who may see it.
-    pub(crate) fn file_task(&mut self, task: &Task) -> Result<()> {
+    /// Files a task that has settled for all who may see it. `was_open` says that it cannot be filed yet.
+    pub(crate) fn file_task(&mut self, task: &Task, was_open: bool) -> Result<()> {
         let members = self.members(&task.thread)?;
         let entry =
             Entry { agent: task.agent.clone(), state: task.state, key: (task.updated_at, task.id.clone()) };
-        self.file(None, &entry)?;
-        members.iter().try_for_each(|member| self.file(Some(member), &entry))
+        self.file(None, &entry, was_open)?;
+        members.iter().try_for_each(|member| self.file(Some(member), &entry, was_open))
     }
 
     /// Files what had settled in a thread before this member joined.
@@ -131,16 +128,23 @@ impl Tx<'_> {
         entries
             .iter()
             .filter(|each| each.state.is_settled())
-            .try_for_each(|each| self.file(Some(member), each))
+            .try_for_each(|each| self.file(Some(member), each, false))
     }
 
-    fn file(&mut self, member: Option<&str>, Entry { agent, state, key }: &Entry) -> Result<()> {
-        let (reader, state): (_, &str) = (reader(member), (*state).into());
+    fn file(
+        &mut self,
+        member: Option<&str>,
+        Entry { agent, state, key }: &Entry,
+        is_new: bool,
+    ) -> Result<()> {
+        let (reader, word): (_, &str) = (reader(member), (*state).into());
         let sql = "INSERT INTO listings VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
-        if self.count_changes(sql, params![reader, agent, state, key.0, key.1])? > 0 {
-            let sql = "INSERT INTO listing_totals VALUES ($1, $2, $3, 1) \
-                       ON CONFLICT (reader, agent, state) DO UPDATE SET tasks = listing_totals.tasks + 1";
-            self.execute(sql, params![reader, agent, state])?;
+        let values = params![reader, agent, word, key.0, key.1];
+        // Asking PostgreSQL whether the row is new takes a round trip.
+        let added =
+            if is_new { self.execute(sql, values).map(|()| 1) } else { self.count_changes(sql, values) };
+        if added? > 0 {
+            self.filings.push(Filing { reader, agent: agent.clone(), state: *state, at: key.0 });
         }
         Ok(())
     }
@@ -149,7 +153,11 @@ impl Tx<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{ledger::Ledger, thread::Thread};
+    use crate::{
+        audit::{AuditEntry, AuditKind},
+        ledger::Ledger,
+        thread::Thread,
+    };
 
     async fn in_a_ledger(test: fn(&mut Tx) -> Result<()>) {
         let folder = tempfile::tempdir().unwrap();
@@ -161,6 +169,7 @@ mod tests {
         for id in ["0", "1", "2", "3", "4"] {
             tx.save_thread(&Thread { id: id.into(), context: id.into(), ..Thread::default() })?;
             tx.add_member(id, if id == "4" { "*" } else { "alice" })?;
+            tx.audit(AuditEntry::new(id, AuditKind::Admission, "alice", &serde_json::Value::Null))?;
         }
         let add = |number: u8| {
             if number >= 30 {
@@ -219,9 +228,8 @@ mod tests {
     async fn no_query_reads_or_sorts_the_settled_tasks() {
         in_a_ledger(|tx| {
             for (sql, way) in [
-                (TOTALS, "(reader=?)"),
+                (crate::listing_counts::GROUPS, "(reader=? AND span=?)"),
                 (PAGE, "state=? AND at>? AND (at,task)<(?,?))"),
-                (COUNT_SINCE, "state=? AND at>?)"),
                 (OPEN, "tasks_open"),
                 (OPEN_OF_MEMBER, "tasks_open"),
                 (OF_THREAD, "tasks_by_thread"),

@@ -24,6 +24,8 @@ const STEPS: [&str; 3] = [
         include_str!("../migrations/0003_reviews.sql"),
         include_str!("../migrations/0003_triggers.sql"),
         include_str!("../migrations/0003_checks.sql"),
+        include_str!("../migrations/0003_listings.sql"),
+        include_str!("../migrations/0003_summaries.sql"),
         include_str!("../migrations/0003_writers.sql")
     ),
 ];

@@ -9,7 +9,7 @@ use crate::{
     audit::AuditEntry,
     error::Result,
     event::Event,
-    listing::{PAGE, TOTALS, TaskFilter, reader},
+    listing::{PAGE,  TaskFilter, reader},
     locks::Key,
     spend::Total,
     sql::params,
@@ -78,10 +78,10 @@ impl Tx<'_> {
         limit: u32,
     ) -> Result<(Vec<String>, u64)> {
         let (reader, (at, id)) = (reader(member), before.unwrap_or((i64::MAX, String::new())));
-        let groups: Vec<(String, String, u64)> =
-            self.all(TOTALS, params![reader], |row| Ok((row.get()?, row.get()?, row.count()?)))?;
+        let groups = self.listing_groups(&reader)?;
         let mut keys = Vec::<(i64, String)>::new();
         for (agent, state, _) in &groups {
+            let state: &str = state.into();
             let values = params![reader, agent, state, i64::MIN, at, id, limit];
             keys.append(&mut self.all(PAGE, values, |row| Ok((row.get()?, row.get()?)))?);
         }

@@ -36,6 +36,7 @@ impl Tx<'_> {
     /// Adds a receiver, or replaces the one with its id.
     pub fn save_push_config(&mut self, task: &str, config: &PushConfig) -> Result<()> {
         self.lock_task(task)?;
+        self.evict(|recent| &mut recent.without_receivers, task);
         let sql = "INSERT INTO push_configs VALUES ($1, $2, $3, $4) \
                    ON CONFLICT (task, id) DO UPDATE SET body = excluded.body";
         self.execute(sql, params![task, config.id, config.body.to_string(), config.sent])
@@ -44,6 +45,9 @@ impl Tx<'_> {
     /// A task's receivers.
     pub fn push_configs(&self, task: &str) -> Result<Vec<PushConfig>> {
         self.lock_task(task)?;
+        if self.peek(|recent| &mut recent.without_receivers, task).is_some() {
+            return Ok(Vec::new());
+        }
         self.all(
             "SELECT id, body, sent FROM push_configs WHERE task = $1 ORDER BY id",
             params![task],

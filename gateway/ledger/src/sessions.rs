@@ -8,6 +8,9 @@ impl Tx<'_> {
     /// A seat's session, and the last audit entry that it knows of.
     pub fn session<S: DeserializeOwned>(&self, thread: &str, seat: &str) -> Result<Option<(S, u64)>> {
         self.lock(Key::Thread, thread)?;
+        if self.peek(|recent| &mut recent.without_sessions, thread).is_some() {
+            return Ok(None);
+        }
         let sql = "SELECT body, seen FROM sessions WHERE thread = $1 AND seat = $2 AND body <> 'null'";
         self.one(sql, params![thread, seat], |row| Ok((row.json()?, row.count()?)))
     }
@@ -21,6 +24,7 @@ impl Tx<'_> {
         seen: u64,
     ) -> Result<()> {
         self.lock(Key::Thread, thread)?;
+        self.evict(|recent| &mut recent.without_sessions, thread);
         let sql = "INSERT INTO sessions VALUES ($1, $2, $3, $4, NULL) \
                    ON CONFLICT (thread, seat) DO UPDATE SET body = $3, seen = $4";
         self.execute(sql, params![thread, seat, serde_json::to_string(session)?, seen])

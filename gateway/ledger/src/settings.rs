@@ -16,6 +16,7 @@ impl Tx<'_> {
     /// Sets a named value.
     pub fn set_setting(&mut self, name: &str, value: &str) -> Result<()> {
         self.lock(Key::Name, name)?;
+        self.evict(|recent| &mut recent.switches, name);
         let sql =
             "INSERT INTO settings VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
         self.execute(sql, params![name, value])
@@ -24,7 +25,8 @@ impl Tx<'_> {
     /// Whether the kill switch is on.
     pub fn paused(&self) -> Result<bool> {
         // Every launch reads it. It needs no lock, as only an exclusive write changes it.
-        Ok(self.read_setting("paused")?.is_some_and(|value| value == "true"))
+        let load = || Ok(Some(self.read_setting("paused")?.is_some_and(|value| value == "true")));
+        Ok(self.cached(|recent| &mut recent.switches, "paused", load)? == Some(true))
     }
 
     /// Sets the kill switch.

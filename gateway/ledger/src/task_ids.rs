@@ -25,6 +25,8 @@ impl Tx<'_> {
         self.own(Key::Log, &id);
         self.cache(|recent| &mut recent.last_events, &id, 0);
         self.cache(|recent| &mut recent.hops, &id, 0);
+        self.cache(|recent| &mut recent.logs, &id, Default::default());
+        self.cache(|recent| &mut recent.without_receivers, &id, ());
         if self.is_postgres() {
             self.cache(|recent| &mut recent.followers, &id, Vec::new());
         }

@@ -3,6 +3,7 @@
 use crate::{
     error::Result,
     locks::Key,
+    new_rows,
     sql::{Row, params},
     task::Task,
     tx::Tx,
@@ -33,59 +34,51 @@ impl Tx<'_> {
     pub fn insert_task(&mut self, task: &Task) -> Result<()> {
         self.lock_task_in(&task.id, &task.thread)?;
         task.parent.iter().chain([&task.chain]).try_for_each(|ancestor| self.lock_task(ancestor))?;
-        let sql = "INSERT INTO tasks (id, thread, agent, worker, author, door, chain, parent, hop, state, note, live, \
-                   canceling, spent, terms, next, audit_seq, created_at, updated_at, client) \
-                   VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, '', 0, 0, '{}', $11, '{}', $12, $13, $13, $14)";
-        let Task { id, thread, agent, worker, author, chain, parent, hop, audit_seq, created_at, .. } = task;
-        let (door, state): (&str, &str) = (task.door.into(), task.state.into());
-        let terms = serde_json::to_string(&task.terms)?;
-        let values = params![
-            id,
-            thread,
-            agent,
-            worker,
-            author,
-            door,
-            chain,
-            parent,
-            hop,
-            state,
-            terms,
-            audit_seq,
-            created_at,
-            task.terms.caller.client
-        ];
-        self.execute(sql, values)?;
-        // As the statement has left it.
         let (outcome, note, approval, live, node, canceling, spent, next) = Default::default();
-        let (updated_at, task) = (*created_at, task.clone());
+        let (updated_at, task) = (task.created_at, task.clone());
         let row = Task { outcome, note, approval, live, node, canceling, spent, next, updated_at, ..task };
-        self.cache(|recent| &mut recent.tasks, id, row);
-        Ok(())
+        self.insert_new_rows("tasks")?;
+        let held_back = self.with_recent(|recent| {
+            recent.tasks.insert(&row.id, row.clone());
+            recent.new_task = Some(row.clone());
+        });
+        held_back.map_or_else(|| new_rows::insert_task(self.connection, &row), Ok)
     }
 
     /// Stores the parts of a task that change. The others must be as they were read.
     pub fn update_task(&mut self, task: &Task) -> Result<()> {
         self.lock_task_in(&task.id, &task.thread)?;
+        let (id, node) = (&task.id, task.node.clone().filter(|_| task.live));
+        if task.state.is_settled() {
+            let cached = self.with_recent(|recent| recent.tasks.get_mut(id).map(|row| row.state));
+            self.store_changes(task, node.as_deref(), self.summary_to_store(id)?)?;
+            self.evict(|recent| &mut recent.tasks, id);
+            return self.file_task(task, cached.flatten().is_some_and(|state| !state.is_settled()));
+        }
+        let row = || Task { node: node.clone(), ..task.clone() };
+        let held_back = self.with_recent(|recent| {
+            recent.new_task.as_mut().filter(|new| new.id == *id).map(|new| *new = row()).is_some()
+        });
+        if held_back != Some(true) {
+            self.store_changes(task, node.as_deref(), None)?;
+        }
+        self.update_cached(|recent| &mut recent.tasks, id, |cached| *cached = row());
+        Ok(())
+    }
+
+    fn store_changes(&mut self, task: &Task, node: Option<&str>, summary: Option<String>) -> Result<()> {
         let sql = "UPDATE tasks SET worker = $2, hop = $3, state = $4, outcome = $5, note = $6, approval = $7, \
                    live = $8, canceling = $9, spent = $10, next = $11, audit_seq = $12, updated_at = $13, \
-                   settled_at = $14, node = $15 WHERE id = $1";
+                   settled_at = $14, node = $15, summary = $16 WHERE id = $1";
         let Task { id, worker, hop, note, approval, live, canceling, audit_seq, updated_at, .. } = task;
         let (state, outcome): (&str, Option<&str>) = (task.state.into(), task.outcome.map(Into::into));
         let (spent, next) = (serde_json::to_string(&task.spent)?, serde_json::to_string(&task.next)?);
-        let node = task.node.clone().filter(|_| *live);
         let settled_at = task.state.is_settled().then_some(updated_at);
         let values = params![
             id, worker, hop, state, outcome, note, approval, live, canceling, spent, next, audit_seq,
-            updated_at, settled_at, node
+            updated_at, settled_at, node, summary
         ];
-        self.execute(sql, values)?;
-        if task.state.is_settled() {
-            self.evict(|recent| &mut recent.tasks, id);
-            return self.file_task(task);
-        }
-        self.update_cached(|recent| &mut recent.tasks, id, |row| *row = Task { node, ..task.clone() });
-        Ok(())
+        self.execute(sql, values)
     }
 
     /// Makes a task read-only from now on, and stores it.

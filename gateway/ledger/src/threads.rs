@@ -26,10 +26,15 @@ impl Tx<'_> {
         self.own(Key::Thread, &thread.id);
         self.own(Key::Place, &thread.id);
         self.lock_places(thread, None)?;
-        self.store_thread(thread)?;
         let row = Thread { hops: 0, audit_seq: 0, audit_head: String::new(), ..thread.clone() };
-        self.cache(|recent| &mut recent.threads, &thread.id, row);
-        Ok(())
+        self.insert_new_rows("threads")?;
+        let held_back = self.with_recent(|recent| {
+            recent.threads.insert(&thread.id, row.clone());
+            recent.members.insert(&thread.id, Vec::new());
+            recent.without_sessions.insert(&thread.id, ());
+            recent.new_thread = Some(row);
+        });
+        held_back.map_or_else(|| self.store_thread(thread), Ok)
     }
 
     /// Stores a new thread, or where an existing one is mirrored. The counts are left as they are.
@@ -138,6 +143,12 @@ impl Tx<'_> {
     pub fn add_member(&mut self, thread: &str, caller: &str) -> Result<()> {
         self.lock(Key::Thread, thread)?;
         let sql = "INSERT INTO members VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        let join = |members: &mut Vec<String>| {
+            if !members.iter().any(|member| member == caller) {
+                members.push(caller.into());
+            }
+        };
+        self.update_cached(|recent| &mut recent.members, thread, join);
         // Each admission is audited, so a thread with no entries has no tasks to file.
         if self.thread(thread)?.is_some_and(|thread| thread.audit_seq == 0) {
             self.execute(sql, params![thread, caller])
@@ -151,7 +162,8 @@ impl Tx<'_> {
     /// The callers that opened or joined a thread.
     pub fn members(&self, thread: &str) -> Result<Vec<String>> {
         self.lock(Key::Thread, thread)?;
-        self.all("SELECT caller FROM members WHERE thread = $1", params![thread], |row| row.get())
+        let load = || self.all("SELECT caller FROM members WHERE thread = $1", params![thread], |row| row.get());
+        self.peek(|recent| &mut recent.members, thread).map_or_else(load, Ok)
     }
 
     /// Whether a caller opened or joined a thread.

@@ -10,7 +10,8 @@ use crate::{
     clock,
     error::Result,
     notice::Notice,
-    recent::{Kind, MOST_KEPT, Recent},
+    new_rows,
+    recent::{Filing, Kind, Recent},
     sql::{Cells, Connection, Param, Row, params},
 };
 
@@ -29,6 +30,7 @@ pub struct Tx<'a> {
     pub(crate) attempt: Option<&'a RefCell<Attempt>>,
     /// While set, a query is only sent, and seems to find nothing.
     pub(crate) is_reading_ahead: Cell<bool>,
+    pub(crate) filings: Vec<Filing>,
 }
 
 impl Connection {
@@ -46,7 +48,7 @@ impl Connection {
             node: None,
             recent: None,
             attempt: None,
-            is_reading_ahead: Cell::new(false),
+            is_reading_ahead: Cell::new(false), filings: Vec::new(),
         }
     }
 }
@@ -120,6 +122,7 @@ impl Tx<'_> {
     /// A failure may show only at a later statement, and at the commit at the latest.
     pub(crate) fn execute(&mut self, sql: &str, params: &[Param]) -> Result<()> {
         debug_assert!(self.may_write(sql, params), "no lock is held for `{sql}`");
+        self.insert_new_rows(sql)?;
         match self.connection {
             Connection::Sqlite(sqlite) => sqlite.execute(sql, params).map(drop),
             Connection::Postgres(postgres) => postgres.execute(sql, params),
@@ -129,6 +132,7 @@ impl Tx<'_> {
     /// Executes a statement, and waits to learn how many rows it changed.
     pub(crate) fn count_changes(&mut self, sql: &str, params: &[Param]) -> Result<usize> {
         debug_assert!(self.may_write(sql, params), "no lock is held for `{sql}`");
+        self.insert_new_rows(sql)?;
         match self.connection {
             Connection::Sqlite(sqlite) => sqlite.execute(sql, params),
             Connection::Postgres(postgres) => postgres.count_changes(sql, params),
@@ -165,6 +169,7 @@ impl Tx<'_> {
         params: &[Param],
         mut visit: impl FnMut(&mut Row) -> Result<bool>,
     ) -> Result<()> {
+        self.insert_new_rows(sql)?;
         let mut visit = |cells: &dyn Cells| visit(&mut Row::new(cells));
         match self.connection {
             Connection::Sqlite(sqlite) => sqlite.each(sql, params, &mut visit),
@@ -182,7 +187,7 @@ impl Tx<'_> {
         load: impl FnOnce() -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let Some(recent) = self.recent else { return load() };
-        if let Some(row) = kind(&mut recent.borrow_mut()).get(id) {
+        if let Some(row) = kind(&mut recent.borrow_mut()).get_mut(id) {
             return Ok(Some(row.clone()));
         }
         Ok(load()?.inspect(|row| {
@@ -193,12 +198,29 @@ impl Tx<'_> {
     }
 
     pub(crate) fn cache<T>(&self, kind: Kind<T>, id: &str, row: T) {
-        let Some(mut recent) = self.recent.map(|recent| recent.borrow_mut()) else { return };
-        let rows = kind(&mut recent);
-        if rows.len() == MOST_KEPT {
-            rows.clear();
+        self.with_recent(|recent| kind(recent).insert(id, row));
+    }
+
+    /// `None` outside the writer.
+    pub(crate) fn with_recent<T>(&self, work: impl FnOnce(&mut Recent) -> T) -> Option<T> {
+        self.recent.map(|recent| work(&mut recent.borrow_mut()))
+    }
+
+    /// A row if it is cached.
+    pub(crate) fn peek<T: Clone>(&self, kind: Kind<T>, id: &str) -> Option<T> {
+        self.with_recent(|recent| kind(recent).get_mut(id).cloned()).flatten()
+    }
+
+    /// Inserts the rows that are held back, if `sql` names their table.
+    pub(crate) fn insert_new_rows(&self, sql: &str) -> Result<()> {
+        let Some(mut recent) = self.recent.map(|recent| recent.borrow_mut()) else { return Ok(()) };
+        if let Some(thread) = recent.new_thread.take_if(|_| sql.contains("threads")) {
+            new_rows::insert_thread(self.connection, &thread, self.now)?;
         }
-        rows.insert(id.into(), row);
+        match recent.new_task.take_if(|_| sql.contains("tasks")) {
+            Some(task) => new_rows::insert_task(self.connection, &task),
+            None => Ok(()),
+        }
     }
 
     /// Makes the change that a statement has just made.
@@ -208,6 +230,6 @@ impl Tx<'_> {
     }
 
     pub(crate) fn evict<T>(&self, kind: Kind<T>, id: &str) {
-        self.recent.map(|recent| kind(&mut recent.borrow_mut()).remove(id));
+        self.with_recent(|recent| kind(recent).remove(id));
     }
 }

@@ -6,6 +6,7 @@ use std::{
     cell::RefCell,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
+    time::Duration,
 };
 
 use tokio::sync::{mpsc::UnboundedSender, watch};
@@ -14,15 +15,20 @@ use crate::{
     attempt::Attempt,
     backlog::{Backlog, Job, WriteKind},
     clock::Clock,
-    error::{Error, Result},
+    error::Result,
     notice::Notice,
     recent::Recent,
-    sql::Connection,
+    sql::{Connection, Sqlite},
     tx::{CommitHook, Tx},
 };
 
 /// Bounds how long one commit keeps its first job waiting.
 const MOST_PER_COMMIT: usize = 256;
+
+/// After a commit of so many jobs more are on their way, and the next waits [`GATHERING`] for them. A commit costs
+/// as much as several jobs do. A lone write never waits, and neither does a backlog.
+const BUSY: std::ops::Range<usize> = 3..32;
+const GATHERING: Duration = Duration::from_millis(1);
 
 /// The id of this node's lease, while it has one.
 pub(crate) type Lease = watch::Sender<Option<Arc<str>>>;
@@ -63,7 +69,9 @@ impl Writer {
         node: Option<Arc<str>>,
     ) -> Effects {
         let mut tx = self.tx(attempt, node);
+        tx.filings = std::mem::take(&mut self.recent.borrow_mut().filings);
         let is_ok = catch_unwind(AssertUnwindSafe(|| job.work.run(&mut tx))).unwrap_or(false);
+        self.recent.borrow_mut().filings = tx.filings;
         Effects { is_ok, notices: tx.notices, hooks: tx.commit_hooks }
     }
 
@@ -76,17 +84,21 @@ impl Writer {
 
     /// The life of SQLite's writer.
     pub(crate) fn write_in_groups(&self) {
+        let Connection::Sqlite(sqlite) = &self.connection else { return };
+
         while self.backlog.wait_for_any() {
-            let health = self.connection.begin_write().map(drop);
-            let mut group = Group { health, jobs: Vec::new(), notices: Vec::new() };
+            let mut group = Group { health: sqlite.begin_jobs(), jobs: Vec::new(), notices: Vec::new() };
             let (mut normal, mut logs) = (0, 0);
             while normal + logs < MOST_PER_COMMIT
                 && let Some(job) = self.backlog.next_for_group(normal, logs)
             {
                 *(if matches!(job.kind, WriteKind::Log(_)) { &mut logs } else { &mut normal }) += 1;
-                self.add(&mut group, job);
+                self.add(sqlite, &mut group, job);
             }
-            let committed = group.health.and_then(|()| self.connection.run("COMMIT"));
+            let mut last = self.connection.tx();
+            last.filings = std::mem::take(&mut self.recent.borrow_mut().filings);
+            let committed =
+                group.health.and_then(|()| last.sum_filings()).and_then(|()| self.connection.run("COMMIT"));
             match &committed {
                 Ok(()) => self.publish(group.notices),
                 Err(error) => {
@@ -100,33 +112,32 @@ impl Writer {
                 hooks.into_iter().for_each(|hook| hook(committed.is_ok()));
                 job.work.reply(committed.clone());
             }
+            if BUSY.contains(&normal) {
+                std::thread::sleep(GATHERING);
+            }
         }
     }
 
-    fn add(&self, group: &mut Group, mut job: Job) {
-        group.health = group.health.clone().and_then(|()| self.connection.run("SAVEPOINT job"));
+    fn add(&self, sqlite: &Sqlite, group: &mut Group, mut job: Job) {
+        group.health = group.health.clone().and_then(|()| sqlite.begin_job());
         if group.health.is_err() {
             return group.jobs.push((job, Vec::new()));
         }
         let attempt = RefCell::new(job.attempt(None));
-        let node = self.lease.borrow().clone();
+        let (node, filed) = (self.lease.borrow().clone(), self.recent.borrow().filings.len());
         let Effects { is_ok, mut notices, hooks } = self.run_job(&mut job, &attempt, node);
         let Attempt { questions, answers, .. } = attempt.into_inner();
         if is_ok && questions.is_empty() {
-            group.health = self.connection.run("RELEASE job");
+            group.health = sqlite.keep_job();
             group.notices.append(&mut notices);
             return group.jobs.push((job, hooks));
         }
-        self.recent.take();
+        // The earlier jobs' filings are still to be summed.
+        let mut filings = self.recent.take().filings;
+        filings.truncate(filed);
+        self.recent.borrow_mut().filings = filings;
         hooks.into_iter().for_each(|hook| hook(false));
-        // A full disk takes the whole transaction with it, and then this fails the group.
-        let undone =
-            self.connection.undo("ROLLBACK TO job").and_then(|()| self.connection.run("RELEASE job"));
-        group.health = undone.map_err(|_| {
-            Error::Database(
-                "the transaction was rolled back; the disk may be full, or the database gone".into(),
-            )
-        });
+        group.health = sqlite.undo_job();
         if questions.is_empty() {
             group.jobs.push((job, Vec::new()));
         } else {

@@ -75,6 +75,7 @@ pub(super) async fn handle(
     let mut envelope = Envelope { id: RawValue::NULL.to_owned(), version: Version::V1, streams: false };
     let response = match answer(&gateway, &name, &head, body, &mut envelope).await {
         Ok(Answer::One(result)) => as_json(envelope.success(result)),
+        Ok(Answer::Sent(result)) => as_json(envelope.success(result)),
         Ok(Answer::Stream(items)) => {
             server_sent(items.map(move |item| Event::default().data(envelope.item(item))))
         }
@@ -107,6 +108,7 @@ async fn answer(
     }
     Ok(match call.perform(method, legacy::upgrade_params(method, params)).await? {
         Answer::One(result) => Answer::One(legacy::downgrade_result(method, result)),
+        Answer::Sent(result) => Answer::One(legacy::downgrade_result(method, json!(result))),
         Answer::Stream(items) => Answer::Stream(items),
     })
 }

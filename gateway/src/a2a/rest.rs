@@ -70,19 +70,16 @@ async fn handle(
         }
         Action::Handoff(id) => Answer::One(json!(call.hand_over(id, required(&params, "agent")?).await?)),
     };
-    let response = match answer {
-        Answer::One(result) => {
-            let mut response = Json(result).into_response();
-            if head
-                .headers
-                .get(header::ACCEPT)
-                .and_then(|accept| accept.to_str().ok())
-                .is_some_and(|accept| accept.contains(A2A_JSON))
-            {
-                response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(A2A_JSON));
-            }
-            response
+    let labeled = |mut response: Response| {
+        let accepted = head.headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
+        if accepted.is_some_and(|accept| accept.contains(A2A_JSON)) {
+            response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(A2A_JSON));
         }
+        response
+    };
+    let response = match answer {
+        Answer::One(result) => labeled(Json(result).into_response()),
+        Answer::Sent(result) => labeled(Json(result).into_response()),
         Answer::Stream(items) => server_sent(items.map(|item| match item {
             Ok(item) => Event::default().json_data(item.event).unwrap_or_default(),
             Err(error) => Event::default().event("error").data(error.rest_body().to_string()),

@@ -31,14 +31,21 @@ const DEFAULT_PAGE_SIZE: i32 = 50;
 
 pub(super) enum Answer {
     One(Value),
+    /// The usual answer to a send. It is written with no [`Value`] in between.
+    Sent(Box<Sent>),
     Stream(Items),
+}
+
+#[derive(serde::Serialize)]
+pub(super) struct Sent {
+    task: Task,
 }
 
 impl Call<'_> {
     pub(super) async fn perform(&self, method: Method, params: Value) -> Result<Answer, ApiError> {
         let (dispatcher, caller) = (&self.gateway.dispatcher, &self.identity.caller);
         Ok(Answer::One(match method {
-            Method::Send => self.send(read(params)?).await?,
+            Method::Send => return self.send(read(params)?).await,
             Method::Stream => {
                 let slot = self.identity.open_stream()?;
                 let (snapshot, history_length) = self.submit(read(params)?).await?;
@@ -83,7 +90,7 @@ impl Call<'_> {
         Ok(wire::task(self.checked(handed)?, None))
     }
 
-    async fn send(&self, request: SendMessageRequest) -> Result<Value, ApiError> {
+    async fn send(&self, request: SendMessageRequest) -> Result<Answer, ApiError> {
         let at_once =
             request.configuration.as_ref().and_then(|configuration| configuration.return_immediately);
         let (admitted, history_length) = self.submit(request).await?;
@@ -99,8 +106,8 @@ impl Call<'_> {
             _ => self.checked(dispatcher.finished(admitted).await)?,
         };
         Ok(match wire::bare_message(&snapshot) {
-            Some(message) => json!({ "message": message }),
-            None => json!({ "task": wire::task(snapshot, history_length) }),
+            Some(message) => Answer::One(json!({ "message": message })),
+            None => Answer::Sent(Box::new(Sent { task: wire::task(snapshot, history_length) })),
         })
     }
 

@@ -4,5 +4,6 @@ mod doors;
 mod listener;
 mod routes;
 mod server;
+mod streaming;
 
 pub(crate) use self::server::{Running, serve, start};

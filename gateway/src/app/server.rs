@@ -75,6 +75,7 @@ pub(crate) async fn serve(read: impl Fn() -> anyhow::Result<ConfigFile>) -> anyh
     } else {
         eprintln!("{ready}")
     }
+    crate::allocator::release_start_code();
     loop {
         let request = tokio::select! {
             _ = terminate.recv() => break,

@@ -97,6 +97,7 @@ pub(crate) fn entry(
     actor: &str,
     detail: &impl Serialize,
 ) -> Result<AuditEntry> {
-    let detail = serde_json::to_value(detail).map_err(hopgate_ledger::Error::from)?;
-    Ok(AuditEntry::new(thread, kind, actor, &detail))
+    let mut entry = AuditEntry::new(thread, kind, actor, &serde_json::Value::Null);
+    entry.detail = serde_json::to_string(detail).map_err(hopgate_ledger::Error::from)?;
+    Ok(entry)
 }

@@ -38,8 +38,9 @@ pub(crate) fn change(
     (task.state, task.outcome, task.updated_at) = (state, outcome, tx.now());
     task.note = text::cut(&rules.masker.mask(note), LONGEST_SAID);
     task.approval.take_if(|_| outcome != Some(Outcome::Approval));
-    tx.update_task(task)?;
+    // First, as a settled task's row may take a copy of its whole log.
     let seq = tx.append(&task.id, Event::Status((&*task).into()))?;
+    tx.update_task(task)?;
     notify(rules, tx, task, Change::State { seq })?;
     log(tx, task);
     if was_held {

@@ -12,6 +12,7 @@ mod login;
 mod pictures;
 mod stage;
 mod stderr;
+mod stdout;
 mod supervise;
 mod trial;
 

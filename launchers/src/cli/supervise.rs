@@ -10,7 +10,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::stderr::StderrTail;
+use super::{stderr::StderrTail, stdout::Stdout};
 use crate::{
     AgentSpec, Event, Failure, FailureKind,
     events::EventSender,
@@ -48,10 +48,17 @@ impl Supervisor<'_> {
     pub(super) async fn run(
         self,
         process: &mut Process,
-        mut stdout: ChildStdout,
+        stdout: ChildStdout,
         mut stderr: ChildStderr,
     ) -> Option<Stop> {
         let Self { agent, report, events, sender, cancel, decoder, stderr_tail } = self;
+        let mut stdout = match Stdout::new(stdout) {
+            Ok(stdout) => stdout,
+            Err(error) => {
+                let reason = format!("the agent's output cannot be read: {error}");
+                return Some(Stop::Failed(Failure::new(FailureKind::Error, reason, "Try again.")));
+            }
+        };
         let mut reason = pin!(async {
             tokio::select! {
                 biased;
@@ -85,7 +92,8 @@ impl Supervisor<'_> {
                 }
                 // Before more is read, so that a slow reader holds the CLI back and nothing piles up.
                 Some(event) = events.recv() => sender.send(event).await,
-                read = stdout.read_buf(&mut out), if out_open => out_open = matches!(read, Ok(1..)),
+                // A CLI that has closed its other pipe is ending.
+                read = stdout.read(&mut out, err_open), if out_open => out_open = matches!(read, Ok(1..)),
                 read = stderr.read_buf(&mut err), if err_open => err_open = matches!(read, Ok(1..)),
             }
             let size = (out.len() + err.len()) as u64;

@@ -1,8 +1,9 @@
 //! Checks the audit against itself, against the tasks and against the forge, and exports it.
 
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use hopgate_ledger::{AuditEntry, AuditFault, AuditKind, Caller, CallerKind, Scope, Task, Thread, Tx};
+use hopgate_ledger::{AuditEntry, AuditFault, AuditKind, Caller, CallerKind, Event, Outcome, Scope, Task, Thread, Tx};
 use hopgate_tasks::{
     Error, Result,
     audit::{AdmissionDetail, EndingDetail, ReplyDetail, detail},
@@ -242,6 +243,18 @@ fn verify_task(
         let is_same = recorded == task.outcome && recorded.map(|it| it.state()) == Some(task.state);
         check("outcome", is_same, &format!("{} {}", task.state, json!(task.outcome)));
         check("usage", usage.unwrap_or_default() == task.spent, &json!(task.spent).to_string());
+    }
+    // A changed event makes the copy differ too, and is named above.
+    if altered.is_empty()
+        && let Some((_, copy)) = tx.summary(&task.id)?
+    {
+        let mut said = Vec::new();
+        tx.each_event(&task.id, true, |update| said.push(update))?;
+        said.retain(|it| !matches!(&it.event, Event::Status(to) if to.outcome != Some(Outcome::Question)));
+        
+        if copy != said {
+            altered.insert("summary", text::digest([format!("{copy:?}")]));
+        }
     }
     Ok(altered)
 }

@@ -133,7 +133,7 @@ impl Dispatcher {
         require(caller, Scope::Read)?;
         let (caller, id, config) = (caller.clone(), self.spell(id), self.store.config());
         let read =
-            move |tx: &Tx| Snapshot::whole(tx, names::task(tx, &caller, &id)?)?.with_wait(&config.rules, tx);
+            move |tx: &Tx| Snapshot::from_summary(tx, names::task(tx, &caller, &id)?)?.with_wait(&config.rules, tx);
         self.store.read(read).await
     }
 
@@ -167,6 +167,11 @@ impl Dispatcher {
         loop {
             tokio::time::sleep(WAIT_INTERVAL).await;
             let (moved, id, config) = (self.scheduler.moved.notified(), task.to_owned(), self.store.config());
+            // A pause comes before every other reason, so a long queue need not be read again.
+            if shown == Some(Wait::Pause) && self.scheduler.is_paused() {
+                moved.await;
+                continue;
+            }
             let read = self.store.read(move |tx| {
                 let Some(task) = tx.task(&id)? else { return Ok(None) };
                 let wait = lifecycle::waits_for(&config.rules, tx, &task)?;
@@ -175,7 +180,7 @@ impl Dispatcher {
                 let news = wait.filter(|wait| Some(*wait) != Wait::stored(&task));
                 Ok((tx.last_event(&id)? == seq && may_change).then_some(news))
             });
-            match read.await {
+            match Box::pin(read).await {
                 Ok(Some(Some(wait))) if Some(wait) != shown => return wait,
                 Ok(Some(_)) => moved.await,
                 Ok(None) => std::future::pending().await,

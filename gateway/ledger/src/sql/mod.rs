@@ -5,9 +5,11 @@
 
 mod connection;
 mod postgres;
+mod redo;
 mod sqlite;
 mod values;
 
 pub(crate) use connection::{Connection, Location};
 pub(crate) use postgres::{LOCK_WAIT, Opening, Postgres, Server};
+pub(crate) use sqlite::Sqlite;
 pub(crate) use values::{Cells, Param, Row, ToParam, params, without_nul, written_table};

@@ -1,10 +1,13 @@
 //! The SQLite dialect.
 
-use std::{path::Path, time::Duration};
+use std::{cell::RefCell, path::Path, time::Duration};
 
 use rusqlite::{ErrorCode, config::DbConfig, types::ValueRef};
 
-use super::values::{Cells, Param, Visit};
+use super::{
+    redo::Redo,
+    values::{Cells, Param, Visit},
+};
 use crate::error::{Error, Result};
 
 pub(super) const TABLES: &str = "SELECT name FROM sqlite_schema WHERE type = 'table'";
@@ -26,7 +29,10 @@ fn failed(error: rusqlite::Error) -> Error {
     }
 }
 
-pub(crate) struct Sqlite(rusqlite::Connection);
+pub(crate) struct Sqlite {
+    connection: rusqlite::Connection,
+    redo: RefCell<Redo>,
+}
 
 impl Sqlite {
     pub(super) fn open(path: &Path) -> Result<Self> {
@@ -35,7 +41,7 @@ impl Sqlite {
         // Otherwise SQLite plans a statement again each time its limit is bound.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map_err(failed)?;
         connection.set_prepared_statement_cache_capacity(128);
-        Ok(Self(connection))
+        Ok(Self { connection, redo: RefCell::default() })
     }
 
     /// Makes every commit wait for the disk, and lets readers run beside the writer.
@@ -43,16 +49,67 @@ impl Sqlite {
         self.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY")
     }
 
+    /// Begins a write that several jobs share.
+    pub(crate) fn begin_jobs(&self) -> Result<()> {
+        self.run("BEGIN IMMEDIATE", &[])?;
+        self.redo.borrow_mut().begin();
+        Ok(())
+    }
+
+    pub(crate) fn begin_job(&self) -> Result<()> {
+        self.redo.borrow_mut().begin_job();
+        self.on_savepoint("SAVEPOINT job")
+    }
+
+    pub(crate) fn keep_job(&self) -> Result<()> {
+        self.on_savepoint("RELEASE job")
+    }
+
+    /// Undoes what was written since [`Sqlite::begin_job`].
+    pub(crate) fn undo_job(&self) -> Result<()> {
+        self.on_savepoint("ROLLBACK TO job")?;
+        self.keep_job()?;
+        let mut redo = self.redo.borrow_mut();
+        if redo.needs_savepoint() || !redo.has_job_written() {
+            return Ok(());
+        }
+        self.run("ROLLBACK", &[])?;
+        self.run("BEGIN IMMEDIATE", &[])?;
+        redo.replay(|sql, params| self.run(sql, params))
+    }
+
+    /// Runs `sql` if the job has a savepoint. Either way it fails where a full disk has ended the transaction.
+    fn on_savepoint(&self, sql: &str) -> Result<()> {
+        if self.connection.is_autocommit() {
+            let cause = "the transaction was rolled back; the disk may be full, or the database gone";
+            return Err(Error::Database(cause.into()));
+        }
+        if self.redo.borrow().needs_savepoint() { self.run(sql, &[]).map(drop) } else { Ok(()) }
+    }
+
     pub(super) fn script(&self, sql: &str) -> Result<()> {
-        self.0.execute_batch(sql).map_err(failed)
+        self.redo.borrow_mut().miss();
+        self.connection.execute_batch(sql).map_err(failed)
     }
 
     pub(crate) fn execute(&self, sql: &str, params: &[Param]) -> Result<usize> {
+        let changed = self.run(sql, params);
+        match changed {
+            Ok(_) => self.redo.borrow_mut().record(sql, params),
+            Err(_) => self.redo.borrow_mut().miss(),
+        }
+        changed
+    }
+
+    fn run(&self, sql: &str, params: &[Param]) -> Result<usize> {
         self.bound(sql, params)?.raw_execute().map_err(failed)
     }
 
     pub(crate) fn each(&self, sql: &str, params: &[Param], visit: Visit) -> Result<()> {
         let mut statement = self.bound(sql, params)?;
+        if !statement.readonly() {
+            self.redo.borrow_mut().miss();
+        }
         let mut rows = statement.raw_query();
         while let Some(row) = rows.next().map_err(failed)?
             && visit(row)?
@@ -61,7 +118,7 @@ impl Sqlite {
     }
 
     fn bound(&self, sql: &str, params: &[Param]) -> Result<rusqlite::CachedStatement<'_>> {
-        let mut statement = self.0.prepare_cached(sql).map_err(failed)?;
+        let mut statement = self.connection.prepare_cached(sql).map_err(failed)?;
         for slot in 1..=statement.parameter_count() {
             // SQLite numbers `$2` by where it first stands, not by its digits.
             let number = statement.parameter_name(slot).and_then(|name| name.get(1..)?.parse::<usize>().ok());
