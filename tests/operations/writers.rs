@@ -160,6 +160,37 @@ async fn while_one_threads_lock_is_held_other_threads_finish() {
 }
 
 #[tokio::test]
+async fn a_cancel_lets_go_of_a_branch_only_after_the_save_that_was_under_way() {
+    let (database, forge) = (Postgres::start(), Forge::start().await);
+    let node = on_database(&database, &format!("{LONG_LEASE}{}{}", shell("sh"), forge.config())).await;
+    // A save lasts until well after the cancel, and then notes whether the branch is still held.
+    database.sql(
+        "CREATE TABLE saves (holds BIGINT);
+         CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+           WHILE NOT EXISTS (SELECT 1 FROM tasks WHERE canceling = 1 OR state = 'canceled') LOOP
+             PERFORM pg_sleep(0.05);
+           END LOOP;
+           PERFORM pg_sleep(1);
+           INSERT INTO saves SELECT COUNT(*) FROM holds WHERE name = 'git:' || NEW.thread;
+           RETURN NEW;
+         END $$;
+         CREATE TRIGGER linger BEFORE INSERT ON branches FOR EACH ROW EXECUTE FUNCTION linger()",
+    );
+    let sh = node.agent("sh");
+    let task = sh.start(Message::new("true").meta("repo", &*forge.repo)).await;
+    let saving =
+        "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    until("the save", async || !database.sql(saving).is_empty()).await;
+
+    sh.cancel(task.id()).await.unwrap();
+    let holds = || database.sql("SELECT DISTINCT holds FROM saves");
+    until("the save's end", async || !holds().is_empty()).await;
+    assert_eq!(holds(), "1");
+    let held = "SELECT name FROM holds WHERE name LIKE 'git:%'";
+    until("the release", async || database.sql(held).is_empty()).await;
+}
+
+#[tokio::test]
 async fn an_echo_task_takes_at_most_ten_round_trips_and_a_node_hears_only_of_what_it_follows() {
     let database = Postgres::start();
     let (cable, mut watched) = (Cable::to(database.port).await, database.clone());

@@ -7,6 +7,7 @@ use backon::{ExponentialBuilder, Retryable};
 use hopgate_ledger::{Ledger, Tx, WriteKind};
 use hopgate_tasks::{Error, Result, Rules};
 use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
 
 use crate::{config::Config, shutdown::Shutdown};
 
@@ -93,6 +94,27 @@ impl Store {
         T: Send + 'static,
     {
         self.write_retrying_as(WriteKind::Normal, work).await
+    }
+
+    /// Like [`Store::write_retrying`], for a caller that a cancel may drop. Writes do not keep their order, so this
+    /// one could else come after the write that ends the caller's work.
+    ///
+    /// `lock` reads a row whose lock that write needs too. With it in hand, `work` is done only if the caller is there.
+    pub(crate) async fn write_unless_dropped<L, T: Send + 'static>(
+        &self,
+        lock: impl Fn(&mut Tx) -> Result<L> + Send + Sync + 'static,
+        work: impl Fn(&Rules, &mut Tx, L) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let dropped = CancellationToken::new();
+        let _guard = dropped.clone().drop_guard();
+        let written = self.write_retrying(move |rules, tx| {
+            let locked = lock(tx)?;
+            if dropped.is_cancelled() {
+                return Err(Error::WrongState("the write's caller has gone".into()));
+            }
+            work(rules, tx, locked)
+        });
+        written.await
     }
 
     pub(crate) async fn write_retrying_as<T, F>(&self, kind: WriteKind, work: F) -> Result<T>

@@ -89,8 +89,11 @@ impl Transaction<'_> {
         let exclusive_wait = jobs.iter().find(|job| job.is_exclusive).map(exclusive_wait);
         let opening =
             self.postgres.open_write(exclusive_wait, self.lease.as_deref()).map_err(Stop::Unopened)?;
+        // A lease's end must come from the server's time as it is now: the last reading may have been held up.
+        let is_checked_first =
+            exclusive_wait.is_some() || jobs.iter().any(|job| job.kind == WriteKind::Urgent);
         // The others begin before the server has answered, which saves a round trip. They can be run again.
-        if exclusive_wait.is_some() && !self.has_lease(&opening)? {
+        if is_checked_first && !self.has_lease(&opening)? {
             self.lease = None;
         }
         let locked = self.lock_first(jobs);
@@ -101,7 +104,7 @@ impl Transaction<'_> {
                 self.hooks.append(&mut effects.hooks);
                 effects.is_ok
             });
-        if exclusive_wait.is_none() && !self.has_lease(&opening)? {
+        if !is_checked_first && !self.has_lease(&opening)? {
             return Err(Stop::NoLease);
         }
         locked.map_err(Stop::Failed)?;
@@ -120,8 +123,9 @@ impl Transaction<'_> {
         contended.try_for_each(|lock| tx.wait_for_lock(lock.clone()))?;
         let mut tasks = Vec::from_iter(jobs.iter().filter_map(log_of));
         tasks.sort_unstable();
-        tasks.into_iter().for_each(|task| tx.prepare_to_append(task));
-        Ok(())
+        tasks.iter().for_each(|task| tx.prepare_to_append(task));
+        // The first new event outdates the answers for all logs, and each would then cost a round trip.
+        tasks.into_iter().try_for_each(|task| tx.last_event(task).map(drop))
     }
 
     /// The fence: whether the ledger still has the lease that this write is made under.

@@ -4,7 +4,7 @@
 use std::{sync::Arc, time::Duration};
 
 use hopgate_launchers::workspace::{Branch, GitError};
-use hopgate_ledger::{Task, Thread};
+use hopgate_ledger::{Task, Thread, Tx};
 use hopgate_tasks::Error;
 use tokio::sync::OwnedMutexGuard;
 
@@ -47,7 +47,7 @@ pub(crate) fn with_branch_of<T>(
             Box::pin(own.restore(&branch(changes, &thread.id).as_mirror(), refs, pack)).await?;
         }
         let result = work.await;
-        save(changes, &name, &own, saved).await?;
+        save(changes, &thread.id, &name, &own, saved).await?;
         result
     })
 }
@@ -61,7 +61,7 @@ async fn hold_for<T>(
     if !changes.node.is_shared() {
         return work.await;
     }
-    let _hold = Hold::take(&changes.store, format!("git:{}", thread.id), guard).await.map_err(failed)?;
+    let _hold = Hold::take(&changes.store, hold_name(&thread.id), guard).await.map_err(failed)?;
     let (branch, saved) = (branch(changes, &thread.id), saved_refs(changes, &thread.id).await?);
     if let Some(refs) = &saved
         && branch.refs().await? != saved
@@ -69,7 +69,7 @@ async fn hold_for<T>(
         Box::pin(restore(changes, thread, &branch, refs)).await?;
     }
     let result = work.await;
-    save(changes, &thread.id, &branch, saved).await?;
+    save(changes, &thread.id, &thread.id, &branch, saved).await?;
     result
 }
 
@@ -83,11 +83,28 @@ async fn saved_pack(changes: &Changes, name: &str) -> Result<Vec<u8>, GitError> 
     changes.store.read_retrying(move |tx| Ok(tx.branch_pack(&name)?)).await.map_err(failed)
 }
 
-/// Puts a branch into the ledger, unless its refs are the `saved` ones.
-async fn save(changes: &Changes, name: &str, branch: &Branch, saved: Option<String>) -> Result<(), GitError> {
+fn hold_name(thread: &str) -> String {
+    format!("git:{thread}")
+}
+
+/// Puts a branch into the ledger, unless its refs are the `saved` ones. The thread's hold outlasts that write.
+async fn save(
+    changes: &Changes,
+    thread: &str,
+    name: &str,
+    branch: &Branch,
+    saved: Option<String>,
+) -> Result<(), GitError> {
     let Some(refs) = branch.refs().await?.filter(|refs| Some(refs) != saved.as_ref()) else { return Ok(()) };
-    let (name, pack) = (name.to_owned(), branch.pack().await?);
-    changes.store.write_retrying(move |_, tx| Ok(tx.save_branch(&name, &refs, &pack)?)).await.map_err(failed)
+    let (held, name, pack) = (hold_name(thread), name.to_owned(), branch.pack().await?);
+    let hold = move |tx: &mut Tx| -> Result<bool, Error> { Ok(tx.hold(&held)?) };
+    let written = changes.store.write_unless_dropped(hold, move |_, tx, is_held| {
+        if !is_held {
+            return Err(Error::Unavailable("another node has taken the thread's branch".into()));
+        }
+        Ok(tx.save_branch(&name, &refs, &pack)?)
+    });
+    written.await.map_err(failed)
 }
 
 async fn restore(
@@ -117,7 +134,8 @@ impl Hold {
         let hold = Self { store: store.clone(), name, guard: Some(guard) };
         loop {
             let name = hold.name.clone();
-            if store.write_retrying(move |_, tx| Ok(tx.hold(&name)?)).await? {
+            let take = move |tx: &mut Tx| -> Result<bool, Error> { Ok(tx.hold(&name)?) };
+            if store.write_unless_dropped(take, |_, _, is_held| Ok(is_held)).await? {
                 return Ok(hold);
             }
             tokio::time::sleep(RETRY_PAUSE).await;

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use futures::{StreamExt, future::join_all, stream::select_all};
-use hopgate_ledger::{Event, Outcome, Task, Thread, ToolState};
+use hopgate_ledger::{Event, Outcome, Task, Thread, ToolState, Tx};
 use hopgate_tasks::{
     Error, Result, control,
     lifecycle::GATEWAY,
@@ -47,8 +47,9 @@ impl Driver {
         over: CancellationToken,
     ) -> Result<(Self, bool)> {
         let (id, shared) = (run.task.clone(), Arc::clone(&workflow));
-        let launched = services.store.write_retrying(move |rules, tx| {
-            let task = load_task(tx, &id)?;
+        let load = move |tx: &mut Tx| load_task(tx, &id);
+        let launched = services.store.write_unless_dropped(load, move |rules, tx, task| {
+            let id = task.id.clone();
             let (advance, is_left_over) = match tx.workflow_run::<Record>(&id)? {
                 None => (open(rules, tx, task, &shared)?, false),
                 Some(record) => {
@@ -77,8 +78,9 @@ impl Driver {
         work: impl Fn(&mut Advance) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
         let id = self.task.id.clone();
-        let advanced = self.services.store.write_retrying(move |rules, tx| {
-            let (task, record) = (load_task(tx, &id)?, Record::load(tx, &id)?);
+        let load = move |tx: &mut Tx| load_task(tx, &id);
+        let advanced = self.services.store.write_unless_dropped(load, move |rules, tx, task| {
+            let record = Record::load(tx, &task.id)?;
             let mut advance = Advance::new(rules, tx, task, record);
             work(&mut advance)?;
             advance.store()
