@@ -140,13 +140,13 @@ impl std::fmt::Debug for HeadStart {
 }
 
 fn updates(reader: Reader) -> Updates {
-    let step = async |reader: Option<Reader>| {
+    let step = async |reader: Option<Box<Reader>>| {
         let mut reader = reader?;
         let update = reader.next().await?;
         let settles = matches!(&update.event, Event::Status(status) if status.state.is_settled());
         Some((update, (!settles).then_some(reader)))
     };
-    futures::stream::unfold(Some(reader), step).boxed()
+    futures::stream::unfold(Some(Box::new(reader)), step).boxed()
 }
 
 struct Reader {
@@ -192,7 +192,7 @@ impl Reader {
                 let (task, seen) = (self.task.clone(), self.seen);
                 let read =
                     self.streams.ledger.read(move |tx| tx.events_within(&task, seen, WINDOW, WINDOW_SIZE));
-                (self.backlog, self.behind) = match read.await {
+                (self.backlog, self.behind) = match Box::pin(read).await {
                     Ok((events, more)) => (events.into(), more),
                     Err(hopgate_ledger::Error::Database(_)) => {
                         self.streams

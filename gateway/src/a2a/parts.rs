@@ -53,7 +53,7 @@ pub(super) async fn request(
             // The history keeps the file's name, and not a second copy of its bytes.
             (PartContent::Raw(bytes), name) => (name.unwrap_or_default(), std::mem::take(bytes)),
             (PartContent::Url(url), name) => {
-                let fetched = fetch(gateway, url, room).await;
+                let fetched = Box::pin(fetch(gateway, url, room)).await;
                 let (own_name, bytes) = fetched.map_err(|error| {
                     ApiError::invalid(format!("a file's URL cannot be fetched: {error:#}"))
                 })?;

@@ -62,7 +62,7 @@ impl Call<'_> {
                 json!(wire::task(self.checked(dispatcher.cancel(caller, &id).await)?, None))
             }
             Method::ListTasks => json!(self.list(read(params)?).await?),
-            Method::CreatePush => self.create_push(read(params)?).await?,
+            Method::CreatePush => Box::pin(self.create_push(read(params)?)).await?,
             Method::GetPush => self.get_push(read(params)?).await?,
             Method::ListPush => self.list_push(read(params)?).await?,
             Method::DeletePush => self.delete_push(read(params)?).await?,
@@ -121,7 +121,7 @@ impl Call<'_> {
         let mut request = parts::request(self.gateway, self.agent()?, send.message).await?;
         request.traceparent = telemetry::traceparent(self.headers);
         if let Some(webhook) = webhook {
-            request.push = Some(self.vetted_push(webhook, DEFAULT_ID).await?.0);
+            request.push = Some(Box::pin(self.vetted_push(webhook, DEFAULT_ID)).await?.0);
         }
         Ok((
             self.checked(self.gateway.dispatcher.submit(&self.identity.caller, request).await)?,

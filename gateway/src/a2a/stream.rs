@@ -107,8 +107,9 @@ impl Call<'_> {
         let (closing, ended) = (self.gateway.closing.clone(), self.identity.ended());
         let cut_off =
             Box::pin(async move { closing.run_until_cancelled(ended).await.map_or(STOPPING, |()| EXPIRED) });
-        let following =
-            (!over).then_some(Following { waits, updates, translator, reader, replay, cut_off, _slot: slot });
+        let following = (!over).then(|| {
+            Box::new(Following { waits, updates, translator, reader, replay, cut_off, _slot: slot })
+        });
         let rest = futures::stream::unfold(following, async |following| Some(following?.next().await));
         futures::stream::iter([marked(opening, over)]).chain(rest).flat_map(futures::stream::iter).boxed()
     }
@@ -120,7 +121,8 @@ const STOPPING: &str =
     "the gateway is stopping; the task is stored, so subscribe to it when the gateway is back";
 
 impl Following {
-    async fn next(mut self) -> (Vec<Result<Item, ApiError>>, Option<Self>) {
+    /// Boxed, as a waiting stream would otherwise hold several copies.
+    async fn next(mut self: Box<Self>) -> (Vec<Result<Item, ApiError>>, Option<Box<Self>>) {
         let update = tokio::select! {
             biased;
             why = &mut self.cut_off => Err(why),

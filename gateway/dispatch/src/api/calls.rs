@@ -118,7 +118,7 @@ impl Dispatcher {
             }
             None => Place::default(),
             Some((repo, mirror)) => {
-                mirror.locate(repo, request.issue.map(|number| repo.item(kind, number))).await?
+                Box::pin(mirror.locate(repo, request.issue.map(|number| repo.item(kind, number)))).await?
             }
         };
         Ok(Place {
@@ -132,8 +132,9 @@ impl Dispatcher {
     pub async fn task(&self, caller: &Caller, id: &str) -> Result<Snapshot> {
         require(caller, Scope::Read)?;
         let (caller, id, config) = (caller.clone(), self.spell(id), self.store.config());
-        let read =
-            move |tx: &Tx| Snapshot::from_summary(tx, names::task(tx, &caller, &id)?)?.with_wait(&config.rules, tx);
+        let read = move |tx: &Tx| {
+            Snapshot::from_summary(tx, names::task(tx, &caller, &id)?)?.with_wait(&config.rules, tx)
+        };
         self.store.read(read).await
     }
 

@@ -43,7 +43,7 @@ pub(super) async fn brief(
         parts.push(introduction(&config.agents, agent, launch));
     }
     if seen.is_none() && needs.briefing && !needs.remote {
-        parts.push(memory::recollections(&turns.memory, task, &launch.thread, &turn.request).await);
+        parts.push(Box::pin(memory::recollections(&turns.memory, task, &launch.thread, &turn.request)).await);
     }
     parts.push(store.mask(&issue));
     if needs.history {

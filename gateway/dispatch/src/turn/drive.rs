@@ -68,11 +68,14 @@ pub(crate) fn launch_at_once(
 }
 
 /// `claimed` is a claim that is committed already.
+///
+/// This future is as large as the largest that it awaits, and is copied several times. So the large ones that not
+/// every turn needs are boxed, here and in `prepare`.
 async fn drive(turns: Arc<Turns>, run: Run, claimed: Option<Claim>) -> Began {
     let claimed = match claimed {
         Some(claimed) => Ok(claimed),
-        None if changes::is_behind_forge(&turns.changes, &run).await => return Began::AfterForge,
-        None => claim::take(&turns, &run).await,
+        None if Box::pin(changes::is_behind_forge(&turns.changes, &run)).await => return Began::AfterForge,
+        None => Box::pin(claim::take(&turns, &run)).await,
     };
     let done = match claimed {
         Ok(Claim::Launched(launch)) => work(&turns, &run, *launch).await,
@@ -104,7 +107,7 @@ async fn drive(turns: Arc<Turns>, run: Run, claimed: Option<Claim>) -> Began {
 
 async fn work(turns: &Arc<Turns>, run: &Run, mut launch: Launch) -> Result<()> {
     if launch.task.next.stage != Stage::Turn {
-        return checks::finish(&turns.environments, &turns.streams, run).await;
+        return Box::pin(checks::finish(&turns.environments, &turns.streams, run)).await;
     }
     let agent = &turns.store.config().agent(&launch.task.worker)?;
     let inner = course::interruptible(run);
@@ -125,7 +128,11 @@ async fn work(turns: &Arc<Turns>, run: &Run, mut launch: Launch) -> Result<()> {
         conclude(&own, rules, tx, &mut task, &ending, resume_prompt.as_deref(), commits)?;
         Ok(task.live)
     });
-    if concluded.await? { checks::finish(&turns.environments, &turns.streams, run).await } else { Ok(()) }
+    if concluded.await? {
+        Box::pin(checks::finish(&turns.environments, &turns.streams, run)).await
+    } else {
+        Ok(())
+    }
 }
 
 /// Runs the turn. It runs a second time only where the first did nothing or someone has asked for it:

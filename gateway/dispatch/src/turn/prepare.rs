@@ -51,7 +51,7 @@ impl Prepared {
 
         let (mut scratch, mut files) = (None, String::new());
         if needs.folders {
-            let inputs = inputs::gather(&turns.store, run, agent, launch).await;
+            let inputs = Box::pin(inputs::gather(&turns.store, run, agent, launch)).await;
             let inputs = inputs.map_err(|error| broken("The turn's files could not be gathered", &error))?;
             if agent.pictures {
                 turn.pictures = inputs.unseen;
@@ -72,7 +72,7 @@ impl Prepared {
             let hidden = agent.runner.hidden();
             let ready = changes::prepare(&turns.changes, task, &launch.thread, &turn.workspace, hidden);
             let ready = changes::on_remote(run, &launch.thread, ready).await?;
-            let published = changes::branch(&turns.changes, &task.thread).published().await?;
+            let published = Box::pin(changes::branch(&turns.changes, &task.thread).published()).await?;
             let is_pushed = changes::checkout(&turns.changes, &turn.workspace).commit()? == published;
             pushed = is_pushed.then(|| CommitId::stored(&published));
             for note in ready.notes.clone() {
@@ -85,12 +85,18 @@ impl Prepared {
             }
             (turn.writable_git, turn.read_paths) = (!turn.read_only, ready.read_paths.clone());
             if let Some(sources) = Source::of(&ready, task) {
-                entered = environment::enter(&turns.environments, run, sources, needs.environment, &mut turn)
-                    .await?;
+                entered = Box::pin(environment::enter(
+                    &turns.environments,
+                    run,
+                    sources,
+                    needs.environment,
+                    &mut turn,
+                ))
+                .await?;
             }
             entered.briefing = format!("{} {} {}", ready.standing, entered.briefing, ready.notes.join(" "));
             if entered.snapshot.is_some() {
-                changes::checkout(&turns.changes, &turn.workspace).exclude().await?;
+                Box::pin(changes::checkout(&turns.changes, &turn.workspace).exclude()).await?;
             }
         }
         if let Some(scratch) = &mut scratch {
