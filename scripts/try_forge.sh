@@ -5,9 +5,10 @@
 #
 # The repository needs a commit on `main`. OWNER_TOKEN is of an account that administers it, and BOT_TOKEN of another
 # that may write to it. The tests leave issues, pull requests, branches and statuses there, and merge into `main`.
+# On Gitea and Forgejo it must be public.
 set -euo pipefail
 if (($# != 3)) || [[ ! ${1,,} =~ ^(gitea|forgejo|github|gitlab)$ || -z ${OWNER_TOKEN-} || -z ${BOT_TOKEN-} ]]; then
-  sed -n '2,7s/^# \?//p' "${BASH_SOURCE[0]}" >&2
+  sed -n '2,8s/^# \?//p' "${BASH_SOURCE[0]}" >&2
   exit 2
 fi
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
