@@ -64,6 +64,11 @@ impl Audience {
         if self.is_gitea() { text.to_owned() } else { self.silence(text, |_| false) }
     }
 
+    /// The forge whose rules it follows.
+    pub fn kind(&self) -> ForgeKind {
+        self.kind
+    }
+
     fn is_gitea(&self) -> bool {
         matches!(self.kind, ForgeKind::Gitea | ForgeKind::Forgejo)
     }

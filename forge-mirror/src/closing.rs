@@ -3,7 +3,7 @@
 //! A forge acts on `fixes #7` in a commit message and in a pull request's title and body, and Gitea in its comments
 //! too. GitLab also takes `fixes issue #7`. None takes `fixes the issue #7`, which still reads well.
 
-use crate::prose::Layout;
+use crate::{kind::ForgeKind, prose::Layout};
 
 /// Gitea's default `CLOSE_KEYWORDS` and `REOPEN_KEYWORDS`, which include GitHub's, and those of GitLab's default
 /// `issue_closing_pattern`.
@@ -38,20 +38,25 @@ const LONGEST_REFERENCE: usize = 2048;
 /// assert_eq!(hopgate_forge_mirror::defuse_closing_words("Closes: #7"), "Closes: the issue #7");
 /// ```
 pub fn defuse_closing_words(text: &str) -> String {
-    defuse(text, |_| false)
+    defuse_closing_words_on(ForgeKind::Gitea, text)
+}
+
+/// The same, with what only this kind of forge acts on. For GitLab that is `fixes ABC-7`, and `fixes` before any link.
+pub fn defuse_closing_words_on(kind: ForgeKind, text: &str) -> String {
+    defuse(text, kind, |_| false)
 }
 
 /// The same for Markdown, where Gitea and GitHub do not read code. GitLab does, and its client sees to that.
 pub(crate) fn defuse_outside_code(text: &str) -> String {
     let layout = Layout::of(text);
-    defuse(text, |offset| layout.is_code(offset))
+    defuse(text, ForgeKind::Gitea, |offset| layout.is_code(offset))
 }
 
-fn defuse(text: &str, is_exempt: impl Fn(usize) -> bool) -> String {
+fn defuse(text: &str, kind: ForgeKind, is_exempt: impl Fn(usize) -> bool) -> String {
     let (mut defused, mut copied) = (String::with_capacity(text.len()), 0);
     for rest in split_after_keywords(text).filter_map(|(_, rest)| rest) {
         let end = text.len() - rest.len();
-        if let Some((at, words)) = filler(rest).filter(|_| !is_exempt(end - 1)) {
+        if let Some((at, words)) = filler(rest, kind).filter(|_| !is_exempt(end - 1)) {
             defused.extend([text.get(copied..end + at).unwrap_or_default(), words]);
             copied = end + at;
         }
@@ -80,11 +85,12 @@ pub(crate) fn split_after_keywords(text: &str) -> impl Iterator<Item = (&str, Op
 
 /// Whether a keyword before `rest` may close an issue.
 pub(crate) fn is_statement(rest: &str) -> bool {
-    filler(rest).is_some()
+    filler(rest, ForgeKind::GitLab).is_some()
 }
 
 /// The words that part a keyword from its reference in `rest`, and where they go.
-fn filler(rest: &str) -> Option<(usize, &'static str)> {
+fn filler(rest: &str, kind: ForgeKind) -> Option<(usize, &'static str)> {
+    let may_start_a_list = |token| kind == ForgeKind::GitLab && may_start_a_list(token);
     let (gap, target) = rest.split_at(rest.find(|c| !is_gap(c)).unwrap_or(rest.len()));
     let space = gap.find(char::is_whitespace)?;
     let named = ["issue ", "issues "].iter().find_map(|word| target.strip_prefix(word));

@@ -92,7 +92,7 @@ mod tests {
     use regex::Regex;
 
     use super::*;
-    use crate::{Marker, closing::defuse_closing_words};
+    use crate::{ForgeKind, Marker, closing::defuse_closing_words_on};
 
     /// The rule of GitLab's `QuickActions::Extractor`, as if the whole text were one paragraph.
     fn runs_a_command(text: &str) -> bool {
@@ -194,9 +194,9 @@ mod tests {
 
         #[test]
         fn a_defused_commit_message_closes_nothing(text in text()) {
-            let defused = defuse_closing_words(&text);
+            let defused = defuse_closing_words_on(ForgeKind::GitLab, &text);
             prop_assert!(!closes_an_issue(&defused), "{defused:?}");
-            prop_assert_eq!(defuse_closing_words(&defused), defused);
+            prop_assert_eq!(defuse_closing_words_on(ForgeKind::GitLab, &defused), defused);
         }
     }
 }

@@ -14,8 +14,9 @@ use super::{
     types::MergeRequest,
 };
 use crate::{
-    closing::defuse_closing_words,
+    closing::defuse_closing_words_on,
     error::ForgeError,
+    kind::ForgeKind,
     model::{MergeOutcome, MergeStyle},
 };
 
@@ -35,7 +36,7 @@ pub(super) async fn merge(
     let look = async || gitlab.get::<MergeRequest>(Route::item(item)).await;
     let is_merged = |request: &MergeRequest| request.item.state == "merged" && request.sha == head.as_str();
     // Without a message of ours, the project's template may copy the description or the commits' messages.
-    let message = defuse_closing_words(title);
+    let message = defuse_closing_words_on(ForgeKind::GitLab, title);
     let order = json!({
         "sha": head,
         "squash": style == MergeStyle::Squash,

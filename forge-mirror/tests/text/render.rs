@@ -95,6 +95,7 @@ fn closing_words_lose_their_power_and_keep_their_sense() {
     for (text, defused) in [
         ("Fixes #1, closes: #2", "Fixes the issue #1, closes: the issue #2"),
         ("(RESOLVED acme/widgets#3)", "(RESOLVED the issue acme/widgets#3)"),
+        ("Fix UTF-8, implement https://example.com/spec", "Fix UTF-8, implement https://example.com/spec"),
         ("reopens !4", "reopens the issue !4"),
         ("**fix** #5", "**fix** the issue #5"),
         ("cloſes #6", "cloſes the issue #6"),

@@ -19,8 +19,6 @@ pub(super) struct ForgeTable {
     /// What it asks for once the flags are merged in, without its secrets.
     pub(super) wanted: ForgeSettings,
     pub(super) is_new: bool,
-    /// Whether --forge has changed its address.
-    pub(super) is_moved: bool,
     /// Its `NAME` as written.
     key: Option<String>,
 }
@@ -36,7 +34,8 @@ struct Written {
 
 impl Written {
     fn all(draft: &Draft) -> Vec<Self> {
-        let named = draft.document.get("forges").and_then(Item::as_table_like).into_iter().flat_map(|all| all.iter());
+        let named =
+            draft.document.get("forges").and_then(Item::as_table_like).into_iter().flat_map(|all| all.iter());
         let default = draft.document.get("forge").map(|item| (None, item));
         let all = default.into_iter().chain(named.map(|(key, item)| (Some(key.to_owned()), item)));
         all.map(|(key, item)| {
@@ -60,8 +59,6 @@ impl Written {
     }
 }
 
-
-
 fn word_for(kind: ForgeKind) -> String {
     kind.to_string().to_lowercase()
 }
@@ -81,7 +78,9 @@ impl ForgeTable {
         };
         let url = flags.forge.clone().or_else(|| written?.url.clone()).ok_or_else(|| {
             ConfigError(match (&flags.name, all.is_empty()) {
-                (Some(name), _) => format!("the config has no forge `{name}` yet; name its address with --forge"),
+                (Some(name), _) => {
+                    format!("the config has no forge `{name}` yet; name its address with --forge")
+                }
                 (None, true) => "the config has no forge yet; name its address with --forge".into(),
                 (None, false) => "the config has several forges; choose one with --name".into(),
             })
@@ -97,22 +96,26 @@ impl ForgeTable {
             key = written.is_none().then(|| word_for(kind));
             if key.is_some() && all.iter().any(|it| it.kind == kind || it.name().as_str() == word_for(kind)) {
                 let advice = "add this one under a name with --name, or if it has moved, change its `url`";
-                return Err(ConfigError(format!("the config has a {kind} at another address; {advice}")).into());
+                return Err(
+                    ConfigError(format!("the config has a {kind} at another address; {advice}")).into()
+                );
             }
         }
         let is_moved = written.is_some_and(|it| !it.is_at(&url));
         if let Some(old) = written.filter(|it| is_moved && (it.kind != kind || !is_like_gitea(kind))) {
             let table = old.name().table();
             let advice = "choose another --name, or if it has moved, change its `url`";
-            return Err(ConfigError(format!("`[{table}]` is a {} at another address; {advice}", old.kind)).into());
+            return Err(
+                ConfigError(format!("`[{table}]` is a {} at another address; {advice}", old.kind)).into()
+            );
         }
         let name = ForgeName::stored(key.as_deref().unwrap_or_default());
-        let needs_audit_repo =
-            name.is_default() || !all.iter().any(|it| it.name() != name && it.item.get("audit_repo").is_some());
+        let needs_audit_repo = name.is_default()
+            || !all.iter().any(|it| it.name() != name && it.item.get("audit_repo").is_some());
         let mut base = ForgeSettings::new(url.0.clone(), "".into(), "").named(name);
         base.kind = kind;
         let wanted = wanted(base, &url, written.map(|it| &it.item), flags, needs_audit_repo)?;
-        let table = Self { wanted, is_new: written.is_none(), is_moved, key };
+        let table = Self { wanted, is_new: written.is_none(), key };
         table.write(draft, &url, flags)?;
         Ok(table)
     }
@@ -128,7 +131,8 @@ impl ForgeTable {
     /// Its keys. A table that is missing is added.
     pub(super) fn keys<'a>(&self, draft: &'a mut Draft) -> anyhow::Result<&'a mut dyn TableLike> {
         let mut new = Table::new();
-        new.decor_mut().set_prefix("\n# Every task is written to an issue, and `people` summon agents in `repos`.\n");
+        new.decor_mut()
+            .set_prefix("\n# Every task is written to an issue, and `people` summon agents in `repos`.\n");
         let item = match &self.key {
             None => Some(draft.document.entry("forge").or_insert(Item::Table(new))),
             Some(key) => {
@@ -139,7 +143,8 @@ impl ForgeTable {
                 all.as_table_like_mut().map(|all| all.entry(key).or_insert(new))
             }
         };
-        item.and_then(Item::as_table_like_mut).with_context(|| format!("`{}` is no table", self.wanted.name.table()))
+        item.and_then(Item::as_table_like_mut)
+            .with_context(|| format!("`{}` is no table", self.wanted.name.table()))
     }
 
     fn write(&self, draft: &mut Draft, url: &Address, flags: &Init) -> anyhow::Result<()> {
@@ -147,10 +152,18 @@ impl ForgeTable {
         let is_other_kind = wanted.kind != ForgeKind::default();
         let has_audit_repo = !wanted.audit_repo.is_empty();
         let keys: [(&str, Option<toml_edit::Value>, bool); 6] = [
-            ("kind", (is_other_kind || flags.kind.is_some()).then(|| word_for(wanted.kind).into()), flags.kind.is_some()),
+            (
+                "kind",
+                (is_other_kind || flags.kind.is_some()).then(|| word_for(wanted.kind).into()),
+                flags.kind.is_some(),
+            ),
             ("url", Some(url.base().into()), flags.forge.is_some()),
             ("api_url", flags.api_url.as_ref().map(|url| url.base().into()), true),
-            ("audit_repo", has_audit_repo.then(|| wanted.audit_repo.as_str().into()), flags.audit_repo.is_some()),
+            (
+                "audit_repo",
+                has_audit_repo.then(|| wanted.audit_repo.as_str().into()),
+                flags.audit_repo.is_some(),
+            ),
             ("repos", Some(wanted.repos.iter().collect()), !flags.repos.is_empty()),
             ("people", Some(wanted.people.iter().collect()), !flags.people.is_empty()),
         ];
@@ -204,9 +217,16 @@ async fn ask_for_kind(url: &Address, flags: &Init) -> anyhow::Result<ForgeKind> 
     match detect_kind(&url.0).await {
         Ok(Some(kind)) => Ok(kind),
         // Signing in says what is wrong with a Gitea.
-        _ if flags.admin.is_some() && !flags.brings_token() && flags.api_url.is_none() => Ok(ForgeKind::Gitea),
-        Ok(None) => Err(ConfigError(format!("{} does not show which forge it is; say so with --kind", url.base())).into()),
-        Err(error) => Err(error).with_context(|| format!("nothing answers at {}; correct --forge", url.base())),
+        _ if flags.admin.is_some() && !flags.brings_token() && flags.api_url.is_none() => {
+            Ok(ForgeKind::Gitea)
+        }
+        Ok(None) => {
+            Err(ConfigError(format!("{} does not show which forge it is; say so with --kind", url.base()))
+                .into())
+        }
+        Err(error) => {
+            Err(error).with_context(|| format!("nothing answers at {}; correct --forge", url.base()))
+        }
     }
 }
 
@@ -237,8 +257,10 @@ fn wanted(
         wanted.people.extend(flags.admin.clone());
     }
     let owner = wanted.repos.first().and_then(|repo| repo.rsplit_once('/')).map(|(owner, _)| owner);
-    let usual = owner.or(flags.admin.as_deref()).filter(|_| needs_audit_repo).map(|it| format!("{it}/agent-audit"));
-    wanted.audit_repo = flags.audit_repo.as_ref().map(name).or_else(|| text("audit_repo")).or(usual).unwrap_or_default();
+    let usual =
+        owner.or(flags.admin.as_deref()).filter(|_| needs_audit_repo).map(|it| format!("{it}/agent-audit"));
+    wanted.audit_repo =
+        flags.audit_repo.as_ref().map(name).or_else(|| text("audit_repo")).or(usual).unwrap_or_default();
     if wanted.audit_repo.is_empty() && (needs_audit_repo || wanted.repos.is_empty()) {
         return Err(ConfigError("name a repository with --repo, as owner/name".into()));
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hopgate_forge_mirror::{defuse_closing_words, render};
+use hopgate_forge_mirror::{defuse_closing_words_on, render};
 use hopgate_launchers::{
     Failure,
     workspace::{Branch, Change, GitError, Landed, SubmoduleEdit},
@@ -143,13 +143,14 @@ impl Committed {
             None => render::title(&changes.store.mask(&branch.subject_for(&change).await?)),
         };
         let audience = commit_audience(changes, thread).await;
-        let subject = audience.plain(&subject);
+        let tame = |text: &str| audience.plain(&defuse_closing_words_on(audience.kind(), text));
+        let subject = tame(&subject);
         let clean = |message: &str| {
             let (suggested, rest) =
                 (hopgate_workflows::commit_subject(message), hopgate_workflows::without_suggestions(message));
             match format!("{}\n\n{rest}", suggested.unwrap_or_default()).trim() {
                 "" => subject.clone(),
-                message => audience.plain( &defuse_closing_words(&changes.store.mask(message))),
+                message => tame(&changes.store.mask(message)),
             }
         };
         let (key, message) = (rounds::key(task), message(&subject, task));

@@ -5,7 +5,6 @@ mod setup;
 mod webhooks;
 
 use anyhow::bail;
-
 use hopgate_forge_mirror::{ForgeError, Gitea, HELD_LABEL};
 use secrecy::SecretString;
 
@@ -21,26 +20,20 @@ pub(super) async fn set_up(
 ) -> anyhow::Result<()> {
     let wanted = &table.wanted;
     // The client adds the API's path to the root.
-    let root = wanted.api_url.as_ref().and_then(|api| api.as_str().trim_end_matches('/').strip_suffix("/api/v1")?.parse().ok());
+    let root = wanted
+        .api_url
+        .as_ref()
+        .and_then(|api| api.as_str().trim_end_matches('/').strip_suffix("/api/v1")?.parse().ok());
     let server = Gitea::new(root.as_ref().unwrap_or(&wanted.url), "".into())?;
     let mut setup = Setup { kind: wanted.kind, admin: server.with_password(admin, password), server, steps };
     setup.sign_in(admin).await?;
     // What the user may have mistyped is checked before anything is made.
     let mut repos = setup.existing_repos(&wanted.repos).await?;
     let (system, token) = (&flags.account, table.token(draft)?);
-    if let Some(kept) = token.value.clone().filter(|_| table.is_moved)
-        && matches!(setup.server.with_token(kept).whoami().await, Err(ForgeError::Unauthorized))
-    {
-        bail!(
-            "the server at that address does not know the token of `[{}]`; add another forge with --name, or if this \
-             one has moved, change its `url`",
-            wanted.name.table()
-        );
-    }
+
     let must_be_in_teams = (!flags.join_teams && token.value.is_none()).then_some(system);
     setup.check_people(&wanted.people, must_be_in_teams).await?;
-    let (hook_url, hook_secret) =
-        (table.webhook_url(draft), table.webhook_secret(draft)?);
+    let (hook_url, hook_secret) = (table.webhook_url(draft), table.webhook_secret(draft)?);
     let audit_repo = Some(&wanted.audit_repo).filter(|name| !name.is_empty());
     if table.is_new && hook_secret.value.is_none() {
         setup.check_no_webhook(repos.iter().chain(audit_repo), &hook_url).await?;
@@ -86,7 +79,9 @@ impl Setup<'_> {
                     "the forge refused {name}'s password; with two-factor sign-in, give a token with all scopes instead"
                 )
             }
-            Err(ForgeError::NotFound) => bail!("there is no Gitea or Forgejo API at that address; correct --forge or --kind"),
+            Err(ForgeError::NotFound) => {
+                bail!("there is no Gitea or Forgejo API at that address; correct --forge or --kind")
+            }
             user => user.map_err(explained)?.login,
         };
         if !self.admin.account(&login).await.map_err(explained)?.is_some_and(|account| account.is_admin) {
