@@ -1,7 +1,7 @@
 //! What can go wrong with a call to the forge or a webhook from it, and whether waiting helps.
 
-use hopgate_refs::ForgeName;
 use crate::kind::ForgeKind;
+use hopgate_refs::ForgeName;
 use std::time::Duration;
 
 /// A failed call. No message holds a token or the forge's address.

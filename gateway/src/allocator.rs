@@ -23,12 +23,14 @@ pub(crate) fn return_large_blocks() {}
 /// The kernel maps many pages around each that is touched, so the start leaves over half of the program resident.
 #[allow(unsafe_code, reason = "the standard library has no way to do this")]
 pub(crate) fn release_start_code() {
-    let (Ok(maps), Ok(program)) = (std::fs::read_to_string("/proc/self/maps"), std::env::current_exe()) else {
+    let (Ok(maps), Ok(program)) = (std::fs::read_to_string("/proc/self/maps"), std::env::current_exe())
+    else {
         return;
     };
     let unchanged = |line: &str| {
         let mut fields = line.strip_suffix(program.to_str()?)?.split(' ');
-        let ((start, end), rights, offset) = (fields.next()?.split_once('-')?, fields.next()?, fields.next()?);
+        let ((start, end), rights, offset) =
+            (fields.next()?.split_once('-')?, fields.next()?, fields.next()?);
         let [start, end, offset] = [start, end, offset].map(|number| usize::from_str_radix(number, 16).ok());
         // A later read-only part holds what the loader has relocated, which is not in the file.
         (rights == "r-xp" || (rights == "r--p" && offset == Some(0))).then_some((start?, end?))

@@ -26,7 +26,8 @@ async fn a_spare_sandbox_serves_one_new_thread_and_keeps_its_files_and_never_an_
     agent.send("echo first >~/note; echo first >/tmp/note").await;
 
     spare_of(&gateway).await;
-    let second = agent.send("ls -A ~ /tmp | grep note; echo a >~/note; echo b >work; echo c >/output/file").await;
+    let second =
+        agent.send("ls -A ~ /tmp | grep note; echo a >~/note; echo b >work; echo c >/output/file").await;
     assert_eq!((second.answer().as_str(), taken()), ("old", 1));
     assert!(second.0["artifacts"].as_array().unwrap().iter().any(|artifact| artifact["name"] == "file"));
     assert_eq!(agent.send(Message::new("cat ~/note work").after(&second)).await.answer(), "old\na\nb");

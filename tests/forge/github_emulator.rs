@@ -28,7 +28,17 @@ async fn an_app_takes_an_issue_and_a_pull_request_from_start_to_end() {
     });
     std::fs::write(folder.join("seed.json"), seed.to_string()).unwrap();
     let mut command = tools::command(tools::installed("emulate/node_modules/.bin/emulate"));
-    command.args(["start", "--service", "github", "--host", "127.0.0.1", "--port", &port, "--seed", "seed.json"]);
+    command.args([
+        "start",
+        "--service",
+        "github",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        &port,
+        "--seed",
+        "seed.json",
+    ]);
     let url = format!("http://127.0.0.1:{port}");
     command.args(["--base-url", &url]).current_dir(&folder).env("HOME", &folder);
     let _emulator = command.stdout(std::process::Stdio::null()).spawn().unwrap();
@@ -38,8 +48,13 @@ async fn an_app_takes_an_issue_and_a_pull_request_from_start_to_end() {
     (access.api_url, access.app) = (Some(url.parse().unwrap()), Some(App::new(7, key.into())));
     let (forge, repo) = (hopgate_forge_mirror::connect(&access).unwrap(), RepoRef::stored("alice/widgets"));
     let alice = forge.as_account("alices-token".into());
-    assert_eq!([forge.whoami().await.unwrap().login, alice.whoami().await.unwrap().login], ["hopgate[bot]", "alice"]);
-    assert!(forge.repo(&repo).await.unwrap().permissions.push && !forge.is_organisation("alice").await.unwrap());
+    assert_eq!(
+        [forge.whoami().await.unwrap().login, alice.whoami().await.unwrap().login],
+        ["hopgate[bot]", "alice"]
+    );
+    assert!(
+        forge.repo(&repo).await.unwrap().permissions.push && !forge.is_organisation("alice").await.unwrap()
+    );
     forge.git_token(&repo).await.unwrap();
 
     let issue = alice.open_issue(&repo, "Grüße", "The body.").await.unwrap();
@@ -50,7 +65,10 @@ async fn an_app_takes_an_issue_and_a_pull_request_from_start_to_end() {
     forge.set_label(item, Label::HELD, true).await.unwrap();
     assert!(forge.changed_since(&repo, since, &|_, _| true).await.unwrap().contains(item));
     let done = forge.activity(&issue, since, &|_, _| true).await.unwrap().activity;
-    assert!(matches!(&done[..], [Activity::Opened(_), Activity::Commented(..), Activity::Labeled(_)]), "{done:?}");
+    assert!(
+        matches!(&done[..], [Activity::Opened(_), Activity::Commented(..), Activity::Labeled(_)]),
+        "{done:?}"
+    );
     forge.set_label(item, Label::HELD, false).await.unwrap();
     forge.delete_comment(item, comment.id).await.unwrap();
     assert!(matches!(forge.edit_comment(item, comment.id, "Gone.").await, Err(ForgeError::NotFound)));
@@ -59,9 +77,10 @@ async fn an_app_takes_an_issue_and_a_pull_request_from_start_to_end() {
 
     let main = forge.branch_tip(&repo, "main").await.unwrap().unwrap();
     let file = json!({"message": "Add notes", "content": "b25lCnR3bwo=", "branch": "notes"});
-    for (method, path, body) in
-        [("POST", "git/refs", json!({"ref": "refs/heads/notes", "sha": main})), ("PUT", "contents/notes.txt", file)]
-    {
+    for (method, path, body) in [
+        ("POST", "git/refs", json!({"ref": "refs/heads/notes", "sha": main})),
+        ("PUT", "contents/notes.txt", file),
+    ] {
         let request = http().request(method.parse().unwrap(), format!("{url}/repos/alice/widgets/{path}"));
         let answer = request.bearer_auth("alices-token").json(&body).send().await.unwrap();
         assert!(answer.status().is_success(), "{:?}", answer.json::<Value>().await);

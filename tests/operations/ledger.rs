@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use hopgate_ledger::{AuditEntry, AuditKind, Error, Ledger, Node, Place, State, Task, TaskFilter, Thread, Tx};
+use hopgate_ledger::{
+    AuditEntry, AuditKind, Error, Ledger, Node, Place, State, Task, TaskFilter, Thread, Tx,
+};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use crate::support::*;
@@ -11,7 +13,8 @@ const FIRST: i64 = 1_700_000_000_000;
 
 async fn open(gateway: &Gateway) -> Ledger {
     let Some(database) = &gateway.database else { return Ledger::open(&gateway.data_dir()).unwrap().0 };
-    let (ledger, _) = Ledger::connect(&gateway.data_dir(), &database.url(), Duration::from_mins(2)).await.unwrap();
+    let (ledger, _) =
+        Ledger::connect(&gateway.data_dir(), &database.url(), Duration::from_mins(2)).await.unwrap();
     ledger.join("node", |tx| tx.save_node(&Node::new("node", "node", Vec::new(), i64::MAX))).await.unwrap();
     ledger
 }
@@ -40,7 +43,8 @@ async fn counts_without_reading_the_history(database: Option<Postgres>) {
     gateway.database = database;
     // In no order, over two years, and many at the very edge of a second, an hour or a month.
     let times = Vec::from_iter((0..120).map(|number| {
-        let (spread, edge) = (random.random_range(8..=36_u32), [1_i64, 1 << 12, 1 << 22, 1 << 32][number % 4]);
+        let (spread, edge) =
+            (random.random_range(8..=36_u32), [1_i64, 1 << 12, 1 << 22, 1 << 32][number % 4]);
         let at: i64 = FIRST + random.random_range(0..1_i64 << spread);
         at - at % edge - random.random_range(0..2_i64)
     }));
@@ -50,7 +54,10 @@ async fn counts_without_reading_the_history(database: Option<Postgres>) {
         stored.iter().enumerate().try_for_each(|(number, at)| settle(tx, &number.to_string(), *at))
     });
     filled.await.unwrap();
-    ledger.write(|tx| (0..120).try_for_each(|number| tx.add_member(&number.to_string(), "late"))).await.unwrap();
+    ledger
+        .write(|tx| (0..120).try_for_each(|number| tx.add_member(&number.to_string(), "late")))
+        .await
+        .unwrap();
 
     for (number, at) in times.iter().chain(&[i64::MIN, 0, i64::MAX - 1]).enumerate() {
         let member = [None, Some("alice"), Some("late")][number % 3];
@@ -95,7 +102,11 @@ async fn a_write_that_fails_leaves_nothing_and_the_others_of_its_commit_stand() 
         for (number, write) in writes.into_iter().enumerate() {
             let (stands, id) = (write.await.is_ok(), format!("{round}-{number}"));
             let found = ledger.read(move |tx| {
-                Ok::<_, Error>([tx.thread(&id)?.is_some(), tx.task(&id)?.is_some(), tx.setting(&id)?.is_some()])
+                Ok::<_, Error>([
+                    tx.thread(&id)?.is_some(),
+                    tx.task(&id)?.is_some(),
+                    tx.setting(&id)?.is_some(),
+                ])
             });
             assert_eq!((stands, found.await.unwrap()), (number % 3 != 2, [number % 3 != 2; 3]));
         }

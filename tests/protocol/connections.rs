@@ -72,7 +72,9 @@ async fn a_connection_takes_further_requests_after_a_stream_unless_its_client_sa
     let gateway = Gateway::start(&(shell("sh") + ECHO)).await;
     let (mut connection, gate) = (Connection::to(&gateway).await, Gate::closed());
 
-    connection.write(&request(&gateway, "sh", "HTTP/1.1", &format!("{}; expr 4000 + 321", gate.wait()))).await;
+    connection
+        .write(&request(&gateway, "sh", "HTTP/1.1", &format!("{}; expr 4000 + 321", gate.wait())))
+        .await;
     connection.head().await;
     connection.write(&request(&gateway, "echo", "HTTP/1.1", "sent early")).await;
     gate.open();

@@ -78,7 +78,7 @@ pub(super) async fn log(
 /// Gitea answers 500 for a log whose file is gone. An older Forgejo lacks these routes.
 fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(ForgeError::Busy { status: 500, .. } ) => Ok(None),
+        Err(ForgeError::Busy { status: 500, .. }) => Ok(None),
         Err(error) if error.is_temporary() => Err(error),
         result => Ok(result.ok()),
     }

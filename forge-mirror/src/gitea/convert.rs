@@ -118,20 +118,20 @@ impl From<Delivery> for ItemEvent {
 
 pub(super) fn event(forge: &ForgeName, delivery: Delivery) -> ItemEvent {
     let repo = repo(forge, delivery.repo);
-        let issue = Issue { repo_id: Some(repo.id), ..issue(&repo.name, delivery.issue) };
-        let change = match delivery.change {
-            Change::Opened => ItemChange::Opened,
-            Change::Edited { from } => ItemChange::Edited { from },
-            Change::Assigned => ItemChange::Assigned,
-            Change::ReviewRequested => ItemChange::ReviewRequested,
-            Change::Closed => ItemChange::Closed,
-            Change::Labeled => ItemChange::Labeled,
-            Change::Commented(new) => ItemChange::Commented(comment(new)),
-            Change::CommentEdited { comment: now, from } => {
-                ItemChange::CommentEdited { comment: comment(now), from }
-            }
-            Change::CommentDeleted(old) => ItemChange::CommentDeleted(comment(old)),
-            Change::Reviewed { .. } => ItemChange::Reviewed,
-        };
-        ItemEvent { repo, sender: delivery.sender, issue, change }
+    let issue = Issue { repo_id: Some(repo.id), ..issue(&repo.name, delivery.issue) };
+    let change = match delivery.change {
+        Change::Opened => ItemChange::Opened,
+        Change::Edited { from } => ItemChange::Edited { from },
+        Change::Assigned => ItemChange::Assigned,
+        Change::ReviewRequested => ItemChange::ReviewRequested,
+        Change::Closed => ItemChange::Closed,
+        Change::Labeled => ItemChange::Labeled,
+        Change::Commented(new) => ItemChange::Commented(comment(new)),
+        Change::CommentEdited { comment: now, from } => {
+            ItemChange::CommentEdited { comment: comment(now), from }
+        }
+        Change::CommentDeleted(old) => ItemChange::CommentDeleted(comment(old)),
+        Change::Reviewed { .. } => ItemChange::Reviewed,
+    };
+    ItemEvent { repo, sender: delivery.sender, issue, change }
 }

@@ -1,7 +1,7 @@
 //! [`Forge`] for Gitea.
 
-use hopgate_refs::ForgeName;
 use crate::access::ForgeAccess;
+use hopgate_refs::ForgeName;
 use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
@@ -69,7 +69,8 @@ impl Sealed for GiteaForge {}
 impl Forge for GiteaForge {
     fn capabilities(&self) -> Capabilities {
         // Gitea stamps a row before its transaction commits.
-        Capabilities { kind: self.kind,
+        Capabilities {
+            kind: self.kind,
             time_step: TimeDelta::seconds(1),
             listing_lag: TimeDelta::seconds(20),
         }
@@ -108,7 +109,13 @@ impl Forge for GiteaForge {
     }
 
     async fn repos_of(&self, owner: &str) -> Result<Vec<Repo>> {
-        Ok(self.client.repos_of(owner).await?.into_iter().map(|repo| convert::repo(&self.name, repo)).collect())
+        Ok(self
+            .client
+            .repos_of(owner)
+            .await?
+            .into_iter()
+            .map(|repo| convert::repo(&self.name, repo))
+            .collect())
     }
 
     async fn file(
@@ -239,7 +246,13 @@ impl Forge for GiteaForge {
     }
 
     async fn comments(&self, item: &ItemRef) -> Result<Vec<Comment>> {
-        Ok(self.client.comments(item.repo.path(), item.number).await?.into_iter().map(convert::comment).collect())
+        Ok(self
+            .client
+            .comments(item.repo.path(), item.number)
+            .await?
+            .into_iter()
+            .map(convert::comment)
+            .collect())
     }
 
     async fn comment(&self, item: &ItemRef, body: &str) -> Result<Comment> {
@@ -299,7 +312,10 @@ impl Forge for GiteaForge {
     }
 
     async fn edit_pull(&self, item: &ItemRef, title: &str, body: &str) -> Result<Pull> {
-        Ok(convert::pull(&item.repo, self.client.edit_pull(item.repo.path(), item.number, title, body).await?))
+        Ok(convert::pull(
+            &item.repo,
+            self.client.edit_pull(item.repo.path(), item.number, title, body).await?,
+        ))
     }
 
     async fn diff(&self, item: &ItemRef, limit: usize) -> Result<(String, bool)> {
@@ -358,7 +374,13 @@ impl Forge for GiteaForge {
     }
 
     async fn open_pulls(&self, repo: &RepoRef) -> Result<Vec<Pull>> {
-        Ok(self.client.open_pulls(repo.path()).await?.into_iter().map(|pull| convert::pull(repo, pull)).collect())
+        Ok(self
+            .client
+            .open_pulls(repo.path())
+            .await?
+            .into_iter()
+            .map(|pull| convert::pull(repo, pull))
+            .collect())
     }
 
     async fn last_push(&self, pull: &Pull) -> Result<Option<Act>> {
@@ -372,8 +394,12 @@ impl Forge for GiteaForge {
         style: MergeStyle,
         title: &str,
     ) -> Result<MergeOutcome> {
-        merge::merge(&self.client, item, MergeOrder { style, head_commit_id: head.as_str(), title, message: "" })
-            .await
+        merge::merge(
+            &self.client,
+            item,
+            MergeOrder { style, head_commit_id: head.as_str(), title, message: "" },
+        )
+        .await
     }
 }
 
@@ -400,7 +426,9 @@ impl ForgeAdmin for GiteaForge {
             if self.kind == ForgeKind::Forgejo {
                 // It sends nothing for a commit status, and has an event of its own for a failed run.
                 missing.retain(|event| !matches!(*event, "status" | "workflow_job"));
-                missing.extend(Some(signals::RUN_FAILED).filter(|event| !hook.events.iter().any(|it| it == event)));
+                missing.extend(
+                    Some(signals::RUN_FAILED).filter(|event| !hook.events.iter().any(|it| it == event)),
+                );
             }
             missing
         };

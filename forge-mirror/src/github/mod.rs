@@ -23,4 +23,9 @@ mod server;
 mod types;
 mod webhook;
 
-pub(crate) use self::{app::sign, client::GitHub, hooks::{MIRROR_EVENTS, TRIGGER_EVENTS}, server::api_of};
+pub(crate) use self::{
+    app::sign,
+    client::GitHub,
+    hooks::{MIRROR_EVENTS, TRIGGER_EVENTS},
+    server::api_of,
+};

@@ -31,7 +31,9 @@ impl Rendered {
                 };
                 let part = Self::around(&marker, &head, &rest, "", true);
                 let shown = match number {
-                    MOST_PARTS => part.pointing_to("The task has the rest, which `hopgate tasks show` prints"),
+                    MOST_PARTS => {
+                        part.pointing_to("The task has the rest, which `hopgate tasks show` prints")
+                    }
                     _ => part.without_attachments(),
                 };
                 parts.push((marker, shown));

@@ -57,7 +57,8 @@ impl PlainClient {
         let (mut all, size) = (Vec::new(), PAGE_SIZE.to_string());
         for page in (1..=MOST_PAGES).map(|page| page.to_string()) {
             let query = [query, &[("per_page", size.as_str()), ("page", page.as_str())]].concat();
-            let listed: Vec<T> = http::json(self.send(Method::GET, path, &query, &Value::Null).await?).await?;
+            let listed: Vec<T> =
+                http::json(self.send(Method::GET, path, &query, &Value::Null).await?).await?;
             let is_last = listed.len() < PAGE_SIZE;
             all.extend(listed);
             if is_last {
@@ -107,7 +108,13 @@ impl PlainClient {
         }
     }
 
-    async fn send_at(&self, now: DateTime<Utc>, method: &Method, url: &Url, body: &Value) -> Result<Response> {
+    async fn send_at(
+        &self,
+        now: DateTime<Utc>,
+        method: &Method,
+        url: &Url,
+        body: &Value,
+    ) -> Result<Response> {
         let token = match &self.access.app {
             Some(app) => github::sign(app, now)?,
             None => self.access.token.clone(),
@@ -127,7 +134,9 @@ impl PlainClient {
 
 /// GitLab's `message` may be an object, and GitHub has the cause in `errors`.
 fn message_in(said: &Value) -> Option<String> {
-    let parts = ["message", "error", "error_description", "errors"].into_iter().filter_map(|key| said.get(key));
-    let parts = Vec::from_iter(parts.map(|part| part.as_str().map_or_else(|| part.to_string(), str::to_owned)));
+    let parts =
+        ["message", "error", "error_description", "errors"].into_iter().filter_map(|key| said.get(key));
+    let parts =
+        Vec::from_iter(parts.map(|part| part.as_str().map_or_else(|| part.to_string(), str::to_owned)));
     (!parts.is_empty()).then(|| format!("{:.400}", parts.join(": ")))
 }

@@ -29,7 +29,8 @@ pub async fn detect_kind(url: &Url) -> Result<Option<ForgeKind>> {
         (ForgeKind::GitLab, "api/v4/version"),
         (ForgeKind::GitHub, "api/v3/meta"),
     ] {
-        let response = client.get(http::below(url, path.split('/'))).send().await.map_err(http::unreachable)?;
+        let response =
+            client.get(http::below(url, path.split('/'))).send().await.map_err(http::unreachable)?;
         if response.headers().contains_key("x-github-enterprise-version") {
             return Ok(Some(ForgeKind::GitHub));
         }
@@ -38,7 +39,8 @@ pub async fn detect_kind(url: &Url) -> Result<Option<ForgeKind>> {
         let is_it = match kind {
             ForgeKind::Forgejo | ForgeKind::Gitea => status.is_success() && said.get("version").is_some(),
             ForgeKind::GitLab => {
-                status == StatusCode::UNAUTHORIZED && said.get("message").is_some_and(|it| it == "401 Unauthorized")
+                status == StatusCode::UNAUTHORIZED
+                    && said.get("message").is_some_and(|it| it == "401 Unauthorized")
             }
             ForgeKind::GitHub => said.get("verifiable_password_authentication").is_some(),
         };

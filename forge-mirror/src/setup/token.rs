@@ -28,7 +28,9 @@ impl TokenFacts {
 
     /// Whether it is known to have none of these scopes.
     pub fn lacks(&self, any_of: &[&str]) -> bool {
-        self.scopes.as_ref().is_some_and(|scopes| !scopes.iter().any(|scope| any_of.contains(&scope.as_str())))
+        self.scopes
+            .as_ref()
+            .is_some_and(|scopes| !scopes.iter().any(|scope| any_of.contains(&scope.as_str())))
     }
 }
 

@@ -40,7 +40,13 @@ impl PlainClient {
     }
 
     /// Adds a webhook with all that we need, or makes the one with this `id` so.
-    pub async fn set_webhook(&self, repo: &str, id: Option<u64>, url: &str, secret: &SecretString) -> Result<()> {
+    pub async fn set_webhook(
+        &self,
+        repo: &str,
+        id: Option<u64>,
+        url: &str,
+        secret: &SecretString,
+    ) -> Result<()> {
         let secret = secret.expose_secret();
         let (change, hook) = if self.access.kind == ForgeKind::GitLab {
             let mut hook = Map::from_iter(GITLAB_EVENTS.map(|event| (event.to_owned(), json!(true))));

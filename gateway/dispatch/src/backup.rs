@@ -12,7 +12,8 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::{files::remove_all, node};
 
 /// What a gateway makes anew, or holds only while it runs.
-const LEFT_OUT: [&str; 9] = ["lock", "gateway.url", "node.id", "mirrors", "trash", "spares", "models", "environments", "images"];
+const LEFT_OUT: [&str; 9] =
+    ["lock", "gateway.url", "node.id", "mirrors", "trash", "spares", "models", "environments", "images"];
 
 /// Makes `to` a data folder with all that `data_dir` has, while its gateway may be running.
 /// The ledger is one snapshot and is paused. The agents' files are copied after it, one by one.

@@ -1,10 +1,10 @@
 //! Hands each outbox entry to the module that its lane belongs to.
 
-use std::{collections::HashMap, sync::Mutex};
-use hopgate_tasks::rows::load_thread;
-use hopgate_forge_mirror::ForgeName;
 use crate::sync::lock;
+use hopgate_forge_mirror::ForgeName;
+use hopgate_tasks::rows::load_thread;
 use std::sync::Arc;
+use std::{collections::HashMap, sync::Mutex};
 
 use async_trait::async_trait;
 use hopgate_ledger::OutboxEntry;

@@ -53,7 +53,7 @@ impl Dispatcher {
             None => Ledger::open(&data_dir)?,
         };
         cleanup::remove_spares(&data_dir);
-let name = ledger.is_shared().then(|| node::name(&data_dir)).transpose();
+        let name = ledger.is_shared().then(|| node::name(&data_dir)).transpose();
         let name = name.map_err(|error| {
             StartError::Settings(format!("cannot write to {}: {error}", data_dir.display()))
         })?;

@@ -1,9 +1,9 @@
 //! Each thread's hash-chained record. It is also the ledger's copy of what was said, which briefings read.
 
-use std::fmt::Write;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use std::fmt::Write;
 use strum::IntoStaticStr;
 
 use crate::{
@@ -156,9 +156,9 @@ impl Tx<'_> {
         });
         if held_back.flatten().is_none() {
             self.execute(
-            "UPDATE threads SET audit_seq = $2, audit_head = $3 WHERE id = $1",
-            params![thread, seq, hash],
-        )?;
+                "UPDATE threads SET audit_seq = $2, audit_head = $3 WHERE id = $1",
+                params![thread, seq, hash],
+            )?;
         }
         self.update_cached(
             |recent| &mut recent.threads,

@@ -118,14 +118,17 @@ impl Tx<'_> {
             Some(log) => log.iter().map(|update| update.event.clone()).collect(),
             None => self.all(sql, params![task], |row| row.json())?,
         };
-        Ok(events.into_iter().filter_map(|event| if let Event::Asked(asked) = event { Some(asked) } else { None })
+        Ok(events
+            .into_iter()
+            .filter_map(|event| if let Event::Asked(asked) = event { Some(asked) } else { None })
             .collect())
     }
 
     /// Visits a task's events in order, but for its progress. Without `output`, also but for its text and files.
     pub fn each_event(&self, task: &str, output: bool, mut visit: impl FnMut(Update)) -> Result<()> {
         if let Some(log) = self.short_log(task) {
-            let wanted = log.iter().filter(|it| output || matches!(it.event, Event::Asked(_) | Event::Status(_)));
+            let wanted =
+                log.iter().filter(|it| output || matches!(it.event, Event::Asked(_) | Event::Status(_)));
             wanted.for_each(|update| visit(Update::clone(update)));
             return Ok(());
         }
@@ -151,7 +154,9 @@ impl Tx<'_> {
         let mut reply = String::new();
         if let Some(log) = self.short_log(task) {
             let between = log.iter().filter(|update| update.seq > after && update.seq <= through);
-            reply.extend(between.filter_map(|it| if let Event::Text(text) = &it.event { Some(&**text) } else { None }));
+            reply.extend(
+                between.filter_map(|it| if let Event::Text(text) = &it.event { Some(&**text) } else { None }),
+            );
             return Ok(reply);
         }
         self.each(sql, params![task, after, through], |row| {

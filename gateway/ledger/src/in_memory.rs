@@ -38,7 +38,8 @@ impl InMemory {
         self.connection.begin_write()?;
         let mut tx = self.connection.tx_at(self.now.get().unwrap_or_else(clock::now));
         tx.recent = Some(&self.recent);
-        let result = work(&mut tx).and_then(|done| Ok(tx.finish().and_then(|()| tx.sum_filings()).map(|()| done)?));
+        let result =
+            work(&mut tx).and_then(|done| Ok(tx.finish().and_then(|()| tx.sum_filings()).map(|()| done)?));
         if result.is_ok() {
             self.connection.run("COMMIT")?;
             self.notices.borrow_mut().append(&mut tx.notices);

@@ -24,8 +24,6 @@ const SINCE: &str = "SELECT CAST(\
 const ADD: &str = "INSERT INTO listing_counts VALUES ($1, $2, $3, $4, $5, $6, $7) \
     ON CONFLICT (reader, span, agent, state, start, slot) DO UPDATE SET tasks = listing_counts.tasks + $7";
 
-
-
 impl Tx<'_> {
     /// Each agent and state under which a reader has tasks, and how many.
     pub(crate) fn listing_groups(&self, reader: &str) -> Result<Vec<(String, State, u64)>> {
@@ -41,8 +39,15 @@ impl Tx<'_> {
     }
 
     /// How many of one group's tasks settled at `since` or later.
-    pub(crate) fn count_filed_since(&self, reader: &str, agent: &str, state: State, since: i64) -> Result<u64> {
-        let [short, middle, long] = SPANS.map(|span| since.saturating_add((span - since.rem_euclid(span)) % span));
+    pub(crate) fn count_filed_since(
+        &self,
+        reader: &str,
+        agent: &str,
+        state: State,
+        since: i64,
+    ) -> Result<u64> {
+        let [short, middle, long] =
+            SPANS.map(|span| since.saturating_add((span - since.rem_euclid(span)) % span));
         let word: &str = state.into();
         let values = params![reader, agent, word, since, short, middle, long];
         let stored = self.one(SINCE, values, |row| row.count())?.unwrap_or(0);
@@ -58,7 +63,7 @@ impl Tx<'_> {
         if self.is_postgres() { self.sum_filings() } else { Ok(()) }
     }
 
-    /// Adds the filings to the sums, just before the commit. 
+    /// Adds the filings to the sums, just before the commit.
     pub(crate) fn sum_filings(&mut self) -> Result<()> {
         let (filings, mut sums) = (std::mem::take(&mut self.filings), BTreeMap::<_, u64>::new());
         for Filing { reader, agent, state, at } in &filings {

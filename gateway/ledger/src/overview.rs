@@ -9,7 +9,7 @@ use crate::{
     audit::AuditEntry,
     error::Result,
     event::Event,
-    listing::{PAGE,  TaskFilter, reader},
+    listing::{PAGE, TaskFilter, reader},
     locks::Key,
     spend::Total,
     sql::params,

@@ -31,7 +31,10 @@ impl Tx<'_> {
         });
         // Only a file can come after a task has settled.
         if matches!(update.event, Event::Artifact(_)) {
-            self.execute("UPDATE tasks SET summary = NULL WHERE id = $1 AND summary IS NOT NULL", params![task])?;
+            self.execute(
+                "UPDATE tasks SET summary = NULL WHERE id = $1 AND summary IS NOT NULL",
+                params![task],
+            )?;
         }
         Ok(())
     }
@@ -43,11 +46,18 @@ impl Tx<'_> {
 
     pub(crate) fn summary_to_store(&self, task: &str) -> Result<Option<String>> {
         let log = self.short_log(task).unwrap_or_default();
-        let Some(last) = log.last().filter(|it| matches!(&it.event, Event::Status(to) if to.state.is_settled())) else {
+        let Some(last) =
+            log.last().filter(|it| matches!(&it.event, Event::Status(to) if to.state.is_settled()))
+        else {
             return Ok(None);
         };
-        let said = log.iter().filter(|it| !matches!(&it.event, Event::Status(to) if to.outcome != Some(Outcome::Question)));
-        Ok(Some(serde_json::to_string(&(last.seq, Vec::from_iter(said.map(|it| (it.seq, it.at, &it.event)))))?))
+        let said = log
+            .iter()
+            .filter(|it| !matches!(&it.event, Event::Status(to) if to.outcome != Some(Outcome::Question)));
+        Ok(Some(serde_json::to_string(&(
+            last.seq,
+            Vec::from_iter(said.map(|it| (it.seq, it.at, &it.event))),
+        ))?))
     }
 
     /// For a settled task whose row has them: the number of the event that settled it, and its requests, questions,

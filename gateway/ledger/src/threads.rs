@@ -162,7 +162,8 @@ impl Tx<'_> {
     /// The callers that opened or joined a thread.
     pub fn members(&self, thread: &str) -> Result<Vec<String>> {
         self.lock(Key::Thread, thread)?;
-        let load = || self.all("SELECT caller FROM members WHERE thread = $1", params![thread], |row| row.get());
+        let load =
+            || self.all("SELECT caller FROM members WHERE thread = $1", params![thread], |row| row.get());
         self.peek(|recent| &mut recent.members, thread).map_or_else(load, Ok)
     }
 

@@ -9,8 +9,8 @@ use crate::{
     attempt::Attempt,
     clock,
     error::Result,
-    notice::Notice,
     new_rows,
+    notice::Notice,
     recent::{Filing, Kind, Recent},
     sql::{Cells, Connection, Param, Row, params},
 };
@@ -48,7 +48,8 @@ impl Connection {
             node: None,
             recent: None,
             attempt: None,
-            is_reading_ahead: Cell::new(false), filings: Vec::new(),
+            is_reading_ahead: Cell::new(false),
+            filings: Vec::new(),
         }
     }
 }

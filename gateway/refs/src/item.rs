@@ -51,7 +51,8 @@ impl ItemRef {
 
     /// Whether it is a merge request of GitLab, whose number an issue may have too. `url` is its page.
     pub fn is_numbered_apart(&self, url: &str) -> bool {
-        self.is_pull() && url.rsplit_once('/').is_some_and(|(folder, _)| folder.ends_with("/-/merge_requests"))
+        self.is_pull()
+            && url.rsplit_once('/').is_some_and(|(folder, _)| folder.ends_with("/-/merge_requests"))
     }
 
     /// How a text in its repository links to it: `#12`, or `!12` if it is numbered apart. `url` is its page.

@@ -41,7 +41,10 @@ fn names_show_as_the_ledger_stores_them() {
     assert_eq!(nested.to_string(), "work:group/team/app");
     assert_eq!(" Work:Group/Team/App.git".parse().as_ref(), Ok(&nested));
     let request = nested.item(ItemKind::Pull, 3);
-    assert_eq!(request.reference("https://lab.example/group/team/app/-/merge_requests/3"), "work:group/team/app!3");
+    assert_eq!(
+        request.reference("https://lab.example/group/team/app/-/merge_requests/3"),
+        "work:group/team/app!3"
+    );
     assert_eq!(request.link("https://git.example/team/app/pulls/3"), "#3");
 }
 

@@ -14,11 +14,19 @@ use hopgate_forge_mirror::ForgeName;
 use crate::{body, error::ApiError, state::Gateway};
 
 pub(crate) fn routes() -> Router<Arc<Gateway>> {
-    Router::new().route("/forge/webhook", post(webhook)).route("/forge/webhook/", post(webhook)).route("/forge/{name}/webhook", post(webhook)).route("/forge/{name}/webhook/", post(webhook))
+    Router::new()
+        .route("/forge/webhook", post(webhook))
+        .route("/forge/webhook/", post(webhook))
+        .route("/forge/{name}/webhook", post(webhook))
+        .route("/forge/{name}/webhook/", post(webhook))
 }
 
 /// A forge's deliveries carry a signature in place of a token. Dispatch checks it against the raw body.
-async fn webhook(State(gateway): State<Arc<Gateway>>, name: Option<Path<String>>, request: Request) -> Result<StatusCode, ApiError> {
+async fn webhook(
+    State(gateway): State<Arc<Gateway>>,
+    name: Option<Path<String>>,
+    request: Request,
+) -> Result<StatusCode, ApiError> {
     let unknown = |_| ApiError::http(StatusCode::NOT_FOUND, "no forge has that name");
     let forge: ForgeName = name.map(|name| name.parse()).transpose().map_err(unknown)?.unwrap_or_default();
     let (head, body) = request.into_parts();

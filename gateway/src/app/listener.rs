@@ -69,7 +69,9 @@ async fn serve_connection(mut stream: TcpStream, doors: Arc<ArcSwap<Doors>>, clo
     let stall = i32::try_from(limits.slow_reader.as_millis()).unwrap_or(i32::MAX);
     let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, stall.unsigned_abs());
     // Boxed, so that a connection that carries a stream is rid of this future's memory too.
-    while let Some((socket, body, is_reusable)) = Box::pin(serve_requests(stream, &doors, limits, &closing)).await {
+    while let Some((socket, body, is_reusable)) =
+        Box::pin(serve_requests(stream, &doors, limits, &closing)).await
+    {
         stream = socket;
         if streaming::send(&mut stream, body).await.is_none() || !is_reusable || closing.is_cancelled() {
             return;

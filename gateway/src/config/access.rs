@@ -148,7 +148,8 @@ impl ClientConfig {
             token: Some(token),
             secret: None,
             holder: Holder::default(),
-            requests_per_minute: 0, lists_repos: true,
+            requests_per_minute: 0,
+            lists_repos: true,
         }
     }
 }
@@ -232,7 +233,6 @@ impl Resolver<'_> {
     ) -> Result<Vec<ClientConfig>, ConfigError> {
         let mut clients: Vec<ClientConfig> = Vec::new();
         for (name, table) in self.named(tables)? {
-            
             let mut client = self.client(&name, table, agents, issuers)?;
             let has_a_way_in = client.has_a_way_in(issuers);
             if client.name == TRIGGERS && !has_a_way_in && !client.lists_repos {
@@ -331,7 +331,8 @@ impl Resolver<'_> {
             token: self.optional_secret(table.token)?,
             secret: self.optional_secret(table.secret)?,
             holder,
-            requests_per_minute: table.requests_per_minute, lists_repos,
+            requests_per_minute: table.requests_per_minute,
+            lists_repos,
         })
     }
 

@@ -123,7 +123,10 @@ impl ConfigFile {
     }
 
     /// `listen` and one forge, with no secrets but the forges'.
-    pub(crate) fn forge(self, name: &hopgate_forge_mirror::ForgeName) -> Result<(SocketAddr, Option<ForgeSettings>), ConfigError> {
+    pub(crate) fn forge(
+        self,
+        name: &hopgate_forge_mirror::ForgeName,
+    ) -> Result<(SocketAddr, Option<ForgeSettings>), ConfigError> {
         let Self { source, root, .. } = self;
         let mut resolver =
             Resolver { source: &source, secrets: Vec::new(), hidden: Vec::new(), cautions: Vec::new() };
@@ -175,7 +178,8 @@ impl ConfigFile {
             resolver.issuers(root.issuers, &Vec::from_iter(client_names.iter().map(String::as_str)))?;
         let mut clients = resolver.clients(root.clients, &agents, &issuers, !root.triggers.is_empty())?;
         let mentions = clients.extract_if(.., |client| client.name == access::FORGE).next();
-        (settings.forge, settings.forges) = resolver.forges(root.forge, root.forges, mentions.as_ref(), &agents)?;
+        (settings.forge, settings.forges) =
+            resolver.forges(root.forge, root.forges, mentions.as_ref(), &agents)?;
         let narrowed =
             clients.extract_if(.., |it| it.name == access::TRIGGERS && !it.has_a_way_in(&issuers)).next();
         let rate = narrowed.as_ref().map_or(0, |client| client.requests_per_minute);

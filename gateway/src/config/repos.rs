@@ -1,9 +1,9 @@
 //! `[repos."OWNER/NAME"]`: the operator's settings for single repositories.
 
-use hopgate_forge_mirror::ForgeName;
-use hopgate_dispatch::Settings;
 use super::forge::forge_problem;
 use hopgate_dispatch::RepoSettings;
+use hopgate_dispatch::Settings;
+use hopgate_forge_mirror::ForgeName;
 use hopgate_forge_mirror::MergeStyle;
 use hopgate_launchers::environment::{Check, Definition};
 use schemars::JsonSchema;
@@ -39,7 +39,11 @@ enum Style {
 
 impl Resolver<'_> {
     /// In the order of the file, which decides between patterns.
-    pub(super) fn repos(&self, tables: Named<RepoTable>, settings: &Settings) -> Result<Vec<RepoSettings>, ConfigError> {
+    pub(super) fn repos(
+        &self,
+        tables: Named<RepoTable>,
+        settings: &Settings,
+    ) -> Result<Vec<RepoSettings>, ConfigError> {
         let mut tables = Vec::from_iter(tables);
         tables.sort_by_key(|(name, _)| name.span().start);
         let mut all: Vec<RepoSettings> = Vec::new();
@@ -63,7 +67,11 @@ impl Resolver<'_> {
         Ok(all)
     }
 
-    pub(super) fn repo_name(&self, written: &Spanned<String>, settings: &Settings) -> Result<String, ConfigError> {
+    pub(super) fn repo_name(
+        &self,
+        written: &Spanned<String>,
+        settings: &Settings,
+    ) -> Result<String, ConfigError> {
         let name = written.get_ref().trim().trim_end_matches('/');
         if name.starts_with(['/', '~', '.']) {
             return Ok(self.source.path(name).to_string_lossy().into_owned());
@@ -76,7 +84,8 @@ impl Resolver<'_> {
             return Err(self.error(written, problem));
         }
         let (forge, path) = ForgeName::split(&name);
-        let may_nest = forge.as_str().contains('*') || settings.all_forges().any(|it| it.name == forge && it.has_subgroups());
+        let may_nest = forge.as_str().contains('*')
+            || settings.all_forges().any(|it| it.name == forge && it.has_subgroups());
         match path.split('/').count() {
             parts @ 2.. if (parts == 2 || may_nest) && path.split('/').all(is_part) => Ok(name.trim_end_matches(".git").into()),
             _ => Err(self.error(

@@ -1,7 +1,7 @@
 //! `[triggers.NAME]`.
 
-use hopgate_forge_mirror::ForgeName;
 use hopgate_dispatch::{Schedule, Settings, Trigger, TriggerKind};
+use hopgate_forge_mirror::ForgeName;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -118,14 +118,20 @@ impl Resolver<'_> {
 
 /// A warning for each repository whose events a trigger waits for and the gateway does not hear.
 fn unwatched(trigger: &Trigger, settings: &Settings) -> Vec<String> {
-    let covers = |pattern: &str, name: &str| wildmatch::WildMatch::new_case_insensitive(pattern).matches(name);
+    let covers =
+        |pattern: &str, name: &str| wildmatch::WildMatch::new_case_insensitive(pattern).matches(name);
     let warn = |repo: &String| {
         let (name, path) = ForgeName::split(repo);
         let forges = settings.all_forges().filter(|forge| covers(name.as_str(), forge.name.as_str()));
         let watched = forges.flat_map(|forge| &forge.repos).map(|it| ForgeName::split(it.trim()).1);
         let mut watched = watched.map(|it| it.trim_end_matches('/').trim_end_matches(".git"));
-        (!watched.any(|watched| covers(watched, path) || covers(path, watched)))
-            .then(|| format!("the trigger `{}` never fires for `{repo}`; add that to `{}.repos`", trigger.name, name.table()))
+        (!watched.any(|watched| covers(watched, path) || covers(path, watched))).then(|| {
+            format!(
+                "the trigger `{}` never fires for `{repo}`; add that to `{}.repos`",
+                trigger.name,
+                name.table()
+            )
+        })
     };
     trigger.repos.iter().filter(|_| trigger.on.is_forge_event()).filter_map(warn).collect()
 }

@@ -114,7 +114,8 @@ async fn forge(config: &Config) -> Vec<Finding> {
     for settings in config.settings.all_forges() {
         let url = format!("{base}{}", settings.webhook_path());
         checks.extend(hopgate_dispatch::check_forge(settings, config.listen, &url).await);
-        checks.extend(hopgate_dispatch::check_forge_triggers(settings, &config.settings.triggers, &url).await);
+        checks
+            .extend(hopgate_dispatch::check_forge_triggers(settings, &config.settings.triggers, &url).await);
     }
     let finding = |check: hopgate_dispatch::ForgeCheck| match check.remedy {
         Some(remedy) => Finding::failed(&check.subject, check.found, remedy),

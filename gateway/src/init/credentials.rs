@@ -24,7 +24,8 @@ impl Credentials {
     /// If both come on standard input, the administrator's is first.
     pub(super) async fn read(flags: &Init, forge: &ForgeSettings) -> anyhow::Result<Self> {
         let kind = forge.kind;
-        let (asked, needed) = if is_like_gitea(kind) { ("password or token", "password") } else { ("token", "token") };
+        let (asked, needed) =
+            if is_like_gitea(kind) { ("password or token", "password") } else { ("token", "token") };
         let mut credentials = Self { admin: None, token: None };
         if let Some(admin) = &flags.admin {
             let password = match std::env::var(PASSWORD_VARIABLE) {
@@ -32,19 +33,24 @@ impl Credentials {
                 Ok(set) => Some(set),
                 Err(_) => ask(&format!("{kind} {asked} of {admin}"))?,
             };
-            let missing = format!("{admin}'s {needed} is needed; set {PASSWORD_VARIABLE}, or pass --password-stdin");
+            let missing =
+                format!("{admin}'s {needed} is needed; set {PASSWORD_VARIABLE}, or pass --password-stdin");
             // A password may start or end with a space.
             let password = password.map(|it| if is_like_gitea(kind) { it } else { tidy(&it) });
-            credentials.admin = Some(password.filter(|it| !it.is_empty()).ok_or(ConfigError(missing))?.into());
+            credentials.admin =
+                Some(password.filter(|it| !it.is_empty()).ok_or(ConfigError(missing))?.into());
         }
         if flags.brings_token() {
             let token = match std::env::var(TOKEN_VARIABLE) {
                 _ if flags.gh_token => Some(from_gh(forge).await?),
                 Ok(set) => Some(set),
-                Err(_) if std::io::stdin().is_terminal() => ask(&format!("{kind} token of the system account"))?,
+                Err(_) if std::io::stdin().is_terminal() => {
+                    ask(&format!("{kind} token of the system account"))?
+                }
                 Err(_) => next_line()?,
             };
-            let missing = format!("the system account's token is needed; set {TOKEN_VARIABLE}, or pipe it in");
+            let missing =
+                format!("the system account's token is needed; set {TOKEN_VARIABLE}, or pipe it in");
             let token = token.as_deref().map(tidy).filter(|token| !token.is_empty());
             credentials.token = Some(token.ok_or(ConfigError(missing))?.into());
         }
@@ -73,8 +79,12 @@ async fn from_gh(forge: &ForgeSettings) -> anyhow::Result<String> {
     let host = forge.url.authority().rsplit('@').next().unwrap_or_default();
     let mut gh = tokio::process::Command::new("gh");
     gh.args(["auth", "token", "--hostname", host]).stdin(Stdio::null()).kill_on_drop(true);
-    let output = tokio::time::timeout(GH_TIMEOUT, gh.output()).await.context("`gh auth token` did not end")?;
+    let output =
+        tokio::time::timeout(GH_TIMEOUT, gh.output()).await.context("`gh auth token` did not end")?;
     let output = output.context("cannot run `gh`; install it, or give a token with --with-token")?;
-    anyhow::ensure!(output.status.success(), "`gh` has no token for {host}; run `gh auth login --hostname {host}`");
+    anyhow::ensure!(
+        output.status.success(),
+        "`gh` has no token for {host}; run `gh auth login --hostname {host}`"
+    );
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -79,14 +79,20 @@ impl Init {
     }
 
     pub(super) fn is_about_forge(&self) -> bool {
-        let is_named = self.forge.is_some() || self.name.is_some() || self.kind.is_some() || self.api_url.is_some();
+        let is_named =
+            self.forge.is_some() || self.name.is_some() || self.kind.is_some() || self.api_url.is_some();
         let has_login = self.admin.is_some() || self.brings_token() || self.app_id.is_some();
-        is_named || has_login || self.audit_repo.is_some() || !self.repos.is_empty() || !self.people.is_empty()
+        is_named
+            || has_login
+            || self.audit_repo.is_some()
+            || !self.repos.is_empty()
+            || !self.people.is_empty()
     }
 }
 
 pub(super) fn kind(name: &str) -> Result<ForgeKind, &'static str> {
-    serde_json::from_value(name.trim().to_lowercase().into()).map_err(|_| "write gitea, forgejo, github or gitlab")
+    serde_json::from_value(name.trim().to_lowercase().into())
+        .map_err(|_| "write gitea, forgejo, github or gitlab")
 }
 
 fn address(text: &str) -> Result<Address, &'static str> {

@@ -113,7 +113,10 @@ async fn members(
             Some(member) => members.push(member),
             None => {
                 session.draft.document = before;
-                session.steps.found(format!("no account for {agent}, so the system account speaks for it: {}", accounts.obstacle))?;
+                session.steps.found(format!(
+                    "no account for {agent}, so the system account speaks for it: {}",
+                    accounts.obstacle
+                ))?;
             }
         }
     }
@@ -143,7 +146,8 @@ impl<'a> ServiceAccounts<'a> {
         match admin.plain.list(&["groups", group, "service_accounts"], &[]).await {
             Ok(known) => (accounts.owner, accounts.known) = (Some(admin), known),
             Err(ForgeError::NotFound | ForgeError::Forbidden(_) | ForgeError::Refused { .. }) => {
-                accounts.obstacle = format!("GitLab lets {} make no service accounts in {group}", admin.login);
+                accounts.obstacle =
+                    format!("GitLab lets {} make no service accounts in {group}", admin.login);
             }
             Err(error) => return Err(explained(error)),
         }
@@ -160,11 +164,13 @@ impl<'a> ServiceAccounts<'a> {
     ) -> anyhow::Result<Option<Member>> {
         // The name marks the accounts that `init` has made.
         let name = format!("{} (hopgate)", role.to_lowercase());
-        let mut ours = self.known.iter().find(|it| it.name == name).map(|it| (it.username.clone(), Some(it.id)));
+        let mut ours =
+            self.known.iter().find(|it| it.name == name).map(|it| (it.username.clone(), Some(it.id)));
         if let Some(token) = &slot.value
             && let Some(actor) = session.try_sign_in(token).await?
         {
-            let is_ours = ours.as_ref().is_some_and(|(login, _)| *login == actor.login) && slot.file().is_ok();
+            let is_ours =
+                ours.as_ref().is_some_and(|(login, _)| *login == actor.login) && slot.file().is_ok();
             if !is_ours || !actor.plain.token_facts().await.map_err(explained)?.expires_soon() {
                 session.steps.found(format!("the account {} and its token", actor.login))?;
                 return member(&actor).await.map(Some);
@@ -209,7 +215,11 @@ impl<'a> ServiceAccounts<'a> {
             }
             let (path, mut refusal) = (["groups", self.group, "service_accounts"], None);
             let made = async {
-                let made = owner.plain.write::<Account>(Method::POST, &path, json!({ "username": login, "name": name }));
+                let made = owner.plain.write::<Account>(
+                    Method::POST,
+                    &path,
+                    json!({ "username": login, "name": name }),
+                );
                 made.await.map_err(|error| {
                     refusal = (!error.is_temporary()).then(|| error.to_string());
                     explained(error)
@@ -240,16 +250,21 @@ async fn grant(
     }
     let id = member.id.unwrap_or_default().to_string();
     if member.id.is_some() {
-        let now = actor.plain.find::<Membership>(&[sort, path, "members", "all", &id]).await.map_err(explained)?;
+        let now =
+            actor.plain.find::<Membership>(&[sort, path, "members", "all", &id]).await.map_err(explained)?;
         if now.is_some_and(|now| now.access_level >= level) {
             return Ok(());
         }
     }
     let change = async {
         let new = json!({ "user_id": member.id, "access_level": level });
-        let changed = match actor.plain.write::<IgnoredAny>(Method::POST, &[sort, path, "members"], new).await {
+        let changed = match actor.plain.write::<IgnoredAny>(Method::POST, &[sort, path, "members"], new).await
+        {
             Err(ForgeError::Refused { status: 409, .. }) => {
-                actor.plain.write(Method::PUT, &[sort, path, "members", &id], json!({ "access_level": level })).await
+                actor
+                    .plain
+                    .write(Method::PUT, &[sort, path, "members", &id], json!({ "access_level": level }))
+                    .await
             }
             added => added,
         };

@@ -108,9 +108,12 @@ impl Init {
         let problem = if kind != ForgeKind::GitHub && (self.gh_token || self.app_id.is_some()) {
             format!("--gh-token and --app-id are for GitHub, and this is {kind}")
         } else if is_like_gitea(kind) && (self.admin.is_none() || self.with_token) {
-            format!("on {kind} an administrator makes the accounts and their tokens; name one with --admin alone")
+            format!(
+                "on {kind} an administrator makes the accounts and their tokens; name one with --admin alone"
+            )
         } else if kind == ForgeKind::GitHub && self.join_teams {
-            "--join-teams is not for GitHub, which shows teams to an App and to an organisation's members".into()
+            "--join-teams is not for GitHub, which shows teams to an App and to an organisation's members"
+                .into()
         } else if forge.people.is_empty() && !forge.repos.is_empty() {
             "name those who may summon agents with --people".into()
         } else {

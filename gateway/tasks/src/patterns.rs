@@ -10,7 +10,8 @@ pub fn matches_repo(pattern: &str, repo: &str) -> bool {
     if pattern == "*" || repo.starts_with('/') {
         return matches(pattern, repo);
     }
-    let [(forges, paths), (forge, path)] = [pattern, repo].map(|name| name.split_once(':').unwrap_or(("", name)));
+    let [(forges, paths), (forge, path)] =
+        [pattern, repo].map(|name| name.split_once(':').unwrap_or(("", name)));
     matches(forges, forge) && matches(paths, path)
 }
 

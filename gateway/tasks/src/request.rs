@@ -192,7 +192,8 @@ mod tests {
         for typed in ["acme/widgets", " Acme/Widgets/ ", "acme/widgets.git"] {
             assert_eq!(repo_name(typed).unwrap().to_string(), "acme/widgets");
         }
-        for typed in ["widgets", "acme/..", "a:b:c/d", "acme/wid gets", "https://git.example/acme/widgets", "/"]
+        for typed in
+            ["widgets", "acme/..", "a:b:c/d", "acme/wid gets", "https://git.example/acme/widgets", "/"]
         {
             assert!(repo_name(typed).is_err(), "{typed}");
         }

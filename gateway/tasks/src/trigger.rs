@@ -120,7 +120,9 @@ impl Trigger {
         {
             "needs a forge; add `[forge]` to the config".into()
         } else if on == Schedule
-            && self.repos.iter().any(|repo| !repo.starts_with('/') && repo.rsplit_once('/').map_or(&**repo, |it| it.0).contains('*'))
+            && self.repos.iter().any(|repo| {
+                !repo.starts_with('/') && repo.rsplit_once('/').map_or(&**repo, |it| it.0).contains('*')
+            })
         {
             "has `*` for an owner in `repos`; name each owner, as in `acme/*`".into()
         } else {

@@ -92,12 +92,12 @@ impl Cli {
             let loan = self.borrow_login(&payer, &turn.home, sender).await?;
             cooldown.check()?;
             let open = async {
-    match ahead {
-        Some(opened) => Ok(opened),
-        None => Process::open(stage.layout.clone()).await,
-    }
-};
-let (opened, tools) = tokio::join!(open, host.tools());
+                match ahead {
+                    Some(opened) => Ok(opened),
+                    None => Process::open(stage.layout.clone()).await,
+                }
+            };
+            let (opened, tools) = tokio::join!(open, host.tools());
             Ok::<_, Failure>((loan, tools, opened?))
         };
         let Some((loan, tools, (process, pipes))) =
@@ -106,11 +106,11 @@ let (opened, tools) = tokio::join!(open, host.tools());
             return Ok(Ending::Canceled);
         };
         let launch = Launch { agent, row, cooldown, turn, stage, payer, sender, host, loan };
-let ending = launch.run(process, pipes, tools).await;
-if let Some(blank) = blank {
-    spare.replenish(blank);
-}
-ending
+        let ending = launch.run(process, pipes, tools).await;
+        if let Some(blank) = blank {
+            spare.replenish(blank);
+        }
+        ending
     }
 
     async fn borrow_login(

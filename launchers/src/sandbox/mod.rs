@@ -34,9 +34,9 @@ pub(crate) use control::{Exit, Job};
 pub(crate) use install::Install;
 pub(crate) use lend::Lent;
 pub(crate) use overlay::Overlay;
-pub(crate) use spare::{Blank, Spare};
 pub(crate) use process::{Pipes, Process, helper_path};
 use serde::Deserialize;
+pub(crate) use spare::{Blank, Spare};
 
 /// Whether an agent runs in the sandbox.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]

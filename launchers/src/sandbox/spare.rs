@@ -58,7 +58,8 @@ pub(crate) struct Blank {
 impl Blank {
     /// `None` unless all of `own` are empty, and all else is the same for the next such turn.
     pub(crate) fn of(layout: &Layout, own: Vec<PathBuf>, store: &Path) -> Option<Self> {
-        let is_empty = |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+        let is_empty =
+            |folder: &PathBuf| fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
         if layout.image.is_some() || !layout.overlays.is_empty() || !own.iter().all(is_empty) {
             return None;
         }

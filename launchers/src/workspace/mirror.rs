@@ -159,14 +159,16 @@ impl Mirror {
 
     async fn ask(&self, remote: &Remote, args: impl IntoIterator<Item = &str>) -> Result<Vec<u8>, GitError> {
         let args = &Vec::from_iter(args);
-let asked = remote.signed_in(|remote| async move {
-    let output = Git::new(&self.path, args).reaching(&remote).output().await?;
-    match output.status.success() {
-        true => Ok(output.stdout),
-        false => Err(GitError::Unreachable(stderr_summary(&output, &self.path))),
-    }
-});
-// Only a push is called refused.
-asked.await.map_err(|error| if let GitError::Refused(why) = error { GitError::Unreachable(why) } else { error })
+        let asked = remote.signed_in(|remote| async move {
+            let output = Git::new(&self.path, args).reaching(&remote).output().await?;
+            match output.status.success() {
+                true => Ok(output.stdout),
+                false => Err(GitError::Unreachable(stderr_summary(&output, &self.path))),
+            }
+        });
+        // Only a push is called refused.
+        asked.await.map_err(|error| {
+            if let GitError::Refused(why) = error { GitError::Unreachable(why) } else { error }
+        })
     }
 }

@@ -45,11 +45,11 @@ pub use describe::Outline;
 pub use error::GitError;
 pub use follow::{Followed, Following};
 pub use fork::DiffSize;
-pub use remote::{Remote, TokenSource};
 pub use land::{Landing, Merged};
 pub use mirror::Mirror;
 pub use origin::Upstream;
 pub use push::Target;
+pub use remote::{Remote, TokenSource};
 pub use signing::SigningKey;
 pub use submodules::Submodule;
 

@@ -76,11 +76,17 @@ impl Branch {
             ));
         }
         remote.signed_in(|remote| async move { self.upload_lfs(&remote, commit).await }).await?;
-remote.signed_in(|remote| async move { self.send_commit(&remote, commit, name, lease).await }).await
-}
+        remote.signed_in(|remote| async move { self.send_commit(&remote, commit, name, lease).await }).await
+    }
 
-/// Harmless to repeat: git sends nothing for a branch that is at the commit, and the lease holds for each try.
-async fn send_commit(&self, remote: &Remote, commit: &str, name: &str, lease: Option<&str>) -> Result<(), GitError> {
+    /// Harmless to repeat: git sends nothing for a branch that is at the commit, and the lease holds for each try.
+    async fn send_commit(
+        &self,
+        remote: &Remote,
+        commit: &str,
+        name: &str,
+        lease: Option<&str>,
+    ) -> Result<(), GitError> {
         let (url, name) = (remote.push_target(), format!("refs/heads/{name}"));
         let (lease, target) =
             (lease.map(|at| format!("--force-with-lease={name}:{at}")), format!("{commit}:{name}"));
@@ -94,9 +100,9 @@ async fn send_commit(&self, remote: &Remote, commit: &str, name: &str, lease: Op
             return Err(GitError::Moved);
         }
         if let Some(reason) = lacks_workflow_right(&listing) {
-    return Err(GitError::Refused(reason));
-}
-// The answer may be lost, or an earlier try may have arrived just now. Only the ref can tell.
+            return Err(GitError::Refused(reason));
+        }
+        // The answer may be lost, or an earlier try may have arrived just now. Only the ref can tell.
         let now =
             self.git(["ls-remote", "--", url, &name]).reaching(remote).bytes().await.unwrap_or_default();
         let is_refused = ["error: 403", "error: 301", "error: 307"].iter().any(|it| stderr.contains(it));
@@ -116,5 +122,6 @@ fn lacks_workflow_right(listing: &str) -> Option<String> {
         false => "Give the token the scope `workflow`, or the permission Workflows",
     };
     let said = String::from_iter(said.trim_end_matches(')').chars().take(300));
-    said.contains("workflow").then(|| format!("GitHub is refusing to allow {said}. {remedy}, or leave .github/workflows alone."))
+    said.contains("workflow")
+        .then(|| format!("GitHub is refusing to allow {said}. {remedy}, or leave .github/workflows alone."))
 }

@@ -1,10 +1,6 @@
 //! A repository to fetch from or push to, and how each use of it gets its token.
 
-use std::{
-    fmt::Debug,
-    path::Path,
-    sync::Arc,
-};
+use std::{fmt::Debug, path::Path, sync::Arc};
 
 use async_trait::async_trait;
 use secrecy::{ExposeSecret, SecretString};

@@ -70,7 +70,8 @@ async fn a_red_job_is_repaired_from_its_log(via: Via) {
         (ForgeKind::Gitea, &*forge.url, "gateway", false),
         (ForgeKind::Forgejo, forgejo.greeting["url"].as_str().unwrap(), "alice", true),
     ] {
-        let client = connect(&ForgeAccess::new(kind, url.parse().unwrap(), forge.token(account).into())).unwrap();
+        let client =
+            connect(&ForgeAccess::new(kind, url.parse().unwrap(), forge.token(account).into())).unwrap();
         let unit = client
             .each_check(&repo, &red)
             .await

@@ -43,7 +43,14 @@ impl Gitea {
         let mut root = url.clone();
         root.set_query(None);
         root.set_fragment(None);
-        Ok(Self { http: http::client(url)?, api_root: http::below(&root, ["api", "v1"]), is_forgejo: false, root, token, login: None })
+        Ok(Self {
+            http: http::client(url)?,
+            api_root: http::below(&root, ["api", "v1"]),
+            is_forgejo: false,
+            root,
+            token,
+            login: None,
+        })
     }
 
     /// The same server, as another account.

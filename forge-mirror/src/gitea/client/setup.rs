@@ -71,8 +71,15 @@ impl Gitea {
     pub async fn create_hook(&self, repo: &str, url: &str, secret: &SecretString) -> Result<()> {
         let config = json!({ "url": url, "content_type": "json", "secret": secret.expose_secret() });
         // The last two are Forgejo's. Each server ignores the other's names.
-        let events =
-            ["issues", "pull_request", "push", "status", "workflow_job", "action_run_failure", "action_run_success"];
+        let events = [
+            "issues",
+            "pull_request",
+            "push",
+            "status",
+            "workflow_job",
+            "action_run_failure",
+            "action_run_success",
+        ];
         let hook = json!({ "type": "gitea", "active": true, "events": events, "config": config });
         self.write::<IgnoredAny>(Method::POST, self.in_repo(repo, "hooks")?, hook).await.map(drop)
     }

@@ -1,9 +1,10 @@
 //! Checks the audit against itself, against the tasks and against the forge, and exports it.
 
-
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use hopgate_ledger::{AuditEntry, AuditFault, AuditKind, Caller, CallerKind, Event, Outcome, Scope, Task, Thread, Tx};
+use hopgate_ledger::{
+    AuditEntry, AuditFault, AuditKind, Caller, CallerKind, Event, Outcome, Scope, Task, Thread, Tx,
+};
 use hopgate_tasks::{
     Error, Result,
     audit::{AdmissionDetail, EndingDetail, ReplyDetail, detail},
@@ -251,7 +252,7 @@ fn verify_task(
         let mut said = Vec::new();
         tx.each_event(&task.id, true, |update| said.push(update))?;
         said.retain(|it| !matches!(&it.event, Event::Status(to) if to.outcome != Some(Outcome::Question)));
-        
+
         if copy != said {
             altered.insert("summary", text::digest([format!("{copy:?}")]));
         }

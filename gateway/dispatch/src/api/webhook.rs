@@ -37,7 +37,11 @@ impl Dispatcher {
         let secret = mirror.forge.settings().webhook_secret.as_ref().map_or("", ExposeSecret::expose_secret);
         let events = match mirror.forge.client().read_webhook(secret.as_bytes(), headers, body) {
             Ok(events) => events,
-            Err(error @ WebhookError::Signature) => return Err(Error::Forbidden(error.to_string().replace("`forge.", &format!("`{}.", forge.table())))),
+            Err(error @ WebhookError::Signature) => {
+                return Err(Error::Forbidden(
+                    error.to_string().replace("`forge.", &format!("`{}.", forge.table())),
+                ));
+            }
             Err(error @ WebhookError::NotJson) => return Err(Error::Invalid(error.to_string())),
             Err(error) => {
                 tracing::warn!(%error, "a webhook was skipped");

@@ -143,7 +143,7 @@ async fn commit(
         applied.iter().map(|finding| format!("\n- {}: {}", finding.agent, render::title(&finding.text)));
     let message =
         commit::message(&format!("Apply suggestions from review\n{}", list.collect::<String>()), task);
-    let message = commit_audience(changes, thread).await.plain( &message);
+    let message = commit_audience(changes, thread).await.plain(&message);
     let landed =
         branch.replace_files(&task.id, &files, &author(changes, thread, GATEWAY).await, &message).await?;
     Ok((Some(landed), fates))

@@ -1,6 +1,9 @@
 //! Whose names the gateway's commits carry, and who signs them.
 
-use super::{origin::{Host, Origin}, remote::follows_origin};
+use super::{
+    origin::{Host, Origin},
+    remote::follows_origin,
+};
 use crate::sync::lock;
 use std::{
     sync::Arc,
@@ -25,7 +28,8 @@ async fn system_account(changes: &Changes, thread: &Thread) -> Option<Author> {
         known.connection.ptr_eq(&connection) && known.fetched_at.elapsed() <= ACCOUNT_LIFETIME
     });
     if !is_fresh
-        && let Ok(Ok((login, email))) = tokio::time::timeout(ACCOUNT_TIMEOUT, forge.client().own_address()).await
+        && let Ok(Ok((login, email))) =
+            tokio::time::timeout(ACCOUNT_TIMEOUT, forge.client().own_address()).await
     {
         let signer = Signer { account: Author::new(login, email), connection, fetched_at: Instant::now() };
         lock(&changes.signers).insert(forge.name().clone(), signer);
@@ -37,7 +41,8 @@ async fn system_account(changes: &Changes, thread: &Thread) -> Option<Author> {
 pub(crate) async fn author(changes: &Changes, thread: &Thread, name: &str) -> Author {
     let author = named(changes, thread, name);
     let Some(key) = changes.store.config().signing_key.clone() else { return author };
-    author.signed(system_account(changes, thread).await.unwrap_or_else(|| named(changes, thread, GATEWAY)), key)
+    author
+        .signed(system_account(changes, thread).await.unwrap_or_else(|| named(changes, thread, GATEWAY)), key)
 }
 
 /// Gitea links `NAME@noreply.HOST` to the account of that name.
@@ -53,7 +58,8 @@ pub(super) async fn count_foreign(changes: &Changes, thread: &Thread, commits: &
     let names = config.agents.iter().map(|agent| agent.name.as_str()).chain([GATEWAY]);
     let ours = Vec::from_iter(names.map(|name| named(changes, thread, name).email));
     let is_signed = config.signing_key.is_some() && !commits.is_empty();
-    let signer = if is_signed { system_account(changes, thread).await.map(|account| account.email) } else { None };
+    let signer =
+        if is_signed { system_account(changes, thread).await.map(|account| account.email) } else { None };
     let is_ours = |commit: &&Commit| {
         ours.contains(&commit.author_email)
             && (ours.contains(&commit.committer_email) || signer.as_ref() == Some(&commit.committer_email))

@@ -18,7 +18,10 @@ struct GitToken {
 /// The remote of a forge repository under this name. Nothing is sent yet.
 pub(super) fn remote_of(mirror: &Mirror, repo: &RepoRef) -> Remote {
     let url = mirror.forge.client().git_url(repo);
-    Remote::with_tokens(url.clone(), Arc::new(GitToken { store: mirror.store.clone(), repo: repo.clone(), url }))
+    Remote::with_tokens(
+        url.clone(),
+        Arc::new(GitToken { store: mirror.store.clone(), repo: repo.clone(), url }),
+    )
 }
 
 impl GitToken {

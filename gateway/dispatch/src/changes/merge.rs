@@ -93,7 +93,8 @@ impl Merge {
     /// What people are told when the forge has not said how the merge came out.
     pub(crate) fn unknown_note(&self, why: &str) -> String {
         format!(
-            "Whether pull request {} was merged is not known. {}. Look at the pull request.", self.link(),
+            "Whether pull request {} was merged is not known. {}. Look at the pull request.",
+            self.link(),
             why.trim_end_matches('.')
         )
     }
@@ -187,7 +188,14 @@ async fn plan(mirror: &Mirror, thread: &Thread) -> Result<Option<Merge>> {
     let Some(pull) = mirror.pull_head(thread).await?.filter(|pull| pull.open) else { return Ok(None) };
     let configured = configured_style(&mirror.store.config().repos, &repo.clone().into());
     let style = mirror.merge_style(&repo, configured).await?;
-    Ok(Some(Merge { pull: pull.number, head: pull.sha, base: pull.base, style: Some(style), check: None, is_merge_request: !mirror.forge.kind().shares_numbers() }))
+    Ok(Some(Merge {
+        pull: pull.number,
+        head: pull.sha,
+        base: pull.base,
+        style: Some(style),
+        check: None,
+        is_merge_request: !mirror.forge.kind().shares_numbers(),
+    }))
 }
 
 pub(crate) fn configured_style(repos: &[RepoSettings], repo: &Repository) -> Option<MergeStyle> {

@@ -1,7 +1,7 @@
 //! Where the review loop's branch goes: the forge's repository, or whatever a local checkout calls `origin`.
 
-use url::Url;
 use std::path::Path;
+use url::Url;
 
 use hopgate_launchers::workspace::{GitError, Remote, Upstream};
 use hopgate_ledger::{RepoRef, Repository};
@@ -72,7 +72,9 @@ impl Origin {
         let own = enterprise().filter(|url| url.host_str() == Some(host));
         let mut url = own.or_else(|| Url::parse(&format!("https://{host}")).ok())?;
         // A token goes unencrypted only to this machine, as through a tunnel.
-        if self.remote.url.starts_with("http://") && host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback()) {
+        if self.remote.url.starts_with("http://")
+            && host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
+        {
             url.set_scheme("http").ok()?;
         }
         Some((url, RepoRef::stored(path)))

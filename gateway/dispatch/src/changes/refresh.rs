@@ -159,7 +159,8 @@ pub(super) async fn catch_up(
         thread = rename(changes, &source, thread, Some(base.clone())).await?;
         place = Place::of(&source.mirror, &thread, None).await?;
         notes.push(format!(
-            "Pull request {} {}, so this starts from {}.", pull.link(),
+            "Pull request {} {}, so this starts from {}.",
+            pull.link(),
             if is_rejected { "was closed without a merge" } else { "is merged" },
             code(&base)
         ));

@@ -68,7 +68,7 @@ async fn merge(changes: &Arc<Changes>, task: &Task, thread: &Thread) -> Result<U
         match branch.landed(&task.id).await? {
             Some(before_a_crash) => Ok(Merged::Clean(before_a_crash)),
             None => {
-                let subject = commit_audience(changes, thread).await.plain( &update_subject(&base));
+                let subject = commit_audience(changes, thread).await.plain(&update_subject(&base));
                 branch.merge_base(&task.id, &author, &commit::message(&subject, task)).await
             }
         }

@@ -29,7 +29,8 @@ pub(crate) async fn keep_ready(environments: Arc<Environments>) {
     let (environments, mut reloads) = (&environments, environments.store().reloads());
     loop {
         let config = environments.config();
-        let interval = config.forges.iter().map(|forge| forge.poll_interval()).filter(|it| !it.is_zero()).min();
+        let interval =
+            config.forges.iter().map(|forge| forge.poll_interval()).filter(|it| !it.is_zero()).min();
         let is_poll = tokio::select! {
             () = tokio::time::sleep(interval.unwrap_or(Duration::MAX)) => true,
             () = environments.push_arrived.notified() => false,
@@ -39,7 +40,8 @@ pub(crate) async fn keep_ready(environments: Arc<Environments>) {
         for record in environments.list().await.unwrap_or_default() {
             if let (None, Repository::Forge(repo)) = (record.thread, Repository::stored(&record.repo)) {
                 keys.insert(record.key);
-                let is_polled = config.forges.get(repo.forge()).is_some_and(|it| !it.poll_interval().is_zero());
+                let is_polled =
+                    config.forges.get(repo.forge()).is_some_and(|it| !it.poll_interval().is_zero());
                 repos.extend((is_poll && is_polled).then_some(repo));
             }
         }
@@ -71,7 +73,9 @@ async fn prepare(
     known: &BTreeSet<String>,
 ) -> Result<(), Failure> {
     let config = environments.config();
-    let Some(caller) = repo.on_forge().and_then(|repo| config.forges.get(repo.forge())).map(|forge| forge.caller().clone()) else {
+    let Some(caller) =
+        repo.on_forge().and_then(|repo| config.forges.get(repo.forge())).map(|forge| forge.caller().clone())
+    else {
         return Ok(());
     };
     let default = Source::fetch(&environments.changes, repo, caller).await?;

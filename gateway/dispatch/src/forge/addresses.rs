@@ -44,7 +44,11 @@ impl Address {
             let is_watched = forge.watched().any(|watch| rights::matches(watch, repo.path()));
             (!repo.is_nested() || forge.has_subgroups()).then_some((Reverse(is_watched), path.len(), repo))
         };
-        forges.iter().filter_map(on).min_by_key(|(watched, length, _)| (*watched, *length)).map(|found| found.2)
+        forges
+            .iter()
+            .filter_map(on)
+            .min_by_key(|(watched, length, _)| (*watched, *length))
+            .map(|found| found.2)
     }
 
     /// The issue or pull request whose page, or a page below that, this is.
@@ -78,13 +82,15 @@ mod tests {
     #[test]
     fn an_address_names_its_forge_and_its_kind() {
         let forge = |name: &str, url: &str, kind| {
-            let mut forge = ForgeSettings::new(url.parse().unwrap(), "t".into(), "").named(name.parse().unwrap());
+            let mut forge =
+                ForgeSettings::new(url.parse().unwrap(), "t".into(), "").named(name.parse().unwrap());
             forge.kind = kind;
             forge
         };
         let hub = forge("hub", "https://github.com", ForgeKind::GitHub);
         let lab = forge("lab", "https://code.example/lab/", ForgeKind::GitLab);
-        let item = |address| Address::parse(address)?.item(&[&hub, &lab]).map(|it| (it.to_string(), it.is_pull()));
+        let item =
+            |address| Address::parse(address)?.item(&[&hub, &lab]).map(|it| (it.to_string(), it.is_pull()));
         for (address, name, is_pull) in [
             ("https://www.github.com/Acme/App/pull/7/files#r1", "hub:acme/app#7", true),
             ("https://code.example/lab/acme/team/app/-/issues/7#note_2", "lab:acme/team/app#7", false),
@@ -92,7 +98,9 @@ mod tests {
         ] {
             assert_eq!(item(address), Some((name.into(), is_pull)));
         }
-        for address in ["https://code.example/label/a/b/-/issues/7", "https://github.com/a/b/c/pull/7", "a/b#7"] {
+        for address in
+            ["https://code.example/label/a/b/-/issues/7", "https://github.com/a/b/c/pull/7", "a/b#7"]
+        {
             assert_eq!(item(address), None);
         }
     }

@@ -23,7 +23,9 @@ pub async fn check_forge(settings: &ForgeSettings, listen: SocketAddr, webhook_u
     let (agent_tokens, table) = (&settings.agent_tokens, settings.name.table());
     let forge = match Connection::new(settings.clone(), &[]) {
         Ok(forge) => forge,
-        Err(error) => return vec![ForgeCheck::failed(&table, error, format!("Correct the `[{table}]` table."))],
+        Err(error) => {
+            return vec![ForgeCheck::failed(&table, error, format!("Correct the `[{table}]` table."))];
+        }
     };
     let settings = forge.settings();
     let system = match forge.client().whoami().await {
@@ -101,9 +103,13 @@ fn how_to_see_teams(settings: &ForgeSettings, system: &str) -> String {
     if settings.app.is_some() {
         "Write the team as in its address, and give the App read access to the organisation's members.".into()
     } else if kind == ForgeKind::GitHub {
-        format!("Write the team as in its address, add {system} to the organisation, and let its token read members.")
+        format!(
+            "Write the team as in its address, add {system} to the organisation, and let its token read members."
+        )
     } else if kind == ForgeKind::GitLab {
-        format!("Check the subgroup's path, and make {system} a Guest of it, as `hopgate init --join-teams` does.")
+        format!(
+            "Check the subgroup's path, and make {system} a Guest of it, as `hopgate init --join-teams` does."
+        )
     } else {
         format!("Check the name, and add {system} to the team: {kind} shows a team only to its members.")
     }
@@ -160,20 +166,26 @@ async fn check_people(forge: &Connection, system: &str) -> Vec<ForgeCheck> {
         let subject = format!("person {}", settings.name.qualify(name));
         checks.push(match forge.client().owner(name).await {
             // A token that may not read organisations still finds users.
-            Ok(_) if forge.client().is_organisation(name).await.unwrap_or(false) => match settings.has_subgroups() {
-                true => {
-                    let remedy = format!("Name one of its subgroups in `{key}`, as {name}/SUBGROUP.");
-                    ForgeCheck::failed(subject, "is a group", remedy)
+            Ok(_) if forge.client().is_organisation(name).await.unwrap_or(false) => {
+                match settings.has_subgroups() {
+                    true => {
+                        let remedy = format!("Name one of its subgroups in `{key}`, as {name}/SUBGROUP.");
+                        ForgeCheck::failed(subject, "is a group", remedy)
+                    }
+                    false => {
+                        let remedy = format!("Name one of its teams in `{key}`, as {name}/TEAM.");
+                        ForgeCheck::failed(subject, "is an organisation", remedy)
+                    }
                 }
-                false => {
-                    let remedy = format!("Name one of its teams in `{key}`, as {name}/TEAM.");
-                    ForgeCheck::failed(subject, "is an organisation", remedy)
-                }
-            },
-            Ok(user) if user.login.eq_ignore_ascii_case(name) => ForgeCheck::passed(subject, "has an account"),
-            Ok(user) => {
-                ForgeCheck::failed(subject, "the account was renamed", format!("Write {} in `{key}`.", user.login))
             }
+            Ok(user) if user.login.eq_ignore_ascii_case(name) => {
+                ForgeCheck::passed(subject, "has an account")
+            }
+            Ok(user) => ForgeCheck::failed(
+                subject,
+                "the account was renamed",
+                format!("Write {} in `{key}`.", user.login),
+            ),
             Err(ForgeError::NotFound) => {
                 let mut remedy = format!("Correct the name in `{key}`.");
                 if matches!(kind, ForgeKind::Gitea | ForgeKind::Forgejo) {
@@ -187,7 +199,12 @@ async fn check_people(forge: &Connection, system: &str) -> Vec<ForgeCheck> {
     checks
 }
 
-async fn check_account(forge: &Connection, agent: &str, token: &SecretString, repos: &[(RepoRef, Repo)]) -> ForgeCheck {
+async fn check_account(
+    forge: &Connection,
+    agent: &str,
+    token: &SecretString,
+    repos: &[(RepoRef, Repo)],
+) -> ForgeCheck {
     let (settings, account) = (forge.settings(), forge.client().as_account(token.clone()));
     let subject = match settings.name.is_default() {
         true => format!("agents.{agent}.forge_token"),
@@ -199,7 +216,11 @@ async fn check_account(forge: &Connection, agent: &str, token: &SecretString, re
     };
     for (name, _) in repos {
         if let Err(error) = account.repo(name).await {
-            return ForgeCheck::failed(subject, format!("{name}: {error}"), format!("Give {login} access to {name}."));
+            return ForgeCheck::failed(
+                subject,
+                format!("{name}: {error}"),
+                format!("Give {login} access to {name}."),
+            );
         }
     }
     check_token(settings, subject, (&login, token), false).await

@@ -49,7 +49,9 @@ impl Fault {
         let cause = match self {
             Self::Forge(error) => error,
             Self::Slow => &slow,
-            Self::IssueDeleted | Self::RepoReplaced | Self::Extra { .. } | Self::Local(_) => return self.to_string(),
+            Self::IssueDeleted | Self::RepoReplaced | Self::Extra { .. } | Self::Local(_) => {
+                return self.to_string();
+            }
         };
         format!("{self}. {}", cause.remedy_on(forge.kind, &forge.name))
     }
@@ -79,7 +81,12 @@ impl Fault {
     }
 
     /// For the outbox. `place` is the issue or repository that the entry is about.
-    pub(crate) fn undelivered(self, forge: &ForgeSettings, place: impl Display, entry: &OutboxEntry) -> Undelivered {
+    pub(crate) fn undelivered(
+        self,
+        forge: &ForgeSettings,
+        place: impl Display,
+        entry: &OutboxEntry,
+    ) -> Undelivered {
         let message = format!("{place}: {}", self.explain(forge));
         // Giving up would let later entries overtake this one once the cause is fixed.
         let may_be_fixed = hopgate_ledger::now() - entry.at < millis(RETRY_WINDOW)

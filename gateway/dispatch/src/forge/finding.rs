@@ -27,7 +27,11 @@ impl ForgeCheck {
         Self { is_warning: true, ..Self::passed(subject, found) }
     }
 
-    pub(super) fn failed(subject: impl Into<String>, found: impl ToString, remedy: impl Into<String>) -> Self {
+    pub(super) fn failed(
+        subject: impl Into<String>,
+        found: impl ToString,
+        remedy: impl Into<String>,
+    ) -> Self {
         Self { remedy: Some(remedy.into()), ..Self::passed(subject, found.to_string()) }
     }
 

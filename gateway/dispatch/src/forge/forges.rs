@@ -13,8 +13,13 @@ use crate::settings::{Agent, ForgeSettings};
 pub(crate) struct Forges(Vec<Arc<Connection>>);
 
 impl Forges {
-    pub(crate) fn new(all: impl Iterator<Item = ForgeSettings>, agents: &[Agent]) -> Result<Self, StartError> {
-        all.map(|settings| Connection::new(settings, agents).map(Arc::new)).collect::<Result<_, _>>().map(Self)
+    pub(crate) fn new(
+        all: impl Iterator<Item = ForgeSettings>,
+        agents: &[Agent],
+    ) -> Result<Self, StartError> {
+        all.map(|settings| Connection::new(settings, agents).map(Arc::new))
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<Connection>> {
@@ -54,11 +59,20 @@ impl Forges {
             _ if is_misshapen => "is not a repository; write it as owner/name".into(),
             Some(forge) => return Ok(forge),
             None if self.is_empty() => {
-                format!("cannot be reached, as no forge is configured; add `[{}]` to the config", repo.forge().table())
+                format!(
+                    "cannot be reached, as no forge is configured; add `[{}]` to the config",
+                    repo.forge().table()
+                )
             }
             None => {
-                let names = Vec::from_iter(self.iter().map(|forge| format!("`{}`", forge.name().qualify(repo.path()))));
-                format!("cannot be reached, as the config has no `[{}]`; write {}", repo.forge().table(), names.join(" or "))
+                let names = Vec::from_iter(
+                    self.iter().map(|forge| format!("`{}`", forge.name().qualify(repo.path()))),
+                );
+                format!(
+                    "cannot be reached, as the config has no `[{}]`; write {}",
+                    repo.forge().table(),
+                    names.join(" or ")
+                )
             }
         };
         Err(Error::Invalid(format!("`{repo}` {problem}")))
@@ -72,10 +86,12 @@ impl Forges {
     /// A task's or a thread's name, with the address of an issue spelled as the rules can read it.
     pub(crate) fn spell(&self, name: &str) -> String {
         let spelled = || {
-            let item = Address::parse(name.trim()).filter(|_| name.contains("://"))?.item(&self.settings())?;
+            let item =
+                Address::parse(name.trim()).filter(|_| name.contains("://"))?.item(&self.settings())?;
             let forge = self.get(item.repo.forge())?;
             // The rules read these themselves, and first try them as a context.
-            let is_known = forge.name().is_default() && matches!(forge.kind(), ForgeKind::Gitea | ForgeKind::Forgejo);
+            let is_known =
+                forge.name().is_default() && matches!(forge.kind(), ForgeKind::Gitea | ForgeKind::Forgejo);
             (!is_known).then(|| forge.reference(&item))
         };
         spelled().unwrap_or_else(|| name.to_owned())

@@ -18,7 +18,9 @@ pub(super) async fn wrong_kind(forge: &ForgeSettings, is_working: bool) -> Optio
     let (subject, problem) = (format!("{table}.kind"), format!("the server is {found}, not {}", forge.kind));
     let change = format!("`kind = \"{}\"` in `[{table}]`", found.to_string().to_lowercase());
     Some(match is_working {
-        true => ForgeCheck::warning(subject, format!("{problem}; set {change}, or failed checks may be missed")),
+        true => {
+            ForgeCheck::warning(subject, format!("{problem}; set {change}, or failed checks may be missed"))
+        }
         false => ForgeCheck::failed(subject, problem, format!("Set {change}, or correct its `url`.")),
     })
 }
@@ -40,24 +42,37 @@ pub(super) async fn check_token(
     if is_system && !is_gitlab && forge.teams().next().is_some() {
         needed.push(&["read:org", "write:org", "admin:org"]);
     }
-    let missing = needed.into_iter().filter(|any_of| facts.lacks(any_of)).filter_map(|any_of| any_of.first().copied());
+    let missing =
+        needed.into_iter().filter(|any_of| facts.lacks(any_of)).filter_map(|any_of| any_of.first().copied());
     let missing = Vec::from_iter(missing).join(" and ");
     let web = forge.url.as_str().trim_end_matches('/');
     if !missing.is_empty() {
         let remedy = match is_gitlab {
-            true => format!("GitLab cannot add a scope to a token. Make a new one for {login}, with {missing}."),
+            true => {
+                format!("GitLab cannot add a scope to a token. Make a new one for {login}, with {missing}.")
+            }
             false => format!("As {login}, add that at {web}/settings/tokens."),
         };
-        return ForgeCheck::failed(subject, format!("belongs to {login}, and lacks the scope {missing}"), remedy);
+        return ForgeCheck::failed(
+            subject,
+            format!("belongs to {login}, and lacks the scope {missing}"),
+            remedy,
+        );
     }
-    let Some(day) = facts.expires_at else { return ForgeCheck::passed(subject, format!("belongs to {login}")) };
+    let Some(day) = facts.expires_at else {
+        return ForgeCheck::passed(subject, format!("belongs to {login}"));
+    };
     let found = format!("belongs to {login}, and expires on {day}");
     match (facts.expires_soon(), is_gitlab) {
         (false, _) => ForgeCheck::passed(subject, found),
-        (true, true) => {
-            ForgeCheck::warning(subject, format!("{found}; rotate it, or if `hopgate init` made it, run that with --admin"))
-        }
-        (true, false) => ForgeCheck::warning(subject, format!("{found}; regenerate it in that account's developer settings")),
+        (true, true) => ForgeCheck::warning(
+            subject,
+            format!("{found}; rotate it, or if `hopgate init` made it, run that with --admin"),
+        ),
+        (true, false) => ForgeCheck::warning(
+            subject,
+            format!("{found}; regenerate it in that account's developer settings"),
+        ),
     }
 }
 
@@ -66,13 +81,16 @@ pub(super) async fn check_app(forge: &ForgeSettings) -> Result<(Vec<ForgeCheck>,
     let client = PlainClient::new(&forge.access())?;
     let (app, needed) = (client.app().await?, app_permissions(forge.teams().next().is_some()));
     let lacking = |granted: &BTreeMap<String, String>| {
-        let has = |name: &str, level: &str| granted.get(name).is_some_and(|has| has == level || has != "read");
+        let has =
+            |name: &str, level: &str| granted.get(name).is_some_and(|has| has == level || has != "read");
         let missing = needed.iter().filter(|(name, level)| !has(name, level));
         Vec::from_iter(missing.map(|(name, level)| format!("{name} ({level})"))).join(", ")
     };
     let (subject, missing) = (format!("{}.app", forge.name.table()), lacking(&app.permissions));
     let mut checks = vec![match missing.as_str() {
-        "" => ForgeCheck::passed(subject, format!("is {}[bot], with all permissions that it needs", app.slug)),
+        "" => {
+            ForgeCheck::passed(subject, format!("is {}[bot], with all permissions that it needs", app.slug))
+        }
         missing => ForgeCheck::failed(
             subject,
             format!("{}[bot] lacks the permissions {missing}", app.slug),
@@ -85,7 +103,11 @@ pub(super) async fn check_app(forge: &ForgeSettings) -> Result<(Vec<ForgeCheck>,
             Ok(Some(installation)) => installation,
             Ok(None) => {
                 let remedy = format!("Check the name, then install the App on it at {}", app.install_url());
-                checks.push(ForgeCheck::failed(forge.name.qualify(watched), "the App is not installed on it", remedy));
+                checks.push(ForgeCheck::failed(
+                    forge.name.qualify(watched),
+                    "the App is not installed on it",
+                    remedy,
+                ));
                 unreachable.push(watched);
                 continue;
             }
@@ -98,7 +120,8 @@ pub(super) async fn check_app(forge: &ForgeSettings) -> Result<(Vec<ForgeCheck>,
         if !seen.insert(owner.clone()) {
             continue;
         }
-        let (subject, ungranted) = (format!("installation on {}", forge.name.qualify(owner)), lacking(&installation.permissions));
+        let (subject, ungranted) =
+            (format!("installation on {}", forge.name.qualify(owner)), lacking(&installation.permissions));
         if installation.suspended_at.is_some() {
             checks.push(ForgeCheck::failed(subject, "it is suspended", format!("Unsuspend it at {page}")));
         } else if ungranted != missing {

@@ -20,8 +20,9 @@ pub async fn check_forge_triggers(
     for watch in forge.settings().watched() {
         for (name, repo) in forge.covered_by(watch).await.unwrap_or_default() {
             let applies = |trigger: &&Trigger| trigger.repos.is_empty() || trigger.lists(&name.to_string());
-            let mut needed =
-                Vec::from_iter(triggers.iter().filter(applies).flat_map(|it| events_for(it.on, settings.kind)).copied());
+            let mut needed = Vec::from_iter(
+                triggers.iter().filter(applies).flat_map(|it| events_for(it.on, settings.kind)).copied(),
+            );
             needed.sort_unstable();
             needed.dedup();
             if needed.is_empty() || name == forge.settings().audit() {

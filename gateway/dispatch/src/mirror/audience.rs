@@ -14,7 +14,8 @@ impl Mirror {
         let (roster, id) = (self.forge.roster().await?, thread.to_owned());
         let (thread, opening) = self.store.read(move |tx| Ok((tx.thread(&id)?, tx.opening(&id)?))).await?;
         // A loop's issue may be on another forge than its pull request.
-        let is_here = thread.and_then(|it| it.item()).is_some_and(|item| item.repo.forge() == self.forge.name());
+        let is_here =
+            thread.and_then(|it| it.item()).is_some_and(|item| item.repo.forge() == self.forge.name());
         let opener = opening.filter(|opening| is_here && !opening.ours).map(|opening| opening.author);
         Ok(Audience::new(self.forge.settings().kind, roster.logins().chain(opener.as_deref())))
     }

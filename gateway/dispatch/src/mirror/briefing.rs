@@ -61,7 +61,9 @@ pub(crate) async fn brief(store: &Store, task: &Task, thread: &Thread, cold: boo
 
 /// One issue or pull request. `lead` goes before its name.
 async fn describe(store: &Store, thread: &Thread, cold: bool, lead: &str) -> String {
-    let (Some(mirror), Some(item)) = (Mirror::of_thread(store, thread), thread.item()) else { return String::new() };
+    let (Some(mirror), Some(item)) = (Mirror::of_thread(store, thread), thread.item()) else {
+        return String::new();
+    };
     let budget = store.config().rules.limits.briefing_size / 4;
     let mut parts = Vec::new();
     let fetched = promptly(async {
@@ -145,7 +147,7 @@ pub(super) struct Fetched {
 pub(super) async fn fetch(forge: &Connection, roster: &Roster, issue: &Issue) -> Fallible<Vec<Fetched>> {
     let (client, mut found) = (forge.client(), Vec::new());
     for comment in client.comments(&issue.item).await? {
-        let said = Said::comment(forge.name(),roster.speaker(&comment.user, &comment.body), &comment);
+        let said = Said::comment(forge.name(), roster.speaker(&comment.user, &comment.body), &comment);
         // The ledger has the gateway's own comments in better shape.
         if said.speaker != Speaker::Gateway {
             found.push(Fetched {
@@ -157,11 +159,17 @@ pub(super) async fn fetch(forge: &Connection, roster: &Roster, issue: &Issue) ->
         }
     }
     for review in client.reviews(&issue.item).await? {
-        let (said, written) =
-            (Said::review(forge.name(),roster.speaker(&review.user, &review.body), &review), review.created_at);
+        let (said, written) = (
+            Said::review(forge.name(), roster.speaker(&review.user, &review.body), &review),
+            review.created_at,
+        );
         found.push(Fetched { said, author: review.user, written, changed: written });
         for line in review.lines {
-            let said = Said::of(Kind::Review, roster.speaker(&line.user, &line.body), Part::of_line(forge.name(), &line));
+            let said = Said::of(
+                Kind::Review,
+                roster.speaker(&line.user, &line.body),
+                Part::of_line(forge.name(), &line),
+            );
             found.push(Fetched {
                 said,
                 author: line.user,

@@ -1,7 +1,7 @@
 //! Shows a stored check on the forge: as a commit status, in the pull request's text, and as a comment with its logs.
 
-use hopgate_forge_mirror::Forge;
 use crate::store::Store;
+use hopgate_forge_mirror::Forge;
 use hopgate_forge_mirror::model::Pull;
 use hopgate_ledger::{CommitId, ItemRef, RepoRef, Task, Thread, Tx};
 use hopgate_tasks::{Result, rows::load_task, text};
@@ -34,7 +34,13 @@ pub(crate) async fn with_check(
     Ok(check_text::add(check.as_ref(), title, body))
 }
 
-async fn set_status(store: &Store, client: &dyn Forge, task: &str, repo: &RepoRef, head: &str) -> Fallible<Option<CheckText>> {
+async fn set_status(
+    store: &Store,
+    client: &dyn Forge,
+    task: &str,
+    repo: &RepoRef,
+    head: &str,
+) -> Fallible<Option<CheckText>> {
     let (id, commit) = (task.to_owned(), head.to_owned());
     let read = store.read(move |tx| {
         let task = load_task(tx, &id)?;
@@ -55,7 +61,12 @@ async fn set_status(store: &Store, client: &dyn Forge, task: &str, repo: &RepoRe
 
 impl Mirror {
     /// Sets the status of a commit that was checked, and returns what its pull request should say.
-    pub(super) async fn set_check_status(&self, task: &str, repo: &RepoRef, head: &str) -> Fallible<Option<CheckText>> {
+    pub(super) async fn set_check_status(
+        &self,
+        task: &str,
+        repo: &RepoRef,
+        head: &str,
+    ) -> Fallible<Option<CheckText>> {
         set_status(&self.store, self.forge.client(), task, repo, head).await
     }
 

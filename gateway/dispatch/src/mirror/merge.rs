@@ -35,7 +35,7 @@ impl Mirror {
         configured: Option<MergeStyle>,
     ) -> Result<MergeStyle> {
         let found = promptly(self.forge.repo_now(repo)).await;
-        let allowed = found.map_err(|fault| fault.for_caller(self.forge.settings(),repo))?.merge_styles;
+        let allowed = found.map_err(|fault| fault.for_caller(self.forge.settings(), repo))?.merge_styles;
         let names = Vec::from_iter(allowed.iter().map(|style| style.name())).join(", ");
         match (configured, allowed.first()) {
             (_, None) => {
@@ -63,7 +63,10 @@ impl Mirror {
             Ok(Some(pull)) => self.merge_pull(&pull, head, base, style).await,
             Ok(None) => Ok(MergeOutcome::Refused("the thread has no pull request".into())),
             Err(fault) => {
-                return MergeReport::Unknown(format!("Pull request {link} cannot be read: {}", fault.explain(forge)));
+                return MergeReport::Unknown(format!(
+                    "Pull request {link} cannot be read: {}",
+                    fault.explain(forge)
+                ));
             }
         };
         match outcome {

@@ -140,13 +140,17 @@ impl Mirror {
             }
             Ok::<_, Fault>(written)
         };
-        written.await.map_err(|fault| fault.for_caller(self.forge.settings(),repo))
+        written.await.map_err(|fault| fault.for_caller(self.forge.settings(), repo))
     }
 
     /// The pull request that the thread is on, or else the one that was opened for it.
     pub(crate) async fn pull_head(&self, thread: &Thread) -> Result<Option<PullHead>> {
         let Some(repo) = thread.forge_repo() else { return Ok(None) };
-        Ok(self.pull_of(thread).await.map_err(|fault| fault.for_caller(self.forge.settings(),repo))?.map(PullHead::from))
+        Ok(self
+            .pull_of(thread)
+            .await
+            .map_err(|fault| fault.for_caller(self.forge.settings(), repo))?
+            .map(PullHead::from))
     }
 
     pub(super) async fn pull_of(&self, thread: &Thread) -> Fallible<Option<Pull>> {
@@ -292,7 +296,11 @@ impl Mirror {
                 AuditEntry::new(&task.thread, AuditKind::Comment, &task.worker, &detail).about(&task.id),
             )?;
             if announce {
-                notice(tx, task.shown_in(), &format!("The change is in pull request {}{}.", item.repo.path(), issue.link()))
+                notice(
+                    tx,
+                    task.shown_in(),
+                    &format!("The change is in pull request {}{}.", item.repo.path(), issue.link()),
+                )
             } else {
                 Ok(())
             }

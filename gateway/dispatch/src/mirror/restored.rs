@@ -41,9 +41,9 @@ pub(super) async fn with_seal(mirror: &Mirror, thread: &Thread, status: &Rendere
         (thread.repo_id, thread.item(), status.body.split_once('\n'))
     {
         let (own, url) = (item.clone(), thread.issue_url.clone().unwrap_or_default());
-        let first_text = mirror
-            .store
-            .read(move |tx| Ok(tx.processed(&Tx::opening_source_at(&own, &url, tx.repo_generation(&own.repo)?))?));
+        let first_text = mirror.store.read(move |tx| {
+            Ok(tx.processed(&Tx::opening_source_at(&own, &url, tx.repo_generation(&own.repo)?))?)
+        });
         if let Some(body) = first_text.await? {
             sealed.body = format!("{marker}\n{}\n{rest}", seal(mirror, repo, &item, &body));
         }

@@ -1,7 +1,7 @@
 //! The ledger and one forge together. The files beside this one add its methods.
 
-use hopgate_ledger::Thread;
 use hopgate_forge_mirror::{ForgeName, RepoRef};
+use hopgate_ledger::Thread;
 use std::sync::Arc;
 
 use hopgate_tasks::{Error, Result};

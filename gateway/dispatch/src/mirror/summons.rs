@@ -29,7 +29,9 @@ impl SummonsReader for Summons {
 }
 
 /// The summonses in a text on the forge. `author` is the agent that wrote it, if one did.
-pub(super) fn summonses_in(config: &Config, forge: &Connection,
+pub(super) fn summonses_in(
+    config: &Config,
+    forge: &Connection,
     text: &str,
     author: Option<&str>,
 ) -> Vec<hopgate_forge_mirror::Summons> {
@@ -39,7 +41,9 @@ pub(super) fn summonses_in(config: &Config, forge: &Connection,
 /// Like [`summonses_in`], where these agents that are not listed count too.
 ///
 /// A forge offers accounts' names after an `@`, so the name of an agent's account summons it as well.
-pub(super) fn summonses_among(config: &Config, forge: &Connection,
+pub(super) fn summonses_among(
+    config: &Config,
+    forge: &Connection,
     unlisted: &[String],
     text: &str,
     author: Option<&str>,
@@ -69,7 +73,12 @@ pub(super) fn summonses_among(config: &Config, forge: &Connection,
 }
 
 /// The commands in a text on the forge, which `/hopgate AGENT` is not. `unlisted` is as for [`summonses_among`].
-pub(super) fn commands_among(config: &Config, forge: &Connection, unlisted: &[String], text: &str) -> Vec<Command> {
+pub(super) fn commands_among(
+    config: &Config,
+    forge: &Connection,
+    unlisted: &[String],
+    text: &str,
+) -> Vec<Command> {
     let roster = forge.last_roster();
     let accounts = roster.iter().flat_map(|roster| roster.accounts()).map(|(_, login)| login.clone());
     commands_besides(text, &[listed(config), unlisted.to_vec(), accounts.collect()].concat())

@@ -261,7 +261,12 @@ async fn read_pull_request(
         Opening::new(&pull.user.login, pull.title.clone(), Marker::strip(&pull.body).to_owned(), false)
     });
     let name = format!(
-        "Pull request {} ({}; {} at {} into {})", pull.link(), pull.state, pull.head.name, pull.head.sha, pull.base.name
+        "Pull request {} ({}; {} at {} into {})",
+        pull.link(),
+        pull.state,
+        pull.head.name,
+        pull.head.sha,
+        pull.base.name
     );
     let issue = mirror.forge.client().issue(&pull.item).await?;
     let remarks = briefing::remarks(mirror, &roster, &issue).await?;

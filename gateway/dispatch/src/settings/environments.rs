@@ -67,8 +67,10 @@ impl RepoSettings {
     /// A value from the repository's own entry, or else from the first pattern that matches and has it.
     pub(crate) fn find<T>(all: &[Self], repo: &Repository, value: impl Fn(&Self) -> Option<T>) -> Option<T> {
         let repo = repo.to_string();
-        let (patterns, names): (Vec<_>, Vec<_>) =
-            all.iter().filter(|it| rights::matches_repo(&it.name, &repo)).partition(|it| it.name.contains('*'));
+        let (patterns, names): (Vec<_>, Vec<_>) = all
+            .iter()
+            .filter(|it| rights::matches_repo(&it.name, &repo))
+            .partition(|it| it.name.contains('*'));
         names.into_iter().chain(patterns).find_map(value)
     }
 }

@@ -94,7 +94,10 @@ impl Settings {
         } else if let Some(first) = self.forges.first()
             && self.all_forges().all(|forge| forge.audit_repo.trim().is_empty())
         {
-            format!("threads without a repository need a place for their issues; set `{}.audit_repo`", first.name.table())
+            format!(
+                "threads without a repository need a place for their issues; set `{}.audit_repo`",
+                first.name.table()
+            )
         } else {
             return Ok(());
         };

@@ -71,9 +71,11 @@ async fn covered(store: &Store, entry: &str) -> Result<Vec<Repository>> {
     };
     let forge = Mirror::required(store, &forge)?.forge;
     let repos = promptly(async { Ok(forge.client().repos_of(owner).await?) }).await;
-    let repos = repos.map_err(|fault| fault.for_caller(forge.settings(), entry))?.into_iter().filter(|repo| !repo.archived);
-    let is_covered =
-        |name: &RepoRef| rights::matches(path, name.path()) && *name != forge.settings().audit();
+    let repos = repos
+        .map_err(|fault| fault.for_caller(forge.settings(), entry))?
+        .into_iter()
+        .filter(|repo| !repo.archived);
+    let is_covered = |name: &RepoRef| rights::matches(path, name.path()) && *name != forge.settings().audit();
     let names = Vec::from_iter(repos.map(|repo| repo.name).filter(is_covered).map(Repository::Forge));
     if names.is_empty() {
         return Err(Error::Invalid(

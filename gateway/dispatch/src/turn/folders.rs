@@ -49,7 +49,7 @@ pub(super) async fn make(
     (turn.home, turn.workspace) = (seat.join("home"), changes::workspace(changes, &launch.task));
     (turn.input, turn.output) = ((!files.is_empty()).then(|| input.clone()), Some(output.clone()));
     turn.spares = Some(changes.data_dir.join("spares"));
-let lasting = [turn.home.clone(), turn.workspace.clone()];
+    let lasting = [turn.home.clone(), turn.workspace.clone()];
     let restarted = launch.thread.restarted;
     let make = move || {
         clear_if_restarted(&seat, restarted)?;

@@ -203,7 +203,8 @@ impl Flags {
         let origin = origin::Origin::of(repo.as_deref()).await;
         let is_surely_here = |task: &Task| {
             let task = Metadata::of(task);
-            repo.as_ref().is_none_or(|repo| *repo == task.repo) || origin.as_ref().is_some_and(|it| it.is_repo_of(&task))
+            repo.as_ref().is_none_or(|repo| *repo == task.repo)
+                || origin.as_ref().is_some_and(|it| it.is_repo_of(&task))
         };
         let (mut token, mut latest) = (String::new(), None::<Task>);
         loop {
@@ -212,7 +213,8 @@ impl Flags {
                 target.call(Method::GET, &["agents", &agent, "tasks"], &query).await?,
             )?;
             let fitting = page.tasks.into_iter().filter(|task| {
-                is_surely_here(task) || origin.as_ref().is_some_and(|it| it.may_be_repo_of(&Metadata::of(task)))
+                is_surely_here(task)
+                    || origin.as_ref().is_some_and(|it| it.may_be_repo_of(&Metadata::of(task)))
             });
             // Ids sort in the order of admission.
             latest = fitting.chain(latest).max_by_key(|task| (is_surely_here(task), task.id.clone()));

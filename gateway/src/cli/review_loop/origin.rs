@@ -16,7 +16,8 @@ pub(super) struct Origin(Url);
 
 impl Origin {
     pub(super) async fn of(checkout: Option<&str>) -> Option<Self> {
-        let written = Upstream::of(Path::new(checkout.filter(|it| it.starts_with('/'))?)).await.ok()??.written;
+        let written =
+            Upstream::of(Path::new(checkout.filter(|it| it.starts_with('/'))?)).await.ok()??.written;
         let mut url = match written.split_once(':')? {
             (_, rest) if rest.starts_with("//") => Url::parse(&written).ok()?,
             // The short form of SSH, `git@host:owner/name`.
@@ -43,8 +44,10 @@ impl Origin {
     /// Whether a task works on this repository, as far as its issue's address tells.
     pub(super) fn is_repo_of(&self, task: &Metadata) -> bool {
         let path = task.repo.rsplit(':').next().unwrap_or_default();
-        let is_on_host = |url: Url| url.host_str().zip(self.0.host_str()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
-        format!("/{}", self.path()).ends_with(&format!("/{path}")) && Url::parse(&task.issue_url).ok().is_none_or(is_on_host)
+        let is_on_host =
+            |url: Url| url.host_str().zip(self.0.host_str()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b));
+        format!("/{}", self.path()).ends_with(&format!("/{path}"))
+            && Url::parse(&task.issue_url).ok().is_none_or(is_on_host)
     }
 
     /// Whether a task works on the repository that this one would be taken for.
@@ -78,6 +81,9 @@ pub(super) async fn send<T>(
         },
         (sent, _) => (origin.path(), sent?),
     };
-    eprintln!("· the loop works on {} as the forge has it, without commits that you have not pushed", inert(&name));
+    eprintln!(
+        "· the loop works on {} as the forge has it, without commits that you have not pushed",
+        inert(&name)
+    );
     Ok(sent)
 }

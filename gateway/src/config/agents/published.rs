@@ -1,9 +1,9 @@
 //! A published agent, as the doors and `doctor` know it.
 
-use std::collections::BTreeMap;
 use hopgate_forge_mirror::ForgeName;
 use hopgate_launchers::{AgentSpec, Sandbox};
 use secrecy::SecretString;
+use std::collections::BTreeMap;
 
 pub(crate) struct AgentConfig {
     pub(crate) name: String,

@@ -33,7 +33,11 @@ impl Setup<'_> {
         // Hooks with a lost secret go before the new one is kept, so that a run that breaks off leaves none behind.
         for repo in repos {
             let mut ours = or_none(self.admin.hooks(repo).await)?.unwrap_or_default();
-            for other in ours.iter().map(target).filter(|to| *to != url && to.contains("/forge/") && to.ends_with("/webhook")) {
+            for other in ours
+                .iter()
+                .map(target)
+                .filter(|to| *to != url && to.contains("/forge/") && to.ends_with("/webhook"))
+            {
                 self.steps.found(format!(
                     "another webhook from {repo} to {other}; delete it if no gateway is there"
                 ))?;
@@ -79,7 +83,8 @@ fn target(hook: &Hook) -> &str {
 
 fn is_whole(hook: &Hook, kind: ForgeKind) -> bool {
     // Forgejo drops these two, which it does not have, even where the config takes it for a Gitea.
-    let is_forgejo = kind == ForgeKind::Forgejo || hook.events.iter().any(|event| event == "action_run_failure");
+    let is_forgejo =
+        kind == ForgeKind::Forgejo || hook.events.iter().any(|event| event == "action_run_failure");
     let is_unknown = |event: &&str| is_forgejo && matches!(*event, "status" | "workflow_job");
     hook.active
         && hook.missing_events().is_empty()

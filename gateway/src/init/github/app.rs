@@ -69,7 +69,8 @@ async fn sign_in(session: &Session<'_>, app: App) -> anyhow::Result<Actor> {
 /// The App of the flags or the config.
 async fn known(session: &mut Session<'_>) -> anyhow::Result<Option<App>> {
     let (table, flags) = (session.table, session.flags);
-    let written = table.get(session.draft, "app").and_then(|app| u64::try_from(app.get("id")?.as_integer()?).ok());
+    let written =
+        table.get(session.draft, "app").and_then(|app| u64::try_from(app.get("id")?.as_integer()?).ok());
     let Some(id) = flags.app_id.or(written) else { return Ok(None) };
     let slot = table.app_key(session.draft, Some(id))?;
     let brought = flags.app_key.as_ref().map(|file| read_text(&expand_home(file))).transpose()?;
@@ -113,7 +114,9 @@ async fn make(
         key.keep(&made.pem.trim().into())?;
         Ok(made)
     };
-    let Some(made) = session.steps.take(format!("make an App for {owner}, with its key in {file}"), made).await? else {
+    let Some(made) =
+        session.steps.take(format!("make an App for {owner}, with its key in {file}"), made).await?
+    else {
         return Ok(None);
     };
     // A secret that only the operator can change is given to the App later.
@@ -131,8 +134,12 @@ async fn convert(anonymous: &PlainClient, browser: &mut Browser) -> anyhow::Resu
         let code = browser.code().await?;
         match anonymous.write(Method::POST, &["app-manifests", &code, "conversions"], Value::Null).await {
             Ok(made) => return Ok(made),
-            Err(ForgeError::NotFound) => eprintln!("GitHub does not know that code. One is good once, for an hour."),
-            Err(error) => eprintln!("The App was not fetched: {error}. To try again, paste this code: {code}"),
+            Err(ForgeError::NotFound) => {
+                eprintln!("GitHub does not know that code. One is good once, for an hour.")
+            }
+            Err(error) => {
+                eprintln!("The App was not fetched: {error}. To try again, paste this code: {code}")
+            }
         }
     }
 }
@@ -147,13 +154,19 @@ fn sole_owner<'a>(session: &Session<'a>) -> anyhow::Result<&'a str> {
     let mut owners = watched(session).into_iter().filter_map(|repo| repo.split('/').next());
     let first = owners.next().unwrap_or_default();
     if let Some(other) = owners.find(|owner| *owner != first) {
-        bail!("an App serves one account, and these are {first} and {other}; run this for each, with a --name of its own");
+        bail!(
+            "an App serves one account, and these are {first} and {other}; run this for each, with a --name of its own"
+        );
     }
     Ok(first)
 }
 
 /// Each button's label, and the page that it posts to. A server that answers no stranger gets both.
-async fn buttons(session: &Session<'_>, client: &PlainClient, owner: &str) -> anyhow::Result<Vec<(String, String)>> {
+async fn buttons(
+    session: &Session<'_>,
+    client: &PlainClient,
+    owner: &str,
+) -> anyhow::Result<Vec<(String, String)>> {
     #[derive(Deserialize)]
     struct Account {
         #[serde(rename = "type")]
@@ -161,12 +174,16 @@ async fn buttons(session: &Session<'_>, client: &PlainClient, owner: &str) -> an
     }
     let web = session.wanted().url.as_str().trim_end_matches('/');
     let of_user = (format!("Create the App as the user {owner}"), format!("{web}/settings/apps/new"));
-    let of_organisation =
-        (format!("Create the App in the organisation {owner}"), format!("{web}/organizations/{owner}/settings/apps/new"));
+    let of_organisation = (
+        format!("Create the App in the organisation {owner}"),
+        format!("{web}/organizations/{owner}/settings/apps/new"),
+    );
     Ok(match client.get::<Account>(&["users", owner]).await {
         Ok(account) if account.kind == "Organization" => vec![of_organisation],
         Ok(_) => vec![of_user],
-        Err(ForgeError::NotFound) => bail!("GitHub has no user or organisation `{owner}`; correct --repo or --forge"),
+        Err(ForgeError::NotFound) => {
+            bail!("GitHub has no user or organisation `{owner}`; correct --repo or --forge")
+        }
         Err(ForgeError::Unauthorized | ForgeError::Forbidden(_) | ForgeError::Busy { status: 429, .. }) => {
             vec![of_organisation, of_user]
         }
@@ -187,7 +204,10 @@ fn manifest(session: &Session<'_>, owner: &str, hook_url: Option<&str>) -> serde
     ];
     // GitHub refuses a webhook without an address, even one that is off.
     if let Some(url) = hook_url {
-        keys.extend([("hook_attributes", json!({ "url": url, "active": true })), ("default_events", json!(github_events()))]);
+        keys.extend([
+            ("hook_attributes", json!({ "url": url, "active": true })),
+            ("default_events", json!(github_events())),
+        ]);
     }
     keys.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()
 }
@@ -210,7 +230,9 @@ async fn wait_for_installation(session: &mut Session<'_>, app: &PlainClient) -> 
     let what = format!("install the App on {}", missing.join(", "));
     let waited = async {
         let (page, deadline) = (app.app().await.map_err(explained)?.install_url(), Instant::now() + PATIENCE);
-        if let Some((owner, name)) = wanted.audit_repo.split_once('/').filter(|_| missing.contains(&wanted.audit_repo)) {
+        if let Some((owner, name)) =
+            wanted.audit_repo.split_once('/').filter(|_| missing.contains(&wanted.audit_repo))
+        {
             let web = wanted.url.as_str().trim_end_matches('/');
             eprintln!(
                 "\nAn App cannot make repositories. Unless {owner}/{name} is there, make it, as a private one:\n  \
@@ -220,7 +242,10 @@ async fn wait_for_installation(session: &mut Session<'_>, app: &PlainClient) -> 
         eprintln!("\nInstall the App on {}:\n  {page}\n", missing.join(", "));
         while !missing.is_empty() {
             if Instant::now() > deadline {
-                bail!("it is not on {} yet; check those names in the config, then run this again", missing.join(", "));
+                bail!(
+                    "it is not on {} yet; check those names in the config, then run this again",
+                    missing.join(", ")
+                );
             }
             tokio::time::sleep(LOOK_EVERY).await;
             match uncovered(&all).await {
@@ -229,7 +254,9 @@ async fn wait_for_installation(session: &mut Session<'_>, app: &PlainClient) -> 
                     missing = now;
                 }
                 Ok(now) => missing = now,
-                Err(error) if error.is_temporary() => tokio::time::sleep(error.retry_after().unwrap_or_default()).await,
+                Err(error) if error.is_temporary() => {
+                    tokio::time::sleep(error.retry_after().unwrap_or_default()).await
+                }
                 Err(error) => return Err(explained(error)),
             }
         }
@@ -257,9 +284,15 @@ async fn webhook(session: &mut Session<'_>, app: &PlainClient) -> anyhow::Result
             slot.file()?;
         }
         let config = json!({ "url": url, "content_type": "json", "secret": secret.expose_secret() });
-        app.write::<IgnoredAny>(Method::PATCH, &["app", "hook", "config"], config).await.map_err(explained)?;
+        app.write::<IgnoredAny>(Method::PATCH, &["app", "hook", "config"], config)
+            .await
+            .map_err(explained)?;
         // It is kept last, so that a run that breaks off is followed by one that sets another.
         if slot.value.is_none() { slot.keep(&secret) } else { Ok(()) }
     };
-    session.steps.take(format!("give the App's webhook its secret and the address {url}"), changed).await.map(drop)
+    session
+        .steps
+        .take(format!("give the App's webhook its secret and the address {url}"), changed)
+        .await
+        .map(drop)
 }

@@ -66,12 +66,21 @@ impl Browser {
         listen_to_terminal(found.clone(), state.clone());
         let routes = routes(page, state, found, next);
         let server = tokio::spawn(async { drop(axum::serve(listener, routes).await) });
-        Ok(Self { codes, next_page, deadline: Instant::now() + PATIENCE, _server: AbortOnDropHandle::new(server) })
+        Ok(Self {
+            codes,
+            next_page,
+            deadline: Instant::now() + PATIENCE,
+            _server: AbortOnDropHandle::new(server),
+        })
     }
 
     /// The next code, from the browser or the terminal.
     pub(super) async fn code(&mut self) -> anyhow::Result<String> {
-        timeout_at(self.deadline, self.codes.recv()).await.ok().flatten().context("no App was made in an hour")
+        timeout_at(self.deadline, self.codes.recv())
+            .await
+            .ok()
+            .flatten()
+            .context("no App was made in an hour")
     }
 
     /// Answers the browser that brought the code.
@@ -88,7 +97,8 @@ fn page(manifest: &Value, buttons: &[(String, String)], state: &str) -> String {
         escaped(&manifest.to_string())
     );
     for (label, action) in buttons {
-        page += &format!("<p><button formaction='{}?state={state}'>{}</button>", escaped(action), escaped(label));
+        page +=
+            &format!("<p><button formaction='{}?state={state}'>{}</button>", escaped(action), escaped(label));
     }
     page + "</form>"
 }
@@ -111,7 +121,8 @@ fn routes(
     found: mpsc::UnboundedSender<String>,
     mut next: watch::Receiver<Option<String>>,
 ) -> Router {
-    const FOREIGN: (StatusCode, &str) = (StatusCode::FORBIDDEN, "This address is not from this run of hopgate init.");
+    const FOREIGN: (StatusCode, &str) =
+        (StatusCode::FORBIDDEN, "This address is not from this run of hopgate init.");
     let expected = state.clone();
     let show = move |Query(parameters): Query<Parameters>| async move {
         if has_state(&parameters, &expected) { Html(page).into_response() } else { FOREIGN.into_response() }
@@ -138,7 +149,9 @@ fn listen_to_terminal(found: mpsc::UnboundedSender<String>, state: String) {
             let pasted = url.ok().and_then(|url| code_in(&url.query_pairs().into_owned().collect(), &state));
             match pasted.or_else(|| is_code(line).then(|| line.to_owned())) {
                 Some(code) => drop(found.send(code)),
-                None => eprintln!("That address is not from this run. For an earlier run's App, paste only its `code`."),
+                None => eprintln!(
+                    "That address is not from this run. For an earlier run's App, paste only its `code`."
+                ),
             }
         }
     });

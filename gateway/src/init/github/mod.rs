@@ -17,7 +17,10 @@ pub(super) async fn set_up(mut session: Session<'_>, credentials: Credentials) -
     let has = |key| session.table.get(session.draft, key).is_some();
     let uses_token = credentials.token.is_some() || has("token");
     if uses_token && (has("app") || session.flags.app_id.is_some()) {
-        bail!("`[{}]` can have `token` or `app`, not both; remove the old one first", session.wanted().name.table());
+        bail!(
+            "`[{}]` can have `token` or `app`, not both; remove the old one first",
+            session.wanted().name.table()
+        );
     }
     let admin = session.admin(credentials.admin.as_ref()).await?;
     if !uses_token {
@@ -27,7 +30,9 @@ pub(super) async fn set_up(mut session: Session<'_>, credentials: Credentials) -
         return app::set_up(session, admin).await;
     }
     let Some(system) = session.system(credentials.token.as_ref()).await? else {
-        bail!("the system account's token is missing or refused; give a new one with --with-token or --gh-token");
+        bail!(
+            "the system account's token is missing or refused; give a new one with --with-token or --gh-token"
+        );
     };
     let actor = admin.as_ref().unwrap_or(&system);
     let repos = prepare(&mut session, actor).await?;
@@ -53,7 +58,9 @@ async fn prepare(session: &mut Session<'_>, actor: &Actor) -> anyhow::Result<Vec
         let made = async {
             let repo = json!({ "name": name, "private": true, "description": description });
             let made = actor.plain.write::<IgnoredAny>(Method::POST, &path, repo).await;
-            made.map_err(|error| anyhow!("{error}; make it by hand, or name an owner of {owner} with --admin"))
+            made.map_err(|error| {
+                anyhow!("{error}; make it by hand, or name an owner of {owner} with --admin")
+            })
         };
         session.steps.take(format!("make the private repository {audit_repo}"), made).await?;
     }

@@ -129,12 +129,13 @@ async fn fetch(repo: &Path, cache: &Path, remote: &Remote, commit: &str) -> Resu
     });
     if !wanted.is_empty() {
         let (cache, wanted) = (cache, &wanted);
-let lacking = || Vec::from_iter(wanted.iter().filter(|file| !cache.join(file.place()).exists()).cloned());
-let fetched = remote.signed_in(|remote| {
-    let wanted = lacking();
-    async move { download(cache, &remote, wanted).await }
-});
-unless_refused(fetched.await)?;
+        let lacking =
+            || Vec::from_iter(wanted.iter().filter(|file| !cache.join(file.place()).exists()).cloned());
+        let fetched = remote.signed_in(|remote| {
+            let wanted = lacking();
+            async move { download(cache, &remote, wanted).await }
+        });
+        unless_refused(fetched.await)?;
     }
     let (repo, cache) = (repo.to_owned(), cache.to_owned());
     blocking(move || {
@@ -168,10 +169,10 @@ async fn download(cache: &Path, remote: &Remote, wanted: Vec<Pointer>) -> Result
     let download = move |reply: server::Reply| async move {
         match (reply.action("download"), wanted.iter().find(|file| file.oid == reply.oid)) {
             (Some(action), Some(file)) => match server.download(action, file, cache).await {
-    // The file's address came with the token, and has expired with it.
-    Err(GitError::Refused(said)) if said.contains("answered 401") => Err(GitError::Refused(said)),
-    done => unless_refused(done),
-},
+                // The file's address came with the token, and has expired with it.
+                Err(GitError::Refused(said)) if said.contains("answered 401") => Err(GitError::Refused(said)),
+                done => unless_refused(done),
+            },
             _ => Ok(()),
         }
     };

@@ -116,7 +116,9 @@ fn only_open(tx: &Tx, said_at: Option<i64>, is_here: impl Fn(&Approval) -> Resul
 /// A merge is asked for in the thread that made the change, and people answer where they review it.
 fn is_pull_of(tx: &Tx, thread: &str, origin: &str) -> Result<bool> {
     let here = load_thread(tx, thread)?;
-    Ok(here.is_pull && here.repository() == load_thread(tx, origin)?.repository() && here.issue == tx.pull_of(origin)?)
+    Ok(here.is_pull
+        && here.repository() == load_thread(tx, origin)?.repository()
+        && here.issue == tx.pull_of(origin)?)
 }
 
 fn overview(rules: &Rules, tx: &Tx, thread: &str) -> Result<String> {

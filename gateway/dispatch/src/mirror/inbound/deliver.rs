@@ -14,7 +14,9 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
         }
         // A push is acted on when it arrives, and never stored.
         Incoming::Event(ForgeEvent::DefaultBranchPushed(_) | _) => return Ok(()),
-        Incoming::CatchUp { item, since } => (mirror.forge.reference(&item), catch_up(mirror, &item, since).await),
+        Incoming::CatchUp { item, since } => {
+            (mirror.forge.reference(&item), catch_up(mirror, &item, since).await)
+        }
     };
     match done {
         Err(Fault::Forge(ForgeError::NotFound)) => {
@@ -24,6 +26,6 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
             );
             Ok(())
         }
-        done => done.map_err(|fault| fault.undelivered(mirror.forge.settings(),&place, entry)),
+        done => done.map_err(|fault| fault.undelivered(mirror.forge.settings(), &place, entry)),
     }
 }

@@ -61,12 +61,15 @@ impl ActivityFetcher<'_> {
                     events.push(text(said, Written::AtOpening, edited));
                 }
                 Activity::Commented(comment, edited) => {
-                    let said = Said::comment(forge,roster.speaker(&comment.user, &comment.body), &comment);
+                    let said = Said::comment(forge, roster.speaker(&comment.user, &comment.body), &comment);
                     events.push(text(said, Written::At(comment.created_at), edited));
                 }
                 Activity::CommentedOnLine(line, edited) => {
-                    let said =
-                        Said::of(Kind::Comment, roster.speaker(&line.user, &line.body), Part::of_line(forge, &line));
+                    let said = Said::of(
+                        Kind::Comment,
+                        roster.speaker(&line.user, &line.body),
+                        Part::of_line(forge, &line),
+                    );
                     events.push(text(said, Written::At(line.created_at), edited));
                 }
                 Activity::Assigned(assignment) => events.extend(self.assignment(&assignment, false).await?),
@@ -79,10 +82,10 @@ impl ActivityFetcher<'_> {
                 }
                 Activity::Closed(act) => {
                     let by = roster.speaker(&act.by, "");
-                    events.extend(
-                        by.is_person()
-                            .then(|| IssueEvent::Closed { source: source(forge, "closing", act.id, act.at), by }),
-                    );
+                    events.extend(by.is_person().then(|| IssueEvent::Closed {
+                        source: source(forge, "closing", act.id, act.at),
+                        by,
+                    }));
                 }
                 Activity::Reviewed(review, sent_at) => events.extend(self.review(&review, sent_at)),
                 _ => {}
@@ -126,12 +129,11 @@ impl ActivityFetcher<'_> {
     /// review's last second, after the review had been processed.
     fn review(&self, review: &Review, sent_at: DateTime<Utc>) -> Vec<IssueEvent> {
         let forge = self.mirror.forge.name();
-        let mut whole = Said::review(forge,self.roster.speaker(&review.user, &review.body), review);
+        let mut whole = Said::review(forge, self.roster.speaker(&review.user, &review.body), review);
         whole.parts.extend(review.lines.iter().map(|line| Part::of_line(forge, line)));
-        let alone = review
-            .lines
-            .iter()
-            .map(|line| Said::of(Kind::Comment, self.roster.speaker(&line.user, &line.body), Part::of_line(forge, line)));
+        let alone = review.lines.iter().map(|line| {
+            Said::of(Kind::Comment, self.roster.speaker(&line.user, &line.body), Part::of_line(forge, line))
+        });
         [whole].into_iter().chain(alone).map(|said| IssueEvent::Said(said, Written::At(sent_at))).collect()
     }
 }

@@ -22,7 +22,7 @@ pub(super) fn triggers_for<'a>(rules: &'a Rules, repo: &RepoRef, label: &str) ->
 }
 
 pub(super) fn source_of(issue: &Issue, labeling: &Labeling) -> String {
-    source(issue.item.repo.forge(),"label", labeling.act.id, labeling.act.at)
+    source(issue.item.repo.forge(), "label", labeling.act.id, labeling.act.at)
 }
 
 /// Says whether a label counts, and else records why not.

@@ -32,7 +32,7 @@ pub(crate) async fn deliver_look(
             Ok(Some(pause)) => pause,
             // It is deleted, or the repository takes no pull requests.
             Ok(None) | Err(Fault::Forge(ForgeError::NotFound)) => return Ok(()),
-            Err(fault) => return Err(fault.undelivered(mirror.forge.settings(),look.repo(), entry)),
+            Err(fault) => return Err(fault.undelivered(mirror.forge.settings(), look.repo(), entry)),
         };
         drop(slot);
         tokio::time::sleep(pause).await;
@@ -50,8 +50,10 @@ async fn carry_out(mirror: &Mirror, look: &Look, tester: &dyn MergeTester) -> Fa
         return Ok(None);
     }
     let (roster, watches) = (forge.roster().await?, mirror.store.read(|tx| Ok(tx.watches()?)).await?);
-    let watched_since =
-        watches.iter().find(|known| known.name == forge.name().qualify(&watch)).map_or_else(now, |known| known.since);
+    let watched_since = watches
+        .iter()
+        .find(|known| known.name == forge.name().qualify(&watch))
+        .map_or_else(now, |known| known.since);
     let sight_of = |pull: Pull| Sight {
         mirror: mirror.clone(),
         roster: roster.clone(),

@@ -22,10 +22,11 @@ impl From<Request> for Mention {
 impl Requester<'_> {
     /// One `source` makes one task for each agent, ever.
     pub(super) fn summon(&self, tx: &mut Tx, source: &str, mention: Mention) -> Result<()> {
-        
         // An answer makes no task, and the hop cap holds the agents.
         let is_new = self.speaker.is_person() && mention.request.task.is_none();
-        if is_new && !mention_limit::admits(tx, self.forge.settings(), &self.here.id, self.name(), self.written_at)? {
+        if is_new
+            && !mention_limit::admits(tx, self.forge.settings(), &self.here.id, self.name(), self.written_at)?
+        {
             return Ok(());
         }
         let admitted = self.admit(tx, source, mention, is_new);

@@ -12,13 +12,22 @@ use crate::mirror::outgoing::notice;
 const HOUR_MILLIS: i64 = 60 * 60 * 1000;
 
 /// Counts a mention and returns true, or records that it is one too many. `written_at` is on the forge's clock.
-pub(super) fn admits(tx: &mut Tx, forge: &ForgeSettings, thread: &str, login: &str, written_at: i64) -> Result<bool> {
+pub(super) fn admits(
+    tx: &mut Tx,
+    forge: &ForgeSettings,
+    thread: &str,
+    login: &str,
+    written_at: i64,
+) -> Result<bool> {
     let (most, table) = (forge.mentions_per_hour, forge.name.table());
     if most == 0 {
         return Ok(true);
     }
     // Issues are handled side by side, so later mentions may have been counted already.
-    let (person, near) = (forge.name.qualify(login.to_lowercase()), written_at - HOUR_MILLIS + 1..=written_at + HOUR_MILLIS - 1);
+    let (person, near) = (
+        forge.name.qualify(login.to_lowercase()),
+        written_at - HOUR_MILLIS + 1..=written_at + HOUR_MILLIS - 1,
+    );
     if most_in_an_hour(&tx.mention_times(&person, near.clone(), false)?) < most as usize {
         tx.add_mention(&person, written_at, false)?;
         return Ok(true);

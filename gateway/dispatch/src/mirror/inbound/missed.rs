@@ -123,7 +123,9 @@ async fn earlier_than(
 
 /// Comments of one second are in the order of their ids, on whichever issue they are.
 fn is_older(source: &str, other: &str) -> bool {
-    let id = |source: &str| source.strip_prefix("comment:")?.split('@').next()?.rsplit(':').next()?.parse::<u64>().ok();
+    let id = |source: &str| {
+        source.strip_prefix("comment:")?.split('@').next()?.rsplit(':').next()?.parse::<u64>().ok()
+    };
     id(source).zip(id(other)).is_none_or(|(id, other)| id < other)
 }
 
@@ -142,9 +144,9 @@ async fn last_request<'a>(
     });
     let (has_question, config) = (has_question.await?, store.config());
     Ok(events.iter().rev().find_map(|event| match event {
-        IssueEvent::Said(said, Written::At(at)) if said.speaker.name().is_some() => {
-            (has_question || adds_a_request(&config, &fetcher.mirror.forge, "", said)).then_some((said.source.as_str(), *at))
-        }
+        IssueEvent::Said(said, Written::At(at)) if said.speaker.name().is_some() => (has_question
+            || adds_a_request(&config, &fetcher.mirror.forge, "", said))
+        .then_some((said.source.as_str(), *at)),
         IssueEvent::Assigned(assigned) => match assigned.written {
             Written::At(at) => Some((assigned.source.as_str(), at)),
             Written::AtOpening => None,

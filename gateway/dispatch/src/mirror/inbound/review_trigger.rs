@@ -80,7 +80,8 @@ fn cause(requester: &Requester<'_>, tx: &Tx) -> Result<Cause> {
 
 fn feedback(issue: &Issue, said: &Said, cause: Cause) -> Feedback {
     Feedback {
-        pull: issue.item.clone(), link: issue.link(),
+        pull: issue.item.clone(),
+        link: issue.link(),
         key: said.source.clone(),
         reviewer: said.speaker.name().unwrap_or("a stranger").to_owned(),
         text: said.text(),

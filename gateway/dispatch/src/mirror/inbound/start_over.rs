@@ -58,7 +58,9 @@ pub(super) fn before_request(
     if is_new {
         thread.git_ref = Some(wanted);
         tx.save_thread(&thread)?;
-    } else if let Some(open) = open.filter(|open| person.here.is_pull && person.here.issue == Some(open.item.number)) {
+    } else if let Some(open) =
+        open.filter(|open| person.here.is_pull && person.here.issue == Some(open.item.number))
+    {
         let (base, wanted) = (code(&open.base.name), code(&wanted));
         return Err(Error::WrongState(format!(
             "this pull request is for {base}; change its target, or ask for {wanted} in an issue"

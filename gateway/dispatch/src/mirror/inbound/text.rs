@@ -38,7 +38,9 @@ pub(super) fn handle(requester: &Requester<'_>, tx: &mut Tx, said: &Said) -> Res
         if said.kind != Kind::Opening && !words.trim().is_empty() {
             record(requester, tx, part, &words)?;
         }
-        for summons in summonses_among(requester.config, requester.forge, &unlisted, &words, said.speaker.agent()) {
+        for summons in
+            summonses_among(requester.config, requester.forge, &unlisted, &words, said.speaker.agent())
+        {
             add(&mut mentions, summons.agent, &summons.task, part, said.speaker.is_person());
         }
         found_commands.extend(commands_among(requester.config, requester.forge, &unlisted, &words));

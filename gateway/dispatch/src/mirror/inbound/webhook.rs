@@ -32,7 +32,11 @@ pub(super) async fn handle_webhook(mirror: &Mirror, mut event: ItemEvent, receiv
     }
     let Some((watch, name)) = forge.watch_of(&event.repo).await? else {
         let repo = event.repo.name.to_string();
-        tracing::info!(repo, "a webhook was skipped, as its repository is not in `{}.repos`", forge.name().table());
+        tracing::info!(
+            repo,
+            "a webhook was skipped, as its repository is not in `{}.repos`",
+            forge.name().table()
+        );
         return Ok(());
     };
     event.issue.item.repo = mirror.ledger_name(repo_id, &watch, name).await?;
@@ -70,7 +74,7 @@ async fn events_of(
             vec![IssueEvent::Said(said, Written::AtOpening)]
         }
         ItemChange::Commented(comment) => {
-            let mut said = Said::comment(mirror.forge.name(),roster.speaker(sender, &comment.body), comment);
+            let mut said = Said::comment(mirror.forge.name(), roster.speaker(sender, &comment.body), comment);
             if let (Some(part), true) = (said.parts.first_mut(), issue.is_pull() && actor.name().is_some())
                 && let Some(placed) = as_line_comment(mirror, issue, comment).await
             {
@@ -108,7 +112,7 @@ async fn events_of(
         ItemChange::CommentEdited { comment, from } if comment.body != *from => {
             let is_kept = roster.speaker(&comment.user, from) != Speaker::Stranger;
             let edited = actor.is_person().then(|| IssueEvent::Edited {
-                now: Said::comment(mirror.forge.name(),actor, comment),
+                now: Said::comment(mirror.forge.name(), actor, comment),
                 before: Some(from.clone()),
             });
             is_kept.then(|| touched(comment, CommentAction::Edited)).into_iter().chain(edited).collect()

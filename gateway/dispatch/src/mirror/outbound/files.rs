@@ -42,7 +42,8 @@ impl Output {
 
     /// Says where each file is, for a forge that takes none.
     pub(super) fn on_task(&self, task: &str) -> Vec<ReplyFile> {
-        let kept = self.files.iter().map(|file| ReplyFile::OnTask { name: file.name.clone(), task: task.into() });
+        let kept =
+            self.files.iter().map(|file| ReplyFile::OnTask { name: file.name.clone(), task: task.into() });
         kept.chain(self.notes.iter().cloned().map(ReplyFile::LeftOut)).collect()
     }
 

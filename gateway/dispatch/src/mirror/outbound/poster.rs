@@ -208,7 +208,7 @@ impl<'a> Poster<'a> {
         };
         let entry =
             AuditEntry::new(&thread, AuditKind::Comment, &comment.user.login, &serde_json::json!(detail));
-        let source = Said::comment(self.mirror.forge.name(),Speaker::Gateway, comment).source;
+        let source = Said::comment(self.mirror.forge.name(), Speaker::Gateway, comment).source;
         let recorded = self.mirror.store.write(move |_, tx| {
             if tx.forge_post(&thread, &key)?.and_then(|post| post.comment).is_some_and(|other| other != id) {
                 return Ok(false);
@@ -223,7 +223,11 @@ impl<'a> Poster<'a> {
     }
 
     /// Posts what was to be attached as further comments, each once.
-    pub(super) async fn continue_in_comments(&self, account: &dyn Forge, rendered: &Rendered) -> Fallible<()> {
+    pub(super) async fn continue_in_comments(
+        &self,
+        account: &dyn Forge,
+        rendered: &Rendered,
+    ) -> Fallible<()> {
         for (marker, part) in rendered.continuations() {
             let earlier = self.earlier(&marker).await?;
             if earlier.as_ref().is_none_or(|earlier| earlier.comment.is_none())

@@ -143,7 +143,7 @@ async fn record(poster: &Poster<'_>, review: &QueuedReview, posted: &Review) -> 
         // The thread's own record has it, so a briefing need not fetch it too. Answers to its lines are not in there.
         let lines = posted.lines.iter().filter(|line| poster.roster.marker(&line.user, &line.body).is_some());
         let forge = poster.mirror.forge.name();
-        parts = Said::review(forge,Speaker::Gateway, posted).parts;
+        parts = Said::review(forge, Speaker::Gateway, posted).parts;
         parts.extend(lines.map(|line| Part::of_line(forge, line)));
     }
     let (thread, marker, id) = (poster.thread.id.clone(), review.marker(), posted.id);

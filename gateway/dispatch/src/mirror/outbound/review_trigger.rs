@@ -30,7 +30,8 @@ pub(super) async fn posted(mirror: &Mirror, review: &QueuedReview) -> Fallible<(
     let fired = mirror.store.write(move |rules, tx| {
         let is_step = load_task(tx, &review.task)?.door == Door::Step;
         let feedback = Feedback {
-            pull: review.pull.clone(), link,
+            pull: review.pull.clone(),
+            link,
             key: review.marker().key().to_owned(),
             reviewer: review.agent.clone(),
             text: review.transcript(),

@@ -52,8 +52,7 @@ pub(crate) fn plan_feedback(
     let mut firing = firing_in(tx, &here, &review.key, &review.what(), review.cause.clone())?;
     give_to_pusher(rules, tx, trigger, &mut firing, pusher)?;
     (firing.request, firing.data) = (REQUEST.into(), review.text.clone());
-    firing.guidance =
-        format!("{} has asked for changes to pull request {}.", review.reviewer, review.link);
+    firing.guidance = format!("{} has asked for changes to pull request {}.", review.reviewer, review.link);
     for line in &review.lines {
         if firing.terms.lines.len() < MOST_LINES && !firing.terms.lines.contains(line) {
             firing.terms.lines.push(line.clone());

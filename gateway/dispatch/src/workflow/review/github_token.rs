@@ -22,7 +22,9 @@ pub(super) async fn find(host: &str) -> Attempt<SecretString> {
         return Ok(token);
     }
     // Before 2.17, `gh` has only the second.
-    for arguments in [&["auth", "token", "--hostname", host][..], &["config", "get", "oauth_token", "--host", host]] {
+    for arguments in
+        [&["auth", "token", "--hostname", host][..], &["config", "get", "oauth_token", "--host", host]]
+    {
         let mut gh = Command::new("gh");
         gh.args(arguments).current_dir("/").stdin(Stdio::null()).kill_on_drop(true);
         let Ok(output) = tokio::time::timeout(TIME_LIMIT, gh.output()).await else {

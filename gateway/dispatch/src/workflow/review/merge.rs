@@ -55,7 +55,14 @@ impl Work<'_> {
             return stop("The merge is refused: the checkout's origin is no longer the pull request's.");
         };
         let is_merge_request = pulls.is_numbered_apart();
-        let mut merge = Merge { pull, head: CommitId::stored(head), base: base.clone(), style: None, check: None, is_merge_request };
+        let mut merge = Merge {
+            pull,
+            head: CommitId::stored(head),
+            base: base.clone(),
+            style: None,
+            check: None,
+            is_merge_request,
+        };
         let mut by = self.driver.record.merge_by.clone();
         if let Some(sent) = Merge::load(&self.driver.task)? {
             // The gateway stopped while it was sending the merge.
@@ -109,8 +116,7 @@ impl Work<'_> {
     /// False if that very head is merged already.
     async fn is_ready(&self, pulls: &Pulls<'_>, merge: &Merge, wait: Duration) -> Attempt<bool> {
         let (pull, head, base) = (merge.pull, merge.head.as_str(), merge.base.as_str());
-        let enough_at =
-            merge.check.is_some().then(|| Instant::now() + wait.min(CI_GRACE));
+        let enough_at = merge.check.is_some().then(|| Instant::now() + wait.min(CI_GRACE));
         let (deadline, mut pause) = (Instant::now() + wait, Duration::from_millis(500));
         loop {
             let (mut standing, target) = self.on_forge(pulls.standing(pull)).await?;
