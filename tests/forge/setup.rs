@@ -229,7 +229,7 @@ async fn gitlab_gets_service_accounts_and_a_second_forge_changes_nothing_of_the_
     let before = first();
     let gh = format!(
         "#!/bin/sh\n[ \"$*\" = 'auth token --hostname {}' ] && echo {}\n",
-        &hub.url[7..],
+        hub.url.trim_start_matches("http://"),
         hub.token("gateway")
     );
     std::fs::set_permissions(gateway.write("bin/gh", gh), std::fs::Permissions::from_mode(0o755)).unwrap();

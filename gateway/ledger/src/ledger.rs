@@ -125,7 +125,8 @@ impl Ledger {
         time_limit: Duration,
     ) -> Result<(Self, Notices)> {
         let ((notify, notices), lock) = (unbounded_channel(), Arc::new(lock));
-        let mut roles: Vec<(Connection, fn(&Writer))> = Vec::new();
+        type Role = fn(&Writer);
+        let mut roles: Vec<(Connection, Role)> = Vec::new();
         let writers = if let Location::Server(server) = &location {
             let channel = format!("hopgate_{}", uuid::Uuid::new_v4().simple());
             tokio::spawn(bus::listen(server.clone(), channel.clone(), time_limit, notify.clone()));

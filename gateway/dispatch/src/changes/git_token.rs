@@ -36,12 +36,14 @@ impl GitToken {
 impl TokenSource for GitToken {
     async fn token(&self) -> Result<SecretString, GitError> {
         let moved = || GitError::Unreachable("its forge has just been changed in the config".into());
-        self.client().ok_or_else(moved)?.git_token(&self.repo).await.map_err(|error| match error {
-            ForgeError::NotFound => {
+        self.client().ok_or_else(moved)?.git_token(&self.repo).await.map_err(|error| {
+            if let ForgeError::NotFound = error {
                 GitError::Refused(format!("{} does not exist, or the App is not installed on it", self.repo))
+            } else if let ForgeError::Invalid(why) = error {
+                GitError::Refused(why)
+            } else {
+                GitError::Unreachable(error.to_string())
             }
-            ForgeError::Invalid(why) => GitError::Refused(why),
-            error => GitError::Unreachable(error.to_string()),
         })
     }
 

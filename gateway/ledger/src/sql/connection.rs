@@ -19,7 +19,7 @@ impl Location {
     /// `time_limit` is how long a PostgreSQL server may take to answer.
     pub(crate) fn connect(&self, time_limit: Duration) -> Result<Connection> {
         Ok(match self {
-            Self::File(path) => Connection::Sqlite(sqlite::Sqlite::open(path)?),
+            Self::File(path) => Connection::Sqlite(Box::new(sqlite::Sqlite::open(path)?)),
             Self::Server(server) => {
                 Connection::Postgres(Box::new(Postgres::new(server.clone(), time_limit)?))
             }
@@ -28,13 +28,13 @@ impl Location {
 }
 
 pub(crate) enum Connection {
-    Sqlite(sqlite::Sqlite),
+    Sqlite(Box<sqlite::Sqlite>),
     Postgres(Box<Postgres>),
 }
 
 impl Connection {
     pub(crate) fn in_memory() -> Result<Self> {
-        sqlite::Sqlite::open(":memory:".as_ref()).map(Self::Sqlite)
+        sqlite::Sqlite::open(":memory:".as_ref()).map(|sqlite| Self::Sqlite(Box::new(sqlite)))
     }
 
     /// Several statements with no parameters.

@@ -62,9 +62,11 @@ mod tests {
     async fn admitted<const N: usize>(minutes: [i64; N]) -> Vec<bool> {
         let folder = tempfile::tempdir().unwrap();
         let (ledger, _) = Ledger::open(folder.path()).unwrap();
+        let mut forge = ForgeSettings::new("https://git.example".parse().unwrap(), "t".into(), "a/b");
+        forge.mentions_per_hour = 2;
         let admitted = ledger.write(move |tx: &mut Tx| -> Result<Vec<bool>> {
             tx.save_thread(&Thread::new("t".into(), "t".into(), Place::default()))?;
-            minutes.into_iter().map(|minute| admits(tx, 2, "t", "Alice", minute * 60_000)).collect()
+            minutes.into_iter().map(|minute| admits(tx, &forge, "t", "Alice", minute * 60_000)).collect()
         });
         admitted.await.unwrap()
     }
