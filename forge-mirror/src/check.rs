@@ -1,6 +1,6 @@
 //! The single checks on a commit.
 
-use hopgate_refs::CommitId;
+use hopgate_refs::{Checks, CommitId};
 use serde::{Deserialize, Serialize};
 
 /// One check on one commit, as it last reported.
@@ -44,4 +44,19 @@ pub struct FailedJob {
     pub commit: CommitId,
     /// Its [`Check::run`].
     pub run: String,
+}
+
+/// How a commit stands. A canceled check that nothing has superseded counts as failed.
+pub(crate) fn summarize(checks: &[Check]) -> Checks {
+    let named = |states: &[CheckState]| {
+        Vec::from_iter(
+            checks.iter().filter(|check| states.contains(&check.state)).map(|check| check.name.clone()),
+        )
+    };
+    match (named(&[CheckState::Failed, CheckState::Canceled]), named(&[CheckState::Pending])) {
+        _ if checks.is_empty() => Checks::Absent,
+        (failing, _) if !failing.is_empty() => Checks::Failing(failing),
+        (_, pending) if !pending.is_empty() => Checks::Pending(pending),
+        _ => Checks::Passing,
+    }
 }

@@ -121,7 +121,7 @@ async fn a_wrong_forge_table_is_named_with_its_remedy() {
     for (config, expected) in [
         (table(""), "`[forges.hub]` needs `token`"),
         (table(app), "has `app`, which is for `kind = \"github\"`"),
-        (table(&format!("kind = \"github\"\n{whole}\n{app}")), "has both `token` and `app`"),
+        (table(&format!("kind = \"GitHub\"\n{whole}\n{app}")), "has both `token` and `app`"),
         (table("token = \"t\""), "set `forges.hub.audit_repo`"),
         (table(&format!("{whole}\nrepos = [\"a/b/c\"]")), "`a/b/c` cannot be in `forges.hub.repos`"),
         (table(whole) + ECHO + "forge_tokens = { hib = \"t\" }\n", "unknown forge `hib`"),

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use hopgate_refs::{Checks, CommitId, RepoRef};
+use hopgate_refs::{CommitId, RepoRef};
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -110,20 +110,6 @@ pub(super) async fn each(hub: &GitHub, repo: &RepoRef, commit: &CommitId) -> Res
     let runs = unless_refused(hub.list_in(runs, |page: Runs| page.workflow_runs).await)?.unwrap_or_default();
     let others = statuses.into_iter().filter(|status| status.context != CHECK_STATUS);
     Ok(others.map(of_status).chain(current(jobs, &runs)).collect())
-}
-
-pub(super) fn summarize(checks: &[Check]) -> Checks {
-    let named = |states: &[CheckState]| {
-        Vec::from_iter(
-            checks.iter().filter(|check| states.contains(&check.state)).map(|check| check.name.clone()),
-        )
-    };
-    match (named(&[CheckState::Failed, CheckState::Canceled]), named(&[CheckState::Pending])) {
-        _ if checks.is_empty() => Checks::Absent,
-        (failing, _) if !failing.is_empty() => Checks::Failing(failing),
-        (_, pending) if !pending.is_empty() => Checks::Pending(pending),
-        _ => Checks::Passing,
-    }
 }
 
 /// What a status's state, or a check run's conclusion, means.
@@ -265,6 +251,8 @@ fn hash(commit: &CommitId) -> Result<CommitId> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::check::summarize;
+    use hopgate_refs::Checks;
 
     /// Each run is its workflow, event, conclusion and one job's name. Later ones are newer.
     fn summary(runs: &[(u64, &str, Option<&str>, Option<&str>)]) -> Checks {

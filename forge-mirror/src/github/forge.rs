@@ -14,6 +14,7 @@ use super::{
     webhook,
 };
 use crate::{
+    check::summarize,
     error::{ForgeError, WebhookError},
     forge::{Forge, ForgeAdmin, TextFilter, sealed::Sealed},
     http,
@@ -268,7 +269,7 @@ impl Forge for GitHub {
     }
 
     async fn checks(&self, repo: &RepoRef, commit: &CommitId) -> Result<Checks> {
-        Ok(checks::summarize(&checks::each(self, repo, commit).await?))
+        Ok(summarize(&checks::each(self, repo, commit).await?))
     }
 
     async fn each_check(&self, repo: &RepoRef, commit: &CommitId) -> Result<Vec<Check>> {

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use hopgate_refs::{Checks, CommitId, ItemKind, RepoRef};
+use hopgate_refs::{CommitId, ItemKind, RepoRef};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 
@@ -166,20 +166,6 @@ async fn current_pipelines(gitlab: &GitLab, repo: &RepoRef, commit: &CommitId) -
     let (mut ids, mut refs) = (HashSet::new(), HashSet::new());
     all.retain(|it| ids.insert(it.id) && refs.insert((it.git_ref.clone(), it.source == "external")));
     Ok(all)
-}
-
-pub(super) fn summarize(checks: &[Check]) -> Checks {
-    let named = |states: &[CheckState]| {
-        Vec::from_iter(
-            checks.iter().filter(|check| states.contains(&check.state)).map(|check| check.name.clone()),
-        )
-    };
-    match (named(&[CheckState::Failed, CheckState::Canceled]), named(&[CheckState::Pending])) {
-        _ if checks.is_empty() => Checks::Absent,
-        (failing, _) if !failing.is_empty() => Checks::Failing(failing),
-        (_, pending) if !pending.is_empty() => Checks::Pending(pending),
-        _ => Checks::Passing,
-    }
 }
 
 pub(super) async fn set_status(

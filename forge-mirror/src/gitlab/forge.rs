@@ -17,6 +17,7 @@ use super::{
     text, webhook,
 };
 use crate::{
+    check::summarize,
     error::{ForgeError, WebhookError},
     forge::{Forge, ForgeAdmin, TextFilter, sealed::Sealed},
     http::{self, read_up_to},
@@ -284,7 +285,7 @@ impl Forge for GitLab {
     }
 
     async fn checks(&self, repo: &RepoRef, commit: &CommitId) -> Result<Checks> {
-        Ok(checks::summarize(&checks::each(self, repo, commit).await?))
+        Ok(summarize(&checks::each(self, repo, commit).await?))
     }
 
     async fn each_check(&self, repo: &RepoRef, commit: &CommitId) -> Result<Vec<Check>> {

@@ -56,9 +56,13 @@ pub(super) struct ForgeTable {
 #[schemars(rename = "ForgeKind")]
 enum Kind {
     #[default]
+    #[serde(alias = "Gitea")]
     Gitea,
+    #[serde(alias = "Forgejo")]
     Forgejo,
+    #[serde(alias = "GitHub", alias = "Github")]
     GitHub,
+    #[serde(alias = "GitLab", alias = "Gitlab")]
     GitLab,
 }
 
