@@ -156,7 +156,7 @@ def mebibytes(file: str, field: str) -> float:
 
 
 def descendants(process: int) -> list[int]:
-    children = []
+    children: list[int] = []
     for listed in Path(f"/proc/{process}/task").glob("*/children"):
         with contextlib.suppress(OSError):
             children += map(int, listed.read_text().split())
