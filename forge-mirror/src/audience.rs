@@ -152,7 +152,7 @@ pub(crate) fn most_growth(text: &str) -> usize {
     signs.count() * JOINER.len_utf8()
 }
 
-/// A text without the joiners, which people copy along unawares.
-pub(crate) fn without_joiners(text: String) -> String {
+/// A text without what an [`Audience`] has added, which people and agents copy along unawares.
+pub fn without_joiners(text: String) -> String {
     if text.contains(JOINER) { text.replace("\u{2060}@", "@").replace("@\u{2060}", "@") } else { text }
 }

@@ -32,7 +32,7 @@ mod summons;
 
 pub use access::{App, ForgeAccess};
 pub use address::slash_form;
-pub use audience::Audience;
+pub use audience::{Audience, without_joiners};
 pub use closing::{defuse_closing_words, defuse_closing_words_on};
 pub use command::{Command, commands, commands_besides};
 pub use connect::connect;

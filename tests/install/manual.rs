@@ -40,7 +40,7 @@ fn commands() -> Vec<(String, String)> {
 #[tokio::test]
 async fn every_config_is_valid() {
     let (variable, file) =
-        (Regex::new(r#"\{ env = "(\w+)""#).unwrap(), Regex::new(r#"file = "([\w.]+)""#).unwrap());
+        (Regex::new(r#"\{ env = "(\w+)""#).unwrap(), Regex::new(r#"file = "([\w.-]+)""#).unwrap());
     let used_agent = Regex::new(r#""(claude|codex|gemini|copilot|qwen|grok|opencode)""#).unwrap();
     let configs = blocks("toml");
     assert!(configs.len() > 10);

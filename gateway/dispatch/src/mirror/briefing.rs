@@ -3,7 +3,6 @@
 //! Invariant: a stranger's comment never reaches an agent, and a stranger's issue only as quoted data.
 //! If the forge does not answer, the turn goes on with what the ledger has.
 
-use super::said::Part;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -11,12 +10,13 @@ use hopgate_forge_mirror::{
     Marker,
     model::{Issue, User},
     render::fenced,
+    without_joiners,
 };
 use hopgate_ledger::{ItemRef, Task, Thread, forge::Opening};
 use hopgate_tasks::{Result, rights, rows::load_thread, text};
 
 use super::{
-    said::{Kind, Said},
+    said::{Kind, Part, Said},
     service::Mirror,
     summons::summonses_in,
     threads,
@@ -114,7 +114,7 @@ pub(super) fn introduce(name: &str, opening: &Opening, untrusted: bool, budget: 
     if opening.ours && opening.body.is_empty() {
         return format!("{name}.");
     }
-    let words = text::quote(&text::cut(&format!("{}\n\n{}", opening.title, opening.body), budget));
+    let words = quoted(&format!("{}\n\n{}", opening.title, opening.body), budget);
     let warning = if untrusted { STRANGERS_WORDS } else { "It says:" };
     format!("{name}, opened by {}. {warning}\n{words}", text::line(&opening.author, 100))
 }
@@ -207,6 +207,10 @@ pub(super) async fn remarks(mirror: &Mirror, roster: &Roster, issue: &Issue) -> 
     Ok(remarks.filter(|remark| !remark.text.is_empty()).collect())
 }
 
+fn quoted(words: &str, budget: usize) -> String {
+    text::quote(&text::cut(&without_joiners(words.to_owned()), budget))
+}
+
 /// As many of the last remarks as fit in `budget`, under a heading. Empty if there are none.
 pub(super) fn listed(heading: &str, remarks: &[&Remark], mut budget: usize) -> String {
     let mut shown = Vec::new();
@@ -215,11 +219,7 @@ pub(super) fn listed(heading: &str, remarks: &[&Remark], mut budget: usize) -> S
             shown.push("\n(Older ones are left out.)\n".to_owned());
             break;
         }
-        let entry = format!(
-            "\n{} wrote:\n{}",
-            text::line(&remark.author, 200),
-            text::quote(&text::cut(&remark.text, budget))
-        );
+        let entry = format!("\n{} wrote:\n{}", text::line(&remark.author, 200), quoted(&remark.text, budget));
         budget = budget.saturating_sub(entry.len());
         shown.push(entry);
     }
