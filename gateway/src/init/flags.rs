@@ -15,7 +15,7 @@ pub(crate) struct Init {
     /// gitea, forgejo, github or gitlab [default: the config's, or what the server shows]
     #[arg(long, value_parser = kind)]
     pub(super) kind: Option<ForgeKind>,
-    /// Write [forges.NAME] [default: [forge] for the first forge, and its kind's name for another]
+    /// Write `[forges.NAME]` [default: `[forge]` for the first forge, and its kind's name for another]
     #[arg(long)]
     pub(super) name: Option<ForgeName>,
     /// The root of the forge's API [default: follows from its kind and address]
