@@ -62,12 +62,18 @@ async fn a_long_backlog_runs_and_each_log_line_names_one_task() {
     let gateway = Gateway::start(&config).await;
     let [echo, sh] = ["echo", "sh"].map(|name| gateway.agent(name).with_token(&token("bulk")));
     gateway.cli(&["pause"]).await.ok();
+    let mut one_of_each_batch = Vec::new();
     for batch in 0..28 {
-        futures::future::join_all((0..50).map(|n| echo.start(format!("task {batch}.{n}")))).await;
+        let tasks = futures::future::join_all((0..50).map(|n| echo.start(format!("task {batch}.{n}")))).await;
+        one_of_each_batch.extend(tasks.into_iter().next());
     }
     let last = sh.start("echo last").await;
 
     gateway.cli(&["resume"]).await.ok();
+    // The deadline is for a queue that stands still, not for the sum of 2,800 commits.
+    for task in &one_of_each_batch {
+        echo.settled(task.id()).await;
+    }
     assert_eq!(sh.settled(last.id()).await.answer(), "last");
     let log = gateway.log();
     assert_eq!(log.matches("task settled").count(), 1401);
