@@ -51,7 +51,9 @@ impl Storm {
         let forge_config = forge.config().replace(&forge.url, &format!("http://127.0.0.1:{}", to_gitea.port));
         let mut nodes = Vec::new();
         for number in 0..node_count {
-            let config = witness.agents(number) + &forge_config + "poll_interval = \"2s\"\n";
+            // A long run has more mentions than one person is allowed by default.
+            let config =
+                witness.agents(number) + &forge_config + "poll_interval = \"2s\"\nmentions_per_hour = 0\n";
             nodes.push(node(database.as_ref(), LEASE_SECONDS, &config).await);
         }
         // With two hooks, most mentions arrive twice, besides being found by the poller.
