@@ -287,6 +287,7 @@ npm_packages js-a2a-0.3
 npm_packages browser
 pip_packages python-a2a-1
 pip_packages python-a2a-0.3
+pip_packages python-a2a-grpc
 pip_packages python-dsse
 pip_packages linters
 for linter in ruff mypy shellcheck; do expose "$linter" "$tools/linters/bin/$linter"; done

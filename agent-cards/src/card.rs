@@ -16,8 +16,10 @@ pub struct Card {
     pub description: String,
     /// The server's own version.
     pub version: String,
-    /// Where both bindings are served.
+    /// Where JSON-RPC and HTTP+JSON are served.
     pub url: String,
+    /// Where gRPC is served, as `HOST:PORT`. Calls there give the agent's name as their `tenant`.
+    pub grpc_address: Option<String>,
     /// What it can do. A card needs at least one.
     pub skills: Vec<Skill>,
     /// The ways to get in. Any one is enough.
@@ -104,6 +106,10 @@ impl Card {
         let interfaces = interfaces
             .into_iter()
             .map(|(binding, version)| json!({ "url": self.url, "protocolBinding": binding, "protocolVersion": version }));
+        // It comes last, as a client takes the first that it speaks and a proxy may not pass gRPC on.
+        let grpc = self.grpc_address.iter().map(|address| {
+            json!({ "url": address, "protocolBinding": "GRPC", "protocolVersion": Version::V1, "tenant": self.name })
+        });
         let skills = self.skills.iter().map(
             |skill| json!({ "id": skill.id, "name": skill.id, "description": skill.description, "tags": skill.tags }),
         );
@@ -123,7 +129,7 @@ impl Card {
             "name": self.name,
             "description": self.description,
             "version": self.version,
-            "supportedInterfaces": Value::from_iter(interfaces),
+            "supportedInterfaces": Value::from_iter(interfaces.chain(grpc)),
             "capabilities": {
                 "streaming": true,
                 "pushNotifications": true,

@@ -3,11 +3,15 @@
 pip install 'a2a-sdk==1.4.1'
 export HOPGATE_TOKEN=...
 python client.py http://127.0.0.1:8700/agents/claude/ "Say hello" "Write a long story"
+
+For gRPC, install 'a2a-sdk[grpc]==1.4.1' and add GRPC to that command.
 """
 
 import argparse
 import asyncio
 import os
+from functools import partial
+from typing import Any
 
 from a2a.client import AuthInterceptor, ClientCallContext, ClientConfig, CredentialService, create_client
 from a2a.helpers import get_artifact_text, new_text_message
@@ -23,8 +27,18 @@ def request(text: str) -> SendMessageRequest:
     return SendMessageRequest(message=new_text_message(text, role=Role.ROLE_USER))
 
 
+def grpc_channel(address: str, tls: bool) -> Any:
+    import grpc  # The other bindings work without it.
+
+    if tls:
+        return grpc.aio.secure_channel(address, grpc.ssl_channel_credentials())
+    return grpc.aio.insecure_channel(address)
+
+
 async def main(url: str, question: str, long_task: str, binding: str) -> None:
     config = ClientConfig(supported_protocol_bindings=[binding])
+    # The card gives gRPC's address as HOST:PORT, which does not say whether to use TLS.
+    config.grpc_channel_factory = partial(grpc_channel, tls=url.startswith("https:"))
     async with await create_client(url, config, [AuthInterceptor(TokenFromEnvironment())]) as client:
         # Stream, because a blocking send would outlast the client's read timeout of five seconds.
         task_id = ""
@@ -51,5 +65,5 @@ if __name__ == "__main__":
     parser.add_argument("url", help="the agent's address")
     parser.add_argument("question", help="a request to stream and fetch")
     parser.add_argument("long_task", help="a request to cancel")
-    parser.add_argument("binding", nargs="?", default="JSONRPC", choices=["JSONRPC", "HTTP+JSON"])
+    parser.add_argument("binding", nargs="?", default="JSONRPC", choices=["JSONRPC", "HTTP+JSON", "GRPC"])
     asyncio.run(main(**vars(parser.parse_args())))

@@ -20,7 +20,7 @@ const BUFFER_BUDGET: usize = 64 << 20;
 const UNCOUNTED_START: usize = 64 << 10;
 const JSON_DEPTH: usize = 64;
 /// Parsed, each value takes many times the two bytes that it can be written in.
-const JSON_VALUES: usize = 200_000;
+pub(crate) const JSON_VALUES: usize = 200_000;
 
 /// The whole body of a request whose token was accepted.
 pub(crate) async fn read(

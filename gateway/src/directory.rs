@@ -79,6 +79,7 @@ impl Directory {
         agents: &[AgentConfig],
         default_agent: String,
         url: &str,
+        grpc_address: Option<&str>,
         security: &[Security],
         advertised_scopes: &[String],
         signer: Signer,
@@ -86,6 +87,7 @@ impl Directory {
         let (mut published, mut current, mut both) = (Vec::new(), Vec::new(), Vec::new());
         let publish = |agent| {
             let mut card = describe(agent, url, security);
+            card.grpc_address = grpc_address.map(str::to_owned);
             if !advertised_scopes.is_empty() {
                 card.required_scopes = advertised_scopes.to_vec();
             }

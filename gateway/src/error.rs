@@ -49,6 +49,11 @@ impl ApiError {
         self.status
     }
 
+    /// `Retry-After` or `WWW-Authenticate`.
+    pub(crate) fn header(&self) -> Option<&(HeaderName, HeaderValue)> {
+        self.header.as_ref()
+    }
+
     pub(crate) fn retry_after(self, wait: Duration) -> Self {
         let seconds = wait.as_secs() + u64::from(wait.subsec_nanos() > 0);
         Self { header: Some((header::RETRY_AFTER, seconds.max(1).into())), ..self }

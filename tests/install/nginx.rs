@@ -6,7 +6,7 @@ use super::{bash, example};
 use crate::support::*;
 
 #[tokio::test]
-async fn cards_tokens_large_requests_and_live_events_pass_through_nginx() {
+async fn cards_tokens_large_requests_live_events_and_grpc_pass_through_nginx() {
     let port = free_port();
     let (origin, public) = (format!("https://127.0.0.1:{port}"), format!("https://127.0.0.1:{port}/ai"));
     let config =
@@ -22,7 +22,7 @@ async fn cards_tokens_large_requests_and_live_events_pass_through_nginx() {
     let server = example("nginx.conf")
         .replace("listen 443", &format!("listen 127.0.0.1:{port}"))
         .replace("/etc/hopgate/tls", folder)
-        .replace("http://127.0.0.1:8700", &gateway.url);
+        .replace("127.0.0.1:8700", gateway.url.trim_start_matches("http://"));
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|kind| format!("{kind}_temp_path {folder}/{kind};\n"));
     let whole = format!(
@@ -58,4 +58,15 @@ async fn cards_tokens_large_requests_and_live_events_pass_through_nginx() {
     stream.read_until("words from a task that still runs", |stream| stream.reply() == "1500000").await;
     gate.open();
     assert_eq!(stream.finish().await.states().last().unwrap(), "completed");
+
+    let mut client = tools::script("examples/clients/client.py", "python-a2a-grpc");
+    for variable in ["SSL_CERT_FILE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"] {
+        client.env(variable, gateway.folder.join("fullchain.pem"));
+    }
+    client.env("HOPGATE_TOKEN", grant["access_token"].as_str().unwrap());
+    client.args([&format!("{public}/agents/sh/"), "printf hello", &Gate::closed().wait(), "GRPC"]);
+    assert_eq!(
+        Output::of(&mut client, "").await.ok(),
+        "streamed: hello\nfetched: TASK_STATE_COMPLETED hello\ncanceled: TASK_STATE_CANCELED\n"
+    );
 }

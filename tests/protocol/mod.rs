@@ -9,6 +9,8 @@ mod config;
 mod connections;
 mod discovery;
 mod files;
+mod grpc;
+mod http2;
 mod interop;
 mod issuer;
 mod jsonrpc_ids;

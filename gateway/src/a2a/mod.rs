@@ -1,7 +1,8 @@
-//! The A2A door: JSON-RPC in 1.0 and 0.3, and HTTP+JSON. All three call the one [`service`].
+//! The A2A door: JSON-RPC in 1.0 and 0.3, HTTP+JSON and gRPC. All of them call the one [`service`].
 
 mod call;
 mod cards;
+mod grpc;
 mod jsonrpc;
 mod negotiation;
 mod params;
@@ -16,7 +17,7 @@ use std::sync::Arc;
 
 use axum::{
     Router,
-    routing::{any, get},
+    routing::{any, get, post},
 };
 
 pub(crate) use self::{push::Pusher, wire::describe};
@@ -34,4 +35,5 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
         .route("/agents/{name}/{*path}", any(rest::for_agent))
         .route("/tasks", any(rest::for_any_agent))
         .route("/tasks/{*path}", any(rest::for_any_agent))
+        .route(grpc::ROUTE, post(grpc::handle))
 }

@@ -85,6 +85,7 @@ impl Plan {
                 &config.agents,
                 config.default_agent,
                 &url,
+                config.grpc_address.on_cards(&url).as_deref(),
                 &security,
                 &scopes,
                 signer,

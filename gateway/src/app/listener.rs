@@ -1,4 +1,4 @@
-//! The listening socket and its connections.
+//! The listening socket and its HTTP/1 connections. One that opens with HTTP/2 goes to [`http2`].
 //!
 //! Anyone can connect without a token, so a connection that sends no request is closed after a while.
 
@@ -24,11 +24,15 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use rustix::process::{Resource, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    time::timeout,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
     doors::Doors,
+    http2,
     streaming::{self, Handover, Socket},
 };
 use crate::config::ConnectionLimits;
@@ -68,6 +72,12 @@ async fn serve_connection(mut stream: TcpStream, doors: Arc<ArcSwap<Doors>>, clo
     // The kernel then drops a reader that takes nothing, which frees its stream.
     let stall = i32::try_from(limits.slow_reader.as_millis()).unwrap_or(i32::MAX);
     let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, stall.unsigned_abs());
+    let opening =
+        Box::pin(closing.run_until_cancelled(timeout(limits.slow_sender, http2::is_spoken(&stream))));
+    let Some(Ok(Some(is_http2))) = opening.await else { return };
+    if is_http2 {
+        return Box::pin(http2::serve(stream, doors, limits, closing)).await;
+    }
     // Boxed, so that a connection that carries a stream is rid of this future's memory too.
     while let Some((socket, body, is_reusable)) =
         Box::pin(serve_requests(stream, &doors, limits, &closing)).await

@@ -40,6 +40,9 @@ pub(super) struct Root {
     listen: Option<Listen>,
     /// What cards and tokens advertise. It may have a path prefix. Default: the listening address.
     public_url: Option<Spanned<Address>>,
+    /// Where cards send gRPC clients, as `HOST:PORT`, or "off" to list none. Default: those of `public_url`.
+    #[schemars(with = "Option<String>")]
+    grpc_address: Option<super::grpc::GrpcAddress>,
     /// `--data-dir` wins. One gateway runs per folder. Default: `$XDG_DATA_HOME/hopgate`, else
     /// `~/.local/share/hopgate`.
     data_dir: Option<PathBuf>,
@@ -227,6 +230,7 @@ impl ConfigFile {
             file: source.file(),
             listen,
             public_url: root.public_url.map(Spanned::into_inner),
+            grpc_address: root.grpc_address.unwrap_or_default(),
             data_folder,
             agents,
             default_agent,

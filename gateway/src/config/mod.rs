@@ -9,6 +9,7 @@ mod environments;
 mod file;
 mod forge;
 mod git;
+mod grpc;
 mod limits;
 mod memory;
 mod outline;

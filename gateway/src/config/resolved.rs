@@ -19,6 +19,7 @@ pub(crate) struct Config {
     pub(crate) file: Option<PathBuf>,
     pub(crate) listen: SocketAddr,
     pub(crate) public_url: Option<Address>,
+    pub(crate) grpc_address: super::grpc::GrpcAddress,
     pub(crate) data_folder: DataFolder,
     pub(crate) agents: Vec<AgentConfig>,
     pub(crate) default_agent: String,

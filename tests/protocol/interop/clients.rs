@@ -1,7 +1,7 @@
 //! The four official clients, each with a token from the built-in issuer, stream, fetch and cancel.
 
 use super::access_token;
-use crate::support::*;
+use crate::{protocol::ECHO, support::*};
 
 const SECRET: &str = "secret-of-app-0123456789abcdef0123456789";
 const AS_1_0: &str =
@@ -9,7 +9,9 @@ const AS_1_0: &str =
 const AS_0_3: &str = "streamed: one two\nfetched: completed one two\ncanceled: canceled\n";
 
 async fn printed_by(script: &str, packages: &str, binding: Option<&str>) -> String {
-    let gateway = Gateway::start(&format!("{}[clients.app]\nsecret = {SECRET:?}\n", shell("sh"))).await;
+    // Another agent is the default, so that a gRPC call without the card's `tenant` would go astray.
+    let agents = format!("default_agent = \"echo\"\n{ECHO}{}", shell("sh"));
+    let gateway = Gateway::start(&format!("{agents}[clients.app]\nsecret = {SECRET:?}\n")).await;
     let token = access_token(&format!("{}/oauth/token", gateway.url), "app", SECRET, &[]).await;
 
     let mut client = tools::script(script, packages);
@@ -27,6 +29,11 @@ async fn python_1_on_both_bindings() {
     for binding in ["JSONRPC", "HTTP+JSON"] {
         assert_eq!(printed_by("examples/clients/client.py", "python-a2a-1", Some(binding)).await, AS_1_0);
     }
+}
+
+#[tokio::test]
+async fn python_1_over_grpc() {
+    assert_eq!(printed_by("examples/clients/client.py", "python-a2a-grpc", Some("GRPC")).await, AS_1_0);
 }
 
 #[tokio::test]
