@@ -289,6 +289,7 @@ pip_packages python-a2a-1
 pip_packages python-a2a-0.3
 pip_packages python-a2a-grpc
 pip_packages python-dsse
+pip_packages python-otlp
 pip_packages linters
 for linter in ruff mypy shellcheck; do expose "$linter" "$tools/linters/bin/$linter"; done
 program opa "opa=$OPA_VERSION" 1.0 version

@@ -24,5 +24,6 @@ mod soak;
 mod steering;
 mod support;
 mod tidy;
+mod traces;
 mod triggers;
 mod workflows;

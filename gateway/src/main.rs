@@ -23,6 +23,7 @@ mod dsse;
 mod error;
 mod init;
 mod mcp;
+mod otlp;
 mod outbound;
 mod sse;
 mod state;

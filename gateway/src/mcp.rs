@@ -163,8 +163,10 @@ impl Tools {
         (request.door, request.message_id, request.context, request.task) =
             (Door::Mcp, send.message_id, send.context, send.task);
         (request.repo, request.issue) = (send.repo, send.issue);
-        request.traceparent =
-            context.extensions.get::<Parts>().and_then(|head| telemetry::traceparent(&head.headers));
+        if let Some(Parts { headers, .. }) = context.extensions.get() {
+            (request.traceparent, request.tracestate) =
+                (telemetry::traceparent(headers), telemetry::tracestate(headers));
+        }
         request.skill = send.skill.filter(|skill| !agent.is_general(skill));
         let snapshot =
             gateway.dispatcher.submit(&who.caller, request).await.map_err(|error| gateway.refusal(error))?;

@@ -12,9 +12,9 @@ use reqwest::Request;
 use serde_json::{Value, json};
 
 use crate::{
-    AgentSpec, Ending, Event, Events, Failure, Host, Needs, Runner, Turn, Usage,
+    AgentSpec, Ending, Event, Events, Failure, Host, ModelCall, Needs, Runner, Turn, Usage,
     cli::too_much_output,
-    endpoint::Endpoint,
+    endpoint::{Endpoint, Rejection},
     events::{self, EventSender},
     readers::Fields,
     trouble::Trouble,
@@ -31,12 +31,16 @@ impl Runner for Chat {
     fn run(&self, turn: Turn, _host: Arc<dyn Host>) -> Events {
         let agent = self.0.clone();
         events::spawn(&turn.cancel.clone(), |sender, cancel| async move {
-            let watch = Watch::new();
-            tokio::select! {
+            let (watch, mut call) = (Watch::new(), None);
+            let ending = tokio::select! {
                 () = cancel.cancelled() => Ending::Canceled,
                 failure = watch.expired(&agent) => Ending::Failed(failure),
-                outcome = complete_chat(&agent, &turn, &watch, &sender) => outcome.map_or_else(Ending::Failed, |()| Ending::Done),
+                outcome = complete_chat(&agent, &turn, &watch, &sender, &mut call) => outcome.map_or_else(Ending::Failed, |()| Ending::Done),
+            };
+            if let Some(call) = call {
+                sender.send(Event::ModelCall(Box::new(call.ended()))).await;
             }
+            ending
         })
     }
 }
@@ -46,12 +50,18 @@ async fn complete_chat(
     turn: &Turn,
     watch: &Watch,
     sender: &EventSender,
+    call: &mut Option<ModelCall>,
 ) -> Result<(), Failure> {
     let fail = |message: &str| Trouble::plain(message).into_failure(agent);
     let endpoint = Endpoint::of(agent).ok_or_else(|| fail("the agent has no `base_url`"))?;
     let request = request(&endpoint, agent, turn)
         .ok_or_else(|| fail("the agent's `base_url` or `api_key` is not usable"))?;
+    *call = turn.reports_model_calls.then(|| ModelCall::begin(request.url())).flatten();
+    call.iter_mut().for_each(|call| call.read_request(&request));
     let response = endpoint.send(request, |_| watch.active()).await;
+    if let Some(call) = call {
+        call.error = Some(response.as_ref().map_or_else(Rejection::word, |_| "incomplete".into()));
+    }
     let response = response.map_err(|rejection| rejection.trouble.into_failure(agent))?;
 
     // Some servers ignore `stream` and send the whole completion, which is then the only event.
@@ -94,8 +104,11 @@ async fn complete_chat(
             sender.send(Event::Text(text.to_owned())).await;
         }
         if completion.at("/usage").is_object() {
-            sender.send(Event::Usage(usage(completion.at("/usage")))).await;
+            let used = usage(completion.at("/usage"));
+            call.iter_mut().for_each(|call| call.usage = Some(used));
+            sender.send(Event::Usage(used)).await;
         }
+        call.iter_mut().for_each(|call| call.read_answer(&completion));
         let reason = completion.text("/choices/0/finish_reason");
         finished |= reason.is_some();
         if reason == Some("length") {
@@ -103,7 +116,10 @@ async fn complete_chat(
         }
     }
     match (answered, finished) {
-        (true, true) => Ok(()),
+        (true, true) => {
+            call.iter_mut().for_each(|call| call.error = None);
+            Ok(())
+        }
         (true, false) => Err(fail("the model's answer broke off")),
         (false, _) => Err(fail("the model's server sent no answer; is `base_url` an OpenAI-compatible API?")),
     }

@@ -173,6 +173,11 @@ impl Endpoint {
 }
 
 impl Rejection {
+    /// For [`ModelCall::error`](crate::ModelCall::error).
+    pub(crate) fn word(&self) -> String {
+        if self.unreachable { "unreachable".into() } else { self.status.as_str().into() }
+    }
+
     fn unreachable(error: &reqwest::Error) -> Self {
         let cause = std::iter::successors(Some(error as &dyn Error), |&error| error.source()).last();
         let cause = cause.map(ToString::to_string).unwrap_or_default();

@@ -1,6 +1,6 @@
 //! The events that every CLI's output is translated to.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,8 @@ pub enum Event {
     Refused(String),
     /// The model has been given the message that was [offered](crate::Inbox::offer) with this number.
     Heard(u64),
+    /// A call to the model has ended. It is sent only if the turn [asks](crate::Turn::reports_model_calls).
+    ModelCall(Box<ModelCall>),
     /// The turn is over.
     Result(Ending),
 }
@@ -56,6 +58,32 @@ pub enum ToolState {
     Done,
     /// It returned an error.
     Failed,
+}
+
+/// A call to a model that has ended. It holds nothing that the model was asked or has answered.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct ModelCall {
+    /// In the words of OpenTelemetry's GenAI conventions, such as `chat`.
+    pub operation: &'static str,
+    /// The maker of the API that was spoken, whoever serves it.
+    pub provider: &'static str,
+    /// The server's host.
+    pub host: String,
+    /// Its port.
+    pub port: Option<u16>,
+    /// The model that the request names. The agent chooses this text.
+    pub requested_model: Option<String>,
+    /// The model that the answer names.
+    pub model: Option<String>,
+    /// When the request began.
+    pub start: SystemTime,
+    /// When the answer ended.
+    pub end: SystemTime,
+    /// What the answer says that it used.
+    pub usage: Option<Usage>,
+    /// The HTTP status of a refusal, or a word for another failure.
+    pub error: Option<String>,
 }
 
 /// Tokens and cost.

@@ -70,8 +70,12 @@ pub struct Turn {
     pub read_only: bool,
     /// The chain's hop count, which travels with a call to a remote agent.
     pub hop: u32,
-    /// The caller's W3C trace context, which travels with it too.
+    /// The W3C trace context, which travels with it too.
     pub traceparent: Option<String>,
+    /// The W3C `tracestate` that goes with that.
+    pub tracestate: Option<String>,
+    /// Whether to send [`Event::ModelCall`].
+    pub reports_model_calls: bool,
     /// The home folder of this (agent, thread). It exists and lasts as long as the thread.
     pub home: PathBuf,
     /// The working folder of this (agent, thread). A `.git` in it is mounted read-only, unless

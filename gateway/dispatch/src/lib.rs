@@ -62,6 +62,7 @@ pub use hopgate_ledger::{
     Answer, Approval, Asked, AuditEntry, Budget, Caller, CallerKind, Door, Event, File, OutboxEntry, Outcome,
     PushConfig, Scope, Spent, State, Status, Task, TaskFilter, Thread, ToolCall, ToolState, Update,
 };
+pub use hopgate_tasks::{AttributeValue, EndedSpan, SpanKind, TraceContext, Tracer};
 pub use hopgate_tasks::{
     Error, Limits, Policy, Prices, Request, Schedule, Skill, StartError, Trigger, TriggerKind, Wait,
     rights::{may_use_agent, may_use_skill},

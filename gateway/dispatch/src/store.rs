@@ -4,8 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
 use backon::{ExponentialBuilder, Retryable};
-use hopgate_ledger::{Ledger, Tx, WriteKind};
-use hopgate_tasks::{Error, Result, Rules};
+use hopgate_ledger::{Ledger, Task, Tx, WriteKind};
+use hopgate_tasks::{
+    Error, Result, Rules,
+    traces::{self, Span},
+};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -57,6 +60,11 @@ impl Store {
     /// Changes with each reload from now on.
     pub(crate) fn reloads(&self) -> watch::Receiver<()> {
         self.0.reloads.subscribe()
+    }
+
+    /// Begins a span in a task's trace.
+    pub(crate) fn span(&self, task: &Task, name: &str) -> Span {
+        traces::span(&self.0.config.load().rules, task, name)
     }
 
     pub(crate) fn mask(&self, text: &str) -> String {

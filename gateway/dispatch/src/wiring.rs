@@ -99,6 +99,7 @@ impl Parts {
             queue: scheduler.clone(),
             triggers: settings.triggers,
             trigger_caller: settings.trigger_caller.unwrap_or_else(hopgate_tasks::triggers::default_caller),
+            tracer: settings.tracer,
         };
         Config {
             rules,

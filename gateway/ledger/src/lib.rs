@@ -82,7 +82,7 @@ pub use spend::Total;
 pub use spent::Spent;
 pub use task::{Door, NewTask, Next, Outcome, Stage, State, Task};
 pub use task_note::{TaskNote, Topic};
-pub use terms::{Budget, Caller, CallerKind, Scope, Terms};
+pub use terms::{Budget, Caller, CallerKind, Scope, TaskSpan, Terms};
 pub use thread::{Place, PlacedIssue, Thread};
 pub use triggers::TriggerEvent;
 pub use tx::Tx;

@@ -136,6 +136,12 @@ pub struct Terms {
     /// The W3C trace context of the chain's first caller.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+    /// The W3C `tracestate` that came with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tracestate: Option<String>,
+    /// Its own span, if tracing was on at its admission.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub span: Option<Box<TaskSpan>>,
     /// Whether the workspace must stay as it is.
     pub read_only: bool,
     /// The trigger that made it.
@@ -174,6 +180,31 @@ pub struct Terms {
     /// The earlier task whose unfinished edits it starts from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resumes: Option<String>,
+}
+
+/// What any node needs to continue a task's trace, and to end its span.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TaskSpan {
+    /// The span, as a W3C `traceparent`.
+    pub traceparent: String,
+    /// Its parent, likewise.
+    pub parent: Option<String>,
+    /// When it began, in microseconds since 1970.
+    pub began: u64,
+}
+
+impl TaskSpan {
+    /// A span with all its parts.
+    pub fn new(traceparent: String, parent: Option<String>, began: u64) -> Self {
+        Self { traceparent, parent, began }
+    }
+
+    /// The trace's id, as tracing tools show it. `None` if the trace is not recorded.
+    pub fn recorded_trace(&self) -> Option<&str> {
+        let flags = u8::from_str_radix(self.traceparent.rsplit('-').next()?, 16).ok()?;
+        self.traceparent.split('-').nth(1).filter(|_| flags & 1 != 0)
+    }
 }
 
 /// A line of a pull request's diff.

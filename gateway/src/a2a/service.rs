@@ -120,6 +120,7 @@ impl Call<'_> {
         let history_length = length(history_length)?;
         let mut request = parts::request(self.gateway, self.agent()?, send.message).await?;
         request.traceparent = telemetry::traceparent(self.headers);
+        request.tracestate = telemetry::tracestate(self.headers);
         if let Some(webhook) = webhook {
             request.push = Some(Box::pin(self.vetted_push(webhook, DEFAULT_ID)).await?.0);
         }

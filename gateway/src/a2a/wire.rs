@@ -55,6 +55,7 @@ pub(super) fn task(snapshot: Snapshot, history_length: Option<usize>) -> Task {
         ("waitsFor", json!(wait.map(Wait::word))),
         ("hop", json!(task.hop)),
         ("parent", json!(task.parent)),
+        ("traceId", json!(task.terms.span.as_ref().and_then(|span| span.recorded_trace()))),
         ("notes", json!(Some(notes).filter(|notes| !notes.is_empty()))),
     ]));
     let older = history.len().saturating_sub(history_length.unwrap_or(usize::MAX));

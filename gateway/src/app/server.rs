@@ -3,7 +3,7 @@
 use std::{fs::TryLockError, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use hopgate_dispatch::Dispatcher;
 use hopgate_launchers::Payer;
 use tokio::{
@@ -19,6 +19,7 @@ use super::{
 use crate::{
     config::{Config, ConfigFile, Outline, Reloaded, StartOnly},
     data_folder::Announcement,
+    otlp::Exporter,
     state::ReloadRequest,
 };
 
@@ -34,6 +35,7 @@ pub(crate) struct Running {
     server: JoinHandle<()>,
     announcement: Option<Announcement>,
     started_with: StartOnly,
+    exporter: ArcSwapOption<Exporter>,
 }
 
 /// `hopgate serve`: runs until SIGTERM or Ctrl-C, and calls `read` again on SIGHUP or `hopgate reload`.
@@ -115,7 +117,9 @@ async fn start_with(config: Config, reloads: mpsc::Sender<ReloadRequest>) -> any
     let listener = listener::bind(listen)
         .with_context(|| format!("cannot listen on {listen}; free that address, or set another `listen`"))?;
     let address = listener.local_addr()?;
-    let (plan, settings) = Plan::new(config)?;
+    let exporter = Exporter::start(config.collector.clone(), None).await?;
+    let (plan, mut settings) = Plan::new(config)?;
+    settings.tracer = exporter.clone().map(|exporter| exporter as _);
     let dispatcher = Dispatcher::start(settings).await?;
     let doors = plan.build(dispatcher.clone(), address, reloads, None).await?;
     let closing = doors.gateway.closing.clone();
@@ -124,7 +128,15 @@ async fn start_with(config: Config, reloads: mpsc::Sender<ReloadRequest>) -> any
     // A passive gateway runs nothing, so no other command may take it for the running one.
     let announcement =
         (!passive).then(|| started_with.data_folder.announce(&local_url(address))).transpose()?;
-    Ok(Running { dispatcher, doors, address, server, announcement, started_with })
+    Ok(Running {
+        dispatcher,
+        doors,
+        address,
+        server,
+        announcement,
+        started_with,
+        exporter: ArcSwapOption::new(exporter),
+    })
 }
 
 impl Running {
@@ -137,7 +149,9 @@ impl Running {
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let (before, folder) = (self.doors.load_full(), &self.started_with.data_folder);
         let had_admin_token = folder.admin_token()?.is_some();
-        let (plan, settings) = Plan::new(config)?;
+        let exporter = Exporter::start(config.collector.clone(), self.exporter.load_full()).await?;
+        let (plan, mut settings) = Plan::new(config)?;
+        settings.tracer = exporter.clone().map(|exporter| exporter as _);
         let reloads = before.gateway.reloads.clone();
         let doors = Arc::new(
             plan.build(self.dispatcher.clone(), self.address, reloads, Some(&before.gateway)).await?,
@@ -150,6 +164,7 @@ impl Running {
             return Err(error.into());
         }
         self.doors.store(Arc::clone(&doors));
+        self.exporter.store(exporter);
         before.gateway.auth.retire_for(&doors.gateway.auth);
         outline.add_file("admin.token", &folder.admin_token_path());
         let reloaded = Reloaded::between(running, &outline, warnings);
@@ -190,6 +205,12 @@ impl Running {
         drop(self.announcement);
         self.dispatcher.shutdown().await;
         self.doors.load().gateway.closing.cancel();
-        let _ = tokio::time::timeout(CLOSE_GRACE, self.server).await;
+        let exporter = self.exporter.load_full();
+        let last_spans = async {
+            if let Some(exporter) = &exporter {
+                exporter.close().await;
+            }
+        };
+        let _ = tokio::join!(tokio::time::timeout(CLOSE_GRACE, self.server), last_spans);
     }
 }

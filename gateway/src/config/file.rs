@@ -21,7 +21,7 @@ use super::{
     resolver::{Named, Resolver},
     source::{ConfigError, Source},
     start_only::StartOnly,
-    storage,
+    storage, telemetry,
     values::{Address, List, Listen, Name, Secret, Spanned, Word},
     workflows,
 };
@@ -66,6 +66,7 @@ pub(super) struct Root {
     clients: Named<access::ClientTable>,
     issuers: Vec<access::IssuerTable>,
     push: PushTable,
+    telemetry: telemetry::TelemetryTable,
     memory: memory::MemoryTable,
     forge: Option<forge::ForgeTable>,
     /// Further forges. A repository on one is `NAME:owner/name`.
@@ -223,6 +224,7 @@ impl ConfigFile {
         settings.registries = resolver.registries(root.registries, defaults.sandbox)?;
         settings.repos = resolver.repos(root.repos, &settings)?;
         resolver.check_patterns(&settings, &clients)?;
+        let collector = resolver.collector(root.telemetry);
         settings.secrets = resolver.secrets;
         settings.check().map_err(|error| source.error(0..0, error.to_string()))?;
         let advertised_scopes = root.advertised_scopes.0.iter().flat_map(|scopes| scopes.split_whitespace());
@@ -241,6 +243,7 @@ impl ConfigFile {
             limits: root.limits.of_connections(),
             streams_per_client: root.limits.streams_per_client,
             token_lifetime: root.limits.token_lifetime(),
+            collector,
             settings,
             database_url_file,
             cautions: resolver.cautions,

@@ -21,6 +21,7 @@ mod schema;
 mod source;
 mod start_only;
 mod storage;
+mod telemetry;
 mod triggers;
 mod values;
 mod warnings;
@@ -36,6 +37,7 @@ pub(crate) use self::{
     schema::schema,
     source::{ConfigError, suggestion},
     start_only::StartOnly,
+    telemetry::Collector,
     values::{Address, Listen, normalize_name},
     workflows::BUILT_IN_LOOP,
 };

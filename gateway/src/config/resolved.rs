@@ -9,6 +9,7 @@ use super::{
     access::{ClientConfig, IssuerConfig},
     agents::AgentConfig,
     limits::ConnectionLimits,
+    telemetry::Collector,
     values::Address,
 };
 use crate::data_folder::DataFolder;
@@ -30,7 +31,9 @@ pub(crate) struct Config {
     pub(crate) limits: ConnectionLimits,
     pub(crate) streams_per_client: usize,
     pub(crate) token_lifetime: Duration,
-    /// All that dispatch is started with, but for the pusher.
+    /// Where traces go.
+    pub(crate) collector: Option<Collector>,
+    /// All that dispatch is started with, but for the pusher and the tracer.
     pub(crate) settings: Settings,
     /// The file that `database_url` was read from.
     pub(super) database_url_file: Option<PathBuf>,

@@ -3,6 +3,8 @@
 //! It runs inside its caller's transaction, so the check for a repeat, the hop count, the task and its
 //! outbox rows stand or fall together.
 
+use std::time::SystemTime;
+
 use hopgate_ledger::{
     Asked, AuditKind, Caller, Door, Event, NewTask, Outcome, Place, Stage, Steer, Task, Terms, Thread, Topic,
     Tx,
@@ -25,7 +27,7 @@ use crate::{
     rows::{load_task, load_thread, millis},
     rules::{AgentRules, MirrorMode, Rules},
     settings::Skill,
-    states, steering, text, threads,
+    states, steering, text, threads, traces,
 };
 
 /// Who asks, and from where.
@@ -103,7 +105,7 @@ impl Origin {
 /// A client that lacks a right gets an error. A mention or a hop has nobody to hand an error to, so it
 /// gets a rejected task, which its thread shows.
 pub fn admit(rules: &Rules, tx: &mut Tx, checked: Checked, mut origin: Origin) -> Result<Task> {
-    let Checked { mut request, digest, notes: withheld } = checked;
+    let Checked { mut request, digest, notes: withheld, at } = checked;
     let agent = rules.agent(&request.agent)?;
     let skill = match rights::skill_for(&origin.caller, agent, request.skill.as_deref()) {
         Err(refusal) if is_from_client(&request) => return Err(refusal),
@@ -135,6 +137,7 @@ pub fn admit(rules: &Rules, tx: &mut Tx, checked: Checked, mut origin: Origin) -
     if request.hop.is_some() && agent.is_remote {
         origin.asker = Asker::Agent;
     }
+    let sender = request.task.as_ref().and_then(|_| request.traceparent.clone());
     let mut task = if let Some(id) = &request.task {
         let is_here = |task: &Task| origin.thread().is_some_and(|thread| thread.id == task.thread);
         let task = rights::visible_task(tx, &origin.caller, id)
@@ -142,8 +145,9 @@ pub fn admit(rules: &Rules, tx: &mut Tx, checked: Checked, mut origin: Origin) -
         push::subscribe(tx, &task, request.push.take())?;
         answer(rules, tx, task, request, &origin)?
     } else {
-        create(rules, tx, agent, skill, request, &origin)?
+        create(rules, tx, agent, skill, request, &origin, at)?
     };
+    traces::admitted(rules, tx, &task, at, sender.as_deref());
     if !task.state.is_settled() {
         withheld.iter().try_for_each(|note| notes::keep(rules, tx, &mut task, Topic::Input, note))?;
     }
@@ -166,6 +170,7 @@ fn create(
     skill: Result<Option<&Skill>>,
     mut request: Request,
     origin: &Origin,
+    began: SystemTime,
 ) -> Result<Task> {
     if is_from_client(&request) || origin.thread().is_none() {
         require_room(rules, tx, &origin.caller)?;
@@ -184,6 +189,7 @@ fn create(
         terms: terms(&request, origin, thread, skill.as_ref().ok().copied().flatten()),
         at: tx.now(),
     });
+    task.terms.span = traces::place(rules, &task, origin.parent.as_ref(), began).map(Box::new);
     let counted = count_hop(rules, tx, &task, origin.asker, request.hop.unwrap_or(0), origin.said_at)?;
     let receiver = request.push.take();
     request.steers = false;
@@ -231,7 +237,10 @@ fn terms(request: &Request, origin: &Origin, thread: &Thread, skill: Option<&Ski
     (terms.model, terms.effort) = (request.model.clone(), request.effort.clone());
     terms.skill = skill.map(|skill| skill.name.clone()).or(terms.skill);
     terms.options.clone_from(&request.options);
-    terms.traceparent = request.traceparent.clone().or_else(|| parent?.traceparent.clone());
+    (terms.traceparent, terms.tracestate) = match parent.filter(|_| request.traceparent.is_none()) {
+        Some(parent) => (parent.traceparent.clone(), parent.tracestate.clone()),
+        None => (request.traceparent.clone(), request.tracestate.clone()),
+    };
     // A trigger's task is shown where its event was.
     if let Some(parent) =
         origin.parent.as_ref().filter(|it| it.thread == thread.id && terms.trigger.is_none())
@@ -351,7 +360,7 @@ fn follow_up(
     let agent = rules.agent(&earlier.worker)?;
     let skill = earlier.terms.skill.as_deref().filter(|skill| agent.skill(skill).is_some());
     let skill = rights::skill_for(&origin.caller, agent, skill)?;
-    let task = create(rules, tx, agent, Ok(skill), request, &origin)?;
+    let task = create(rules, tx, agent, Ok(skill), request, &origin, SystemTime::now())?;
     let note =
         format!("A message from {} came after the turn, so it is the task {}.", origin.author, task.id);
     notes::keep(rules, tx, &mut earlier, Topic::Turn, &note)?;

@@ -10,7 +10,8 @@ use crate::{
     observer::Change,
     rows::load_task,
     rules::Rules,
-    states::{change, notify, speak},
+    states::{change, is_queued, notify, speak},
+    traces,
 };
 
 /// Ends a task for good, and returns the number of its last status event.
@@ -66,6 +67,9 @@ pub fn cancel(rules: &Rules, tx: &mut Tx, id: &str, by: &str) -> Result<Task> {
         task.canceling = true;
         tx.update_task(&task)?;
     } else {
+        if is_queued(&task) {
+            traces::dequeued(rules, tx, &task);
+        }
         end(rules, tx, &mut task, Outcome::Canceled, String::new())?;
     }
     tx.notify(Notice::Cancel(task.id.clone()));

@@ -56,6 +56,7 @@ mod rules;
 mod schedule;
 mod settings;
 mod settling;
+mod span;
 mod states;
 #[doc(hidden)]
 pub mod steering;
@@ -65,6 +66,8 @@ mod tests;
 pub mod text;
 #[doc(hidden)]
 pub mod threads;
+#[doc(hidden)]
+pub mod traces;
 mod trigger;
 #[doc(hidden)]
 pub mod triggers;
@@ -80,5 +83,6 @@ pub use request::Request;
 pub use rules::{AgentRules, MirrorMode, QueueLength, Rules, SummonsReader};
 pub use schedule::Schedule;
 pub use settings::{Limits, Prices, Skill};
+pub use span::{AttributeValue, EndedSpan, SpanKind, TraceContext, Tracer};
 pub use trigger::{Trigger, TriggerKind};
 pub use wait::Wait;

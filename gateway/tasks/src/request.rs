@@ -1,6 +1,6 @@
 //! A request as a door hands it over, and the checks that need nothing but the request.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::SystemTime};
 
 use hopgate_ledger::{Door, File, PushConfig, Repository};
 use serde_json::Value;
@@ -52,6 +52,8 @@ pub struct Request {
     pub hop: Option<u32>,
     /// The caller's W3C trace context.
     pub traceparent: Option<String>,
+    /// The W3C `tracestate` that came with it.
+    pub tracestate: Option<String>,
     /// For a workflow: what the caller tells it besides the request.
     pub options: Option<Value>,
     /// A receiver of push notifications, stored with the task so that it misses nothing.
@@ -113,7 +115,8 @@ impl Request {
         self.text = masker.mask(&self.text);
         self.message.iter_mut().for_each(|message| masker.mask_json(message));
         self.options.iter_mut().for_each(|options| masker.mask_json(options));
-        Ok(Checked { request: self, digest, notes })
+        self.tracestate.take_if(|state| self.traceparent.is_none() || masker.mask(state) != *state);
+        Ok(Checked { request: self, digest, notes, at: SystemTime::now() })
     }
 
     /// What makes two messages with one id the same message.
@@ -139,6 +142,8 @@ pub struct Checked {
     pub(crate) digest: String,
     /// On the files that were withheld.
     pub(crate) notes: Vec<String>,
+    /// When it was checked, which is where its trace begins.
+    pub(crate) at: SystemTime,
 }
 
 impl Checked {

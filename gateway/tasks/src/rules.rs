@@ -11,6 +11,7 @@ use crate::{
     observer::TaskObserver,
     policy::Policy,
     settings::{Limits, Skill},
+    span::Tracer,
     text,
     trigger::{Trigger, TriggerKind},
     wait::Wait,
@@ -44,6 +45,8 @@ pub struct Rules {
     pub triggers: Vec<Trigger>,
     /// The client that they run as.
     pub trigger_caller: Caller,
+    /// Takes spans. `None` is tracing off.
+    pub tracer: Option<Arc<dyn Tracer>>,
 }
 
 impl Rules {

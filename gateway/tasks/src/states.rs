@@ -12,7 +12,7 @@ use crate::{
     observer::Change,
     replies::Summary,
     rules::Rules,
-    text,
+    text, traces,
 };
 
 /// Whether a task waits to be launched.
@@ -35,6 +35,9 @@ pub(crate) fn change(
     note: &str,
 ) -> Result<u64> {
     let was_held = task.outcome == Some(Outcome::HopCap);
+    if task.state.is_waiting() {
+        traces::waited(rules, tx, task);
+    }
     (task.state, task.outcome, task.updated_at) = (state, outcome, tx.now());
     task.note = text::cut(&rules.masker.mask(note), LONGEST_SAID);
     task.approval.take_if(|_| outcome != Some(Outcome::Approval));
@@ -43,6 +46,9 @@ pub(crate) fn change(
     tx.update_task(task)?;
     notify(rules, tx, task, Change::State { seq })?;
     log(tx, task);
+    if state.is_settled() {
+        traces::settled(rules, tx, task);
+    }
     if was_held {
         notify(rules, tx, task, Change::Released)?;
     }
@@ -52,7 +58,7 @@ pub(crate) fn change(
 /// Logs a task that has ended or waits for someone. The text of a question is private, so it is left out.
 fn log(tx: &mut Tx, task: &Task) {
     let Some(outcome) = task.outcome else { return };
-    let (id, agent, traceparent) = (task.id.clone(), task.worker.clone(), task.terms.traceparent.clone());
+    let (id, agent, traceparent) = (task.id.clone(), task.worker.clone(), traces::traceparent(task).cloned());
     let reason = matches!(task.state, State::Failed | State::Rejected).then(|| text::line(&task.note, 300));
     let what = if task.state.is_settled() { "task settled" } else { "task waits" };
     tx.after_commit(move |committed| {
@@ -73,6 +79,7 @@ pub fn requeue(rules: &Rules, tx: &mut Tx, task: &mut Task, note: &str) -> Resul
 
 /// Marks a queued task as the gateway's to run.
 pub fn launch(rules: &Rules, tx: &mut Tx, task: &mut Task) -> Result<()> {
+    traces::dequeued(rules, tx, task);
     (task.live, task.node) = (true, tx.node().map(Into::into));
     change(rules, tx, task, State::Working, None, "").map(drop)
 }

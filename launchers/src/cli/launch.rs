@@ -125,7 +125,8 @@ impl Launch<'_> {
             },
             egress: agent.is_sandboxed().then(|| Egress::new(agent.allow_hosts.clone(), vendor)),
             registries: self.stage.registries.clone(),
-            model: endpoint.map(|endpoint| Model::new(endpoint, self.loan.is_some())),
+            model: endpoint
+                .map(|endpoint| Model::new(endpoint, self.loan.is_some(), self.turn.reports_model_calls)),
             tools: (!tools.is_empty()).then(|| Tools::new(tools, asker.clone(), &stop)),
             asker,
             stop,

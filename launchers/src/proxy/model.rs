@@ -6,16 +6,16 @@ mod meter;
 
 use std::time::Duration;
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as _, Frame};
 use tokio::sync::Semaphore;
 
-use self::meter::Meter;
+use self::meter::{Meter, Traced};
 use super::{Request, Response, end_to_end, plain};
 use crate::{
-    FailureKind,
+    FailureKind, ModelCall,
     endpoint::{Endpoint, Rejection},
     readers::Report,
     watch::{RETRY_WINDOW, SERVER_RETRY_WINDOW},
@@ -32,12 +32,13 @@ pub(crate) struct Model {
     endpoint: Endpoint,
     /// Whether the CLI sends its own login, which passes as it is.
     own_login: bool,
+    reports_calls: bool,
     kept: Semaphore,
 }
 
 impl Model {
-    pub(crate) fn new(endpoint: Endpoint, own_login: bool) -> Self {
-        Self { endpoint, own_login, kept: Semaphore::new(KEPT_BYTES) }
+    pub(crate) fn new(endpoint: Endpoint, own_login: bool, reports_calls: bool) -> Self {
+        Self { endpoint, own_login, reports_calls, kept: Semaphore::new(KEPT_BYTES) }
     }
 
     pub(super) async fn forward(&self, request: Request, path: &str, report: &Report) -> Response {
@@ -50,6 +51,8 @@ impl Model {
         // CLIs also probe with GET, and such a failure means nothing.
         let is_call = head.method == Method::POST;
         let _requesting = is_call.then(|| report.watch.requesting());
+        let call = (is_call && self.reports_calls).then(|| ModelCall::begin(&url)).flatten();
+        let mut traced = Traced::new(call, report);
 
         let mut upstream = reqwest::Request::new(head.method, url);
         *upstream.headers_mut() = self.with_real_key(end_to_end(head.headers));
@@ -63,6 +66,8 @@ impl Model {
             None => reqwest::Body::wrap(body),
         });
 
+        traced.update(|call| call.read_request(&upstream));
+
         let on_wait = |note: String| {
             report.watch.active();
             report.progress(&note);
@@ -72,9 +77,11 @@ impl Model {
                 if is_call {
                     report.watch.answered();
                 }
-                stream(answer, is_call, report)
+                traced.update(|call| call.error = None);
+                stream(answer, is_call, report, traced)
             }
             Err(rejection) => {
+                traced.update(|call| call.error = Some(rejection.word()));
                 if let Some(retry_window) = self.retry_window(&rejection, report).filter(|_| is_call) {
                     report.progress(&format!("A model call failed: {}", rejection.trouble.message));
                     report.watch.refused(rejection.trouble, retry_window);
@@ -127,19 +134,22 @@ impl Model {
     }
 }
 
-fn stream(answer: reqwest::Response, is_call: bool, report: &Report) -> Response {
+fn stream(answer: reqwest::Response, is_call: bool, report: &Report, traced: Traced) -> Response {
     let mut response = plain(answer.status(), "");
     *response.headers_mut() = end_to_end(answer.headers().clone());
     let kind = answer.headers().get(header::CONTENT_TYPE);
     let is_json = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
-    let mut meter = is_call.then(|| Meter::new(is_json, report.clone()));
+    let mut meter = is_call.then(|| Meter::new(is_json, report.clone(), traced));
     let watch = report.watch.clone();
-    let passing = move |bytes: &bytes::Bytes| {
-        // Some CLIs print nothing until the model has finished.
-        watch.recovered();
-        meter.iter_mut().for_each(|meter| meter.feed(bytes));
+    let passing = move |piece: &reqwest::Result<bytes::Bytes>| match piece {
+        Ok(bytes) => {
+            // Some CLIs print nothing until the model has finished.
+            watch.recovered();
+            meter.iter_mut().for_each(|meter| meter.feed(bytes));
+        }
+        Err(_) => meter.iter_mut().for_each(Meter::broke_off),
     };
-    let frames = answer.bytes_stream().inspect_ok(passing).map_ok(Frame::data);
+    let frames = answer.bytes_stream().inspect(passing).map_ok(Frame::data);
     *response.body_mut() = BodyExt::map_err(StreamBody::new(frames), Into::into).boxed_unsync();
     response
 }

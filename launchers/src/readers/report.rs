@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::summarize;
 use crate::{
-    Event, Session, ToolCall, ToolState, Usage, agent::check_name, clock::Clock, inbox::Inbox, text,
-    trouble::Trouble, watch::Watch,
+    Event, ModelCall, Session, ToolCall, ToolState, Usage, agent::check_name, clock::Clock, inbox::Inbox,
+    text, trouble::Trouble, watch::Watch,
 };
 
 const TOOL_NAME: usize = 200;
@@ -170,6 +170,10 @@ impl Report {
     pub(crate) fn metered(&self, more: Usage) {
         let mut state = self.state();
         state.metered = state.metered.plus(more);
+    }
+
+    pub(crate) fn model_call(&self, call: ModelCall) {
+        self.send(Event::ModelCall(Box::new(call)));
     }
 
     pub(crate) fn send_usage(&self) {

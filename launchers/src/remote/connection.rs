@@ -130,7 +130,8 @@ pub struct Connection {
     http: reqwest::Client,
     credentials: Credentials,
     issued: Arc<Mutex<Option<Issued>>>,
-    pub(super) traceparent: Option<String>,
+    /// The headers of a W3C trace context.
+    pub(super) trace: Vec<(&'static str, String)>,
 }
 
 impl Connection {
@@ -149,14 +150,14 @@ impl Connection {
         if plain(url) && !matches!(&credentials, Credentials::OAuth(client) if !plain(&client.token_url)) {
             builder = builder.tls_certs_only([]);
         }
-        Ok(Self { http: builder.build()?, credentials, issued: Arc::default(), traceparent: None })
+        Ok(Self { http: builder.build()?, credentials, issued: Arc::default(), trace: Vec::new() })
     }
 
     /// Starts a request for [`Connection::send`].
     pub fn request(&self, method: Method, url: Url) -> RequestBuilder {
-        self.traceparent
+        self.trace
             .iter()
-            .fold(self.http.request(method, url), |request, trace| request.header("traceparent", trace))
+            .fold(self.http.request(method, url), |request, (name, value)| request.header(*name, value))
     }
 
     /// Sends `request` with the credentials. Any status but success is an error.

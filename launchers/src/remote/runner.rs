@@ -76,7 +76,8 @@ impl Runner for Remote {
 
     fn run(&self, turn: Turn, _host: Arc<dyn Host>) -> Events {
         let mut remote = self.clone();
-        remote.connection.traceparent.clone_from(&turn.traceparent);
+        let trace = [("traceparent", &turn.traceparent), ("tracestate", &turn.tracestate)].into_iter();
+        remote.connection.trace = trace.filter_map(|(name, value)| Some((name, value.clone()?))).collect();
         let (events, receiver) = mpsc::channel(16);
         let call = Call { remote, turn, events, open: None, files: HashMap::new(), size: 0 };
         tokio::spawn(call.run());

@@ -73,6 +73,11 @@ impl Launcher {
         matches!(&self.kind, Kind::Cli(row) if row.custom.is_none() && row.tested_version.is_none())
     }
 
+    /// Whether [`ToolCall::name`](crate::ToolCall::name) is a tool's name. Over ACP it is a title, which may quote a command.
+    pub fn has_tool_names(&self) -> bool {
+        !matches!(&self.kind, Kind::Cli(row) if row.output == Format::Acp)
+    }
+
     /// Its name for people, such as "Claude Code".
     pub fn title(&self) -> &str {
         match &self.kind {

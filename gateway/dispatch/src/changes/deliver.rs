@@ -8,7 +8,7 @@ use std::sync::Arc;
 use hopgate_forge_mirror::render::code;
 use hopgate_launchers::workspace::{GitError, Outline};
 use hopgate_ledger::{AuditKind, CommitId, OutboxEntry, Repository, State, Tx};
-use hopgate_tasks::{Change, Result, Rules, lifecycle, rows::load_task};
+use hopgate_tasks::{Change, Result, Rules, SpanKind, lifecycle, rows::load_task, traces::Attribute};
 use serde_json::json;
 
 use super::{
@@ -46,8 +46,13 @@ enum Outcome {
 pub(crate) async fn deliver(changes: &Arc<Changes>, entry: &OutboxEntry) -> Result<(), Undelivered> {
     let push: Push =
         serde_json::from_str(&entry.body).map_err(|error| Undelivered::Never(error.to_string()))?;
-    let (_, thread) = changes.load(&push.task).await?;
+    let (task, thread) = changes.load(&push.task).await?;
     let repo = repository_of(&thread).map_err(|error| Undelivered::Never(error.to_string()))?;
+    let mut span = changes.store.span(&task, "push");
+    span.kind(SpanKind::Client)
+        .set(Attribute::Repository, &*repo.to_string())
+        .set(Attribute::Commit, push.commit.as_str())
+        .set(Attribute::Attempt, u64::from(entry.attempts) + 1);
     let target = push.target.clone().unwrap_or(Destination { repo, branch: String::new() });
     let mut attempt = Attempt { commit: push.commit.clone(), target, aside: push.aside, tip: None };
     let tried = async {
@@ -59,10 +64,17 @@ pub(crate) async fn deliver(changes: &Arc<Changes>, entry: &OutboxEntry) -> Resu
     let outcome = match with_branch(changes, &thread, tried).await {
         Ok(outcome) => outcome,
         Err(error) if is_retryable(&error, &attempt.target.repo, entry) => {
+            span.fail("retry");
             return Err(Undelivered::Later(error.to_string()));
         }
         Err(error) => Outcome::Failed(error.to_string()),
     };
+    match outcome {
+        Outcome::Pushed(..) => span.set(Attribute::Outcome, "ok"),
+        Outcome::Canceled => span.set(Attribute::Outcome, "canceled"),
+        Outcome::Failed(_) => span.fail("given-up"),
+    };
+    drop(span);
     let recorded = outcome.clone();
     changes.store.write(move |rules, tx| attempt.record(rules, tx, &push.task, &recorded)).await?;
     if let Outcome::Failed(why) = outcome { Err(Undelivered::Never(why)) } else { Ok(()) }

@@ -40,6 +40,7 @@ async fn run_stages(
             return advance(changes, run, lifecycle::abandon).await.map(|()| None);
         }
         let has_head = task.next.merge.is_none() && (task.next.wants_merge || task.next.check.is_some());
+        let _span = span_name(&task).map(|name| changes.store.span(&task, name));
         match task.next.stage {
             Stage::Update => Box::pin(update::update(changes, run, &task, &thread)).await?,
             Stage::Apply => Box::pin(apply::apply(changes, run, &task, &thread)).await?,
@@ -50,5 +51,16 @@ async fn run_stages(
             Stage::Merge | Stage::Merging => Box::pin(merge::merge(changes, run, &task, &thread)).await?,
             Stage::Turn | _ => return complete(changes, run).await.map(|()| None),
         }
+    }
+}
+
+/// Checks and pushes have spans of their own, and every task that changes files passes [`Stage::Merge`].
+fn span_name(task: &Task) -> Option<&'static str> {
+    match task.next.stage {
+        Stage::Update => Some("update"),
+        Stage::Apply => Some("apply"),
+        Stage::Commit => Some("commit"),
+        Stage::Merging => Some("merge"),
+        Stage::Turn | Stage::Check | Stage::Push | Stage::Merge | _ => None,
     }
 }

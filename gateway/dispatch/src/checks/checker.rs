@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hopgate_launchers::{Failure, FailureKind, environment::Check};
 use hopgate_ledger::{CheckRecord, Event, RunExit, RunKind, Thread};
-use hopgate_tasks::{Change, lifecycle};
+use hopgate_tasks::{Change, lifecycle, traces::Attribute};
 
 use super::{
     checked::Checked,
@@ -150,8 +150,22 @@ impl Checker {
         });
         // Progress is not worth failing a check for.
         let _ = told.await;
-        let (run, output) =
-            self.sandbox.run(&self.check.command, &checked.record.commit, kind, commit).await?;
+        let mut span = self.sandbox.live.store.span(&self.sandbox.live.task, "check");
+        span.about(kind).set(Attribute::Commit, &*checked.record.commit);
+        let ran = self.sandbox.run(&self.check.command, &checked.record.commit, kind, commit).await;
+        let outcome = match ran.as_ref().map_or(RunExit::NotRun, |(run, _)| run.exit) {
+            RunExit::Passed => "passed",
+            RunExit::Failed => "failed",
+            RunExit::TimedOut => "timed-out",
+            RunExit::OverLimit => "over-limit",
+            RunExit::NotRun | _ => "not-run",
+        };
+        span.set(Attribute::Outcome, outcome);
+        // The other runs only compare, and new tests should fail on the base.
+        if kind == RunKind::Head && outcome != "passed" {
+            span.fail(outcome);
+        }
+        let (run, output) = ran?;
         checked.add(run, output);
         Ok(())
     }

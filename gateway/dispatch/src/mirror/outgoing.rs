@@ -55,6 +55,24 @@ pub(super) enum Outgoing {
     State,
 }
 
+impl Outgoing {
+    /// The task that it shows, and the word for it in that task's trace.
+    pub(super) fn traced_as(&self) -> Option<(&str, &'static str)> {
+        match self {
+            Self::Status { task } => Some((task, "status")),
+            Self::Reply { task, .. } | Self::LineAnswers { task, .. } => Some((task, "reply")),
+            Self::Review(review) => Some((&review.task, "review")),
+            Self::Pull { task, .. } => Some((task, "pull_request")),
+            Self::Check { task, .. } => Some((task, "check")),
+            Self::Notice { .. }
+            | Self::Comment { .. }
+            | Self::Label
+            | Self::CheckLogs { .. }
+            | Self::State => None,
+        }
+    }
+}
+
 pub(super) fn lane(thread: &str) -> String {
     format!("{LANE}{thread}")
 }

@@ -14,7 +14,7 @@ use std::{collections::HashSet, path::PathBuf, sync::Arc, time::Duration};
 
 use hopgate_launchers::{Registry, workspace::SigningKey};
 use hopgate_ledger::Caller;
-use hopgate_tasks::{Limits, Policy, StartError, Trigger};
+use hopgate_tasks::{Limits, Policy, StartError, Tracer, Trigger};
 use secrecy::SecretString;
 
 pub use self::{
@@ -75,6 +75,8 @@ pub struct Settings {
     pub policy: Option<Policy>,
     /// Delivers push notifications.
     pub pusher: Option<Arc<dyn Pusher>>,
+    /// Takes the spans of tasks. With none, there are no traces.
+    pub tracer: Option<Arc<dyn Tracer>>,
     /// Signs receipts. With none, checks have none.
     pub receipt_signer: Option<Arc<dyn ReceiptSigner>>,
     /// A program and its arguments, run for each new approval with the approval as JSON on standard input.

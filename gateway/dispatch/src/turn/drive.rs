@@ -19,9 +19,10 @@ use super::{
     quota,
     recorder::{Ended, Recorder, Records},
     service::Turns,
+    trace::TurnTrace,
 };
 use crate::{
-    changes, checks,
+    changes, checks, failure,
     live_turn::LiveTurn,
     read_ahead,
     runtime::{Began, Driver, Run, Scheduler},
@@ -270,19 +271,28 @@ async fn resume(turns: &Turns, launch: &Launch) -> Result<Launch> {
 }
 
 async fn take_turn(turns: &Turns, run: &Run, agent: &Agent, launch: &Launch) -> Result<(Ended, Records)> {
-    let prepared = match run.cancel.run_until_cancelled(Prepared::new(turns, run, agent, launch)).await {
+    let mut set_up = turns.store.span(&launch.task, "set_up");
+    let prepared = run.cancel.run_until_cancelled(Prepared::new(turns, run, agent, launch, &set_up)).await;
+    if let Some(Err(cause)) = &prepared {
+        set_up.fail(failure::outcome(cause.kind).into());
+    }
+    drop(set_up);
+    let prepared = match prepared {
         Some(Ok(prepared)) if !run.cancel.is_cancelled() => prepared,
         Some(Err(failure)) => return Ok((Ended::Turn(Ending::Failed(failure)), Records::default())),
         _ => return Ok((Ended::Turn(Ending::Canceled), Records::default())),
     };
-    let Prepared { turn, seen, scratch, pushed } = prepared;
+    let Prepared { mut turn, seen, scratch, pushed } = prepared;
     let stop = turn.cancel.clone();
     let live = LiveTurn::new(turns.store.clone(), turns.streams.clone(), run, &launch.task, stop.clone());
     *lock(&live.shown_commit) = pushed;
     let host = Arc::new(Toolbox::new(live, Arc::clone(&turns.memory)));
     mark_steering(turns, launch).await?;
     let (inbox, mut is_steered) = (turn.inbox.clone(), false);
-    let events = agent.runner.run(turn, host);
+    let events = match TurnTrace::begin(turns.store.config(), agent, &launch.task, &mut turn) {
+        Some(trace) => trace.follow(agent.runner.run(turn, host)),
+        None => agent.runner.run(turn, host),
+    };
     let (ended, mut last) = tokio::select! {
         biased;
         recorded = Recorder::new(&turns.store, run, agent, seen).record(events, &stop) => recorded?,

@@ -15,5 +15,6 @@ mod prepare;
 mod quota;
 mod recorder;
 mod service;
+mod trace;
 
 pub(crate) use self::{drive::launch_at_once, service::Turns};

@@ -2,7 +2,11 @@
 
 use hopgate_launchers::{Failure, FailureKind, Turn};
 use hopgate_ledger::{CommitId, Topic};
-use hopgate_tasks::{notes, rows::load_task};
+use hopgate_tasks::{
+    notes,
+    rows::load_task,
+    traces::{self, Attribute, Span},
+};
 
 use super::{
     briefing,
@@ -33,12 +37,14 @@ impl Prepared {
         run: &Run,
         agent: &Agent,
         launch: &Launch,
+        span: &Span,
     ) -> Result<Self, Failure> {
         let (task, needs) = (&launch.task, agent.runner.needs());
         let asked = launch.due().last();
         let mut turn = Turn::new(&task.id, launch.request(needs.briefing), run.cancel.child_token());
         turn.message_id = asked.and_then(|asked| asked.message_id.clone());
-        turn.traceparent.clone_from(&task.terms.traceparent);
+        (turn.traceparent, turn.tracestate) =
+            (traces::traceparent(task).cloned(), task.terms.tracestate.clone());
         tracing::Span::current().record("traceparent", turn.traceparent.as_deref());
         turn.session = launch.session.as_ref().map(|(session, _)| session.clone());
         // An agent that has taken over has other models.
@@ -69,12 +75,16 @@ impl Prepared {
         }
         let (mut entered, mut pushed) = (Entered::default(), None);
         if agent.has_checkout(&launch.thread) {
+            let mut checkout = span.child("checkout");
+            let repository = checkout.context().and_then(|_| launch.thread.repository());
+            checkout.set_known(Attribute::Repository, repository.map(|it| it.to_string()).as_deref());
             let hidden = agent.runner.hidden();
             let ready = changes::prepare(&turns.changes, task, &launch.thread, &turn.workspace, hidden);
             let ready = changes::on_remote(run, &launch.thread, ready).await?;
             let published = Box::pin(changes::branch(&turns.changes, &task.thread).published()).await?;
             let is_pushed = changes::checkout(&turns.changes, &turn.workspace).commit()? == published;
             pushed = is_pushed.then(|| CommitId::stored(&published));
+            drop(checkout);
             for note in ready.notes.clone() {
                 let id = task.id.clone();
                 let noted = turns.store.write_retrying(move |rules, tx| {
@@ -85,6 +95,7 @@ impl Prepared {
             }
             (turn.writable_git, turn.read_paths) = (!turn.read_only, ready.read_paths.clone());
             if let Some(sources) = Source::of(&ready, task) {
+                let _span = span.child("environment");
                 entered = Box::pin(environment::enter(
                     &turns.environments,
                     run,

@@ -327,11 +327,13 @@ async fn next_batch(events: &mut Fuse<Events>) -> Option<Vec<launchers::Event>> 
 }
 
 fn size(event: &launchers::Event) -> usize {
-    use launchers::Event::{Heard, Note, Progress, Refused, Result, Session, Text, ToolCall, Usage};
+    use launchers::Event::{
+        Heard, ModelCall, Note, Progress, Refused, Result, Session, Text, ToolCall, Usage,
+    };
     match event {
         Text(text) | Note(text) | Progress(text) | Refused(text) => text.len(),
         ToolCall(call) => call.input.len() + call.output.len(),
-        Heard(_) | Usage(_) | Session(_) | Result(_) | _ => 0,
+        Heard(_) | ModelCall(_) | Usage(_) | Session(_) | Result(_) | _ => 0,
     }
 }
 

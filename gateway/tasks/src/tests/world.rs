@@ -55,6 +55,7 @@ impl World {
             queue: Arc::new(Queue(0)),
             triggers: Vec::new(),
             trigger_caller: crate::triggers::default_caller(),
+            tracer: None,
         };
         let ledger = InMemory::new().unwrap();
         ledger.set_now(START);

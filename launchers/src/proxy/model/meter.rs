@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use crate::{
-    Usage,
+    ModelCall, Usage,
     readers::{Fields, Lines, Piece, Report},
 };
 
@@ -17,6 +17,31 @@ pub(super) struct Meter {
     body: Body,
     used: Usage,
     report: Report,
+    traced: Traced,
+}
+
+/// A call for the turn's trace, if it has one. It is reported when this is dropped.
+#[derive(Default)]
+pub(super) struct Traced(Option<(ModelCall, Report)>);
+
+impl Traced {
+    pub(super) fn new(call: Option<ModelCall>, report: &Report) -> Self {
+        Self(call.map(|call| (call, report.clone())))
+    }
+
+    pub(super) fn update(&mut self, change: impl FnOnce(&mut ModelCall)) {
+        if let Some((call, _)) = &mut self.0 {
+            change(call);
+        }
+    }
+}
+
+impl Drop for Traced {
+    fn drop(&mut self) {
+        if let Some((call, report)) = self.0.take() {
+            report.model_call(call.ended());
+        }
+    }
 }
 
 enum Body {
@@ -25,21 +50,25 @@ enum Body {
 }
 
 impl Meter {
-    pub(super) fn new(is_json: bool, report: Report) -> Self {
+    pub(super) fn new(is_json: bool, report: Report, traced: Traced) -> Self {
         let body =
             if is_json { Body::Whole(Vec::new()) } else { Body::Events(Lines::new(LARGEST_EVENT as u64)) };
-        Self { body, used: Usage::default(), report }
+        Self { body, used: Usage::default(), report, traced }
+    }
+
+    pub(super) fn broke_off(&mut self) {
+        self.traced.update(|call| call.error = Some("incomplete".into()));
     }
 
     pub(super) fn feed(&mut self, bytes: &[u8]) {
-        let Self { body, used, report } = self;
+        let Self { body, used, report, traced } = self;
         match body {
             Body::Whole(body) => body.extend(bytes.iter().take(LARGEST_EVENT - body.len())),
             Body::Events(lines) => lines.feed(bytes, |piece| {
                 if let Piece::Line(line) = piece
                     && let Some(data) = line.strip_prefix("data:").filter(|data| data.contains("\"usage"))
                 {
-                    count(data.as_bytes(), used, report);
+                    count(data.as_bytes(), used, report, traced);
                 }
             }),
         }
@@ -49,7 +78,7 @@ impl Meter {
 impl Drop for Meter {
     fn drop(&mut self) {
         match &self.body {
-            Body::Whole(body) => count(body, &mut self.used, &self.report),
+            Body::Whole(body) => count(body, &mut self.used, &self.report, &mut self.traced),
             Body::Events(_) => self.feed(b"\n"),
         }
         self.report.send_usage();
@@ -57,12 +86,16 @@ impl Drop for Meter {
 }
 
 /// Each API gives the call's totals so far, and may leave out those that have not changed.
-fn count(json: &[u8], used: &mut Usage, report: &Report) {
+fn count(json: &[u8], used: &mut Usage, report: &Report, traced: &mut Traced) {
     let value: Value = serde_json::from_slice(json).unwrap_or_default();
     let events = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
     let now = events.iter().filter_map(usage_in).fold(*used, Usage::at_least);
     report.metered(now.minus(*used));
     *used = now;
+    traced.update(|call| {
+        events.iter().for_each(|event| call.read_answer(event));
+        call.usage = Some(now).filter(|now| *now != Usage::default());
+    });
 }
 
 fn usage_in(event: &Value) -> Option<Usage> {
@@ -103,7 +136,7 @@ mod tests {
 
     fn metered(is_json: bool, body: &str, piece: usize) -> Vec<Event> {
         let (report, mut events) = Report::new(None);
-        let mut meter = Meter::new(is_json, report);
+        let mut meter = Meter::new(is_json, report, Traced::default());
         body.as_bytes().chunks(piece).for_each(|piece| meter.feed(piece));
         drop(meter);
         std::iter::from_fn(|| events.try_recv().ok()).collect()

@@ -9,7 +9,11 @@ use hopgate_forge_mirror::{
     render::{Rendered, Reply, code},
 };
 use hopgate_ledger::{OutboxEntry, Outcome, Thread};
-use hopgate_tasks::rows::load_thread;
+use hopgate_tasks::{
+    SpanKind,
+    rows::load_thread,
+    traces::{Attribute, Span},
+};
 
 use super::{check_logs, comments, issue, line_answers, poster::Poster, progress, review};
 use crate::{
@@ -38,6 +42,10 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
     if progress::put_off(mirror, &outgoing, entry.attempts).await? {
         return Ok(());
     }
+    let mut span = begin_span(mirror, &outgoing).await;
+    span.kind(SpanKind::Client)
+        .set(Attribute::Repository, &*repo.to_string())
+        .set(Attribute::Attempt, u64::from(entry.attempts) + 1);
     let (id, repo_id) = (thread.id.clone(), thread.repo_id);
     let sent = async {
         // An entry with this error was given up, so an operator has retried it.
@@ -67,9 +75,25 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
             .await
             .map_err(|fault| fault.undelivered(mirror.forge.settings(), &place, entry))?
     {
+        span.fail("retry");
         return Err(Undelivered::Later(format!("{place}: the repository has a new name")));
     }
-    sent.map_err(|fault| fault.undelivered(mirror.forge.settings(), &place, entry))
+    sent.map_err(|fault| fault.undelivered(mirror.forge.settings(), &place, entry)).inspect_err(|error| {
+        span.fail(if matches!(error, Undelivered::Never(_)) { "given-up" } else { "retry" });
+    })
+}
+
+/// With tracing off it reads nothing. A trace is not worth failing a delivery for.
+async fn begin_span(mirror: &Mirror, outgoing: &Outgoing) -> Span {
+    let Some((task, what)) = outgoing.traced_as().filter(|_| mirror.store.config().rules.tracer.is_some())
+    else {
+        return Span::default();
+    };
+    let id = task.to_owned();
+    let Ok(Some(task)) = mirror.store.read(move |tx| Ok(tx.task(&id)?)).await else { return Span::default() };
+    let mut span = mirror.store.span(&task, "mirror");
+    span.about(what);
+    span
 }
 
 /// Whether the thread's issue is gone. A repository that we may no longer see hides its issues too, and is an error.
