@@ -23,6 +23,7 @@ mod dsse;
 mod error;
 mod init;
 mod mcp;
+mod moment;
 mod otlp;
 mod outbound;
 mod sse;
@@ -30,6 +31,7 @@ mod state;
 mod telemetry;
 mod terminal;
 mod text_file;
+mod usage_csv;
 
 use std::{io::ErrorKind, process::ExitCode};
 

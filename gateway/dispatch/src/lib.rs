@@ -41,6 +41,7 @@ mod transcript;
 mod triggers;
 mod turn;
 mod undelivered;
+mod usage;
 mod wiring;
 mod workflow;
 
@@ -75,3 +76,4 @@ pub use settings::{
 pub use snapshot::Snapshot;
 pub use streams::Updates;
 pub use undelivered::Undelivered;
+pub use usage::{UsageGroup, UsageReport, UsageRow};

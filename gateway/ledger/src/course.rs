@@ -51,6 +51,9 @@ pub struct Stint {
     pub agent: String,
     /// Its [`Task::seat`].
     pub seat: String,
+    /// Its [`Next::model`](crate::Next::model).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     /// What its turns used.
     pub spent: Spent,
     /// The task's last event by then.
@@ -65,6 +68,7 @@ impl Stint {
         Self {
             agent: task.worker.clone(),
             seat: task.seat(),
+            model: task.next.model.clone(),
             spent: task.spent_by_worker(),
             through,
             handoff,

@@ -23,6 +23,7 @@ const STEPS: [&str; 3] = [
         include_str!("../migrations/0003_forges.sql"),
         include_str!("../migrations/0003_reviews.sql"),
         include_str!("../migrations/0003_triggers.sql"),
+        include_str!("../migrations/0003_usage.sql"),
         include_str!("../migrations/0003_checks.sql"),
         include_str!("../migrations/0003_listings.sql"),
         include_str!("../migrations/0003_summaries.sql"),
@@ -63,6 +64,10 @@ pub(crate) fn migrate_to(connection: &Connection, wanted: u32) -> Result<()> {
             .script("CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)")?;
         connection.script(&fill_holes(step, connection))?;
         connection.tx().set_setting("format", &u32::to_string(&format))?;
+    }
+    // After the last step, as it reads rows the way this version does.
+    if (1..3).contains(&found) && wanted == FORMAT {
+        connection.tx().add_audited_pulls()?;
     }
     connection.run("COMMIT")
 }

@@ -132,6 +132,12 @@ pub struct Next {
     /// The agents that had it before its worker, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<Stint>,
+    /// The model that the request or the config named for its worker's latest turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// The numbers of the turns that have used a model and reported no cost.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unpriced: Vec<u64>,
     /// The push that its commit waits for, exactly as it is shown for approval.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub push: Option<serde_json::Value>,

@@ -7,6 +7,7 @@ mod health;
 mod memory;
 mod oauth;
 pub(crate) mod triggers;
+pub(crate) mod usage;
 mod webhook;
 
 use std::sync::Arc;
@@ -24,5 +25,6 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
         .merge(oauth::routes())
         .merge(triggers::routes())
         .merge(triggers::admin_routes())
+        .merge(usage::routes())
         .merge(webhook::routes())
 }

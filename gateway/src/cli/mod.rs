@@ -16,6 +16,7 @@ mod status;
 mod storage;
 mod tasks;
 mod triggers;
+mod usage;
 
 use std::{path::Path, process::ExitCode};
 
@@ -74,6 +75,8 @@ enum Command {
     Tasks(tasks::Tasks),
     /// Show the pause, the queue, what waits for a person and what is undelivered
     Status,
+    /// Show tasks, tokens, cost and pull requests by agent, client, repository, model or day
+    Usage(usage::Usage),
     /// Have the running gateway read its config again, and say what changed or why not
     Reload,
     #[command(flatten)]
@@ -156,6 +159,9 @@ impl Cli {
                 Session::run(&global, tasks.purpose(), async |target| tasks.run(target).await).await
             }
             Command::Status => Session::run(&global, Purpose::Inspect, status::show).await,
+            Command::Usage(usage) => {
+                Session::run(&global, Purpose::Inspect, async |target| usage.run(target).await).await
+            }
             Command::Reload => reload::run(&global).await,
             Command::Admin(admin) => {
                 Session::run(&global, Purpose::Inspect, async |target| admin.run(target).await).await

@@ -35,7 +35,7 @@ macro_rules! assets {
 const ASSETS: &[(&str, &str)] = assets!(
     "index.html" "icon.svg" "base.css" "views.css" "api.js" "app.js" "compose.js" "diff.js" "dom.js"
     "environments.js" "format.js" "graph.js" "kill-switch.js" "log.js" "markdown.js" "overview.js"
-    "parts.js" "spend.js" "task.js" "triggers.js"
+    "parts.js" "spend.js" "task.js" "triggers.js" "usage.js"
 );
 
 /// One tag for all files, which change only with the binary.
@@ -47,6 +47,7 @@ static TAG: LazyLock<String> = LazyLock::new(|| {
 pub(crate) fn routes() -> Router<Arc<Gateway>> {
     let api = api::routes()
         .merge(admin::routes())
+        .merge(crate::api::usage::routes())
         .merge(crate::api::triggers::admin_routes())
         .route_layer(middleware::from_fn(session::present_token))
         .route("/sign-in", post(session::sign_in))

@@ -107,6 +107,9 @@ pub fn estimate(booked: &Spent, prices: Option<Prices>, cut_short: bool) -> f64 
 
 /// Keeps the running turn's estimate on its task, where it outlasts a crash. The caller stores the task.
 pub fn set_estimate(rules: &Rules, tx: &Tx, task: &mut Task, estimate: f64) -> Result<()> {
+    // With no cap in dollars too, so that a report does not take the other turns' cost for the whole.
+    task.next.unpriced.retain(|turn| *turn != task.spent.turns);
+    task.next.unpriced.extend((estimate > 0.0).then_some(task.spent.turns));
     if accounts(rules, tx, task).iter().any(|account| account.budget.cost_usd.is_some()) {
         task.spent.estimated_usd = Some(charged(tx, task)? + estimate).filter(|sum| *sum > 0.0);
     }

@@ -124,6 +124,7 @@ pub fn switch(rules: &Rules, tx: &mut Tx, task: &mut Task, mut handoff: Handoff)
 
     let note = format!("{why} `{to}` takes over from `{from}`.");
     task.next.earlier.push(stint);
+    task.next.model = None;
     (task.worker, task.next.handoff, task.next.wants_merge) = (to, None, false);
     rules.notice(tx, task.shown_in(), &note)?;
     notes::keep(rules, tx, task, Topic::Thread, &note)?;

@@ -15,5 +15,6 @@ mod service;
 pub(crate) mod status;
 mod steering;
 pub(crate) mod triggers;
+mod usage;
 pub(crate) mod views;
 mod webhook;

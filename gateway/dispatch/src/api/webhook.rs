@@ -53,8 +53,8 @@ impl Dispatcher {
             match event {
                 ForgeEvent::Item(event) => inbound::receive(&mirror, event).await?,
                 ForgeEvent::DefaultBranchPushed(repo) => self.prepare_ahead(&mirror, repo),
+                ForgeEvent::PullChanged(pull) => inbound::pull_changed(&mirror, &pull).await?,
                 ForgeEvent::BranchPushed(_)
-                | ForgeEvent::PullChanged(_)
                 | ForgeEvent::CheckEnded { .. }
                 | ForgeEvent::JobFailed(..)
                 | _ => {}

@@ -4,11 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use hopgate_forge_mirror::{
     ForgeError, Marker,
-    model::{HeadRepo, NewPull, Pull},
+    model::{HeadRepo, IssueState, NewPull, Pull},
     render,
 };
 use hopgate_launchers::workspace::Outline;
-use hopgate_ledger::{AuditEntry, AuditKind, CommitId, Door, ItemKind, ItemRef, RepoRef, Task, Thread, Tx};
+use hopgate_ledger::{
+    AuditEntry, AuditKind, CommitId, Door, ItemKind, ItemRef, PullStatus, RepoRef, Task, Thread, Tx,
+};
 use hopgate_tasks::{
     Result,
     lifecycle::LONGEST_SAID,
@@ -284,6 +286,14 @@ impl Mirror {
             tx.save_thread(&own)?;
             threads::keep_opening(rules, tx, &own, &issue, false)?;
             name_pull(tx, &task.id, &issue.url)?;
+            if own.id != task.thread {
+                let is_open = issue.state == IssueState::Open;
+                tx.add_opened_pull(
+                    &own.id,
+                    &task,
+                    if is_open { PullStatus::Open } else { PullStatus::Unknown },
+                )?;
+            }
             if own.id == task.thread || tx.pull_of(&task.thread)? == Some(item.number) {
                 return Ok(());
             }

@@ -116,6 +116,7 @@ pub(super) fn count_turn(rules: &Rules, tx: &mut Tx, task: &mut Task) -> Result<
     }
     let asked = task.terms.model.as_ref().filter(|_| task.worker == task.agent);
     let model = asked.or_else(|| rules.agent(&task.worker).ok()?.model.as_ref());
+    task.next.model = model.cloned();
     let detail = json!({ "agent": task.worker, "turn": task.spent.turns, "model": model });
     lifecycle::audit(tx, task, AuditKind::Launch, GATEWAY, &detail)
 }

@@ -89,9 +89,12 @@ export async function signOut() {
   await cleared;
 }
 
-export async function download(task, name) {
-  const href = URL.createObjectURL(await whole(request(`tasks/${task}/file?${new URLSearchParams({ name })}`)));
-  const download = { patch: `${task}.patch`, reply: `${task}.txt` }[name] ?? name;
+export const download = (task, name) =>
+  save(`tasks/${task}/file?${new URLSearchParams({ name })}`, { patch: `${task}.patch`, reply: `${task}.txt` }[name] ?? name);
+
+/** Saves an answer as the file `download`. */
+export async function save(path, download) {
+  const href = URL.createObjectURL(await whole(request(path)));
   Object.assign(document.createElement("a"), { href, download }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -7,6 +7,7 @@ import { killSwitch } from "./kill-switch.js";
 import { overview } from "./overview.js";
 import { once } from "./parts.js";
 import { taskView } from "./task.js";
+import { usageView } from "./usage.js";
 
 const element = (selector) => document.querySelector(selector);
 const troubles = new Map();
@@ -29,9 +30,11 @@ function report(view) {
 function route() {
   leaving.abort();
   leaving = new AbortController();
-  const name = new URLSearchParams(location.hash.slice(1)).get("task");
+  const address = new URLSearchParams(location.hash.slice(1));
+  const name = address.get("task");
   const view = element("#view");
-  view.replaceChildren(name ? taskView(name, leaving.signal, report) : overview(leaving.signal, report));
+  if (address.has("usage")) view.replaceChildren(usageView(address, leaving.signal, report));
+  else view.replaceChildren(name ? taskView(name, leaving.signal, report) : overview(leaving.signal, report));
   return view;
 }
 

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use hopgate_ledger::ItemRef;
 use hopgate_tasks::rights;
 
-use super::{apply::Batch, claim::claim, fetcher::ActivityFetcher, missed};
+use super::{apply::Batch, claim::claim, fetcher::ActivityFetcher, missed, pull_status};
 use crate::{
     forge::Fallible,
     mirror::{outbound::duplicates, restored, service::Mirror},
@@ -21,6 +21,7 @@ pub(super) async fn catch_up(mirror: &Mirror, item: &ItemRef, since: DateTime<Ut
         None => mirror.forge.repo_now(&item.repo).await?.id,
     };
     let Some(generation) = claim(mirror, &item.repo, repo_id).await? else { return Ok(()) };
+    pull_status::seen(mirror, &issue).await?;
     let fetcher = ActivityFetcher { mirror, roster: &roster, issue: &issue, generation };
     let (events, comments) = fetcher.since(since).await?;
     let batch = |events| Batch {

@@ -3,7 +3,7 @@
 use hopgate_forge_mirror::{ForgeError, model::ForgeEvent};
 use hopgate_ledger::OutboxEntry;
 
-use super::{catch_up::catch_up, entry::Incoming, old_entries, webhook::handle_webhook};
+use super::{catch_up::catch_up, entry::Incoming, old_entries, pull_status, webhook::handle_webhook};
 use crate::{forge::Fault, mirror::service::Mirror, undelivered::Undelivered};
 
 pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), Undelivered> {
@@ -16,6 +16,9 @@ pub(crate) async fn deliver(mirror: &Mirror, entry: &OutboxEntry) -> Result<(), 
         Incoming::Event(ForgeEvent::DefaultBranchPushed(_) | _) => return Ok(()),
         Incoming::CatchUp { item, since } => {
             (mirror.forge.reference(&item), catch_up(mirror, &item, since).await)
+        }
+        Incoming::PullStatus { pull, thread } => {
+            (mirror.forge.reference(&pull), pull_status::update(mirror, &thread).await)
         }
     };
     match done {

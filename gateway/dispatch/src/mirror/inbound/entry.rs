@@ -16,6 +16,8 @@ pub(super) enum Incoming {
     Event(ForgeEvent),
     /// The poller saw that something happened on this item at or after `since`, on the forge's clock.
     CatchUp { item: ItemRef, since: DateTime<Utc> },
+    /// A pull request that the gateway opened may have been merged, closed or reopened. `thread` is its own.
+    PullStatus { pull: ItemRef, thread: String },
 }
 
 pub(super) fn lane(forge: &Connection, repo: RepoId, item: &ItemRef) -> String {

@@ -21,6 +21,7 @@ mod mention_limit;
 mod missed;
 mod old_entries;
 mod poller;
+mod pull_status;
 mod receive;
 mod requester;
 mod review_trigger;
@@ -36,5 +37,6 @@ pub(crate) use self::{
     entry::LANE,
     look::deliver_look,
     poller::{keep_polling, watch},
+    pull_status::pull_changed,
     receive::receive,
 };

@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use chrono::{SubsecRound, TimeDelta};
+use futures::future::join_all;
 use hopgate_forge_mirror::{ForgeName, model::User};
 use hopgate_ledger::{forge::Watch, now};
 use hopgate_tasks::Result;
@@ -13,7 +14,7 @@ use super::{
     claim::claim,
     clock::on_forge_clock,
     entry::{Incoming, lane},
-    old_entries,
+    old_entries, pull_status,
 };
 use crate::{
     forge::{Fallible, Forges},
@@ -42,14 +43,17 @@ pub(crate) async fn watch(store: &Store, forges: &Forges) -> Result<()> {
 pub(crate) async fn keep_polling(store: Store) {
     let mut reloads = store.reloads();
     loop {
-        let mut polling = Vec::new();
+        let (mut polling, mut sweeping) = (Vec::new(), Vec::new());
+        for forge in store.config().forges.iter() {
+            sweeping.push(pull_status::keep_sweeping(Mirror::new(&store, forge)));
+        }
         for forge in store.config().forges.iter().filter(|forge| !forge.poll_interval().is_zero()) {
             polling.push(keep_polling_one(Mirror::new(&store, forge)));
         }
         // It cannot fail, as `store` holds the sender. A poll that is cut short has moved no mark.
         tokio::select! {
             _ = reloads.changed() => {}
-            _ = futures::future::join(futures::future::join_all(polling), std::future::pending::<()>()) => {}
+            _ = futures::future::join3(join_all(polling), join_all(sweeping), std::future::pending::<()>()) => {}
         }
     }
 }

@@ -41,6 +41,8 @@ fn is_own_comment(roster: &Roster, event: &ItemEvent) -> bool {
             (roster.is_system(&event.sender) || event.sender == comment.user)
                 && roster.marker(&comment.user, &comment.body).is_some()
         }
+        // Usage counts the gateway's own merges too.
+        ItemChange::Closed if event.issue.is_pull() => false,
         ItemChange::Closed | ItemChange::ReviewRequested | ItemChange::Labeled => {
             roster.is_system(&event.sender)
         }

@@ -11,7 +11,7 @@ use super::{
     clock::{Written, watched_since},
     event::IssueEvent,
     fetcher::ActivityFetcher,
-    missed,
+    missed, pull_status,
 };
 use crate::{
     forge::{Fallible, Speaker, answer_probe, is_probe, promptly},
@@ -48,6 +48,7 @@ pub(super) async fn handle_webhook(mirror: &Mirror, mut event: ItemEvent, receiv
         );
         return Ok(());
     };
+    pull_status::seen(mirror, &event.issue).await?;
     forge.client().complete_issue(&mut event.issue).await?;
     let fetcher = ActivityFetcher { mirror, roster: &roster, issue: &event.issue, generation };
     let own = events_of(&fetcher, &event, &watch).await?;
