@@ -26,4 +26,5 @@ mod support;
 mod tidy;
 mod traces;
 mod triggers;
+mod usage;
 mod workflows;

@@ -94,6 +94,15 @@ async fn a_task_is_sent_streams_live_and_shows_its_tool_calls_diff_and_cost() {
 }
 
 #[tokio::test]
+async fn usage_is_shown_within_the_readers_rights_and_saved_as_csv() {
+    let flat = reporting("flat", &costs(0.25, "done"));
+    let gateway = Gateway::start(&format!("{flat}model = \"=A1+2\"\n{CLIENTS}")).await;
+    gateway.agent("flat").send("go").await.answer();
+    gateway.agent("echo").with_token(ALICE).send("hello").await.answer();
+    play("usage", &gateway, json!({})).await;
+}
+
+#[tokio::test]
 async fn a_person_approves_denies_releases_a_hop_and_pulls_the_kill_switch() {
     let agents =
         shell("coder") + &scripted("ping", "echo @pong again") + &scripted("pong", "echo @ping again");

@@ -51,6 +51,18 @@ pub fn call_tool(name: &str, arguments: Value) -> String {
     )
 }
 
+/// An agent that runs `script`, which prints lines of JSON with its answer and what it used.
+pub fn reporting(name: &str, script: &str) -> String {
+    let output = "output = \"jsonl\"\npointers = { text = \"/text\", question = \"/question\", \
+                  input_tokens = \"/in\", output_tokens = \"/out\", cost_usd = \"/cost\" }";
+    scripted(name, script).replace("output = \"text\"", output)
+}
+
+/// The shell command with which such an agent answers, and reports 100 tokens in, 10 out and this cost.
+pub fn costs(usd: f64, text: &str) -> String {
+    format!("echo '{}'", json!({"text": text, "in": 100, "out": 10, "cost": usd}))
+}
+
 fn text_agent(name: &str, program: &str) -> String {
     format!(
         r#"

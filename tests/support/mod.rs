@@ -27,7 +27,7 @@ pub use a2a::{Agent, Message, RpcError};
 pub use actions::Runner;
 pub use cable::Cable;
 pub use disk::SmallDisk;
-pub use fakes::{Gate, call_tool, fake_cli, scripted, shell};
+pub use fakes::{Gate, call_tool, costs, fake_cli, reporting, scripted, shell};
 pub use forge::{Forge, World, forge_token};
 pub use gateway::{Gateway, Output};
 pub use hosts::{FakeForge, Host, On};
