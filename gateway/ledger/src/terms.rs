@@ -26,6 +26,9 @@ pub struct Caller {
     pub max_concurrent: u32,
     /// What it may spend in a day.
     pub budget: Budget,
+    /// What an identity provider calls the person who signed in. It is only shown, and grants nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 }
 
 impl Caller {
@@ -37,6 +40,14 @@ impl Caller {
         scopes: Vec<Scope>,
     ) -> Self {
         Self { id: id.into(), client: client.into(), kind, scopes, ..Self::default() }
+    }
+
+    /// How approvals, tasks and the audit name it. A name can change or be another's too, so the id follows it.
+    pub fn actor(&self) -> String {
+        match &self.name {
+            Some(name) if *name != self.id => format!("{name} ({})", self.id),
+            Some(_) | None => self.id.clone(),
+        }
     }
 
     /// The same caller, with only these agents. `None` is all.

@@ -86,7 +86,7 @@ impl Origin {
     }
 
     fn new(caller: Caller, target: Target) -> Self {
-        let (author, asker) = (caller.id.clone(), caller.kind.into());
+        let (author, asker) = (caller.actor(), caller.kind.into());
         Self {
             caller,
             author,

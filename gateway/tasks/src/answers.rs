@@ -59,7 +59,14 @@ pub fn answer_as(rules: &Rules, tx: &mut Tx, caller: &Caller, id: &str, said: An
         ));
     }
     let approval = names::approval(tx, id, |_| Ok(true))?.ok_or_else(|| not_found("approval", id))?;
-    answer(rules, tx, &approval.id, said, &caller.id)
+    let by = caller.actor();
+    // The thread would otherwise not show which person answered from the dashboard.
+    if caller.name.is_some() && approval.answer.is_none() {
+        let notice = format!("Approval {} was {said} by `{}`.", approval.id, by.replace('`', "'"));
+        let task = load_task(tx, &approval.task)?;
+        rules.notice(tx, task.shown_in(), &notice)?;
+    }
+    answer(rules, tx, &approval.id, said, &by)
 }
 
 /// Reads a message to a task that waits for an approval.

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use hopgate_ledger::{Repository, Task, Thread, Tx};
+use hopgate_ledger::{Caller, Repository, Task, Thread, Tx};
 use regorus::{Engine, utils::limits::ExecutionTimerConfig};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -79,8 +79,9 @@ impl Proposal {
             task.author,
             text::cut(&request, 4000)
         );
+        let author = author_id(&task.author, &terms.caller);
         let mut detail = json!({
-            "text": request, "author": task.author, "door": door, "model": terms.model, "effort": terms.effort,
+            "text": request, "author": author, "door": door, "model": terms.model, "effort": terms.effort,
             "skill": terms.skill,
         });
         // Left out and not null, which Rego takes for true.
@@ -214,6 +215,11 @@ fn merges_failed_check(input: &impl Serialize) -> bool {
     let input = serde_json::to_value(input).unwrap_or_default();
     input.get("action").is_some_and(|action| action == "merge")
         && input.pointer("/detail/check/head").is_some_and(|head| head != "passed")
+}
+
+/// An author as a policy sees it: without the name, which a person may be able to change.
+pub(crate) fn author_id<'a>(author: &'a str, caller: &'a Caller) -> &'a str {
+    if caller.name.is_some() && author == caller.actor() { &caller.id } else { author }
 }
 
 #[cfg(test)]

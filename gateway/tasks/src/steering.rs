@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::{
     error::{Error, Result},
-    policy::{Decision, Proposal},
+    policy::{Decision, Proposal, author_id},
     request::Request,
     rights,
     rows::load_thread,
@@ -81,6 +81,7 @@ pub(crate) fn check(
     let mut proposal = Proposal::task(tx, task)?;
     if let Some(detail) = proposal.detail.as_object_mut() {
         detail.remove("trigger");
+        let author = author_id(author, caller);
         let own = [("text", &*request.text), ("author", author), ("door", request.door.into())];
         detail.extend(own.map(|(key, value)| (key.to_owned(), json!(value))));
     }

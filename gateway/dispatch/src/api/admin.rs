@@ -26,7 +26,7 @@ impl Dispatcher {
     /// begun, also one that waits in it for an answer. Returns how many those were.
     pub async fn pause(&self, caller: &Caller, cancel_running: bool) -> Result<usize> {
         require(caller, Scope::Admin)?;
-        let by = caller.id.clone();
+        let by = caller.actor();
         tracing::warn!(by, cancel_running, "paused");
         let pausing = self.store.write(move |rules, tx| {
             tx.set_paused(true)?;
@@ -44,7 +44,7 @@ impl Dispatcher {
     /// Launches what has queued, and goes on as before.
     pub async fn resume(&self, caller: &Caller) -> Result<()> {
         require_operator(caller)?;
-        tracing::warn!(by = caller.id, "resumed");
+        tracing::warn!(by = caller.actor(), "resumed");
         self.store.write(|_, tx| Ok(tx.set_paused(false)?)).await
     }
 
@@ -76,7 +76,7 @@ impl Dispatcher {
         let (name, caller) = (self.spell(thread), caller.clone());
         let reset = self.store.write(move |rules, tx| {
             let id = find(tx, &caller, &name)?.id;
-            let tasks = control::release(rules, tx, &id, &caller.id)?;
+            let tasks = control::release(rules, tx, &id, &caller.actor())?;
             Ok(Hops { thread: load_thread(tx, &id)?, cap: rules.limits.hop_cap, tasks })
         });
         reset.await

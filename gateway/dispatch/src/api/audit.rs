@@ -141,7 +141,7 @@ impl Dispatcher {
                 open.remove(id).ok_or_else(|| not_found("an open finding with the id", id))?;
             let detail =
                 Acknowledgement { finding: id.clone(), problem, name: name.clone(), reason: reason.clone() };
-            entries.push(AuditEntry::new(&thread_id, AuditKind::Control, &caller.id, &json!(detail)));
+            entries.push(AuditEntry::new(&thread_id, AuditKind::Control, &caller.actor(), &json!(detail)));
         }
         self.store
             .write(move |_, tx| Ok(entries.into_iter().try_for_each(|entry| tx.audit(entry).map(drop))?))

@@ -268,7 +268,7 @@ impl Dispatcher {
         let (caller, id) = (caller.clone(), self.spell(id));
         let canceling = self.store.write(move |rules, tx| {
             let id = names::task(tx, &caller, &id)?.id;
-            let task = control::cancel(rules, tx, &id, &caller.id)?;
+            let task = control::cancel(rules, tx, &id, &caller.actor())?;
             Snapshot::whole(tx, task)
         });
         self.until(canceling.await?, State::is_settled).await

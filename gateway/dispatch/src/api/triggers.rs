@@ -115,7 +115,7 @@ impl Dispatcher {
             let name = repo.as_ref().map(ToString::to_string).unwrap_or_default();
             vec![(name, places::place(&self.store, repo).await)]
         };
-        let (key, what) = (new_id(), format!("run by {}", caller.id));
+        let (key, what) = (new_id(), format!("run by {}", caller.actor()));
         let cause = Cause::Person { name: caller.id.clone(), said_at: None };
         let ran = self.store.write(move |rules, tx| {
             let mut all = Vec::new();

@@ -88,7 +88,7 @@ fn review_loop(
     let may_merge = caller.kind == CallerKind::Person && rights::is_admin(caller);
     // A retry has no message of its own: its options are the first caller's, and not this person's word.
     let is_own_word = tx.requests(&task.id)?.first().is_some_and(|asked| asked.message_id.is_some());
-    let merge_by = (may_merge && is_own_word && given.merge == Some(true)).then(|| caller.id.clone());
+    let merge_by = (may_merge && is_own_word && given.merge == Some(true)).then(|| caller.actor());
     let keeps_declared_check = given.check.as_ref().map(|_| !(rights::is_admin(caller) && is_own_word));
 
     let mut earlier: Option<Record> = tx.latest_workflow_run(&task.thread, &task.worker)?;
@@ -141,7 +141,7 @@ fn review_loop(
     let event = Event::Resume { overrides: Box::new(given.clone()), note };
     record.tasks.push(task.id.clone());
     record.keeps_declared_check = keeps_declared_check.unwrap_or(record.keeps_declared_check);
-    record.merge_by = merge_by.or(record.merge_by.filter(|by| may_merge && *by == caller.id));
+    record.merge_by = merge_by.or(record.merge_by.filter(|by| may_merge && *by == caller.actor()));
     options.settings.plan = None;
     (record.options, record.processed) = (options, 1);
     Ok((record, event))
