@@ -12,7 +12,7 @@ const [scene, facts] = [process.argv[2], JSON.parse(process.argv[3])];
 const timeout = 500 * Number(process.env.HOPGATE_TEST_PATIENCE ?? 180);
 const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM,
-  args: ["--disable-gpu", "--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+  args: ["--disable-gpu", "--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 127.0.0.2"],
   timeout,
 });
 const faults = [];

@@ -1,5 +1,6 @@
 //! The dashboard in real Chromium. Each test sets a gateway up, and a script in `scenes/` plays the person.
 
+mod sign_on;
 mod views;
 
 use std::process::Stdio;

@@ -92,20 +92,27 @@ impl Authenticator {
             Some(client) => {
                 Identity { caller: Arc::clone(&client.caller), expires: None, client: Arc::clone(client) }
             }
-            None => {
-                let Self { built_in, issuers, clients, ranked, .. } = self;
-                Box::pin(jwt::Verifier { built_in, issuers, clients, ranked }.verify(token)).await?
-            }
+            None => Box::pin(self.verifier().verify(token)).await?,
         };
         identity.client.limits.count_request(&identity.caller.id, self.other_nodes.as_ref()).await?;
         Ok(identity)
+    }
+
+    pub(super) fn verifier(&self) -> jwt::Verifier<'_> {
+        let Self { built_in, issuers, clients, ranked, .. } = self;
+        jwt::Verifier { built_in, issuers, clients, ranked }
+    }
+
+    /// The outside issuers whose bearer tokens are accepted. Others only sign people in to the dashboard.
+    fn token_issuers(&self) -> impl Iterator<Item = &jwt::Issuer> {
+        self.issuers.iter().filter(|issuer| !issuer.config.audiences.is_empty())
     }
 
     /// The ways in, for cards.
     pub(crate) fn security(&self) -> Vec<Security> {
         let token_url = format!("{}{}", self.built_in.url, builtin::TOKEN_PATH);
         let own = self.issues_tokens().then_some(Security::ClientCredentials { token_url });
-        let outside = self.issuers.iter().zip(1..).map(|(issuer, number)| Security::OpenId {
+        let outside = self.token_issuers().zip(1..).map(|(issuer, number)| Security::OpenId {
             name: if number == 1 { "oidc".to_owned() } else { format!("oidc{number}") },
             discovery_url: format!("{}/.well-known/openid-configuration", issuer.config.url.base()),
         });
@@ -126,8 +133,9 @@ impl Authenticator {
 
     /// The issuers that a client can get a token from.
     pub(crate) fn authorization_servers(&self) -> Vec<&str> {
-        let own = (self.issues_tokens() || self.issuers.is_empty()).then_some(self.built_in.url.as_str());
-        self.issuers.iter().map(|issuer| issuer.config.written.as_str()).chain(own).collect()
+        let own = (self.issues_tokens() || self.token_issuers().next().is_none())
+            .then_some(self.built_in.url.as_str());
+        self.token_issuers().map(|issuer| issuer.config.written.as_str()).chain(own).collect()
     }
 
     pub(crate) fn issues_tokens(&self) -> bool {

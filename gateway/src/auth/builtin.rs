@@ -10,6 +10,8 @@ use jsonwebtoken::{
 };
 use serde_json::{Value, json};
 
+use super::person::{Person, SESSION};
+
 pub(super) const ALGORITHM: Algorithm = Algorithm::ES256;
 pub(crate) const TOKEN_PATH: &str = "/oauth/token";
 pub(crate) const JWKS_PATH: &str = "/.well-known/jwks.json";
@@ -54,6 +56,14 @@ impl BuiltIn {
     pub(crate) fn card_signer(&self) -> Signer {
         let key_id = self.jwk.common.key_id.as_deref().unwrap_or_default();
         Signer::new(self.private_key.clone(), key_id, &format!("{}{JWKS_PATH}", self.url))
+    }
+
+    /// The token of a person who has signed in with an outside issuer. `ends` is in seconds since 1970.
+    pub(super) fn issue_session(&self, person: &Person, ends: u64) -> jsonwebtoken::errors::Result<String> {
+        let mut header = Header::new(ALGORITHM);
+        (header.typ, header.kid) = (Some(SESSION.into()), self.jwk.common.key_id.clone());
+        let claims = json!({ "iss": self.url, "aud": SESSION, "exp": ends, "person": person });
+        jsonwebtoken::encode(&header, &claims, &self.private_key)
     }
 
     /// The token endpoint's answer, with a new token.

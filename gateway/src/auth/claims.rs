@@ -24,6 +24,16 @@ impl Claims {
         self.at(path)?.as_str().filter(|text| !text.is_empty())
     }
 
+    /// Some providers write a boolean as text.
+    pub(super) fn is_false(&self, path: &str) -> bool {
+        self.at(path).is_some_and(|value| *value == false || *value == "false")
+    }
+
+    /// The claim at `path` as a `T`.
+    pub(super) fn parse<T: serde::de::DeserializeOwned>(&self, path: &str) -> Option<T> {
+        T::deserialize(self.at(path)?).ok()
+    }
+
     /// When the token ends, in seconds since 1970.
     pub(super) fn expiry(&self) -> Option<u64> {
         self.0.get("exp")?.as_f64().map(|seconds| seconds as u64)

@@ -16,15 +16,14 @@ use jsonwebtoken::{
     jwk::{Jwk, PublicKeyUse},
 };
 use moka::sync::Cache;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{config::Address, outbound};
+use super::discovery::{Discovery, endpoint};
+use crate::config::Address;
 
 const FRESH_FOR: Duration = Duration::from_secs(10 * 60);
 const USABLE_FOR: Duration = Duration::from_secs(6 * 60 * 60);
-const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
-const DOCUMENT_SIZE: usize = 1 << 20;
 /// Three fetches at once, then one every ten seconds.
 const FETCHES: Quota =
     Quota::per_minute(NonZeroU32::new(6).unwrap()).allow_burst(NonZeroU32::new(3).unwrap());
@@ -41,13 +40,6 @@ struct Fetched {
     keys: Vec<Key>,
 }
 
-/// What is read of an issuer's metadata.
-#[derive(Deserialize)]
-struct Metadata {
-    issuer: Option<String>,
-    jwks_uri: Option<String>,
-}
-
 #[derive(Deserialize)]
 struct KeySet {
     #[serde(default)]
@@ -59,9 +51,8 @@ struct KeySet {
 pub(super) struct IssuerDown;
 
 pub(super) struct KeyCache {
-    issuer: Address,
+    pub(super) discovery: Discovery,
     jwks_url: Option<Address>,
-    http: reqwest::Client,
     /// The one set of keys, until it is too old to use.
     cached: Cache<(), Arc<Fetched>>,
     /// Held while fetching, so that many requests share one fetch.
@@ -70,12 +61,9 @@ pub(super) struct KeyCache {
 
 impl KeyCache {
     pub(super) fn new(issuer: Address, jwks_url: Option<Address>) -> reqwest::Result<Self> {
-        let builder = outbound::builder().timeout(FETCH_TIMEOUT);
-        let http = if issuer.is_loopback() { builder.no_proxy() } else { builder }.build()?;
         Ok(Self {
-            issuer,
+            discovery: Discovery::new(issuer)?,
             jwks_url,
-            http,
             cached: Cache::builder().time_to_live(USABLE_FOR).build(),
             fetches: RateLimiter::direct(FETCHES).into(),
         })
@@ -115,7 +103,10 @@ impl KeyCache {
         match self.fetch().await {
             Ok(keys) => self.cached.insert((), Arc::new(Fetched { at: Instant::now(), keys })),
             Err(error) => {
-                tracing::warn!(issuer = self.issuer.base(), "cannot fetch the issuer's keys: {error:#}")
+                tracing::warn!(
+                    issuer = self.discovery.issuer.base(),
+                    "cannot fetch the issuer's keys: {error:#}"
+                )
             }
         }
     }
@@ -125,39 +116,20 @@ impl KeyCache {
             Some(url) => url.clone(),
             None => self.discover().await?,
         };
-        let set: KeySet = self.document(url.0.as_str()).await?;
+        let set: KeySet = self.discovery.document(url.0.as_str()).await?;
         let keys = Vec::from_iter(set.keys.iter().filter_map(usable));
         ensure!(!keys.is_empty(), "{} holds no public signing key", url.0);
         Ok(keys)
     }
 
-    /// Tries OpenID Connect's place for the metadata, then OAuth's (RFC 8414).
     async fn discover(&self) -> anyhow::Result<Address> {
-        let (origin, path) =
-            (self.issuer.0.origin().ascii_serialization(), self.issuer.0.path().trim_end_matches('/'));
-        let metadata: Metadata =
-            match self.document(&format!("{origin}{path}/.well-known/openid-configuration")).await {
-                Ok(metadata) => metadata,
-                Err(first) => self
-                    .document(&format!("{origin}/.well-known/oauth-authorization-server{path}"))
-                    .await
-                    .map_err(|_| first)?,
-            };
+        let metadata = self.discovery.metadata().await?;
         let named = metadata.issuer.context("its metadata has no `issuer`")?;
         ensure!(
-            named.trim_end_matches('/') == self.issuer.base(),
+            named.trim_end_matches('/') == self.discovery.issuer.base(),
             "its metadata is for the issuer {named:?}; use that as `url`, or set `jwks_url`"
         );
-        let url = metadata.jwks_uri.context("its metadata has no `jwks_uri`")?;
-        let url = Address::try_from(url).map_err(anyhow::Error::msg)?;
-        ensure!(!url.is_exposed(), "its keys are served without TLS, at {}", url.0);
-        Ok(url)
-    }
-
-    async fn document<T: DeserializeOwned>(&self, url: &str) -> anyhow::Result<T> {
-        let response = self.http.get(url).send().await?.error_for_status()?;
-        let body = outbound::read(response, DOCUMENT_SIZE).await?;
-        serde_json::from_slice(&body).with_context(|| format!("{url} is not JSON"))
+        endpoint("jwks_uri", metadata.jwks_uri)
     }
 }
 

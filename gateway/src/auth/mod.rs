@@ -4,13 +4,18 @@ mod authenticator;
 mod builtin;
 mod claims;
 mod client;
+mod discovery;
 mod jwt;
 mod keys;
 mod limits;
+mod person;
+mod provider;
+mod sign_on;
 
 pub(crate) use self::{
     authenticator::{Authenticator, credential},
     builtin::{BuiltIn, JWKS_PATH, RESOURCE_PATH, TOKEN_PATH},
     client::Identity,
     limits::StreamSlot,
+    sign_on::{Attempt, CALLBACK_PATH, Callback},
 };

@@ -10,6 +10,7 @@ use super::{
     agents::AgentConfig,
     limits::BudgetTable,
     resolver::{Named, Resolver},
+    sign_on::{SignOnConfig, SignOnTable},
     source::{ConfigError, suggestion},
     values::{Address, List, Name, Secret, Spanned, Word},
 };
@@ -64,8 +65,8 @@ pub(super) struct ClientTable {
 pub(super) struct IssuerTable {
     /// The tokens' `iss`. HTTPS, or plain HTTP on loopback.
     url: Spanned<String>,
-    /// One, or a list.
-    audience: Spanned<List<String>>,
+    /// One, or a list. With `dashboard` it may be left out, and then no bearer token of this issuer is accepted.
+    audience: Option<Spanned<List<String>>>,
     /// More values of `iss` that the same keys sign. Default: none.
     #[serde(default)]
     aliases: List<String>,
@@ -83,6 +84,8 @@ pub(super) struct IssuerTable {
     role_claims: Option<List<String>>,
     /// The client for tokens that fit no other. Default: none.
     default_client: Option<Spanned<Name>>,
+    /// Lets people sign in to the dashboard with this issuer. Default: they cannot.
+    dashboard: Option<SignOnTable>,
 }
 
 pub(crate) struct ClientConfig {
@@ -119,6 +122,7 @@ pub(crate) struct IssuerConfig {
     pub(crate) group_claims: Vec<String>,
     pub(crate) role_claims: Vec<String>,
     pub(crate) default_client: Option<String>,
+    pub(crate) dashboard: Option<SignOnConfig>,
 }
 
 impl IssuerConfig {
@@ -156,7 +160,7 @@ impl ClientConfig {
 
 impl Resolver<'_> {
     pub(super) fn issuers(
-        &self,
+        &mut self,
         tables: Vec<IssuerTable>,
         clients: &[&str],
     ) -> Result<Vec<IssuerConfig>, ConfigError> {
@@ -178,9 +182,17 @@ impl Resolver<'_> {
                     "this issuer is listed twice; give one entry a list as its `audience`",
                 ));
             }
-            if table.audience.get_ref().0.iter().all(|audience| audience.trim().is_empty()) {
+            if table.audience.is_none() && table.dashboard.is_none() {
                 return Err(self.error(
-                    &table.audience,
+                    &table.url,
+                    "`audience` is missing; name what tokens for this gateway have as `aud`, or add `dashboard`",
+                ));
+            }
+            if let Some(audience) = &table.audience
+                && audience.get_ref().0.iter().all(|audience| audience.trim().is_empty())
+            {
+                return Err(self.error(
+                    audience,
                     "`audience` is empty; name what tokens for this gateway have as `aud`",
                 ));
             }
@@ -188,10 +200,11 @@ impl Resolver<'_> {
                 list.map_or_else(|| default.iter().map(|&path| path.into()).collect(), |list| list.0)
             };
             issuers.push(IssuerConfig {
+                dashboard: table.dashboard.map(|dashboard| self.sign_on(dashboard, &url)).transpose()?,
                 url,
                 written: table.url.get_ref().trim().to_owned(),
                 aliases: table.aliases.0,
-                audiences: table.audience.into_inner().0,
+                audiences: table.audience.map(|list| list.into_inner().0).unwrap_or_default(),
                 jwks_url: table.jwks_url.map(Spanned::into_inner),
                 algorithms: self.algorithms(table.algorithms)?,
                 subject_claim: table.subject_claim.unwrap_or_else(|| "sub".into()),

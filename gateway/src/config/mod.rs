@@ -18,6 +18,7 @@ mod repos;
 mod resolved;
 mod resolver;
 mod schema;
+mod sign_on;
 mod source;
 mod start_only;
 mod storage;
@@ -35,6 +36,7 @@ pub(crate) use self::{
     outline::{Outline, Reloaded},
     resolved::Config,
     schema::schema,
+    sign_on::{LONGEST_SESSION, SignOnConfig},
     source::{ConfigError, suggestion},
     start_only::StartOnly,
     telemetry::Collector,

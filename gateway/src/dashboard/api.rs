@@ -77,7 +77,7 @@ fn seen(gateway: &Gateway, caller: &Caller, view: Result<View, Error>) -> Answer
         json!({ "name": card.name, "description": card.description, "skills": Value::from_iter(skills) })
     }));
     let me = json!({
-        "id": caller.id, "agents": agents,
+        "id": caller.id, "name": caller.name, "client": caller.client, "agents": agents,
         "hasRepos": !caller.repos.is_empty(), "limitedToSkills": caller.skills.is_some(),
     });
     shown(gateway, view.map(|view| Seen { me, view }))

@@ -33,9 +33,9 @@ pub(super) async fn stream(
     let slot = who.open_stream()?;
     let updates =
         gateway.dispatcher.replay(&who.caller, &id, after).await.map_err(|error| gateway.refusal(error))?;
-    let lifetime = who.time_left().map_or(LONGEST_STREAM, |left| left.min(LONGEST_STREAM));
+    let ended = who.ended();
     let over = async move {
-        let _ = tokio::time::timeout(lifetime, gateway.closing.cancelled()).await;
+        let _ = tokio::time::timeout(LONGEST_STREAM, gateway.closing.run_until_cancelled(ended)).await;
         drop(slot);
     };
     let start = (updates.ready_chunks(LARGEST_BATCH), Log::default());

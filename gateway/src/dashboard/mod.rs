@@ -8,6 +8,7 @@ mod events;
 mod log;
 mod markdown;
 mod session;
+mod sign_on;
 
 use std::sync::{Arc, LazyLock};
 
@@ -21,7 +22,7 @@ use axum::{
 };
 use sha2::{Digest, Sha256};
 
-use crate::{api::admin, error::ApiError, state::Gateway};
+use crate::{api::admin, auth::CALLBACK_PATH, error::ApiError, state::Gateway};
 
 /// Only our own files run, and the browser refuses to turn any string into markup.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -33,6 +34,7 @@ macro_rules! assets {
 }
 
 const ASSETS: &[(&str, &str)] = assets!(
+    "sign-on.js"
     "index.html" "icon.svg" "base.css" "views.css" "api.js" "app.js" "compose.js" "diff.js" "dom.js"
     "environments.js" "format.js" "graph.js" "kill-switch.js" "log.js" "markdown.js" "overview.js"
     "parts.js" "spend.js" "task.js" "triggers.js" "usage.js"
@@ -52,11 +54,13 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
         .route_layer(middleware::from_fn(session::present_token))
         .route("/sign-in", post(session::sign_in))
         .route("/sign-out", post(session::sign_out))
+        .merge(sign_on::routes())
         .route_layer(middleware::from_fn(session::refuse_other_sites));
     Router::new()
         .route("/ui", get(Redirect::temporary("ui/")))
         .route("/ui/", get(async |headers: HeaderMap| asset("index.html", &headers)))
         .route("/ui/{name}", get(async |Path(name): Path<String>, headers: HeaderMap| asset(&name, &headers)))
+        .route(CALLBACK_PATH, get(sign_on::callback))
         .nest("/ui/api", api)
         .route_layer(middleware::map_response(harden))
 }

@@ -19,10 +19,9 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::{auth::Identity, error::ApiError, state::Gateway};
+use crate::{auth::Identity, config::LONGEST_SESSION, error::ApiError, state::Gateway};
 
 const TICKET_HEADER: &str = "hopgate-ticket";
-const LIFETIME: Duration = Duration::from_hours(12);
 
 /// Trades the request's bearer token for a ticket and its cookie.
 pub(super) async fn sign_in(
@@ -30,33 +29,61 @@ pub(super) async fn sign_in(
     who: Identity,
     headers: HeaderMap,
 ) -> Result<Response, ApiError> {
-    if !who.caller.scopes.contains(&hopgate_dispatch::Scope::Read) {
-        return Err(gateway.auth.missing_scope(hopgate_dispatch::Scope::Read));
-    }
-    let lifetime = who.time_left().map_or(LIFETIME, |left| left.min(LIFETIME)).as_secs();
-    let (key, ends) = (rand::random::<[u8; 32]>(), jsonwebtoken::get_current_timestamp() + lifetime);
-    let ticket = (headers.get(header::AUTHORIZATION))
-        .and_then(|authorization| seal(&key, authorization.as_bytes(), ends))
-        .ok_or_else(|| ApiError::internal("cannot seal a ticket"))?;
-    let cookie = set_cookie(&headers, &ticket, &BASE64.encode(key), lifetime);
+    let authorization = headers.get(header::AUTHORIZATION).map(HeaderValue::as_bytes).unwrap_or_default();
+    let (ticket, cookie) = begin(&gateway, &who, &headers, authorization)?;
     Ok(([(header::SET_COOKIE, cookie)], Json(json!({ "ticket": ticket }))).into_response())
 }
 
+/// The ticket and the cookie of a new session, whose requests will carry `authorization`.
+pub(super) fn begin(
+    gateway: &Gateway,
+    who: &Identity,
+    request: &HeaderMap,
+    authorization: &[u8],
+) -> Result<(String, String), ApiError> {
+    if !who.caller.scopes.contains(&hopgate_dispatch::Scope::Read) {
+        return Err(gateway.auth.missing_scope(hopgate_dispatch::Scope::Read));
+    }
+    issue(request, authorization, who.time_left().map_or(LONGEST_SESSION, |left| left.min(LONGEST_SESSION)))
+}
+
+/// Seals `contents` for the browser that sent `request`. Returns the ticket and its `Set-Cookie`.
+pub(super) fn issue(
+    request: &HeaderMap,
+    contents: &[u8],
+    lifetime: Duration,
+) -> Result<(String, String), ApiError> {
+    let seconds = lifetime.as_secs();
+    let (key, ends) = (rand::random::<[u8; 32]>(), jsonwebtoken::get_current_timestamp() + seconds);
+    let ticket = seal(&key, contents, ends).ok_or_else(|| ApiError::internal("cannot seal a ticket"))?;
+    let cookie = set_cookie(request, &ticket, &BASE64.encode(key), seconds);
+    Ok((ticket, cookie))
+}
+
+/// What the request's ticket holds, if its cookie came too and its time is not over.
+pub(super) fn contents(request: &HeaderMap) -> Option<Vec<u8>> {
+    let ticket = text(request, TICKET_HEADER);
+    let prefix = format!("{}=", cookie_name(ticket));
+    let cookies =
+        request.get_all(header::COOKIE).into_iter().flat_map(|all| all.as_bytes().split(|&b| b == b';'));
+    cookies
+        .filter_map(|cookie| BASE64.decode(cookie.trim_ascii().strip_prefix(prefix.as_bytes())?).ok())
+        .find_map(|key| open(&key, ticket, jsonwebtoken::get_current_timestamp()))
+}
+
+/// The `Set-Cookie` that removes the key of the request's ticket.
+pub(super) fn remove_cookie(request: &HeaderMap) -> String {
+    set_cookie(request, text(request, TICKET_HEADER), "", 0)
+}
+
 pub(super) async fn sign_out(headers: HeaderMap) -> Response {
-    let cookie = set_cookie(&headers, text(&headers, TICKET_HEADER), "", 0);
-    ([(header::SET_COOKIE, cookie)], Json(json!({}))).into_response()
+    ([(header::SET_COOKIE, remove_cookie(&headers))], Json(json!({}))).into_response()
 }
 
 /// Puts the session's token on the request, where [`Identity`] finds it.
 pub(super) async fn present_token(mut request: Request, next: Next) -> Result<Response, ApiError> {
-    let headers = request.headers();
-    let ticket = text(headers, TICKET_HEADER);
-    let prefix = format!("{}=", cookie_name(ticket));
-    let cookies =
-        headers.get_all(header::COOKIE).into_iter().flat_map(|all| all.as_bytes().split(|&b| b == b';'));
-    let authorization = cookies
-        .filter_map(|cookie| BASE64.decode(cookie.trim_ascii().strip_prefix(prefix.as_bytes())?).ok())
-        .find_map(|key| open(&key, ticket, jsonwebtoken::get_current_timestamp()))
+    let authorization = contents(request.headers())
+        .and_then(|authorization| HeaderValue::from_bytes(&authorization).ok())
         .ok_or_else(|| ApiError::http(StatusCode::UNAUTHORIZED, "the session has ended; sign in again"))?;
     request.headers_mut().insert(header::AUTHORIZATION, authorization);
     Ok(next.run(request).await)
@@ -91,17 +118,16 @@ fn cipher(key: &[u8]) -> Option<(LessSafeKey, Nonce)> {
     Some((key, Nonce::assume_unique_for_key([0; NONCE_LEN])))
 }
 
-fn seal(key: &[u8], authorization: &[u8], ends: u64) -> Option<String> {
-    let ((key, nonce), mut sealed) = (cipher(key)?, [&ends.to_be_bytes(), authorization].concat());
+fn seal(key: &[u8], contents: &[u8], ends: u64) -> Option<String> {
+    let ((key, nonce), mut sealed) = (cipher(key)?, [&ends.to_be_bytes(), contents].concat());
     key.seal_in_place_append_tag(nonce, Aad::empty(), &mut sealed).ok()?;
     Some(BASE64.encode(sealed))
 }
 
-fn open(key: &[u8], ticket: &str, now: u64) -> Option<HeaderValue> {
+fn open(key: &[u8], ticket: &str, now: u64) -> Option<Vec<u8>> {
     let ((key, nonce), mut sealed) = (cipher(key)?, BASE64.decode(ticket).ok()?);
-    let (ends, authorization) =
-        key.open_in_place(nonce, Aad::empty(), &mut sealed).ok()?.split_first_chunk()?;
-    HeaderValue::from_bytes(authorization).ok().filter(|_| now < u64::from_be_bytes(*ends))
+    let (ends, contents) = key.open_in_place(nonce, Aad::empty(), &mut sealed).ok()?.split_first_chunk()?;
+    (now < u64::from_be_bytes(*ends)).then(|| contents.to_vec())
 }
 
 #[cfg(test)]
@@ -111,7 +137,7 @@ mod tests {
     #[test]
     fn a_ticket_opens_only_whole_with_its_key_and_in_its_time() {
         let ticket = seal(&[1; 32], b"Bearer secret", 100).unwrap();
-        assert_eq!(open(&[1; 32], &ticket, 99).unwrap(), "Bearer secret");
+        assert_eq!(open(&[1; 32], &ticket, 99).unwrap(), b"Bearer secret");
         assert_eq!(open(&[1; 32], &ticket, 100), None);
         assert_eq!(open(&[2; 32], &ticket, 99), None);
         assert_eq!(open(&[1; 5], &ticket, 99), None);

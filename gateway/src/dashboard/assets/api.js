@@ -76,10 +76,18 @@ export async function post(path, body = {}) {
   }
 }
 
+/** A call that is no part of a session, and brings a ticket of its own. */
+export function postWithTicket(path, ticket, body) {
+  const headers = { "content-type": "application/json", "hopgate-ticket": ticket };
+  return json(request(path, { method: "POST", headers, body: JSON.stringify(body) }));
+}
+
+export const keepSession = (ticket) => localStorage.setItem(STORED_AS, ticket);
+
 export async function signIn(token) {
   if (!/^[!-~]+$/.test(token)) throw new Error("That is not a token. Paste it with nothing around it.");
   const { ticket } = await json(request("sign-in", { method: "POST", headers: { authorization: `Bearer ${token}` } }));
-  localStorage.setItem(STORED_AS, ticket);
+  keepSession(ticket);
 }
 
 export async function signOut() {

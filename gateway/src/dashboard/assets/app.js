@@ -5,7 +5,8 @@ import { forgetDrafts } from "./compose.js";
 import { h, show } from "./dom.js";
 import { killSwitch } from "./kill-switch.js";
 import { overview } from "./overview.js";
-import { once } from "./parts.js";
+import { once, toast } from "./parts.js";
+import { finishSignOn, offerProviders } from "./sign-on.js";
 import { taskView } from "./task.js";
 import { usageView } from "./usage.js";
 
@@ -23,7 +24,8 @@ function drawTrouble() {
 /** What every view learns with each refresh. */
 function report(view) {
   meet(view);
-  show(element("#who"), me.id);
+  show(element("#who"), me.name ?? me.id);
+  element("#who").title = me.name ? `${me.id}, as the client ${me.client}` : "";
   killSwitch(view);
 }
 
@@ -43,12 +45,13 @@ function askForToken(problem = "") {
   onhashchange = null;
   document.title = "Sign in · hopgate";
   element("#view").replaceChildren();
-  report({ me: { id: null, agents: [] }, actions: [] });
+  report({ me: { id: null, name: null, agents: [] }, actions: [] });
   element("#kill-switch").close();
   element("#app").hidden = true;
   element("#sign-in").hidden = false;
   show(element("#sign-in .problem"), problem);
   element("#token").focus();
+  offerProviders(element("#providers"), (error) => askForToken(error.message));
 }
 
 /** It asks the gateway nothing. The views do, again and again, so only a refused session leads back to the form. */
@@ -67,7 +70,7 @@ function enter() {
 element("#sign-in form").onsubmit = (event) => {
   event.preventDefault();
   const token = element("#token").value.trim().replace(/^bearer\s+/i, "");
-  once(element("#sign-in button"), () => signIn(token).then(enter, (error) => askForToken(error.message)));
+  once(element("#use-token"), () => signIn(token).then(enter, (error) => askForToken(error.message)));
 };
 
 element("#sign-out").onclick = async () => {
@@ -100,5 +103,8 @@ news.addEventListener("trouble", ({ detail: { source, message } }) => {
   drawTrouble();
 });
 
+// A sign-in that fails leaves a session alone, or any link could end one.
+const failure = await finishSignOn().catch((error) => error);
 if (hasSession()) enter();
-else askForToken();
+else askForToken(failure?.message);
+if (failure && hasSession()) toast(failure);
