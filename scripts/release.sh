@@ -26,6 +26,8 @@ put fish/vendor_completions.d/hopgate.fish completions fish
 put man/man1/hopgate.1 man
 mkdir -p share/doc/hopgate
 cp -R "$root"/{*.md,LICENSE,docs,examples} share/doc/hopgate
+# What running the Compose example in this checkout leaves.
+rm -rf share/doc/hopgate/examples/compose/{secrets,.env}
 
 mv "$staging/new" "$staging/$name"
 mkdir -p "$folder"

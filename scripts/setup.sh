@@ -15,6 +15,7 @@ readonly POSTGRES_VERSION=18.6 PGVECTOR_VERSION=0.8.1 NGINX_VERSION=1.31.1
 readonly REDIS_VERSION=8.8.0 GIT_LFS_VERSION=3.7.1 CRANE_VERSION=0.21.6 GO_VERSION=1.26.3 MAVEN_VERSION=3.9.16
 readonly GH_VERSION=2.102.0 GLAB_VERSION=1.91.0 GHES_VERSION=3.19
 readonly FORGEJO_API_VERSION=0.12.0
+readonly COMPOSE_VERSION=5.5.1
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 pins=$root/scripts/pins
@@ -75,6 +76,9 @@ system_packages() {
     have systemd-analyze || missing+=(systemd)
     have chromium || missing+=(chromium)
     has_static_busybox || missing+=(busybox-static)
+    have mmdebstrap || missing+=(mmdebstrap debian-archive-keyring)
+    have umoci || missing+=(umoci)
+    ((EUID == 0)) || have newuidmap || missing+=(uidmap)
   fi
   ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
 }
@@ -235,11 +239,11 @@ install_forgejo_api() {
 
 # forge_cli PROGRAM VERSION: never the one on PATH, which may be a wrapper that holds a login.
 forge_cli() {
-  once "$1" "$2" install_forge_cli "$1" "$2"
+  once "$1" "$2" from_conda_only "$1" "$2"
   expose "$1" "$tools/$1/bin/$1"
 }
 
-install_forge_cli() { from_conda "$3" "$1=$2" || die "$1 comes from conda-forge. Install micromamba and run again."; }
+from_conda_only() { from_conda "$3" "$1=$2" || die "$1 comes from conda-forge. Install micromamba and run again."; }
 
 # sample_project npm|python|cargo: a real project and a registry of its dependencies.
 sample_project() {
@@ -301,6 +305,12 @@ packaged redis-server "$REDIS_VERSION" redis-server
 packaged git-lfs "$GIT_LFS_VERSION" git-lfs
 packaged crane "$CRANE_VERSION" crane
 expose busybox "$(command -v busybox)"
+
+# The Containerfile's base and packages, and Compose to read the example.
+assemble=(python3 -B "$root/scripts/assemble_image.py")
+once image-base bookworm "${assemble[@]}" base
+once image-packages "$("${assemble[@]}" pin)" "${assemble[@]}" packages "$tools/image-base"
+once docker-compose "$COMPOSE_VERSION" from_conda_only docker-compose "$COMPOSE_VERSION"
 
 # The fake forges, what they are held against, and the makers' own clients.
 pip_packages python-forges

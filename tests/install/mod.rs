@@ -1,6 +1,7 @@
 //! What a user installs and reads: the release archive, the service, the reverse proxy and the manual.
 
 mod archive;
+mod container;
 mod manual;
 mod nginx;
 mod service;
