@@ -1,7 +1,8 @@
-//! The shape of the source: every file has a header, and modules import downwards only.
+//! The shape of the source and the manual: every file has a header, and modules import downwards only.
 
 mod circles;
 mod modules;
+mod pages;
 
 use std::{fs, path::Path};
 
