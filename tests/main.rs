@@ -20,6 +20,7 @@ mod main_job;
 mod memory;
 mod operations;
 mod protocol;
+mod search;
 mod soak;
 mod steering;
 mod support;

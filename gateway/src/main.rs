@@ -26,6 +26,7 @@ mod mcp;
 mod moment;
 mod otlp;
 mod outbound;
+mod search_query;
 mod sse;
 mod state;
 mod telemetry;

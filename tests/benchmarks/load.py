@@ -12,7 +12,7 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 Json = dict[str, Any]
 COMPLETED = "TASK_STATE_COMPLETED"
@@ -86,6 +86,13 @@ class Connection:
     async def call(self, method: str, params: Json) -> Json:
         return result(b"".join([piece async for piece in self._post(method, params)]))
 
+    async def get(self, path: str, query: Json) -> Json:
+        """A route of the gateway's own, with this connection's token."""
+        headers = self.head.partition(b"\r\n")[2]
+        self.writer.write(f"GET {path}?{urlencode(query)} HTTP/1.1\r\n".encode() + headers + b"0\r\n\r\n")
+        answer: Json = json.loads(b"".join([piece async for piece in self._response(path)]))
+        return answer
+
     async def send(self, text: str, answer: str, **fields: object) -> Json:
         """A blocking send that must complete with this answer."""
         task: Json = (await self.call("SendMessage", message(text, **fields)))["task"]
@@ -104,9 +111,12 @@ class Connection:
                 if line.startswith(b"data:"):
                     yield result(line[5:])
 
-    async def _post(self, method: str, params: Json) -> AsyncIterator[bytes]:
+    def _post(self, method: str, params: Json) -> AsyncIterator[bytes]:
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
         self.writer.write(b"%b%d\r\n\r\n%b" % (self.head, len(body), body))
+        return self._response(method)
+
+    async def _response(self, method: str) -> AsyncIterator[bytes]:
         head = (await self.reader.readuntil(b"\r\n\r\n")).lower()
         check(head.startswith(b"http/1.1 200"), f"{method} was refused", head)
         _, is_sized, rest = head.partition(b"\r\ncontent-length:")

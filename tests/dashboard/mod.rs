@@ -83,6 +83,18 @@ async fn a_client_sees_only_its_own_and_no_admins_controls() {
 }
 
 #[tokio::test]
+async fn a_person_searches_their_own_tasks_by_words_and_filters() {
+    let gateway = Gateway::start(&(shell("coder") + CLIENTS)).await;
+    let echo = gateway.agent("echo");
+    for number in 0..20 {
+        echo.with_token(ALICE).send(format!("<b>café</b> {number}.")).await;
+    }
+    gateway.agent("coder").with_token(ALICE).send("exit 3 # <b>café</b>").await;
+    echo.with_token(BOB).send("this <b>café</b> belongs elsewhere").await;
+    play("search", &gateway, json!({})).await;
+}
+
+#[tokio::test]
 async fn a_task_is_sent_streams_live_and_shows_its_tool_calls_diff_and_cost() {
     let model = Model::start().await;
     let claude = model.agent("claude") + "prices = { input = 1000, output = 1000 }\n";

@@ -151,6 +151,7 @@ impl Dispatcher {
                 turns.changes.data_dir.clone(),
             ));
             shutdown.spawn(cleanup::keep_snapshots_bounded(Arc::clone(&self.environments)));
+            shutdown.spawn(crate::search_index::keep_up(store.clone()));
             shutdown.spawn(ahead::keep_ready(Arc::clone(&self.environments)));
             let config = store.config();
             if !config.forges.is_empty() {

@@ -28,6 +28,7 @@ mod push;
 mod read_ahead;
 mod receipt;
 mod runtime;
+mod search_index;
 mod settings;
 mod shell;
 mod shutdown;
@@ -63,6 +64,7 @@ pub use hopgate_ledger::{
     Answer, Approval, Asked, AuditEntry, Budget, Caller, CallerKind, Door, Event, File, OutboxEntry, Outcome,
     PushConfig, Scope, Spent, State, Status, Task, TaskFilter, Thread, ToolCall, ToolState, Update,
 };
+pub use hopgate_ledger::{Matches, TaskSearch};
 pub use hopgate_tasks::{AttributeValue, EndedSpan, SpanKind, TraceContext, Tracer};
 pub use hopgate_tasks::{
     Error, Limits, Policy, Prices, Request, Schedule, Skill, StartError, Trigger, TriggerKind, Wait,

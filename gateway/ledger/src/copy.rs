@@ -89,6 +89,10 @@ fn copy(source: &Connection, target: &Connection, finish: impl FnOnce(&mut Tx) -
     }
     let mut rows = 0;
     for table in from.tables()?.into_iter().filter(|table| !NODE_TABLES.contains(&&**table)) {
+        // Each dialect has a search index of its own, which the gateway builds from the tasks.
+        if table.starts_with("search_") {
+            continue;
+        }
         let theirs = to.columns(&table)?;
         let columns: Vec<_> =
             from.columns(&table)?.into_iter().filter(|column| theirs.contains(column)).collect();
@@ -107,6 +111,7 @@ fn copy(source: &Connection, target: &Connection, finish: impl FnOnce(&mut Tx) -
     }
     carry_counters(&from, &mut to)?;
     to.index_copied_words()?;
+    to.index_copied_tasks_later()?;
     to.mirror_copied_vectors()?;
     finish(&mut to)?;
     target.run("COMMIT").map(|()| rows)

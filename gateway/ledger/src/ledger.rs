@@ -45,6 +45,8 @@ struct Shared {
     writers: Mutex<Vec<JoinHandle<()>>>,
     idle_readers: Mutex<Vec<Connection>>,
     reading: Arc<Semaphore>,
+    /// Held for each batch of the search index, so that two callers do not both read it.
+    indexing: tokio::sync::Mutex<()>,
 }
 
 impl Drop for Shared {
@@ -147,6 +149,7 @@ impl Ledger {
             writers: Mutex::default(),
             idle_readers: Mutex::default(),
             reading: Arc::new(Semaphore::new(MOST_READERS)),
+            indexing: tokio::sync::Mutex::default(),
         };
         for (connection, role) in roles {
             let writer = Writer {
@@ -289,6 +292,14 @@ impl Ledger {
             Ok(result)
         })
         .await?
+    }
+
+    /// Adds a batch of settled tasks to the index of [`Tx::search_tasks`]. Returns whether more may wait.
+    pub async fn index_tasks(&self) -> Result<bool> {
+        let _indexing = self.0.indexing.lock().await;
+        let Some(batch) = self.read(|tx| tx.next_search_batch()).await? else { return Ok(false) };
+        let (has_more, batch) = (!batch.is_last, Arc::new(batch));
+        self.write_concurrently(WriteKind::Normal, move |tx| tx.index_batch(&batch)).await.map(|()| has_more)
     }
 
     /// Counts a request against a client's rate on all nodes. Returns how long to wait if it is over.

@@ -118,6 +118,7 @@ impl Tx<'_> {
         let members = self.members(&task.thread)?;
         let entry =
             Entry { agent: task.agent.clone(), state: task.state, key: (task.updated_at, task.id.clone()) };
+        self.index_task_later(&task.id)?;
         self.file(None, &entry, was_open)?;
         members.iter().try_for_each(|member| self.file(Some(member), &entry, was_open))
     }
@@ -125,6 +126,7 @@ impl Tx<'_> {
     /// Files what had settled in a thread before this member joined.
     pub(crate) fn file_thread(&mut self, thread: &str, member: &str) -> Result<()> {
         let entries = self.all(OF_THREAD, params![thread], entry)?;
+        self.index_thread_later(thread)?;
         entries
             .iter()
             .filter(|each| each.state.is_settled())

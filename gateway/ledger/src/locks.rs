@@ -15,6 +15,7 @@ const MOST_LOCKS: usize = 512;
 const MOST_KNOWN_TASKS: usize = 4096;
 /// Stands for all of long-term memory.
 const MEMORY: &str = "notes and facts";
+pub(crate) const SEARCH_INDEX: &str = "search index";
 
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -170,8 +171,10 @@ impl Tx<'_> {
             || table.starts_with("listing")
             || (matches!(table, "outbox" | "trigger_events") && !sql.starts_with("INSERT"));
         let is_memory = table.starts_with("note") || table == "facts";
+        let is_search_index = table.starts_with("search_") && attempt.covered.contains(SEARCH_INDEX);
         attempt.is_exclusive
             || needs_none
+            || is_search_index
             || if is_memory { attempt.covered.contains(MEMORY) } else { params.iter().any(is_covered) }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::{
     error::{Error, Result},
-    memory,
+    memory, search,
     sql::Connection,
     tx::Tx,
 };
@@ -26,6 +26,7 @@ const STEPS: [&str; 3] = [
         include_str!("../migrations/0003_usage.sql"),
         include_str!("../migrations/0003_checks.sql"),
         include_str!("../migrations/0003_listings.sql"),
+        include_str!("../migrations/0003_search.sql"),
         include_str!("../migrations/0003_summaries.sql"),
         include_str!("../migrations/0003_writers.sql")
     ),
@@ -33,11 +34,12 @@ const STEPS: [&str; 3] = [
 const FORMAT: u32 = STEPS.len() as u32;
 
 /// The holes that migrations leave for a dialect, and what SQLite and PostgreSQL put there.
-const HOLES: [(&str, &str, &str); 6] = [
+const HOLES: [(&str, &str, &str); 7] = [
     ("{bytes}", "BLOB", "BYTEA"),
     ("{clustered}", "WITHOUT ROWID", ""),
     ("{note_pgvectors}", "", memory::PGVECTOR),
     ("{note_words}", memory::SQLITE_WORDS, memory::POSTGRES_WORDS),
+    ("{search_index}", search::SQLITE_INDEX, search::POSTGRES_INDEX),
     (
         "{serial_key}",
         "INTEGER PRIMARY KEY AUTOINCREMENT",

@@ -43,6 +43,7 @@ impl Tx<'_> {
         if self.is_concurrent() {
             self.lock_places(thread, self.thread(&thread.id)?.as_ref())?;
         }
+        self.index_thread_if_moved(thread)?;
         self.store_thread(thread)
     }
 

@@ -9,6 +9,7 @@ mod params;
 mod parts;
 mod push;
 mod rest;
+mod search;
 mod service;
 mod stream;
 mod wire;
@@ -34,6 +35,7 @@ pub(crate) fn routes() -> Router<Arc<Gateway>> {
         .route("/agents/{name}/.well-known/agent-card.json", get(cards::card))
         .route("/agents/{name}/{*path}", any(rest::for_agent))
         .route("/tasks", any(rest::for_any_agent))
+        .route("/tasks:search", get(search::handle))
         .route("/tasks/{*path}", any(rest::for_any_agent))
         .route(grpc::ROUTE, post(grpc::handle))
 }

@@ -14,6 +14,7 @@ mod review_loop;
 mod send;
 mod status;
 mod storage;
+mod task_list;
 mod tasks;
 mod triggers;
 mod usage;

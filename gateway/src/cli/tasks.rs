@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::Subcommand;
-use hopgate_agent_cards::v1::{ListTasksResponse, Task};
+use hopgate_agent_cards::v1::Task;
 use hopgate_dispatch::Spent;
 use hopgate_launchers::remote::{Follower, text_of};
 use reqwest::Method;
@@ -15,41 +15,17 @@ use super::{
     follow::{self, Metadata, OnInterrupt, awaited, state_name},
     global::Global,
     output,
+    task_list::{List, Listed},
 };
 use crate::terminal::{print, print_json, print_table};
-
-const STATES: [&str; 8] = [
-    "submitted",
-    "working",
-    "input-required",
-    "auth-required",
-    "completed",
-    "failed",
-    "canceled",
-    "rejected",
-];
-const PAGE_SIZE: usize = 100;
 
 #[derive(Subcommand)]
 #[command(
     after_help = "An ID may be a unique prefix. A context id or OWNER/REPO#N means that thread's current task."
 )]
 pub(super) enum Tasks {
-    /// List tasks, the latest change first
-    List {
-        /// Only this agent's
-        #[arg(long)]
-        agent: Option<String>,
-        /// Only this thread's
-        #[arg(long, value_name = "ID")]
-        context: Option<String>,
-        /// Only those in this state
-        #[arg(long, value_parser = STATES, ignore_case = true)]
-        state: Option<String>,
-        /// The most to show
-        #[arg(long, default_value = "50", value_name = "N")]
-        limit: std::num::NonZeroUsize,
-    },
+    /// List or search tasks, the latest change first
+    List(Box<List>),
     /// Show a task and its answer
     Show { id: String },
     /// Save a task's files and its patch, with their folders. Nothing is overwritten
@@ -88,12 +64,7 @@ impl Tasks {
 
     pub(super) async fn run(self, target: &Target) -> anyhow::Result<ExitCode> {
         match self {
-            Self::List { agent, context, state, limit } => {
-                let state =
-                    state.map(|state| format!("TASK_STATE_{}", state.to_uppercase().replace('-', "_")));
-                list(target, agent, &context.unwrap_or_default(), &state.unwrap_or_default(), limit.get())
-                    .await?;
-            }
+            Self::List(filters) => list(target, filters.fetch(target).await?)?,
             Self::Show { id } => show(target, &target.client(None).task(&id).await?)?,
             Self::Files { id, output } => {
                 let task = target.client(None).task(&id).await?;
@@ -173,27 +144,9 @@ pub(super) async fn agents(global: &Global) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn list(
-    target: &Target,
-    agent: Option<String>,
-    context: &str,
-    state: &str,
-    limit: usize,
-) -> anyhow::Result<()> {
-    let path = agent.as_deref().map_or(vec!["tasks"], |agent| vec!["agents", agent, "tasks"]);
-    let (mut tasks, mut token) = (Vec::new(), String::new());
-    let total = loop {
-        let size = (limit - tasks.len()).min(PAGE_SIZE).to_string();
-        let query = [("contextId", context), ("status", state), ("pageSize", &size), ("pageToken", &token)];
-        let page: ListTasksResponse = serde_json::from_value(target.call(Method::GET, &path, &query).await?)?;
-        tasks.extend(page.tasks);
-        token = page.next_page_token;
-        if token.is_empty() || tasks.len() >= limit {
-            break page.total_size;
-        }
-    };
+fn list(target: &Target, Listed { tasks, total, is_total_capped, has_more }: Listed) -> anyhow::Result<()> {
     if target.json {
-        return print_json(&json!({ "tasks": tasks, "totalSize": total }));
+        return print_json(&json!({ "tasks": tasks, "totalSize": total, "isTotalCapped": is_total_capped }));
     }
     let row = |task: &Task| {
         let request = request(task).split_whitespace().take(20).collect::<Vec<_>>().join(" ");
@@ -216,8 +169,9 @@ async fn list(
         ["ID", "AGENT", "STATE", "OUTCOME", "COST", "ISSUE", "CHANGED", "REQUEST"],
         tasks.iter().map(row),
     )?;
-    if !token.is_empty() {
-        eprintln!("{} of {total} shown; see more with --limit", tasks.len());
+    if has_more {
+        let more = if is_total_capped { "more than " } else { "" };
+        eprintln!("{} of {more}{total} shown; see more with --limit", tasks.len());
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{
     Json, Router,
     extract::{self, Path, Query, State},
-    http::{StatusCode, header},
+    http::{StatusCode, Uri, header},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
@@ -62,6 +62,7 @@ pub(super) fn routes() -> Router<Arc<Gateway>> {
         .route("/spend", get(spend))
         .route("/environments", get(environments))
         .route("/thread", get(thread))
+        .route("/search", get(search))
         .route("/tasks", post(send))
         .route("/tasks/{id}/cancel", post(cancel))
         .route("/tasks/{id}/retry", post(retry))
@@ -100,6 +101,11 @@ async fn environments(State(gateway): Shared, who: Identity) -> Answer<View> {
 
 async fn thread(State(gateway): Shared, who: Identity, Query(options): Query<Options>) -> Answer<Seen> {
     seen(&gateway, &who.caller, gateway.dispatcher.thread_view(&who.caller, &options.name).await)
+}
+
+async fn search(State(gateway): Shared, who: Identity, uri: Uri) -> Answer<Seen> {
+    let search = crate::search_query::read(&gateway, &uri)?;
+    seen(&gateway, &who.caller, gateway.dispatcher.search_view(&who.caller, search).await)
 }
 
 async fn send(State(gateway): Shared, who: Identity, posted: extract::Request) -> Answer<Value> {

@@ -37,7 +37,7 @@ const ASSETS: &[(&str, &str)] = assets!(
     "sign-on.js"
     "index.html" "icon.svg" "base.css" "views.css" "api.js" "app.js" "compose.js" "diff.js" "dom.js"
     "environments.js" "format.js" "graph.js" "kill-switch.js" "log.js" "markdown.js" "overview.js"
-    "parts.js" "spend.js" "task.js" "triggers.js" "usage.js"
+    "parts.js" "search.js" "spend.js" "task.js" "triggers.js" "usage.js"
 );
 
 /// One tag for all files, which change only with the binary.

@@ -11,6 +11,7 @@ mod memory;
 mod open_tasks;
 mod overview;
 mod push;
+mod search;
 mod service;
 pub(crate) mod status;
 mod steering;

@@ -170,7 +170,7 @@ fn load(tx: &Tx, ids: Vec<String>) -> Result<Vec<Task>> {
     ids.iter().map(|id| load_task(tx, id)).collect()
 }
 
-fn frame(tx: &Tx, caller: &Caller, open: &Sorted) -> Result<Frame> {
+pub(super) fn frame(tx: &Tx, caller: &Caller, open: &Sorted) -> Result<Frame> {
     let is_admin = rights::is_admin(caller);
     let actions = Action::those([
         (Action::Send, require(caller, Scope::Execute).is_ok()),

@@ -36,6 +36,14 @@ pub(crate) enum Content {
         has_more: bool,
         thread: ThreadLine,
     },
+    Search {
+        #[serde(flatten)]
+        frame: Frame,
+        tasks: Vec<TaskLine>,
+        total: u64,
+        is_total_capped: bool,
+        has_more: bool,
+    },
     Spend {
         today: i64,
         days: i64,

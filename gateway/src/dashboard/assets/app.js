@@ -6,6 +6,7 @@ import { h, show } from "./dom.js";
 import { killSwitch } from "./kill-switch.js";
 import { overview } from "./overview.js";
 import { once, toast } from "./parts.js";
+import { searchView } from "./search.js";
 import { finishSignOn, offerProviders } from "./sign-on.js";
 import { taskView } from "./task.js";
 import { usageView } from "./usage.js";
@@ -33,10 +34,11 @@ function route() {
   leaving.abort();
   leaving = new AbortController();
   const address = new URLSearchParams(location.hash.slice(1));
-  const name = address.get("task");
   const view = element("#view");
-  if (address.has("usage")) view.replaceChildren(usageView(address, leaving.signal, report));
-  else view.replaceChildren(name ? taskView(name, leaving.signal, report) : overview(leaving.signal, report));
+  if (address.get("task")) view.replaceChildren(taskView(address.get("task"), leaving.signal, report));
+  else if (address.has("search")) view.replaceChildren(searchView(address, leaving.signal, report));
+  else if (address.has("usage")) view.replaceChildren(usageView(address, leaving.signal, report));
+  else view.replaceChildren(overview(leaving.signal, report));
   return view;
 }
 

@@ -4,8 +4,9 @@ import { get, may, me, post, refresh, repeat } from "./api.js";
 import { compose } from "./compose.js";
 import { h, show } from "./dom.js";
 import { environments } from "./environments.js";
-import { ago, cost, duration, plural } from "./format.js";
-import { action, address, avatar, numberedPager, pager, pill, section, standing, state, title, waitingFor, whyItWaits } from "./parts.js";
+import { ago, plural } from "./format.js";
+import { action, address, avatar, numberedPager, pager, pill, section, standing, taskRow, waitingFor, whyItWaits } from "./parts.js";
+import { searchBox } from "./search.js";
 import { spend } from "./spend.js";
 import { triggers } from "./triggers.js";
 
@@ -54,22 +55,6 @@ export function overview(signal, report) {
 
   const main = h("div", { class: "stack" }, waiting, loading, lists);
   return h("div", { class: "columns" }, h("h1", { class: "unseen" }, "Overview"), main, side);
-}
-
-function taskRow(task, now) {
-  const facts = [
-    `${task.author} → ${task.worker}`,
-    task.hop > 0 && `hop ${task.hop}`,
-    task.state === "working" ? `for ${duration(now - task.updatedAt)}` : ago(task.updatedAt, now),
-    task.spent.costUsd !== null && cost(task.spent),
-  ];
-  return h(
-    "a",
-    { class: "row", href: address(task.id) },
-    avatar(task.worker),
-    h("span", { class: "lines" }, h("span", {}, title(task)), h("small", {}, facts.filter(Boolean).join(" · "))),
-    state(task),
-  );
 }
 
 const list = (tasks, draw) =>
@@ -121,6 +106,7 @@ function recentList({ recent: { tasks, count, hasMore }, now }, passed, turnTo) 
   return section(
     "Recent",
     count > 0 && aside(`${count.toLocaleString("en")} ended`),
+    searchBox(),
     count ? list(tasks, (task) => taskRow(task, now)) : h("p", { class: "quiet" }, "No task has ended yet."),
     pager(`Page ${passed.length + 1}`, back, on),
   );

@@ -2,7 +2,7 @@
 
 import { may, me, post, refresh, repeat } from "./api.js";
 import { h, show } from "./dom.js";
-import { duration, plural } from "./format.js";
+import { ago, cost, duration, plural } from "./format.js";
 
 const COLOURS = 8;
 
@@ -26,6 +26,11 @@ const STANDINGS = {
   approval: ["Needs approval", "warn"],
   question: ["Has a question", "warn"],
 };
+
+/** Each outcome, with the word for it. */
+export const OUTCOMES = Object.entries(STANDINGS)
+  .filter(([name]) => !["submitted", "working"].includes(name))
+  .map(([name, [word]]) => [name, word]);
 
 const UNPUSHED = { pending: ["Push pending", "warn"], refused: ["Not pushed", "bad"] };
 
@@ -51,6 +56,22 @@ export function colour(name) {
 export const initials = (name) => [...name].slice(0, 2).join("").toUpperCase();
 
 export const avatar = (name) => h("span", { class: `avatar ${colour(name)}`, "aria-hidden": "true" }, initials(name));
+
+export function taskRow(task, now) {
+  const facts = [
+    `${task.author} → ${task.worker}`,
+    task.hop > 0 && `hop ${task.hop}`,
+    task.state === "working" ? `for ${duration(now - task.updatedAt)}` : ago(task.updatedAt, now),
+    task.spent.costUsd !== null && cost(task.spent),
+  ];
+  return h(
+    "a",
+    { class: "row", href: address(task.id) },
+    avatar(task.worker),
+    h("span", { class: "lines" }, h("span", {}, title(task)), h("small", {}, facts.filter(Boolean).join(" · "))),
+    state(task),
+  );
+}
 
 export const section = (heading, ...children) =>
   h("section", { class: "card", "aria-label": heading, "data-key": heading }, h("h2", {}, heading), children);

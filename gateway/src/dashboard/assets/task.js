@@ -33,7 +33,8 @@ export function taskView(name, signal, report) {
       // 400 is a prefix that fits several tasks, which the message names.
       if (![400, 404].includes(error.status) || latest) throw error;
       document.title = "Not found · hopgate";
-      show(main, section("Not found", h("p", {}, error.message), h("a", { href: "#/" }, "Back to the overview")));
+      const search = h("a", { href: `#${new URLSearchParams({ search: name })}` }, "Search for these words");
+      show(main, section("Not found", h("p", {}, error.message), search, h("a", { href: "#/" }, "Back to the overview")));
     });
     if (!view) {
       // The top bar still needs to know who is signed in, and whether the gateway is paused.
