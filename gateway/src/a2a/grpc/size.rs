@@ -5,7 +5,7 @@
 
 use axum::http::StatusCode;
 use hopgate_agent_cards::{Method, v1::A2AError};
-use prost::encoding::{DecodeContext, WireType, decode_key, decode_length_delimiter, skip_field};
+use prost::encoding::{DecodeContext, decode_key, decode_length_delimiter, skip_field};
 
 use crate::{body::JSON_VALUES, error::ApiError};
 
@@ -72,7 +72,8 @@ fn count(kind: Type, mut bytes: &[u8], depth: usize, values: &mut usize) -> Resu
             )));
         }
         let (number, wire_type) = decode_key(&mut bytes).map_err(|_| malformed())?;
-        match kind.of_field(number).filter(|_| wire_type == WireType::LengthDelimited) {
+        // Prost reads a map's entry whatever its wire type says, so that is no reason to skip one.
+        match kind.of_field(number) {
             Some(inner) => {
                 let length = decode_length_delimiter(&mut bytes).map_err(|_| malformed())?;
                 let (field, rest) = bytes.split_at_checked(length).ok_or_else(malformed)?;
@@ -94,7 +95,10 @@ fn malformed() -> A2AError {
 
 #[cfg(test)]
 mod tests {
-    use a2a_pb::{pbconv::to_proto_send_message_request, proto};
+    use a2a_pb::{
+        pbconv::{to_proto_send_message_request, to_proto_struct},
+        proto,
+    };
     use proptest::{prelude::*, test_runner::RngSeed};
     use prost::Message;
     use serde_json::{Value, json};
@@ -132,6 +136,16 @@ mod tests {
         let many = request("/message/parts/0/data", json!(vec![0; JSON_VALUES - 100]));
         let spaces = request("/message/parts/1/text", json!(" ".repeat(4 * JSON_VALUES)));
         assert!(check(Method::Send, &framed(&many)).is_ok() && check(Method::Send, &framed(&spaces)).is_ok());
+    }
+
+    #[test]
+    fn an_entry_with_the_wrong_wire_type_counts_too() {
+        let metadata = to_proto_struct(&[("a".to_owned(), json!(vec![""; JSON_VALUES]))].into());
+        let mut bytes =
+            proto::CancelTaskRequest { metadata: Some(metadata), ..Default::default() }.encode_to_vec();
+        // The entry's key follows the struct's, and three bytes of length.
+        assert_eq!(std::mem::replace(&mut bytes[4], 0x08), 0x0a);
+        assert!(check(Method::Cancel, &framed(&bytes)).unwrap_err().message.contains("values"));
     }
 
     proptest! {
