@@ -17,7 +17,11 @@ impl From<ApiError> for Status {
         let headers = HeaderMap::from_iter(error.header().cloned());
         let mut details = ErrorDetails::new();
         if error.is_protocol() {
-            details.set_error_info(error_reason(error.code), PROTOCOL_DOMAIN, HashMap::<String, String>::new());
+            details.set_error_info(
+                error_reason(error.code),
+                PROTOCOL_DOMAIN,
+                HashMap::<String, String>::new(),
+            );
         }
         if let Some(seconds) =
             headers.get(header::RETRY_AFTER).and_then(|wait| wait.to_str().ok()?.parse().ok())
