@@ -100,6 +100,19 @@ async fn after_init_a_mention_ends_in_a_pull_request_and_a_second_init_changes_n
 }
 
 #[tokio::test]
+async fn with_no_webhook_init_makes_none_until_it_is_run_without() {
+    let new = Newcomer::arrive(&Model::start().await).await;
+    let hooks = format!("/repos/{}/hooks", new.forge.repo);
+
+    assert!(new.init(&["--no-webhook"]).await.ok().contains("only the poller listens"));
+    assert_eq!(new.forge.get(&hooks).await, json!([]));
+
+    assert!(new.init(&[]).await.ok().contains("a delivery arrived"));
+    let refused = new.init(&["--no-webhook"]).await;
+    assert!(refused.code != 0 && refused.stderr.contains("remove `forge.webhook_secret`"), "{refused:?}");
+}
+
+#[tokio::test]
 async fn init_replaces_lost_secrets_and_keeps_what_the_owner_wrote() {
     let new = Newcomer::arrive(&Model::start().await).await;
     let own = "# Mine.\nlisten = \"127.0.0.1:1\"   # for now\n\n[agents.echo]   # just this one\n";

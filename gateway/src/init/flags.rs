@@ -68,6 +68,9 @@ pub(crate) struct Init {
     /// Where clients and the forge reach the gateway [default: where it listens]
     #[arg(long, value_name = "URL", value_parser = address)]
     pub(super) public_url: Option<Address>,
+    /// On Gitea or Forgejo, make no webhook. The gateway polls, so the forge need not reach it
+    #[arg(long)]
+    pub(super) no_webhook: bool,
     /// Print what would be done, and change nothing
     #[arg(long)]
     pub(super) dry_run: bool,

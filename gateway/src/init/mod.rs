@@ -114,6 +114,8 @@ impl Init {
         } else if kind == ForgeKind::GitHub && self.join_teams {
             "--join-teams is not for GitHub, which shows teams to an App and to an organisation's members"
                 .into()
+        } else if !is_like_gitea(kind) && self.no_webhook {
+            format!("--no-webhook is for Gitea and Forgejo; {kind} gets a webhook only with a `public_url`")
         } else if forge.people.is_empty() && !forge.repos.is_empty() {
             "name those who may summon agents with --people".into()
         } else {

@@ -188,7 +188,8 @@ impl Examination<'_> {
             format!(
                 "If the gateway is on a loopback or private address, list it in `ALLOWED_HOST_LIST` under `[webhook]` \
                  in {kind}'s app.ini (`loopback`, `private`, or its host) and restart {kind}. Check too that {name} has \
-                 an active webhook to {url}, as JSON, with the secret in {key} and all issue and pull request events."
+                 an active webhook to {url}, as JSON, with the secret in {key} and all issue and pull request events. \
+                 {polling}"
             )
         }
     }

@@ -19,6 +19,12 @@ pub(super) async fn set_up(
     steps: &mut Steps,
 ) -> anyhow::Result<()> {
     let wanted = &table.wanted;
+    if flags.no_webhook && table.get(draft, "webhook_secret").is_some() {
+        bail!(
+            "the config asks for webhooks; remove `{}.webhook_secret` from it, or leave out --no-webhook",
+            wanted.name.table()
+        );
+    }
     // The client adds the API's path to the root.
     let root = wanted
         .api_url
@@ -33,9 +39,10 @@ pub(super) async fn set_up(
 
     let must_be_in_teams = (!flags.join_teams && token.value.is_none()).then_some(system);
     setup.check_people(&wanted.people, must_be_in_teams).await?;
-    let (hook_url, hook_secret) = (table.webhook_url(draft), table.webhook_secret(draft)?);
+    let hook_url = table.webhook_url(draft);
+    let hook_secret = (!flags.no_webhook).then(|| table.webhook_secret(draft)).transpose()?;
     let audit_repo = Some(&wanted.audit_repo).filter(|name| !name.is_empty());
-    if table.is_new && hook_secret.value.is_none() {
+    if table.is_new && hook_secret.as_ref().is_some_and(|secret| secret.value.is_none()) {
         setup.check_no_webhook(repos.iter().chain(audit_repo), &hook_url).await?;
     }
     let has_audit_repo = audit_repo.is_some() && setup.has_audit_repo(&wanted.audit_repo).await?;
@@ -68,7 +75,10 @@ pub(super) async fn set_up(
         }
         setup.label(repo).await?;
     }
-    setup.webhooks(&repos, &hook_url, &hook_secret).await
+    match hook_secret {
+        Some(secret) => setup.webhooks(&repos, &hook_url, &secret).await,
+        None => Ok(()),
+    }
 }
 
 impl Setup<'_> {
