@@ -4,7 +4,9 @@ mod archive;
 mod container;
 mod manual;
 mod nginx;
+mod reader;
 mod service;
+mod tutorial;
 
 use crate::support::tools;
 

@@ -9,6 +9,7 @@ Each part takes the token only in the form that is usual for its kind:
     /go/      the module example.com/greeting                     Bearer TOKEN
     /maven/   the parent POM com.example:parent:1                 Basic, as the password of `deploy`
 
+With an empty token it is a public registry, and asks for none.
 FOLDER gets `authority.pem`, which signed the server's certificate, and `requests.log`.
 The first line on stdout is the address.
 """
@@ -81,7 +82,7 @@ class Handler(BaseHTTPRequestHandler):
         file = next(
             (each for each in (place, place / "index.json", place / "index.html") if each.is_file()), None
         )
-        if self.headers["Authorization"] != self.server.authorization(part):
+        if self.server.token and self.headers["Authorization"] != self.server.authorization(part):
             self.answer(401, b"sign in first\n")
         elif path in MADE_UP:
             self.answer(200, MADE_UP[path])
