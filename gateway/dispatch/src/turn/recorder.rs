@@ -306,7 +306,7 @@ impl<'a> Recorder<'a> {
             launchers::Event::Refused(what) => self.records.events.push(Event::Refused(short(&what))),
             launchers::Event::Heard(seq) => self.records.heard.push(seq),
             launchers::Event::Result(ending) => return Some(ending),
-            _ => {}
+            launchers::Event::ModelCall(_) | _ => {}
         }
         None
     }
