@@ -94,10 +94,12 @@ fn find(written: Option<Address>, variables: Variables, cautions: &mut Vec<Strin
             None => format!("http://localhost:{}", if is_grpc { 4317 } else { 4318 }),
         })
     });
-    let is_wrong = |problem: &&str| {
-        cautions.push(format!("no traces are sent, as OTEL_EXPORTER_OTLP_ENDPOINT is wrong: {problem}"));
+    let Ok(Address(mut url)) = address else {
+        let problem = "no traces are sent, as OTEL_EXPORTER_OTLP_ENDPOINT must start with `https://` or \
+                       `http://` and hold no password; keys go in OTEL_EXPORTER_OTLP_HEADERS";
+        cautions.push(problem.into());
+        return None;
     };
-    let Address(mut url) = address.inspect_err(is_wrong).ok()?;
     if !is_grpc && !is_whole {
         let path = format!("{}{TRACES_PATH}", url.path().trim_end_matches('/').trim_end_matches(TRACES_PATH));
         url.set_path(&path);
