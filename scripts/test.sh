@@ -28,6 +28,7 @@ mapfile -t shell_scripts < <(find .ci/run scripts examples tests -name '*.sh' -o
 ledger_tests=(
   main_job:: memory:: changes::{approvals,audit,budgets,reviews,story}:: workflows::{general,loop_crash}::
   forge::{audit,catch_up,mention_limit,mirror,recreated,restore}::
+  usage::sums usage::pulls::pull_requests_are_followed_on_github traces::a_trace_goes_on
 )
 
 check rustfmt cargo fmt --all --check
