@@ -13,6 +13,8 @@ pub const DAY: i64 = 24 * 60 * 60 * 1000;
 const ESTIMATED_PRICES: Prices = Prices { input: 10.0, cached: Some(1.0), output: 50.0 };
 /// In US dollars, for a turn that was cut short before it showed any usage.
 const ESTIMATED_TURN: f64 = 1.0;
+/// In US dollars. A turn that reports more is not believed, as such a figure would swamp or overflow every sum.
+const DEAREST_TURN: f64 = 1e6;
 
 /// When a budget is checked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -182,7 +184,7 @@ pub fn growth(booked: &mut Spent, usage: &Usage, prices: Option<Prices>) -> Spen
     let priced =
         prices.map(|prices| price(prices, usage.input_tokens, usage.cached_tokens, usage.output_tokens));
     // A CLI that does not know its model's price reports zero.
-    let cost = usage.cost_usd.filter(|cost| cost.is_finite() && *cost > 0.0).or(priced);
+    let cost = usage.cost_usd.filter(|cost| *cost > 0.0 && *cost <= DEAREST_TURN).or(priced);
     let grow = |booked: &mut u64, reported: u64| {
         let more = reported.saturating_sub(*booked);
         *booked += more;
@@ -215,7 +217,9 @@ mod tests {
         assert_eq!(cost(None, Some(prices)), Some(4.0));
         assert_eq!(cost(Some(1.5), Some(prices)), Some(1.5));
         assert_eq!(cost(None, None), None);
-        assert_eq!(cost(Some(0.0), None), None);
+        for absurd in [0.0, -1.0, 1e308, f64::INFINITY, f64::NAN] {
+            assert_eq!((cost(Some(absurd), None), cost(Some(absurd), Some(prices))), (None, Some(4.0)));
+        }
     }
 
     #[test]
