@@ -105,6 +105,15 @@ async fn a_cost_that_lacks_a_part_is_unknown_in_every_form_and_no_name_becomes_a
     }
 }
 
+#[tokio::test]
+async fn a_model_that_the_cli_chose_is_named() {
+    let model = Model::start().await;
+    let gateway = Gateway::start(&model.agent("claude")).await;
+    gateway.agent("claude").send("SAY Hello!").await.answer();
+    let rows = usage(&gateway, "--by model", "name tasks").await;
+    assert!(rows[0][0].as_str().unwrap().starts_with("claude-") && rows[0][1] == 1, "{rows}");
+}
+
 /// Its tasks changed last on 25 December 2026, from 15:28:39.137 UTC on.
 #[tokio::test]
 async fn what_the_release_stored_is_counted_by_days_in_utc() {

@@ -132,7 +132,7 @@ pub struct Next {
     /// The agents that had it before its worker, oldest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<Stint>,
-    /// The model that the request or the config named for its worker's latest turn.
+    /// The model of its worker's latest turn: the one that the request or the config named, else the one used most.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<String>,
     /// The numbers of the turns that have used a model and reported no cost.

@@ -64,7 +64,7 @@ pub struct TaskUsage {
 pub struct Share {
     /// The agent.
     pub agent: String,
-    /// The model that the request or the config named.
+    /// The model that was named, or else the one that was used most.
     pub model: Option<String>,
     /// What its turns used.
     pub spent: Spent,

@@ -289,6 +289,8 @@ async fn take_turn(turns: &Turns, run: &Run, agent: &Agent, launch: &Launch) -> 
     let host = Arc::new(Toolbox::new(live, Arc::clone(&turns.memory)));
     mark_steering(turns, launch).await?;
     let (inbox, mut is_steered) = (turn.inbox.clone(), false);
+    // Where the CLI chooses the model, only its calls tell which it was.
+    turn.reports_model_calls = turn.model.is_none();
     let events = match TurnTrace::begin(turns.store.config(), agent, &launch.task, &mut turn) {
         Some(trace) => trace.follow(agent.runner.run(turn, host)),
         None => agent.runner.run(turn, host),

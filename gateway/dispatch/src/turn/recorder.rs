@@ -1,6 +1,6 @@
 //! Masks a turn's events and stores them, as many to a commit as have arrived.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream::Fuse};
 use hopgate_launchers::{self as launchers, Ending, Events, Failure, FailureKind, Session};
@@ -27,6 +27,8 @@ const LONGEST_CHUNK: usize = 256 << 10;
 /// A longer reply is read ahead of the transaction that ends its task.
 const LONG_REPLY: usize = 256 << 10;
 const LONGEST_PROGRESS: usize = 8 << 10;
+/// How many of the models that one turn calls are told apart.
+const MOST_MODELS: usize = 16;
 /// Text that follows a commit this closely waits for more, so that a fast model does not cost a commit a word.
 const TEXT_INTERVAL: Duration = Duration::from_millis(25);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(5);
@@ -56,6 +58,8 @@ pub(super) struct Records {
     used: Vec<Spent>,
     /// The turn's [`budget::estimate`], if it has changed.
     estimate: Option<f64>,
+    /// The model that the turn has used most.
+    model: Option<String>,
     /// With the last audit entry that it knows of.
     session: Option<(Session, u64)>,
     summary: Option<Summary>,
@@ -108,6 +112,10 @@ impl Records {
         if self.show_progress {
             lifecycle::notify(rules, tx, &task, Change::Progress)?;
         }
+        if self.model.is_some() && task.next.model.is_none() {
+            task.next.model.clone_from(&self.model);
+            tx.update_task(&task)?;
+        }
         if self.used.is_empty() && self.estimate.is_none() {
             return Ok(None);
         }
@@ -126,6 +134,7 @@ impl Records {
             && !self.show_progress
             && self.used.is_empty()
             && self.estimate.is_none()
+            && self.model.is_none()
             && self.session.is_none()
             && self.summary.is_none()
     }
@@ -151,6 +160,8 @@ pub(super) struct Recorder<'a> {
     reply_size: usize,
     booked: Spent,
     estimate: f64,
+    /// The tokens of each model that has answered. CLIs call a small one on the side.
+    models: BTreeMap<String, u64>,
     /// Whether the turn has done what only a model does.
     used_model: bool,
     has_session: bool,
@@ -168,6 +179,7 @@ impl<'a> Recorder<'a> {
             reply_size: 0,
             booked: Spent::default(),
             estimate: 0.0,
+            models: BTreeMap::new(),
             used_model: false,
             has_session: false,
             records: Records::default(),
@@ -233,6 +245,8 @@ impl<'a> Recorder<'a> {
         };
         let rest = self.reply.finish(&self.store.config().rules.masker);
         self.records.add_text(&rest);
+        self.records.model =
+            self.models.iter().max_by_key(|(_, tokens)| **tokens).map(|(model, _)| model.clone());
         self.update_estimate(match &ending {
             Ending::Done | Ending::Question(_) | Ending::SessionGone => false,
             // A model may think for the whole of a turn and show nothing.
@@ -306,7 +320,17 @@ impl<'a> Recorder<'a> {
             launchers::Event::Refused(what) => self.records.events.push(Event::Refused(short(&what))),
             launchers::Event::Heard(seq) => self.records.heard.push(seq),
             launchers::Event::Result(ending) => return Some(ending),
-            launchers::Event::ModelCall(_) | _ => {}
+            launchers::Event::ModelCall(call) => {
+                if let (Some(model), Some(usage)) = (call.model.or(call.requested_model), call.usage) {
+                    let model = text::line(&short(&model), 200);
+                    if self.models.len() < MOST_MODELS || self.models.contains_key(&model) {
+                        let tokens = self.models.entry(model).or_default();
+                        *tokens =
+                            tokens.saturating_add(usage.input_tokens).saturating_add(usage.output_tokens);
+                    }
+                }
+            }
+            _ => {}
         }
         None
     }
