@@ -356,3 +356,19 @@ async fn a_person_signs_in_with_gitea_and_the_approval_and_the_audit_name_them()
     assert_eq!(own, ["admission", "approval"], "{audit}");
     gateway.cli(&["audit", "verify"]).await.ok();
 }
+
+#[tokio::test]
+async fn the_doctor_tries_the_provider_and_names_the_redirect_uri() {
+    let mut gateway = Gateway::stopped();
+    let provider = provider(free_port(), &gateway.url).await;
+    gateway.configure(&(issuer(&provider.url) + ECHO + OPERATORS));
+    let report = gateway.cli(&["doctor"]).await.ok();
+    assert!(report.contains(&format!("{}/ui/callback", gateway.url)), "{report}");
+    assert!(!report.contains("no client stands"), "{report}");
+
+    let mistaken = format!("{}/.well-known/openid-configuration", provider.url);
+    gateway.configure(&(issuer(&mistaken) + ECHO));
+    let report = gateway.cli(&["doctor"]).await;
+    assert!(report.code == 1 && report.stdout.contains("FAIL  issuer"), "{report:?}");
+    assert!(report.stdout.contains("no client stands"), "{report:?}");
+}

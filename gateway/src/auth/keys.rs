@@ -111,6 +111,11 @@ impl KeyCache {
         }
     }
 
+    /// How many usable keys the issuer has now.
+    pub(super) async fn count(&self) -> anyhow::Result<usize> {
+        Ok(self.fetch().await?.len())
+    }
+
     async fn fetch(&self) -> anyhow::Result<Vec<Key>> {
         let url = match &self.jwks_url {
             Some(url) => url.clone(),

@@ -9,6 +9,7 @@ mod jwt;
 mod keys;
 mod limits;
 mod person;
+mod probe;
 mod provider;
 mod sign_on;
 
@@ -17,5 +18,6 @@ pub(crate) use self::{
     builtin::{BuiltIn, JWKS_PATH, RESOURCE_PATH, TOKEN_PATH},
     client::Identity,
     limits::StreamSlot,
+    probe::probe_issuer,
     sign_on::{Attempt, CALLBACK_PATH, Callback},
 };

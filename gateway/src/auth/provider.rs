@@ -149,7 +149,11 @@ impl Provider {
         cached.as_ref().and_then(|(_, found)| found.clone()).ok_or_else(unavailable)
     }
 
-    async fn discover(&self, issuer: &IssuerConfig, config: &SignOnConfig) -> anyhow::Result<Application> {
+    pub(super) async fn discover(
+        &self,
+        issuer: &IssuerConfig,
+        config: &SignOnConfig,
+    ) -> anyhow::Result<Application> {
         let metadata = self.discovery.metadata().await?;
         let named = metadata.issuer.context("its metadata has no `issuer`")?;
         ensure!(issuer.answers_to(&named), "its metadata is for the issuer {named:?}; use that as `url`");

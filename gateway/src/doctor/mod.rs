@@ -6,6 +6,7 @@ mod agents;
 mod config;
 mod environments;
 mod finding;
+mod issuers;
 mod live;
 
 use std::{io::Write, process::ExitCode};
@@ -43,7 +44,12 @@ pub(crate) async fn run(config: &Config, live: Option<&[String]>, json: bool) ->
         record(found)?;
     }
     record(environments::examine(config).await)?;
-    record(forge(config).await)?;
+    let base = config
+        .public_url
+        .as_ref()
+        .map_or_else(|| format!("http://{}", config.listen), |url| url.base().to_owned());
+    record(issuers::examine(config, &base).await)?;
+    record(forge(config, &base).await)?;
     if live.is_some() && live::announce(config, &chosen)? {
         for spec in chosen {
             record(live::examine(spec).await?)?;
@@ -101,14 +107,10 @@ fn limits() -> &'static str {
     }
 }
 
-async fn forge(config: &Config) -> Vec<Finding> {
+async fn forge(config: &Config, base: &str) -> Vec<Finding> {
     if config.settings.all_forges().next().is_none() {
         return vec![Finding::ok("forge", "none is configured, so nothing is mirrored")];
     }
-    let base = config
-        .public_url
-        .as_ref()
-        .map_or_else(|| format!("http://{}", config.listen), |url| url.base().to_owned());
     let mut checks = Vec::new();
     // One after another, as each may listen at the gateway's address.
     for settings in config.settings.all_forges() {
