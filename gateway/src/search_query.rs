@@ -43,6 +43,9 @@ pub(crate) fn read(gateway: &Gateway, uri: &Uri) -> Result<TaskSearch, ApiError>
     let filter = &mut search.filter;
     filter.updated_since =
         given(&typed.since).map(|it| moment::since(it, now)).transpose().map_err(bad_time)?;
+    if filter.updated_since.zip(search.updated_before).is_some_and(|(since, until)| since > until) {
+        return Err(ApiError::invalid("`since` must be before `until`; swap them"));
+    }
     filter.agent = given(&typed.agent).map(|agent| agent.trim_start_matches('@').into());
     filter.context = Some(typed.context).filter(|context| !context.is_empty());
     filter.state = word("state", &typed.state)?;

@@ -166,6 +166,7 @@ async fn a_wrong_search_is_refused_with_its_remedy() {
         let refused = gateway.cli(&["tasks", "list", flag, value]).await;
         assert!(refused.code == 2 && refused.stderr.contains(remedy), "{refused:?}");
     }
+    assert_eq!(get(&gateway, ALICE, &[("since", "1d"), ("until", "2d")]).await.0, 400);
     for query in [("pageToken", "next"), ("pageSize", "0"), ("text", "misspelled")] {
         assert_eq!(get(&gateway, ALICE, &[query]).await.0, 400, "{query:?}");
     }

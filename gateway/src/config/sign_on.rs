@@ -18,7 +18,7 @@ const SHORTEST_SESSION: Duration = Duration::from_secs(2);
 pub(crate) const LONGEST_SESSION: Duration = Duration::from_hours(12);
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table with `client_id` and `client_secret`")]
 pub(super) struct SignOnTable {
     /// Of the application at the issuer. Its redirect URI is `public_url` followed by `/ui/callback`.
     client_id: Spanned<String>,

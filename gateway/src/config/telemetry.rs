@@ -75,6 +75,9 @@ fn find(written: Option<Address>, variables: Variables, cautions: &mut Vec<Strin
         cautions
             .push("OTEL_EXPORTER_OTLP_PROTOCOL must be `grpc` or `http/protobuf`; the latter is used".into());
     }
+    if exporter_variable(variables, "HEADERS").is_some_and(|headers| !headers.contains('=')) {
+        cautions.push("OTEL_EXPORTER_OTLP_HEADERS is ignored; write it as `name=value,name=value`".into());
+    }
     for name in ["CERTIFICATE", "CLIENT_CERTIFICATE"] {
         if exporter_variable(variables, name).is_some() {
             cautions.push(format!(
@@ -150,6 +153,7 @@ mod tests {
             (None, "TRACES_EXPORTER=console,otlp", Some("http://localhost:4318/v1/traces"), 0),
             (None, "ENDPOINT=http://e PROTOCOL=http/json", Some("http://e/v1/traces"), 1),
             (None, "ENDPOINT=e:4318", None, 1),
+            (Some("http://c"), "HEADERS=abc", Some("http://c/v1/traces"), 1),
             (Some("http://c"), "SDK_DISABLED=TRUE", None, 0),
             (Some("http://c"), "TRACES_EXPORTER=none", None, 0),
             (Some("http://c"), "TRACES_EXPORTER=zipkin", None, 1),

@@ -272,7 +272,10 @@ impl TryFrom<String> for Address {
         let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("expected an address that starts with `https://` or `http://`")?;
         if url.password().is_some() || !url.username().is_empty() {
-            return Err("an address cannot hold a user or a password; use this table's key for a secret");
+            return Err(
+                "an address cannot hold a user or a password; use this table's key for a secret, or for a \
+                 collector OTEL_EXPORTER_OTLP_HEADERS",
+            );
         }
         Ok(Self(url))
     }
