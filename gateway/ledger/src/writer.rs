@@ -99,6 +99,10 @@ impl Writer {
             last.filings = std::mem::take(&mut self.recent.borrow_mut().filings);
             let committed =
                 group.health.and_then(|()| last.sum_filings()).and_then(|()| self.connection.run("COMMIT"));
+            // Before anyone is woken, so that a caller who has its answer finds the task in the log and the metrics.
+            for (_, hooks) in &mut group.jobs {
+                hooks.drain(..).for_each(|hook| hook(committed.is_ok()));
+            }
             match &committed {
                 Ok(()) => self.publish(group.notices),
                 Err(error) => {
@@ -108,8 +112,7 @@ impl Writer {
                     self.recent.take();
                 }
             }
-            for (job, hooks) in group.jobs {
-                hooks.into_iter().for_each(|hook| hook(committed.is_ok()));
+            for (job, _) in group.jobs {
                 job.work.reply(committed.clone());
             }
             if BUSY.contains(&normal) {
