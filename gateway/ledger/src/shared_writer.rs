@@ -167,8 +167,9 @@ impl Transaction<'_> {
     fn finish(mut self, jobs: Vec<Job>) {
         let is_announced = self.attempt.borrow().is_exclusive;
         let for_others = Vec::from_iter(self.notices.iter().filter(|it| bus::concerns_others(it)).cloned());
-        self.writer.publish(std::mem::take(&mut self.notices));
+        // Hooks first, so that a caller who has its answer finds the task in the log and the metrics.
         self.hooks.drain(..).for_each(|hook| hook(true));
+        self.writer.publish(std::mem::take(&mut self.notices));
         jobs.into_iter().for_each(|job| job.work.reply(Ok(())));
         // Only now, as PostgreSQL makes all commits that notify take turns.
         if !is_announced && let Err(error) = self.announce(&for_others) {
