@@ -1,8 +1,7 @@
 //! The gateway's own small files in the data folder: its admin token, its key and its address.
 
 use std::{
-    fs,
-    io::{self, Write},
+    fs, io,
     os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
@@ -11,7 +10,7 @@ use anyhow::Context;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use secrecy::SecretString;
 
-use crate::text_file::read_text;
+use crate::{atomic_file, text_file::read_text};
 
 const ADMIN_TOKEN: &str = "admin.token";
 const SIGNING_KEY: &str = "signing.key";
@@ -101,15 +100,7 @@ impl Drop for Announcement {
     }
 }
 
-/// Writes a file that only its owner can read. A reader or a crash sees all of it or none.
 fn write(path: &Path, content: &[u8]) -> anyhow::Result<()> {
-    let draft = path.with_added_extension("new");
-    let steps = || {
-        let mut file =
-            fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-        file.write_all(content)?;
-        file.sync_all()?;
-        fs::rename(&draft, path)
-    };
-    steps().with_context(|| format!("cannot write {}", path.display()))
+    atomic_file::replace(path, content, atomic_file::PRIVATE)
+        .with_context(|| format!("cannot write {}", path.display()))
 }

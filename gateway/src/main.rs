@@ -11,6 +11,7 @@ mod a2a;
 mod allocator;
 mod api;
 mod app;
+mod atomic_file;
 mod auth;
 mod body;
 mod cli;

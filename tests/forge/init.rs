@@ -209,3 +209,15 @@ async fn with_no_forge_and_no_cli_init_writes_a_config_that_runs() {
     gateway.cli(&["init"]).await.ok();
     assert_eq!(std::fs::read_to_string(path).unwrap(), relative);
 }
+
+#[tokio::test]
+async fn init_says_once_which_file_it_cannot_write() {
+    let gateway = Gateway::stopped();
+    std::fs::create_dir(gateway.folder.join("hopgate.toml.new")).unwrap();
+
+    let refused = gateway.cli(&["init", "--listen", "0"]).await;
+
+    assert_ne!(refused.code, 0);
+    assert_eq!(refused.stderr.matches("cannot write").count(), 1, "{refused:?}");
+    assert!(refused.stderr.contains("hopgate.toml: Is a directory"), "{refused:?}");
+}

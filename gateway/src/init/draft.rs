@@ -153,7 +153,7 @@ impl Draft {
         let written = async {
             path.parent().into_iter().try_for_each(std::fs::create_dir_all)?;
             let mode = std::fs::metadata(path).map_or(0o644, |file| file.permissions().mode() & 0o777);
-            secret::write(path, &text, mode)
+            Ok(secret::write(path, &text, mode)?)
         };
         steps.take(format!("write {}", path.display()), written).await.map(drop)
     }

@@ -1,9 +1,8 @@
 //! Where one secret of the config is kept, and writing files that hold secrets.
 
 use std::{
-    fs,
-    io::Write,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
+    fs, io,
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +10,10 @@ use anyhow::Context;
 use secrecy::{ExposeSecret, SecretString};
 use toml_edit::Item;
 
-use crate::text_file::{expand_home, read_text};
+use crate::{
+    atomic_file,
+    text_file::{expand_home, read_text},
+};
 
 /// The folder beside the config for the secrets that `init` makes.
 pub(super) const FOLDER: &str = "secrets";
@@ -62,7 +64,8 @@ impl Slot {
             fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
             fs::write(folder.join(".gitignore"), "*\n")?;
         }
-        write(file, &format!("{}\n", value.expose_secret()), 0o600)
+        write(file, &format!("{}\n", value.expose_secret()), atomic_file::PRIVATE)
+            .with_context(|| format!("cannot write {}", file.display()))
     }
 }
 
@@ -71,16 +74,6 @@ pub(super) fn random() -> SecretString {
 }
 
 /// Replaces a file whole or not at all. A link is followed, so that it stays a link.
-pub(super) fn write(path: &Path, text: &str, mode: u32) -> anyhow::Result<()> {
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let draft = path.with_added_extension("new");
-    let steps = || {
-        let mut file =
-            fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-        file.set_permissions(fs::Permissions::from_mode(mode))?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(&draft, &path)
-    };
-    steps().with_context(|| format!("cannot write {}", path.display()))
+pub(super) fn write(path: &Path, text: &str, mode: u32) -> io::Result<()> {
+    atomic_file::replace(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), text.as_bytes(), mode)
 }
