@@ -57,6 +57,8 @@ DEFAULT_BRANCH = main
 DISABLE_MIGRATIONS = true
 ; Actions are off in a repository until a test turns them on.
 DEFAULT_REPO_UNITS = repo.code,repo.releases,repo.issues,repo.pulls,repo.wiki,repo.projects,repo.packages
+[git.config]
+core.hooksPath = {folder}/hooks
 [webhook]
 ALLOWED_HOST_LIST = loopback
 DELIVER_TIMEOUT = 30
@@ -72,6 +74,17 @@ ENABLED = false
 [actions]
 ENABLED = true
 """
+
+# Each of a repository's hooks starts Gitea once more, which is most of a push's CPU. This leaves out
+# the starts that check nothing: those for Gitea's own pushes, and `update` outside refs/pull/.
+HOOK = """\
+#!/bin/sh
+name=${0##*/}
+[ "$GITEA_INTERNAL_PUSH" = true ] && exit
+[ "$name" = update ] && [ "${1#refs/pull/}" = "$1" ] && exit
+GOGC=off exec "hooks/$name" "$@"
+"""
+HOOK_NAMES = ["pre-receive", "update", "post-receive", "proc-receive"]
 
 
 def request_json(method: str, url: str, authorization: str, body: object = None) -> Any:
@@ -122,8 +135,12 @@ class Gitea:
         settings = SETTINGS.format(user=user.pw_name, folder=self.folder, port=self.port)
         (self.folder / "app.ini").write_text(settings)
         shutil.copy(TOOLS / "bin/gitea", self.folder / "gitea")
+        (self.folder / "hooks").mkdir()
+        for name in HOOK_NAMES:
+            (self.folder / "hooks" / name).write_text(HOOK)
+            (self.folder / "hooks" / name).chmod(0o755)
         if self.other_user:
-            for path in (self.folder, *self.folder.iterdir()):
+            for path in (self.folder, *self.folder.rglob("*")):
                 os.chown(path, user.pw_uid, user.pw_gid)
 
     def _spawn(self, *arguments: str) -> subprocess.Popen[bytes]:
