@@ -93,3 +93,16 @@ async fn a_connection_without_a_stream_is_closed_and_one_with_a_stream_is_not() 
     gateway.cli(&["resume"]).await.ok();
     assert_eq!(queued.finish().await.reply(), "hello");
 }
+
+#[tokio::test]
+async fn headers_are_taken_up_to_their_limit_and_the_connection_outlives_a_refusal() {
+    let gateway = Gateway::start(ECHO).await;
+    let mut connection = Connection::to(&gateway).await;
+
+    for (kibibytes, status) in [(127, 200), (129, 431), (1, 200)] {
+        let request = Request::get(format!("{}/.well-known/agent-card.json", gateway.url))
+            .header("x-padding", "a".repeat(kibibytes << 10));
+        let answer = in_time("a response", connection.0.send_request(request.body(Body::empty()).unwrap()));
+        assert_eq!(answer.await.unwrap().status(), status, "{kibibytes} KiB");
+    }
+}
