@@ -16,6 +16,8 @@ ROUNDS = 5
 # A round takes about a second.
 TASKS_PER_ROUND = {HOPGATE: 3000, RUST: 3000, JS: 3000, PYTHON: 320, PYTHON_SQLITE: 64}
 IDLE_SECONDS = 30
+# The gateway indexes settled tasks for search every 10 s. That CPU belongs to the tasks.
+INDEX_SECONDS = 12
 
 # `chunks N MS` as a CLI: one JSON line, and one write, for each chunk.
 CHUNKS_SCRIPT = """
@@ -42,14 +44,17 @@ launcher = "chunks"
 async def echo(bench: Bench, results: Results) -> None:
     with contextlib.ExitStack() as running:
         servers = {name: running.enter_context(bench.server(name)) for name in [HOPGATE, *bench.peers]}
-        rounds: dict[str, list[float]] = {name: [] for name in servers}
-        # The servers take turns, so that noise hits all alike.
-        for _ in range(1 + ROUNDS):
-            for name, server in servers.items():
-                before = server.cpu()
-                await server.agent().repeat(TASKS_PER_ROUND[name], Connection.echo)
-                rounds[name].append((server.cpu() - before) / TASKS_PER_ROUND[name])
-    costs = {name: median(seconds[1:]) * 1e3 for name, seconds in rounds.items()}
+
+        async def cpu_after(rounds: int) -> dict[str, float]:
+            # The servers take turns, so that noise hits all alike.
+            for _ in range(rounds):
+                for name, server in servers.items():
+                    await server.agent().repeat(TASKS_PER_ROUND[name], Connection.echo)
+            await asyncio.sleep(INDEX_SECONDS)
+            return {name: server.cpu() for name, server in servers.items()}
+
+        before, after = await cpu_after(1), await cpu_after(ROUNDS)
+    costs = {name: (after[name] - before[name]) / ROUNDS / TASKS_PER_ROUND[name] * 1e3 for name in servers}
     results.compare("CPU per `echo` task", "ms", costs)
     results.ratio("CPU per task, to JavaScript's", costs[HOPGATE], costs.get(JS), "ms", 1)
     results.ratio(
@@ -146,7 +151,7 @@ async def streams(bench: Bench, results: Results) -> None:
 async def idle(bench: Bench, results: Results) -> None:
     with bench.gateway() as gateway:
         await gateway.agent().repeat(1000, Connection.echo)
-        await asyncio.sleep(1)
+        await asyncio.sleep(INDEX_SECONDS)
         before = gateway.cpu()
         await asyncio.sleep(IDLE_SECONDS)
         used = gateway.cpu() - before

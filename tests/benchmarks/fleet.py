@@ -6,7 +6,6 @@ import asyncio
 import contextlib
 import itertools
 import os
-import subprocess
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, replace
@@ -14,11 +13,11 @@ from pathlib import Path
 from statistics import quantiles
 
 from costs import CHUNKS_AGENT
+from database import cpu_below, postgres, url_key
 from distance import Distance, distance
 from load import check, message
 from results import Results, Target, number
-from servers import PATH, Bench, Gateway, cpu_seconds, free_port
-from throwaway_gitea import TOOLS
+from servers import Bench, Gateway
 
 CONNECTIONS_PER_NODE = 16
 WARM_UP_SECONDS, SECONDS = 2, 7
@@ -28,48 +27,6 @@ STREAMS, CHUNK_MILLISECONDS, ADMISSIONS = 100, 50, 500
 FULL = 0.9
 # The share that must be the benchmark's own work. The kernel's work for the disk is not counted in it.
 OURS = 0.7
-
-# With PostgreSQL's own defaults, so every commit waits for the disk. It ends when standard input closes.
-SERVE = """
-set -e
-"$0/initdb" --pgdata=/data/db --username=hopgate --auth=trust --encoding=UTF8 --no-locale --no-sync >/dev/null
-"$0/pg_ctl" start --silent --pgdata=/data/db --log=/data/log \
-    --options="-p $1 -h 127.0.0.1 -c unix_socket_directories=" >&2
-echo ready
-read -r _
-"""
-
-
-@contextlib.contextmanager
-def postgres(bench: Bench) -> Iterator[tuple[int, int]]:
-    """The port of a new server, and the process above all of its own. It refuses root, hence the sandbox."""
-    install, port = (TOOLS / "postgres").resolve(), free_port()
-    command: list[str | Path] = [TOOLS / "bin/bwrap", "--unshare-all", "--share-net", "--unshare-user"]
-    command += ["--uid", "65534", "--gid", "65534", "--as-pid-1", "--die-with-parent", "--chdir", "/"]
-    command += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-    for shown in ["/usr", "/bin", "/lib", "/lib64", "/etc", str(install)]:
-        command += ["--ro-bind-try", shown, shown]
-    with bench.folder() as data:
-        command += ["--bind", data, "/data", "sh", "-c", SERVE, install / "bin", str(port)]
-        with subprocess.Popen(
-            command, env={"PATH": PATH}, stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        ) as server:
-            check(server.stdout and server.stdout.readline() == b"ready\n", "PostgreSQL did not start")
-            yield port, server.pid
-
-
-def cpu_below(root: int) -> float:
-    """The CPU seconds of a process and of all that run below it."""
-    parents = {}
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            parents[int(stat.parent.name)] = int(stat.read_text().rpartition(")")[2].split()[1])
-    family, seconds = [root], 0.0
-    for member in family:
-        family += [child for child, parent in parents.items() if parent == member]
-        with contextlib.suppress(OSError):
-            seconds += cpu_seconds(member)
-    return seconds
 
 
 def core_ticks() -> tuple[int, int]:
@@ -96,7 +53,7 @@ class Fleet:
 def on_postgres(bench: Bench, nodes: int, is_far: bool) -> Iterator[Fleet]:
     with postgres(bench) as (port, database), contextlib.ExitStack() as stack:
         relay = stack.enter_context(distance(port, ROUND_TRIP_SECONDS)) if is_far else None
-        url = f'database_url = "postgres://hopgate@127.0.0.1:{relay.port if relay else port}/postgres"'
+        url = url_key(relay.port if relay else port)
         gateways = [stack.enter_context(bench.gateway(CHUNKS_AGENT, url)) for _ in range(nodes)]
         yield Fleet(gateways, database, relay)
 

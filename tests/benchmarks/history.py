@@ -112,9 +112,9 @@ async def fill(bench: Bench, folder: Path, count: int) -> Filled:
     return Filled(count, sample, written(middle), count - times.index(middle), period)
 
 
-async def index_seconds(bench: Bench, folder: Path) -> float:
+async def index_seconds(bench: Bench, folder: Path, keys: str = "") -> float:
     """Runs a gateway until a search is answered."""
-    with bench.gateway(folder=folder) as gateway:
+    with bench.gateway(keys=keys, folder=folder) as gateway:
         began = time.perf_counter()
         while True:
             try:
@@ -184,6 +184,11 @@ def calls(filled: Filled) -> dict[str, tuple[int, Call]]:
     }
 
 
+def limit_of(name: str) -> float:
+    """How many times its cost in the short history a call may cost in the long one."""
+    return 3 if name.startswith(("Search", "Usage")) else 1.5
+
+
 def disk_reads(gateway: Gateway) -> int:
     """The bytes so far that the page cache did not have."""
     counts = Path(f"/proc/{gateway.process.pid}/io").read_text()
@@ -220,7 +225,7 @@ async def history(bench: Bench, results: Results) -> None:
                 ]
                 ours, other = map(median, zip(*rounds, strict=True))
                 title = f"{name}: CPU with {bench.stored:,} tasks, to that with {SHORT_HISTORY:,}"
-                results.ratio(title, ours, other, "ms", 3 if name.startswith(("Search", "Usage")) else 1.5)
+                results.ratio(title, ours, other, "ms", limit_of(name))
                 reads.append([name, number((disk_reads(large) - before) / ROUNDS / many[name][0])])
     ours, other = map(median, zip(*starts[1:], strict=True))
     results.ratio(f"Start-up with {bench.stored:,} tasks, to that with none", ours, other, "ms", 2)

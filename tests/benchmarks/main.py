@@ -15,6 +15,7 @@ import work
 from fleet import fleet
 from forge import forge
 from history import SHORT_HISTORY, history
+from history_postgres import history_postgres
 from load import Wrong
 from repository import repository
 from results import Results
@@ -30,12 +31,13 @@ ROWS = {
     "mention": work.mention,
     "crowd": work.crowd,
     "history": history,
+    "history-postgres": history_postgres,
     "forge": forge,
     "idle": costs.idle,
     "fleet": fleet,
 }
 PEERS = {"rust": RUST, "js": JS, "python": PYTHON, "python-sqlite": PYTHON_SQLITE}
-ROW_SECONDS = 900
+ROW_SECONDS = 1800
 OPEN_FILES = 11_000
 
 

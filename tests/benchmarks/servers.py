@@ -134,10 +134,14 @@ class Bench:
     @contextlib.contextmanager
     def gateway(self, tables: str = "", keys: str = "", folder: Path | None = None) -> Iterator[Gateway]:
         with contextlib.nullcontext(folder) if folder else self.folder() as home:
-            (home / "hopgate.toml").write_text(CONFIG.format(keys=keys) + tables)
-            command: list[str | Path] = [self.binary, "--config", home / "hopgate.toml", "serve"]
+            command = self.command("serve", home, keys, tables)
             with contextlib.closing(Gateway(command, home)) as gateway:
                 yield gateway
+
+    def command(self, name: str, home: Path, keys: str, tables: str = "") -> list[str | Path]:
+        """Writes a config, and gives the command line that uses it."""
+        (home / "hopgate.toml").write_text(CONFIG.format(keys=keys) + tables)
+        return [self.binary, "--config", home / "hopgate.toml", name]
 
     @contextlib.contextmanager
     def server(self, name: str, tables: str = "") -> Iterator[Server]:
