@@ -17,6 +17,8 @@ CHATTY_SECONDS = 30
 # The gateway has nothing more to write once it has been silent for this long.
 QUIET_SECONDS = 7
 WRITE = re.compile(rb"(?:POST|PATCH|PUT|DELETE) /api/\S+ HTTP/1\.1\r\n")
+# A question's issue is reopened and closed around each task. The manual's limit leaves that out.
+STATE_WRITE = re.compile(rb'PATCH /api/\S+/issues/\d+ HTTP/1\.1\r\n.*\r\n\r\n{"state":"\w+"}$', re.DOTALL)
 
 # Claude Code's output for a turn that calls a tool ten times a second.
 CHATTY_SCRIPT = f"""#!/usr/bin/python3
@@ -51,7 +53,8 @@ class Counter:
     """Passes bytes on unchanged, and counts the requests that write."""
 
     def __init__(self, port: int) -> None:
-        self.port, self.writes, self.last_write = port, 0, 0.0
+        self.port, self.last_write = port, 0.0
+        self.writes: list[bytes] = []
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         answers, requests = await asyncio.open_connection("127.0.0.1", self.port)
@@ -62,27 +65,29 @@ class Counter:
         with contextlib.closing(sink):
             while data := await source.read(1 << 16):
                 if WRITE.match(data):
-                    self.writes, self.last_write = self.writes + 1, time.monotonic()
+                    self.writes.append(data)
+                    self.last_write = time.monotonic()
                 sink.write(data)
 
-    async def take(self) -> int:
-        """The writes since the last call, once they have stopped."""
+    async def take(self) -> tuple[int, int]:
+        """The writes since the last call, once they have stopped: the others, and those of a state."""
         self.last_write = time.monotonic()
         while time.monotonic() < self.last_write + QUIET_SECONDS:
             await asyncio.sleep(0.2)
-        writes, self.writes = self.writes, 0
-        return writes
+        writes, self.writes = self.writes, []
+        states = sum(bool(STATE_WRITE.match(write)) for write in writes)
+        return len(writes) - states, states
 
 
 async def forge(bench: Bench, results: Results) -> None:
     gitea = Gitea(free_port())
     counter = Counter(gitea.port)
 
-    async def writes_of(connection: Connection, text: str, answer: str) -> int:
+    async def writes_of(connection: Connection, text: str, answer: str) -> tuple[int, int]:
         await connection.send(text, answer, contextId="one-thread")
         writes = await counter.take()
         comments = gitea.api("alice", "GET", "/repos/acme/audit/issues/1/comments")
-        check(writes and answer in comments[-1]["body"], "the reply is not in the thread", comments[-1:])
+        check(writes[0] and answer in comments[-1]["body"], "the reply is not in the thread", comments[-1:])
         return writes
 
     with contextlib.ExitStack() as stack:
@@ -102,9 +107,10 @@ async def forge(bench: Bench, results: Results) -> None:
         gateway = stack.enter_context(bench.gateway(config))
         async with gateway.agent().connected() as echo, gateway.agent("chatty").connected() as talker:
             await writes_of(echo, "the first task", "the first task")
-            short = await writes_of(echo, "the second task", "the second task")
-            chatty = await writes_of(talker, "talk", "done")
-    results.targets.append(Target("Forge writes for a short task", "in an existing thread", short, 3, ""))
+            short, states = await writes_of(echo, "the second task", "the second task")
+            chatty, _ = await writes_of(talker, "talk", "done")
+    measured = f"in an existing thread, besides {states} of its issue's state"
+    results.targets.append(Target("Forge writes for a short task", measured, short, 3, ""))
     measured = f"{chatty} writes for {CHATTY_SECONDS * 10} tool calls in {CHATTY_SECONDS} s"
     extra = (chatty - 3) / CHATTY_SECONDS * 5
     results.targets.append(Target("Forge writes past 3 in a chatty turn, per 5 s", measured, extra, 1, ""))
